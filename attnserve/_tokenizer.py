@@ -1,0 +1,125 @@
+"""Text to tokens, for training and serving alike.
+
+A token is always a slice of the text as it was sent. Normalising only makes its look-up key.
+"""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from itertools import chain
+from typing import NamedTuple, TypeVar
+
+import regex
+
+# Stored in each model file. Rules that would split or key a text differently need a new number.
+TOKENIZER_SETTINGS = {"rules": 1, "normalisation": "NFKC, case-folded", "long_number_digits": 5}
+
+URL, EMAIL, NUMBER = PLACEHOLDERS = ("<url>", "<email>", "<number>")
+
+_UNSPACED = (
+    r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Bopomofo}\p{Yi}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+    r"\p{Tibetan}\p{Tai_Le}\p{New_Tai_Lue}\p{Tai_Tham}\p{Tai_Viet}\p{Javanese}\p{Balinese}"
+    r"\u30fc\uff70]"
+)
+_INVISIBLE = r"[\s\p{Z}\p{Cc}\p{Cf}\p{Cs}\p{Default_Ignorable_Code_Point}]"
+_MARK = r"[\p{M}\p{Grapheme_Extend}\p{Emoji_Modifier}\u0e33\u0eb3]"
+_LETTER = rf"[[\p{{L}}\p{{Nd}}]--{_UNSPACED}--{_INVISIBLE}]"
+# Apostrophes, joiners and the soft hyphen hold a word together only between letters.
+_JOINER = r"['\u2019\uff07\u200c\u200d\u2060\xad]"
+_WORD = rf"{_LETTER}[{_LETTER}\p{{M}}]*+(?:{_JOINER}[{_LETTER}\p{{M}}]++)*+"
+_URL = r"(?:[Hh][Tt][Tt][Pp][Ss]?://|[Ww]{3}\.)[[!-~]--[<>\"]]*[A-Za-z0-9/=]"
+# Bounded repeats keep the search linear in texts such as "a.a.a.a…".
+_EMAIL = (
+    rf"{_LETTER}[{_LETTER}\p{{M}}._%+\-]{{0,63}}+@[{_LETTER}\p{{M}}\-]{{1,63}}+"
+    rf"(?:\.[{_LETTER}\p{{M}}\-]{{1,63}}+){{1,8}}"
+)
+_GROUPED_DIGITS = r"\d++(?:[.,\-]\d++)++"
+_FLAG = r"\p{Regional_Indicator}{2}"
+_CHARACTER = rf"[^{_INVISIBLE}]{_MARK}*+(?:\u200d\p{{Extended_Pictographic}}{_MARK}*+)*+"
+
+
+def _compile(*alternatives: str) -> regex.Pattern[str]:
+    return regex.compile("|".join(alternatives), regex.VERSION1)
+
+
+_PLAIN = (_GROUPED_DIGITS, _WORD, _FLAG, _CHARACTER)
+_TOKEN = _compile(_URL, _EMAIL, *_PLAIN)
+# Looking for an e-mail address reads every word twice, and most texts have no "@".
+_TOKEN_WITHOUT_EMAIL = _compile(_URL, *_PLAIN)
+_LINE_BREAK_TAG = re.compile(r"<(?:/?[Bb][Rr]\s{0,2}/?|/?[Pp])>")
+_IS_URL, _IS_EMAIL, _IS_UNSPACED, _IGNORED = map(_compile, (_URL, _EMAIL, _UNSPACED, _INVISIBLE))
+_PLAIN_PUNCTUATION = str.maketrans("\u2018\u2019\u02bc\u201c\u201d\u2010\u2013", "'''\"\"--")
+_LONGEST_KEY = 48
+
+_T = TypeVar("_T")
+
+
+class Tokens(NamedTuple):
+    texts: list[str]
+    starts: list[int]
+    keys: list[str]
+
+
+def _key(token: str) -> str:
+    # Cut first: normalising a long run of combining marks takes quadratic time.
+    token = token[: 8 * _LONGEST_KEY]
+    if _IS_URL.match(token):
+        return URL
+    if _IS_EMAIL.match(token):
+        return EMAIL
+    key = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", token).casefold())
+    if sum(map(str.isdigit, key)) >= 5:
+        return NUMBER
+    return (_IGNORED.sub("", key) or key).translate(_PLAIN_PUNCTUATION)[:_LONGEST_KEY]
+
+
+class _Cache(dict[str, _T]):
+    """A dict, not `lru_cache`, so that a hit costs one look-up and long strings are not kept."""
+
+    def __init__(self, compute: Callable[[str], _T]) -> None:
+        self._compute = compute
+
+    def __missing__(self, text: str) -> _T:
+        value = self._compute(text)
+        if len(text) <= 24:
+            if len(self) >= 100_000:
+                self.clear()
+            self[text] = value
+        return value
+
+
+def _pattern_for(text: str) -> regex.Pattern[str]:
+    return _TOKEN if "@" in text else _TOKEN_WITHOUT_EMAIL
+
+
+def _without_tags(text: str) -> str:
+    """HTML's line breaks become as many spaces, which keeps every offset."""
+    return _LINE_BREAK_TAG.sub(lambda tag: " " * len(tag[0]), text) if "<" in text else text
+
+
+def _chunk_keys(chunk: str) -> tuple[str, ...]:
+    return tuple(map(_cached_key, _pattern_for(chunk).findall(chunk)))
+
+
+_cached_key = _Cache(_key).__getitem__
+_cached_chunk_keys = _Cache(_chunk_keys).__getitem__
+
+
+def tokenize(text: str) -> Tokens:
+    matches = list(_pattern_for(text).finditer(_without_tags(text)))
+    texts = [match[0] for match in matches]
+    return Tokens(texts, [match.start() for match in matches], list(map(_cached_key, texts)))
+
+
+def token_keys(text: str) -> list[str]:
+    """`tokenize(text).keys`, several times faster: no token spans a space, and words repeat."""
+    return list(chain.from_iterable(map(_cached_chunk_keys, _without_tags(text).split())))
+
+
+def is_unspaced(token: str) -> bool:
+    """Whether this is a character of a script that puts no spaces between its words."""
+    return _IS_UNSPACED.match(token) is not None
+
+
+def is_blank(text: str) -> bool:
+    return _TOKEN_WITHOUT_EMAIL.search(_without_tags(text)) is None

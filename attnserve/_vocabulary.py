@@ -1,0 +1,85 @@
+"""Which rows of the embedding table stand for a token.
+
+The table holds, in order: a zero row, the unknown word, words, pieces of words, pairs of words.
+"""
+
+from itertools import repeat
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from attnserve._tokenizer import PLACEHOLDERS
+
+NOTHING, UNKNOWN, FIRST_WORD = 0, 1, 2
+
+Rows = NDArray[np.int32]
+PairCodes = NDArray[np.int64]
+
+
+def pieces_of(key: str) -> list[str]:
+    """The character 3-, 4- and 5-grams of a word's first 16 characters, with its ends marked."""
+    if key in PLACEHOLDERS:
+        return []
+    marked = f"<{key}>"[:18]
+    return [
+        marked[start : start + size]
+        for size in range(3, min(6, len(marked)))
+        for start in range(len(marked) - size + 1)
+    ]
+
+
+def pair_codes(left: Rows, right: Rows, word_count: int) -> PairCodes:
+    """One number for each pair of word rows. `NOTHING` stands left of a text's first word."""
+    return left.astype(np.int64) * (FIRST_WORD + word_count) + right
+
+
+class Vocabulary:
+    def __init__(
+        self, words: list[str], pieces: list[str], pairs: PairCodes, bonds: str = ""
+    ) -> None:
+        """`bonds` has a digit for each pair: how much more than by chance its words meet."""
+        self.words, self.pieces, self.pairs, self._bonds = words, pieces, pairs, bonds
+        self.first_piece = FIRST_WORD + len(words)
+        self.first_pair = self.first_piece + len(pieces)
+        self.size = self.first_pair + len(pairs)
+        self._word_rows = {word: row for row, word in enumerate(words, FIRST_WORD)}
+        self._piece_rows = {piece: row for row, piece in enumerate(pieces, self.first_piece)}
+        # The sentinel gives a code beyond the last pair something to be compared with.
+        self._sorted_pairs = np.append(pairs, np.iinfo(np.int64).max)
+
+    def word_row(self, key: str) -> int:
+        return self._word_rows.get(key, UNKNOWN)
+
+    def word_rows(self, keys: list[str]) -> Rows:
+        return np.fromiter(map(self._word_rows.get, keys, repeat(UNKNOWN)), np.int32, len(keys))
+
+    def piece_rows(self, keys: list[str]) -> Rows:
+        """[keys, most pieces], filled up with `NOTHING`."""
+        known = [list(filter(None, map(self._piece_rows.get, pieces_of(key)))) for key in keys]
+        rows = np.zeros((len(keys), max([1, *map(len, known)])), np.int32)
+        for row, pieces in zip(rows, known, strict=True):
+            row[: len(pieces)] = pieces
+        return rows
+
+    def pair_rows(self, left: Rows, right: Rows) -> Rows:
+        codes = pair_codes(left, right, len(self.words))
+        places = self._sorted_pairs.searchsorted(codes)
+        found = self._sorted_pairs[places] == codes
+        return np.where(found, places + self.first_pair, NOTHING).astype(np.int32)
+
+    def bonds(self, keys: list[str]) -> list[int]:
+        """From 0 to 9, how strongly each key belongs with the next. Only phrases use this."""
+        rows = self.word_rows(keys)
+        pairs = self.pair_rows(rows[:-1], rows[1:]).tolist()
+        return [int(self._bonds[pair - self.first_pair]) if pair else 0 for pair in pairs]
+
+    def to_json(self) -> dict[str, Any]:
+        # Gaps between sorted codes take a third of the digits that the codes would.
+        gaps = np.diff(self.pairs, prepend=0).tolist()
+        return {"words": self.words, "pieces": self.pieces, "pair_gaps": gaps, "bonds": self._bonds}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        pairs = np.cumsum(np.array(stored["pair_gaps"], np.int64))
+        return cls(stored["words"], stored["pieces"], pairs, stored["bonds"])
