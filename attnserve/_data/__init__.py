@@ -1,0 +1,1 @@
+"""Reading data files, and writing tables of results."""

@@ -1,0 +1,198 @@
+"""CSV, TSV and their kin: which separator, whether quotes are syntax, and no swallowed rows."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from attnserve._data.grid import SAMPLE_ROWS, header_rank, table_of_grid
+from attnserve._data.source import LONGEST_FIELD
+from attnserve._data.table import ReadOptions, Row, Table
+from attnserve._errors import AttnserveError
+
+Lines = Callable[[], Iterator[str]]
+
+# Rarest in prose first: of two that fit equally well, the earlier is the separator.
+_SEPARATORS = {"_!_": "_!_", "\t": "tabs", "|": "bars", ";": "semicolons", ",": "commas"}
+_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*[\r\n]*', re.IGNORECASE)
+_QUOTED_FIELD = re.compile(r'"[^"]*+(?:""[^"]*+)*+"')
+_TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".psv")
+
+
+class _QuoteError(Exception):
+    def __init__(self, line: int) -> None:
+        self.line = line
+
+
+@dataclass(frozen=True)
+class _Dialect:
+    separator: str
+    quoted: bool = True
+    spaced: bool = False  # a space follows each separator, as people type
+
+    def split(self, line: str) -> list[str]:
+        line = line.rstrip("\r\n")
+        return line.split(self.separator) if line else []
+
+    def records(self, lines: Iterable[str], first_line: int = 1) -> Iterator[Row]:
+        if not self.quoted or len(self.separator) > 1:
+            yield from (Row(at, self.split(line)) for at, line in enumerate(lines, first_line))
+            return
+        csv.field_size_limit(LONGEST_FIELD)
+        reader = csv.reader(
+            lines, delimiter=self.separator, skipinitialspace=self.spaced, strict=True
+        )
+        start = first_line
+        try:
+            for cells in reader:
+                yield Row(start, cells)
+                start = first_line + reader.line_num
+        except csv.Error:
+            raise _QuoteError(start) from None
+
+    def sample(self, head: list[str]) -> list[list[str]]:
+        """The rows of a file's first lines, up to the first fault."""
+        rows: list[list[str]] = []
+        with suppress(_QuoteError):
+            rows.extend(row.cells for row in self.records(head) if "".join(row.cells).strip())
+        return rows
+
+
+def read_delimited(name: str, suffix: str, lines: Lines, options: ReadOptions) -> Table | None:
+    """None if the file is plain lines of text, and not a table."""
+    head = list(islice(lines(), SAMPLE_ROWS))
+    declared = _SEPARATOR_LINE.fullmatch(head[0])
+    skipped = int(declared is not None)
+    head = head[skipped:]
+    separator = options.separator or (declared and declared[1]) or _separator(head, suffix, options)
+    if not separator:
+        return None
+
+    def body() -> Iterator[str]:
+        return islice(lines(), skipped, None)
+
+    dialect = _Dialect(separator, spaced=_is_spaced(head, separator))
+    notices = []
+    if separator == "\t" and (bare := _bare_quote_line(body(), dialect, head)):
+        dialect = replace(dialect, quoted=False)
+        notices.append(f"Line {bare + skipped:,} has a bare quote, so quotes are read as text.")
+    edges = _edge_values(dialect.sample(head))
+
+    def records() -> Iterator[Row]:
+        empty_lines = 0  # held back, since those at the very end are not rows
+        try:
+            for row in dialect.records(body(), 1 + skipped):
+                assert isinstance(row.place, int)
+                if not row.cells:
+                    empty_lines += 1
+                    continue
+                if _swallowed_rows(row.cells, separator, edges):
+                    raise _QuoteError(row.place)
+                yield from (Row(at, []) for at in range(row.place - empty_lines, row.place))
+                empty_lines = 0
+                yield row
+        except _QuoteError as error:
+            raise AttnserveError(
+                f"{name}, line {error.line:,}: a quote there is not closed at the end of its "
+                f"field, or the field is over the limit of {LONGEST_FIELD:,} characters. Close "
+                'the quote, and write a quote inside a text as "".'
+            ) from None
+
+    described = f"separated by {_SEPARATORS.get(separator, repr(separator))}"
+    table = table_of_grid(name, described, records, options, separator)
+    table.notices += notices
+    return table
+
+
+def _separator(head: list[str], suffix: str, options: ReadOptions) -> str | None:
+    fits = {}
+    for separator in _SEPARATORS:
+        dialects = (
+            _Dialect(separator, quoted, _is_spaced(head, separator)) for quoted in (True, False)
+        )
+        fits[separator] = max(_fit(dialect.sample(head), options) for dialect in dialects)
+    best = max(fits, key=fits.__getitem__)
+    named, share = fits[best]
+    first = next((line.strip().strip('"') for line in head if line.strip()), "")
+    if named or options.text_columns or options.header is not None:
+        return best if share else ","
+    if options.labelled:
+        return best if share >= 0.3 else None
+    if suffix in _TABLE_SUFFIXES:
+        one_column = share < 0.8 or (header_rank([first], options) and best not in first)
+        return ("," if suffix == ".csv" else "\t") if one_column else best
+    # Sentences have commas, so a file of another name has to be plainly a table.
+    return best if share >= 0.9 and best in ("_!_", "\t") else None
+
+
+def _fit(rows: list[list[str]], options: ReadOptions) -> tuple[bool, float]:
+    """Whether there is a header of known names, and the share of rows with the usual width."""
+    widths = Counter(len(cells) for cells in rows if len(cells) > 1)
+    if not widths:
+        return False, 0.0
+    width, count = widths.most_common(1)[0]
+    share = count / len(rows)
+    headers = (cells for cells in rows[:20] if len(cells) > 1 and max(map(len, cells)) <= 80)
+    named = share >= 0.3 and header_rank(next(headers, []), options) >= 2
+    named = named or any(
+        len(cells) == width and header_rank(cells, options) >= 4 for cells in rows[:20]
+    )
+    # Two rows that happen to parse prove less than a thousand.
+    return named, share * (1 - 0.05 / len(rows))
+
+
+def _is_spaced(head: list[str], separator: str) -> bool:
+    """Only a quote after the space makes it matter; other spaces are left in their cells."""
+    lines = [line for line in head if separator in line]
+    spaced = sum(line.count(separator + " ") == line.count(separator) for line in lines)
+    return spaced > 0.9 * len(lines) and any(separator + ' "' in line for line in lines)
+
+
+def _bare_quote_line(lines: Iterable[str], dialect: _Dialect, head: list[str]) -> int | None:
+    """The first line of a TSV whose quotes are not CSV's, provided that every line is a row."""
+    widths = Counter(len(cells) for line in head if len(cells := dialect.split(line)) > 1)
+    width = widths.most_common(1)[0][0] if widths else 1
+    bare, started, in_quotes = None, False, False
+    for number, line in enumerate(lines, 1):
+        cells = dialect.split(line)
+        started = started or len(cells) >= width  # a title is no sign of anything
+        odd = any(
+            '"' in cell and not _QUOTED_FIELD.fullmatch(cell) for cell in cells if '"' in line
+        )
+        if started and line.strip() and len(cells) != width and (odd or in_quotes) and not bare:
+            return None  # a quoted field holds a tab or a line end
+        opens = odd and any(cell.startswith('"') and cell.count('"') % 2 for cell in cells)
+        if odd and not bare and not opens:
+            bare = number
+        elif in_quotes and len(cells) == width and not bare:
+            bare = number - 1
+        in_quotes = opens
+    return bare or (number if in_quotes else None)
+
+
+def _edge_values(rows: list[list[str]]) -> tuple[set[str], set[str]]:
+    """Values that repeat in the first column, and in the last: labels, most likely."""
+    first, last = (Counter(cells[end] for cells in rows if len(cells) > 1) for end in (0, -1))
+    return (
+        {value for value, count in first.items() if value and count > 1},
+        {value for value, count in last.items() if value and count > 1},
+    )
+
+
+def _swallowed_rows(cells: list[str], separator: str, edges: tuple[set[str], set[str]]) -> bool:
+    """Two stray quotes make valid CSV of the rows between them. Its lines then look like rows."""
+    for index, cell in enumerate(cells):
+        if "\n" not in cell and "\r" not in cell:
+            continue
+        lines = cell.splitlines()
+        if not all(separator in line for line in lines[1:-1] if line):
+            continue
+        before, after = lines[0].split(separator), lines[-1].split(separator)
+        if len(before) >= len(cells) - index > 1 and before[-1] in edges[1]:
+            return True
+        if len(after) > index > 0 and len(after) > 1 and after[0] in edges[0]:
+            return True
+    return False

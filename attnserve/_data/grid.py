@@ -1,0 +1,140 @@
+"""From rows of cells to a table: the title above the header, the header, and ragged rows."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+from attnserve._data.profile import LABEL_NAMES, TEXT_NAMES, Profile, fold, is_number, name_rank
+from attnserve._data.table import ReadOptions, Row, Table, cell_text, is_empty
+from attnserve._errors import AttnserveError, listed, quoted
+
+SAMPLE_ROWS = 2000
+_MOST_TITLE_ROWS = 20
+_MOST_COLUMNS = 16_384  # Excel's limit
+
+
+def check_column_count(name: str, count: int) -> None:
+    if count > _MOST_COLUMNS:
+        raise AttnserveError(f"{name} has over {_MOST_COLUMNS:,} columns, which is the limit.")
+
+
+def header_rank(cells: list[str], options: ReadOptions) -> int:
+    """How strongly these cells' names say that they are a header. From 2 on, they are one."""
+    asked = (*options.text_columns, *options.usual_text_columns, options.label_column or "")
+    names = TEXT_NAMES | LABEL_NAMES | {fold(name) for name in asked if not name.isdigit()} - {""}
+    return sum(name_rank(cell, names) for cell in cells)
+
+
+def table_of_grid(
+    name: str,
+    description: str,
+    records: Callable[[], Iterator[Row]],
+    options: ReadOptions,
+    separator: str = " ",
+) -> Table:
+    """`separator` joins the cells of a row that has too many, so that none is lost."""
+    sample = list(islice((row for row in records() if not is_empty(row.cells)), SAMPLE_ROWS))
+    if not sample:
+        raise AttnserveError(f"{name} has no rows.")
+    check_column_count(name, max(len(row.cells) for row in sample))
+    texts = [list(map(cell_text, row.cells)) for row in sample]
+    top, named = _find_top(texts, options)
+    header = [cell.strip() for cell in texts[top]] if named else []
+    width = len(header) or Counter(map(len, texts[top:])).most_common(1)[0][0]
+    columns = _unique([*header, *[""] * (width - len(header))])
+    top_place, folded_header = sample[top].place, list(map(fold, header))
+
+    def rows() -> Iterator[Row]:
+        remaining = records()
+        first = next(row for row in remaining if row.place == top_place)
+        if not named:
+            yield _fitted(first, width, separator)
+        for row in remaining:
+            repeated = named and row.cells[:1] == sample[top].cells[:1]
+            if repeated and [fold(cell_text(cell)) for cell in row.cells] == folded_header:
+                row = row._replace(fault="repeats the header")
+            yield row if len(row.cells) == width else _fitted(row, width, separator)
+
+    table = Table(description + ("" if named else ", no header"), columns, rows, named)
+    if top:
+        titles = [" ".join(cells).strip() for cells in texts[:top]]
+        table.notices.append(f"Taken for a title above the table, and left out: {listed(titles)}.")
+    if named and not header_rank(header, options):
+        table.notices.append(
+            f"{quoted(separator.join(header))} is taken for a header. If it is a row, add "
+            "--no-header."
+        )
+    return table
+
+
+def _fitted(row: Row, width: int, separator: str) -> Row:
+    cells = row.cells
+    if is_empty(cells[width:]):
+        return row._replace(cells=cells[:width] + [""] * (width - len(cells)))
+    joined = separator.join(map(cell_text, cells[width - 1 :]))
+    # In a table of one column, a separator can only be part of the text.
+    fault = "has more cells than there are columns" if width > 1 else None
+    return Row(row.place, [*cells[: width - 1], joined], fault)
+
+
+def _unique(names: list[str]) -> list[str]:
+    """A column without a name goes by its number."""
+    seen: Counter[str] = Counter()
+    unique = []
+    for number, name in enumerate(names, 1):
+        candidate = name = name or str(number)
+        while seen[candidate]:
+            seen[name] += 1
+            candidate = f"{name}_{seen[name]}"
+        seen[candidate] += 1
+        unique.append(candidate)
+    return unique
+
+
+def _find_top(texts: list[list[str]], options: ReadOptions) -> tuple[int, bool]:
+    """Which row the table starts with, and whether that row is a header."""
+    filled = [sum(bool(cell.strip()) for cell in cells) for cells in texts]
+    usual = Counter(filled[len(filled) // 2 :]).most_common(1)[0][0]
+    # A title has fewer cells than a row.
+    wide = [i for i, count in enumerate(filled[:_MOST_TITLE_ROWS]) if count >= min(2, usual)] or [0]
+    if options.header is False:
+        return 0, False
+    # Rows such as "Exported on, 1 May" may stand between a title and a header of known names.
+    ranks = {i: header_rank(texts[i], options) for i in wide if _could_be_names(texts[i])}
+    best = max(ranks, key=ranks.__getitem__, default=0)
+    known = ranks.get(best, 0) >= (2 if best == wide[0] or filled[best] > filled[wide[0]] else 3)
+    if known and _differs_from_rows(texts[best], texts[best + 1 :]) is not False:
+        return best, True
+    top = next((i for i in wide if filled[i] > usual / 2), wide[0])
+    if options.header or (top in ranks and _differs_from_rows(texts[top], texts[top + 1 :])):
+        return top, True
+    # Without a header, a first row with only its text is a row to classify, and not a title.
+    return (top if options.labelled else 0), False
+
+
+def _could_be_names(cells: list[str]) -> bool:
+    names = [cell.strip() for cell in cells if cell.strip()]
+    if names == [str(number) for number in range(max(2, len(names)))]:
+        return True  # what pandas writes for columns that have no names
+    return not any(len(name) > 80 or is_number(name) for name in names)
+
+
+def _differs_from_rows(cells: list[str], below: list[list[str]]) -> bool | None:
+    """True if these cells are unlike their columns, False if they belong there, else None."""
+    verdict = None
+    for index, cell in enumerate(cells[:100]):
+        if not cell.strip():
+            continue
+        column = Profile(row[index] for row in below if index < len(row) and row != cells)
+        if column.categorical and fold(cell) in column.counts:
+            if not is_number(cell):
+                return False
+        elif (
+            (column.categorical and column.novelty < 0.1)
+            or (not is_number(cell) and column.numeric)
+            or (is_number(cell) and column.counts and not column.numeric)
+        ):
+            verdict = True
+    # A sentence beside a label that is seen nowhere else is still a row.
+    sentence = any(len(cell.split()) > 4 or cell.rstrip()[-1:] in set(".!。！？") for cell in cells)
+    return None if sentence else verdict

@@ -1,0 +1,109 @@
+"""JSON Lines, and one JSON document that holds the rows."""
+
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from attnserve._data.grid import check_column_count, table_of_grid
+from attnserve._data.source import LONGEST_FIELD, field_too_long
+from attnserve._data.table import ReadOptions, Row, Table
+from attnserve._errors import AttnserveError
+
+# A place, what was parsed there, and the raw line if that failed.
+_Records = Callable[[], Iterator[tuple[int, Any, str | None]]]
+
+# Unlike orjson, this parser keeps long integers whole, and takes the NaN that Python writes.
+_parse = json.JSONDecoder(strict=False).decode
+
+
+def parses(line: str) -> bool:
+    try:
+        return isinstance(_parse(line), dict | list)
+    except (ValueError, RecursionError):
+        return False
+
+
+def read_json_lines(name: str, lines: Callable[[], Iterator[str]], options: ReadOptions) -> Table:
+    def records() -> Iterator[tuple[int, Any, str | None]]:
+        for number, line in enumerate(lines(), 1):
+            if line.strip():
+                try:
+                    yield number, _parse(line), None
+                except (ValueError, RecursionError):
+                    yield number, None, line.rstrip("\r\n")
+
+    return _table(name, "JSON Lines", records, options)
+
+
+def read_json_document(name: str, text: str, options: ReadOptions) -> Table:
+    try:
+        items = _items(_parse(text))
+    except json.JSONDecodeError as error:
+        raise AttnserveError(
+            f"{name}, line {error.lineno:,}, column {error.colno:,}, is not valid JSON: "
+            f"{error.msg}."
+        ) from None
+    except (ValueError, RecursionError):
+        raise AttnserveError(f"{name} has JSON that is nested or sized beyond reason.") from None
+    for number, item in enumerate(items, 1):
+        cells = (
+            item.values() if isinstance(item, dict) else item if isinstance(item, list) else [item]
+        )
+        if any(isinstance(cell, str) and len(cell) > LONGEST_FIELD for cell in cells):
+            raise field_too_long(name, f"item {number:,}")
+    table = _table(name, "JSON", lambda: ((n, x, None) for n, x in enumerate(items, 1)), options)
+    table.unit, table.size = "item", len(items)
+    return table
+
+
+def _items(document: Any) -> list[Any]:
+    """Besides a plain array: pandas' layouts, a list for each column, or an array under one key."""
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) else [document]
+    values = list(document.values())
+    if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
+        return [document["columns"], *document["data"]]
+    arrays = [value for value in values if isinstance(value, list) and value]
+    tables = [array for array in arrays if isinstance(array[0], dict)]
+    if len(tables) == 1:
+        return tables[0]
+    if values and not tables and arrays == values and len(set(map(len, values))) == 1:
+        return [dict(zip(document, cells, strict=True)) for cells in zip(*values, strict=True)]
+    if values and all(isinstance(value, dict) for value in values):
+        if not all(key.isdigit() for key in values[0]):
+            return values
+        keys = dict.fromkeys(key for value in values for key in value)
+        return [{column: document[column].get(key) for column in document} for key in keys]
+    return [document]
+
+
+def _table(name: str, description: str, records: _Records, options: ReadOptions) -> Table:
+    # Every record is looked at, because a key may first appear in the last one.
+    keys: dict[str, Any] = {}
+    lists = 0
+    for _, item, _ in records():
+        if isinstance(item, dict):
+            keys |= item
+            check_column_count(name, len(keys))
+        lists += isinstance(item, list)
+    if lists and not keys:
+
+        def grid() -> Iterator[Row]:
+            for place, item, raw in records():
+                fault = None if isinstance(item, list) else "is not a JSON array"
+                yield Row(place, [raw or item] if fault else item, fault)
+
+        return table_of_grid(name, description, grid, options)
+    columns = list(keys) or ["text"]
+
+    def rows() -> Iterator[Row]:
+        for place, item, raw in records():
+            if isinstance(item, dict):
+                yield Row(place, list(map(item.get, columns)))
+            elif isinstance(item, str) and not keys:
+                yield Row(place, [item])
+            else:
+                fault = "is not valid JSON" if raw else "is not a JSON object"
+                yield Row(place, [raw or item, *[None] * (len(columns) - 1)], fault)
+
+    return Table(description, columns, rows)

@@ -1,0 +1,73 @@
+"""Parquet files, with class names from Hugging Face's metadata."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from attnserve._data.source import LONGEST_FIELD, Source, check_unpacked_size, field_too_long
+from attnserve._data.table import Row, Table
+from attnserve._errors import AttnserveError, first_line
+
+
+@contextmanager
+def _opened(source: Source) -> Iterator[Any]:
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        with pyarrow.parquet.ParquetFile(source.path) as file:
+            yield file
+    except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
+        raise AttnserveError(
+            f"{source.name} is a damaged Parquet file ({first_line(error)}). Export it again."
+        ) from error
+
+
+def read_parquet(source: Source) -> Table:
+    with _opened(source) as file:
+        schema, metadata = file.schema_arrow, file.metadata
+        groups = map(metadata.row_group, range(metadata.num_row_groups))
+        check_unpacked_size(source.name, source.size, sum(g.total_byte_size for g in groups))
+        class_names = _class_names(schema.metadata or {})
+        types = {field.name: field.type for field in schema if field.name not in class_names}
+
+    def rows() -> Iterator[Row]:
+        number = characters = 0
+        with _opened(source) as file:
+            for batch in file.iter_batches(batch_size=256):
+                # A dictionary page can repeat one long text without the metadata showing it.
+                characters += batch.nbytes
+                check_unpacked_size(source.name, source.size, characters)
+                columns = [
+                    [_named(cell, class_names[name]) for cell in column.to_pylist()]
+                    if name in class_names
+                    else column.to_pylist()
+                    for name, column in zip(schema.names, batch.columns, strict=True)
+                ]
+                for cells in zip(*columns, strict=True):
+                    number += 1
+                    if any(isinstance(c, str | bytes) and len(c) > LONGEST_FIELD for c in cells):
+                        raise field_too_long(source.name, f"row {number:,}")
+                    yield Row(number, list(cells))
+
+    return Table(
+        "Parquet", schema.names, rows, unit="row", size=metadata.num_rows, arrow_types=types
+    )
+
+
+def _class_names(metadata: dict[bytes, bytes]) -> dict[str, list[str]]:
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        features = json.loads(metadata[b"huggingface"])["info"]["features"]
+        return {
+            column: list(feature["names"])
+            for column, feature in features.items()
+            if isinstance(feature, dict) and "names" in feature
+        }
+    return {}
+
+
+def _named(cell: Any, names: list[str]) -> Any:
+    if not isinstance(cell, int):
+        return cell
+    return names[cell] if 0 <= cell < len(names) else None  # -1 marks a row without a label

@@ -1,0 +1,86 @@
+"""What a column's name and contents say about its job."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from attnserve._data.table import cell_text
+
+
+def _names(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+TEXT_NAMES = _names(
+    "text texts sentence review content message body comment description title subject headline "
+    "summary tweet sms query question utterance document feedback narrative input "
+    "texte commentaire avis texto mensaje comentario testo tekst nachricht inhalt kommentar "
+    "beschreibung текст сообщение отзыв 文本 内容 內容 正文 评论 評論 标题 標題 句子 描述 问题 "
+    "评论内容 テキスト 本文 텍스트 내용"
+)
+LABEL_NAMES = _names(
+    "label labels class category categories target intent sentiment topic tag tags polarity "
+    "étiquette catégorie classe etiqueta categoría categoria clase rótulo etichetta kategorie "
+    "klasse метка класс категория 标签 標籤 类别 類別 分类 分類 情感 意图 ラベル カテゴリ 라벨 분류"
+)
+
+_WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=\D)(?=\d)")
+_NUMBER_OR_DATE = re.compile(r"[-+$€£]?\d[\d\s.,:/+%TZeE-]*|[0-9a-fA-F-]{16,}")
+_NOT_PROSE = re.compile(
+    r"(?:https?://|[^\s@]+@)\S+|[^\s,]+(?:,[^\s,]{1,12}){2,}|\[[\[{\"'\d].*|\{\".*"
+)
+_WORD_GAP = re.compile(r"\s+|[\u0e00-\u0eff\u3040-\u9fff]")
+
+
+def fold(name: str) -> str:
+    """Names and labels that differ only in case or surrounding spaces fold to the same string."""
+    return unicodedata.normalize("NFC", name).strip().casefold()
+
+
+def name_rank(name: str, known: frozenset[str]) -> int:
+    """2 for one of the known names, 1 for a short name that holds one, as `review_text` does."""
+    if fold(name) in known:
+        return 2
+    words = _WORD_BREAK.split(name.strip()) if len(name) <= 40 else []
+    return int(len(words) <= 3 and any(fold(word) in known for word in words))
+
+
+def is_number(text: str) -> bool:
+    """Or a date, or a hexadecimal id."""
+    return len(text) <= 40 and _NUMBER_OR_DATE.fullmatch(text.strip()) is not None
+
+
+class Profile:
+    def __init__(self, cells: Iterable[Any]) -> None:
+        self.values = [fold(cell_text(cell)[:1000]) for cell in cells]
+        filled = list(filter(None, self.values))
+        self.counts = Counter(filled)
+        self.filled = len(filled) / max(1, len(self.values))
+        count = max(1, len(filled))
+        self.numeric = sum(map(is_number, filled)) > 0.9 * count
+        # Good-Turing: about the chance that the next row brings a value not seen so far.
+        self.novelty = sum(seen == 1 for seen in self.counts.values()) / count
+        self.length = sum(map(len, filled)) / count
+        prose = [value for value in filled if not (is_number(value) or _NOT_PROSE.fullmatch(value))]
+        words = sum(1 + len(_WORD_GAP.findall(value)) for value in prose)
+        # Words a row, without numbers, addresses, lists of keywords and nested JSON.
+        self.wordiness = words / max(1, len(self.values))
+
+    @property
+    def categorical(self) -> bool:
+        """Short values that repeat."""
+        repeats = self.novelty <= 0.5 and len(self.counts) <= 0.7 * self.counts.total()
+        return bool(self.counts) and repeats and self.length <= 60
+
+    @property
+    def label_like(self) -> bool:
+        """Dates and addresses repeat too, but nobody classifies by them."""
+        dates_or_ids = self.numeric and self.length >= 8
+        return self.categorical and not dates_or_ids and not all("@" in v for v in self.counts)
+
+    def same_classes_as(self, other: "Profile") -> bool:
+        """True of a code and its name."""
+        pairs = set(zip(self.values, other.values, strict=True))
+        return len(pairs) == len(set(self.values)) == len(set(other.values))

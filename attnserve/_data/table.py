@@ -1,0 +1,62 @@
+"""What every format is read into."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    text_columns: tuple[str, ...] = ()
+    label_column: str | None = None
+    group_column: str | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    header: bool | None = None
+    sheet: str | None = None
+    labelled: bool = True
+    # The columns that a model was trained on. They win over guesses, and lose to the above.
+    usual_text_columns: tuple[str, ...] = ()
+    usual_label_column: str | None = None
+
+
+class Row(NamedTuple):
+    place: int | str  # a line or row number from 1, or a file's name
+    cells: list[Any]
+    fault: str | None = None  # why it cannot be used
+
+
+@dataclass
+class Table:
+    description: str
+    columns: list[str]
+    # Each call starts again from the top. Every row has one cell for each column.
+    rows: Callable[[], Iterator[Row]]
+    named: bool = True  # false where the file has no header, and columns are just numbered
+    unit: str = "line"
+    size: int | None = None  # about the last row's place, for a progress bar
+    notices: list[str] = field(default_factory=list)
+    arrow_types: dict[str, Any] = field(default_factory=dict)  # kept from Parquet to Parquet
+
+    def where(self, place: int | str) -> str:
+        return f"{self.unit} {place:,}" if isinstance(place, int) else place
+
+
+def cell_text(cell: Any) -> str:
+    """A cell as the person who typed it saw it: the number 1 is "1", never "1.0"."""
+    if isinstance(cell, str):
+        return cell
+    if cell is None or cell != cell:  # NaN is how pandas writes a gap
+        return ""
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e16:
+        return str(int(cell))
+    if isinstance(cell, bool | list | dict):
+        return json.dumps(cell, ensure_ascii=False, default=str)
+    if isinstance(cell, bytes):
+        return cell.decode("utf-8", "backslashreplace")
+    return str(cell)
+
+
+def is_empty(cells: list[Any]) -> bool:
+    return not any(cell_text(cell).strip() for cell in cells)

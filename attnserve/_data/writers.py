@@ -1,0 +1,111 @@
+"""Tables of results as CSV, JSON Lines or Parquet, written a chunk at a time."""
+
+import csv
+import gzip
+import io
+import json
+import math
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any, cast
+
+from attnserve._atomic import replacing
+from attnserve._data.table import cell_text
+from attnserve._errors import AttnserveError
+
+WriteRows = Callable[[list[list[Any]]], None]
+
+STANDARD_OUTPUT = Path("-")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_ROW_GROUP_BYTES = 16 * 2**20
+
+
+def output_format(path: Path) -> str:
+    name = path.name.lower()
+    if path == STANDARD_OUTPUT or name.endswith((".jsonl", ".ndjson", ".jsonl.gz")):
+        return "jsonl"
+    if name.endswith((".csv", ".csv.gz")):
+        return "csv"
+    if name.endswith(".parquet"):
+        return "parquet"
+    raise AttnserveError("--output must end in .csv (which Excel opens), .jsonl or .parquet.")
+
+
+@contextmanager
+def open_writer(
+    path: Path, columns: list[str], arrow_types: dict[str, Any], standard_output: IO[bytes]
+) -> Iterator[WriteRows]:
+    """The file takes its name only once it is complete."""
+    kind = output_format(path)
+    with ExitStack() as stack:
+        file = standard_output if path == STANDARD_OUTPUT else stack.enter_context(replacing(path))
+        if path.suffix.lower() == ".gz":
+            file = cast(IO[bytes], stack.enter_context(gzip.GzipFile(path.stem, "wb", 6, file)))
+        if kind == "parquet":
+            yield stack.enter_context(_parquet(file, columns, arrow_types))
+        else:
+            yield (_csv if kind == "csv" else _json_lines)(file, columns)
+
+
+def _encoded(text: str) -> bytes:
+    # JSON input can hold half a surrogate pair. This writes it as the escape that it came as.
+    return text.encode(errors="backslashreplace")
+
+
+def _spreadsheet_cell(cell: Any) -> str:
+    text = cell_text(cell)
+    is_number = isinstance(cell, int | float)
+    risky = text.startswith(_FORMULA_STARTS) or text[:50].lstrip().startswith(_FORMULA_STARTS)
+    return f"'{text}" if risky and not is_number else text
+
+
+def _csv(file: IO[bytes], columns: list[str]) -> WriteRows:
+    def write(rows: list[list[Any]]) -> None:
+        buffer = io.StringIO()
+        csv.writer(buffer).writerows(map(_spreadsheet_cell, row) for row in rows)
+        file.write(_encoded(buffer.getvalue()))
+
+    file.write("\ufeff".encode())  # without this mark, Excel takes the file for a legacy encoding
+    write([list(columns)])
+    return write
+
+
+def _json_lines(file: IO[bytes], columns: list[str]) -> WriteRows:
+    encode = json.JSONEncoder(ensure_ascii=False, default=cell_text).encode
+
+    def valid(cell: Any) -> Any:
+        return None if isinstance(cell, float) and not math.isfinite(cell) else cell
+
+    def write(rows: list[list[Any]]) -> None:
+        lines = (encode(dict(zip(columns, map(valid, row), strict=True))) + "\n" for row in rows)
+        file.write(_encoded("".join(lines)))
+
+    return write
+
+
+@contextmanager
+def _parquet(file: IO[bytes], columns: list[str], types: dict[str, Any]) -> Iterator[WriteRows]:
+    """Columns without a type in `types` are written as text."""
+    import pyarrow
+    import pyarrow.parquet
+
+    schema = pyarrow.schema([(_encoded(name), types.get(name, "string")) for name in columns])
+    held: list[Any] = []
+
+    def flush() -> None:
+        writer.write_table(pyarrow.Table.from_batches(held, schema))
+        held.clear()
+
+    def write(rows: list[list[Any]]) -> None:
+        arrays = [
+            cells if name in types else [c if c is None else _encoded(cell_text(c)) for c in cells]
+            for name, cells in zip(columns, zip(*rows, strict=True), strict=True)
+        ]
+        held.append(pyarrow.record_batch(arrays, schema=schema))
+        if sum(batch.nbytes for batch in held) > _ROW_GROUP_BYTES:
+            flush()
+
+    with pyarrow.parquet.ParquetWriter(file, schema) as writer:
+        yield write
+        flush()
