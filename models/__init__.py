@@ -1,0 +1,1 @@
+"""Networks and training. Private: use them through `attnserve train`."""

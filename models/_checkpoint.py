@@ -1,0 +1,67 @@
+"""A trained model before export: a folder with `weights.safetensors` and `model.json`."""
+
+import hashlib
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+import orjson
+import safetensors.torch
+
+from attnserve._atomic import replacing
+from attnserve._card import FORMAT_VERSION, Card, check_format_version
+from attnserve._errors import AttnserveError, first_line
+from attnserve._vocabulary import Vocabulary
+from attnserve.models._classifier import Classifier
+from attnserve.models._settings import Settings
+
+_WEIGHTS, _DESCRIPTION = "weights.safetensors", "model.json"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    classifier: Classifier
+    vocabulary: Vocabulary
+    card: Card
+
+    @property
+    def settings(self) -> Settings:
+        return Settings.from_card(self.card)
+
+    @property
+    def temperature(self) -> float:
+        return float(self.card.training["temperature"])
+
+    def save(self, folder: Path) -> None:
+        weights = safetensors.torch.save(self.classifier.state_dict())
+        description = {
+            "format_version": FORMAT_VERSION,
+            "weights_sha256": hashlib.sha256(weights).hexdigest(),
+            "card": asdict(self.card),
+            "vocabulary": self.vocabulary.to_json(),
+        }
+        folder.mkdir(exist_ok=True)
+        # Both are written in full before either replaces an older checkpoint's file.
+        with replacing(folder / _DESCRIPTION) as first, replacing(folder / _WEIGHTS) as second:
+            first.write(orjson.dumps(description))
+            first.flush()
+            second.write(weights)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        try:
+            description = orjson.loads((folder / _DESCRIPTION).read_bytes())
+            check_format_version(description["format_version"], folder)
+            weights = (folder / _WEIGHTS).read_bytes()
+            if hashlib.sha256(weights).hexdigest() != description["weights_sha256"]:
+                raise ValueError(f"{_WEIGHTS} is damaged, or belongs to another model")
+            card = Card(**description["card"])
+            vocabulary = Vocabulary.from_json(description["vocabulary"])
+            classifier = Classifier(vocabulary, len(card.labels), Settings.from_card(card))
+            classifier.load_state_dict(safetensors.torch.load(weights))
+        except (OSError, ValueError, LookupError, TypeError, RuntimeError) as error:
+            raise AttnserveError(
+                f"{folder} is not a whole checkpoint ({first_line(error)}). Give the "
+                "NAME.checkpoint folder that `attnserve train` leaves beside the model."
+            ) from error
+        return cls(classifier.eval(), vocabulary, card)

@@ -1,0 +1,66 @@
+"""How gradients become updates."""
+
+import torch
+from torch import Tensor, nn
+
+from attnserve.models._classifier import Classifier
+from attnserve.models._settings import Settings
+
+_WARM_UP = 0.1
+
+
+class Optimizer:
+    """AdamW for the network, and Adagrad with one step size a row for the embedding table.
+
+    A step touches only the rows that its batch used, so its cost does not grow with the table.
+    Rare features keep long steps while common ones settle, much as IDF weighs them.
+    """
+
+    def __init__(self, classifier: Classifier, settings: Settings) -> None:
+        self._table = classifier.embedding.table
+        self._row_rates = self._table.new_full([len(self._table)], settings.table_rate)
+        self._row_rates[classifier.embedding.first_pair :] *= settings.pair_rate_factor
+        self._squares = self._table.new_zeros(len(self._table))
+        self._dense = [p for p in classifier.parameters() if p is not self._table]
+        # Attention that sharpens early fixes on a few words of each text, and overfits.
+        aiming = {
+            p
+            for name, p in classifier.named_parameters()
+            if {"query", "luong", "key"} & set(name.split("."))
+        }
+        self._rates = (settings.learning_rate, settings.attention_rate)
+        groups = [[p for p in self._dense if (p in aiming) == slow] for slow in (False, True)]
+        self._adam = torch.optim.AdamW([{"params": group} for group in groups], fused=True)
+
+    @torch.no_grad()
+    def step(self, progress: float) -> None:
+        """`progress` runs from 0 to 1 over the training. Rates rise, then fall to 0."""
+        share = min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
+        for group, rate in zip(self._adam.param_groups, self._rates, strict=True):
+            group["lr"] = share * rate
+        nn.utils.clip_grad_norm_(self._dense, 1.0)
+        self._adam.step()
+        self._adam.zero_grad()
+
+        assert self._table.grad is not None
+        # Not `coalesce()`, which on a CPU sums row by row and takes several times as long.
+        rows, places = torch.unique(self._table.grad._indices()[0], return_inverse=True)
+        gradient = self._table.new_zeros(len(rows), self._table.shape[1])
+        gradient.index_add_(0, places, self._table.grad._values())
+        self._table.grad = None
+        self._squares[rows] += gradient.square().sum(1)
+        steps = share * self._row_rates[rows] / (self._squares[rows] + 1e-16).sqrt()
+        self._table.index_add_(0, rows, -steps[:, None] * gradient)
+
+    def tensors(self) -> dict[str, Tensor]:
+        state = self._adam.state_dict()["state"]
+        moments = {f"{i}.{name}": value for i in state for name, value in state[i].items()}
+        return {"squares": self._squares, **moments}
+
+    def restore(self, tensors: dict[str, Tensor]) -> None:
+        self._squares.copy_(tensors.pop("squares"))
+        state: dict[int, dict[str, Tensor]] = {}
+        for key, value in tensors.items():
+            index, name = key.split(".")
+            state.setdefault(int(index), {})[name] = value
+        self._adam.load_state_dict(self._adam.state_dict() | {"state": state})

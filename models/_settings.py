@@ -1,0 +1,92 @@
+"""A training run's settings, and the rules that choose them from the data."""
+
+import math
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from attnserve._card import Card
+
+# In tokens. Training drops the middle of a longer text, to bound a step's memory.
+LONGEST_TEXT = 10_000
+# With the vocabulary's text and the network, a table of this size keeps a file under 8 MB.
+_TABLE_BYTES = 7_400_000
+# A row's scale, and its word or pair in the metadata.
+_BYTES_BESIDE_A_ROW = 7
+
+_SHAPE = ("arch", "embedding_size", "hidden_size", "window")
+_SHAPE_OF = {
+    "textrnn-att": (*_SHAPE, "cell", "layers", "bidirectional"),
+    "mixed-attention": (*_SHAPE, "threshold"),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    arch: str = "textrnn-att"
+    embedding_size: int = 32
+    hidden_size: int = 32
+    window: int = 256
+    cell: str = "lstm"
+    layers: int = 1
+    bidirectional: bool = True
+    threshold: float = 0.9  # mu is this, over the window's length
+
+    table_rows: int = 100_000
+    most_pieces: int = 20_000
+    pieces_and_pairs: bool = True
+    epochs: int = 4
+    batch_size: int = 32
+    learning_rate: float = 5e-3
+    attention_rate: float = 1e-3
+    table_rate: float = 0.2
+    pair_rate_factor: float = 1.0
+    dropout: float = 0.3
+    feature_dropout: float = 0.2
+    adversarial_norm: float = 1.0
+    label_smoothing: float = 0.0
+    seed: int = 0
+
+    def architecture(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _SHAPE_OF[self.arch]}
+
+    def recipe(self) -> dict[str, Any]:
+        shapes = {name for names in _SHAPE_OF.values() for name in names}
+        return {name: value for name, value in asdict(self).items() if name not in shapes}
+
+    @classmethod
+    def from_card(cls, card: Card) -> Self:
+        stored = card.architecture | card.training
+        return cls(**{f.name: stored[f.name] for f in fields(cls) if f.name in stored})
+
+
+def choose_settings(lengths: NDArray[np.int64], classes: int, choices: dict[str, Any]) -> Settings:
+    """From the number of rows, their lengths and the number of classes. `choices` overrule."""
+    rows, long_texts = len(lengths), lengths.mean() > 100
+    recurrent = choices.get("arch") != "mixed-attention"
+    batch_size = 32 if rows < 3000 or long_texts else 64 if rows < 20_000 else 128
+    steps, passes = 320, 5 if rows < 20_000 else 4
+    rules: dict[str, Any] = {
+        "window": 256 if recurrent else 64,
+        "batch_size": batch_size,
+        "feature_dropout": 0.4 if rows < 3000 else 0.25 if rows < 20_000 else 0.1,
+    }
+    if classes > 8:
+        # Many classes need room, and more and longer steps to move apart.
+        steps = 1200
+        rules |= {"embedding_size": 64, "table_rate": 0.6, "learning_rate": 1e-2}
+        rules |= {"adversarial_norm": 1.5, "label_smoothing": 0.1}
+    if long_texts and lengths.sum() > 2_000_000:
+        # So much text has learned its words' spellings, and can afford pairs and sharp attention.
+        # It also has so many features a row that a third pass only memorises them.
+        passes = 2 if classes <= 8 else 4
+        rules |= {"most_pieces": 4000, "pair_rate_factor": 2.0, "feature_dropout": 0.3}
+        rules |= {"learning_rate": 1e-2, "table_rate": rules.get("table_rate", 0.25)}
+        if recurrent:
+            rules |= {"hidden_size": 64, "attention_rate": 1e-2, "adversarial_norm": 1.3}
+    rules["epochs"] = min(15, max(passes, math.ceil(steps * batch_size / rows)))
+    settings = Settings(**rules | choices)
+    rows_that_fit = _TABLE_BYTES // (settings.embedding_size + _BYTES_BESIDE_A_ROW)
+    return replace(settings, table_rows=max(60_000, rows_that_fit))

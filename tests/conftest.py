@@ -1,0 +1,38 @@
+import hypothesis
+import pytest
+
+import attnserve
+from tests.helpers import serving, succeeds, tickets, write_csv
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=150,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """A folder with the data, and a tiny model of each architecture: rnn.onnx and mixed.onnx."""
+    folder = tmp_path_factory.mktemp("trained")
+    data = write_csv(folder / "train.csv", tickets(400))
+    dev = write_csv(folder / "dev.csv", tickets(60, seed=1))
+    for name, arch in (("rnn", "textrnn-att"), ("mixed", "mixed-attention")):
+        out = folder / f"{name}.onnx"
+        succeeds("train", data, "--dev", dev, "--out", out, "--arch", arch, "--epochs", 6)
+    return folder
+
+
+@pytest.fixture(scope="session", params=["rnn", "mixed"])
+def model(request, trained):
+    return attnserve.load(trained / f"{request.param}.onnx")
+
+
+@pytest.fixture(scope="session")
+def server(trained):
+    with serving(trained, "--default-model", "rnn") as client:
+        yield client

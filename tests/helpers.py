@@ -1,0 +1,150 @@
+"""Made-up tickets, tiny models, and the real program and server."""
+
+import csv
+import io
+import os
+import random
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
+
+import httpx
+import numpy as np
+import torch
+
+from attnserve._card import Card
+from attnserve._cli import main
+from attnserve.models._checkpoint import Checkpoint
+from attnserve.models._classifier import Classifier
+from attnserve.models._corpus import Corpus, build_vocabulary
+from attnserve.models._settings import Settings
+
+ROOT = Path(__file__).parent.parent
+PROGRAM = [sys.executable, "-m", "attnserve"]
+CUES = {
+    "billing": ["invoice", "charged", "refund", "发票"],
+    "login": ["password", "locked", "signin", "密码"],
+    "shipping": ["parcel", "courier", "delivery", "快递"],
+}
+FILLER = ["i", "my", "the", "is", "not", "please", "help", "with", "today", "again", "don't", "bad"]
+
+
+def tickets(count, seed=0, cues=CUES):
+    """(text, label) rows in which one word gives the label away."""
+    chance = random.Random(seed)
+    rows = []
+    for index in range(count):
+        label = list(cues)[index % len(cues)]
+        words = chance.choices(FILLER, k=chance.randint(3, 9))
+        words.insert(chance.randint(0, len(words)), chance.choice(cues[label]))
+        rows.append((" ".join(words), label))
+    return rows
+
+
+def csv_text(rows, header=("text", "label"), **dialect):
+    buffer = io.StringIO()
+    csv.writer(buffer, **dialect).writerows([header, *rows] if header else rows)
+    return buffer.getvalue()
+
+
+def write_csv(path, rows, header=("text", "label")):
+    path.write_bytes(csv_text(rows, header).encode())
+    return path
+
+
+def random_checkpoint(**changes):
+    """Untrained, with weights large enough that every part of the network matters."""
+    settings = Settings(**{"embedding_size": 6, "hidden_size": 5, "window": 16} | changes)
+    corpus = Corpus.of(text for text, _ in tickets(60))
+    vocabulary = build_vocabulary(corpus, np.arange(60), settings)
+    torch.manual_seed(0)
+    classifier = Classifier(vocabulary, len(CUES), settings).eval()
+    with torch.no_grad():
+        for parameter in classifier.parameters():
+            parameter += 0.3 * torch.randn_like(parameter)
+        classifier.embedding.table[0] = 0
+    training = settings.recipe() | {"temperature": 1.3, "text_columns": [], "label_column": None}
+    return Checkpoint(
+        classifier, vocabulary, Card(list(CUES), settings.architecture(), training, {})
+    )
+
+
+def run(*words, stdin=b""):
+    """The program's `main`, in this process, which saves importing torch for each command."""
+    out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
+    with (
+        mock.patch("sys.argv", ["attnserve", *map(str, words)]),
+        mock.patch("sys.stdin", io.TextIOWrapper(io.BytesIO(stdin), "utf-8")),
+        mock.patch("signal.signal"),
+        redirect_stdout(out),
+        redirect_stderr(err),
+    ):
+        try:
+            main()
+        except SystemExit as stop:
+            status = stop.code
+    out, err = (stream.buffer.getvalue().decode() for stream in (out, err))
+    return SimpleNamespace(status=status, out=out, err=err)
+
+
+def succeeds(*words, **options):
+    result = run(*words, **options)
+    assert result.status == 0, result.err
+    return result
+
+
+def refusal(*words, **options):
+    """The message of a command that must end as a user's mistake."""
+    result = run(*words, **options)
+    assert result.status == 2, result
+    return result.err
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+    return value
+
+
+@contextmanager
+def started(command, **options):
+    with subprocess.Popen(list(map(str, command)), **options) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+            try:
+                process.wait(20)
+            finally:
+                process.kill()
+
+
+@contextmanager
+def serving(*words, program=PROGRAM, variables=None, cwd=None):
+    """A client of a real server process on a free loopback port."""
+    with tempfile.TemporaryDirectory() as folder:
+        log = Path(folder) / "log"
+        command = [*program, "serve", *words, "--port", 0]
+        environment = os.environ | (variables or {})
+        with (
+            log.open("wb") as file,
+            started(command, stderr=file, env=environment, cwd=cwd) as process,
+        ):
+
+            def address():
+                assert process.poll() is None, log.read_text()
+                return re.search(r"http://127\.0\.0\.1:\d+(?= )", log.read_text())
+
+            with httpx.Client(
+                base_url=wait_until(address)[0], timeout=60, trust_env=False
+            ) as client:
+                client.process, client.log = process, log
+                yield client
