@@ -1,0 +1,24 @@
+"""Text classification that says which class, and why.
+
+What is named here is the public Python interface. Every other module is private.
+"""
+
+import os as _os
+
+# ONNX Runtime reads this when it is first imported, and sends telemetry without it.
+_os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+from attnserve._errors import AttnserveError
+from attnserve._model import Model, load
+from attnserve._result import Explanation, LabelScore, Phrase, Result, Token
+
+__all__ = [
+    "AttnserveError",
+    "Explanation",
+    "LabelScore",
+    "Model",
+    "Phrase",
+    "Result",
+    "Token",
+    "load",
+]

@@ -1,0 +1,1 @@
+"""Checkpoint to verified model file. Private: use it through `attnserve export`."""

@@ -1,0 +1,21 @@
+"""Build, verify, and only then write."""
+
+from pathlib import Path
+
+from attnserve._atomic import write_whole
+from attnserve._network import Network
+from attnserve.export._graph import model_bytes
+from attnserve.export._parity import check_parity
+from attnserve.export._table import stored_table
+from attnserve.models._checkpoint import Checkpoint
+
+
+def verified_bytes(checkpoint: Checkpoint, out: Path) -> bytes:
+    table = stored_table(checkpoint.classifier.embedding, checkpoint.vocabulary)
+    content = model_bytes(checkpoint, table)
+    check_parity(checkpoint, table, Network(content, out, "cpu", threads=1))
+    return content
+
+
+def export(checkpoint: Checkpoint, out: Path) -> None:
+    write_whole(out, verified_bytes(checkpoint, out))

@@ -1,0 +1,79 @@
+"""A checkpoint as the bytes of a model file.
+
+The graph is built node by node, not traced. No example's shape can leak into it, it holds only
+operators that ONNX Runtime runs on CUDA, and building it takes milliseconds.
+"""
+
+from dataclasses import asdict
+
+import onnx
+import orjson
+import torch
+
+from attnserve import _model_file
+from attnserve._card import FORMAT_VERSION
+from attnserve.export._builder import Graph, Shape
+from attnserve.export._encoders import Windows, mixed_attention, textrnn_att
+from attnserve.export._table import StoredTable
+from attnserve.models._checkpoint import Checkpoint
+from attnserve.models._mixed_attention import MixedAttention
+from attnserve.models._textrnn_att import TextRNNAtt
+
+_TOKENS: Shape = ["windows", "tokens"]
+
+
+@torch.no_grad()
+def model_bytes(checkpoint: Checkpoint, table: StoredTable) -> bytes:
+    g, classifier = Graph(), checkpoint.classifier
+    windows = _embed(g, table)
+    if isinstance(classifier.encoder, TextRNNAtt):
+        reading = textrnn_att(g, classifier.encoder, checkpoint.settings, windows)
+    else:
+        assert isinstance(classifier.encoder, MixedAttention)
+        reading = mixed_attention(g, classifier.encoder, checkpoint.settings, windows)
+
+    # Centring changes no probability, and makes a logit equal to log p - mean(log p).
+    weight, bias = (
+        (tensor - tensor.mean(0)) / checkpoint.temperature
+        for tensor in (classifier.head.weight, classifier.head.bias)
+    )
+    evidence = g("MatMul", reading.values, weight.T)  # [W, T, classes]
+    contributions = g("Mul", g("Unsqueeze", reading.attention, [2]), evidence)
+    logits = g("Add", g("ReduceSum", contributions, [1], keepdims=0), bias)
+    g.output("logits", logits, ["windows", len(bias)])
+    g.output("weight", reading.weight, ["windows"])
+    g.output("attention", reading.attention, _TOKENS)
+    g.output("contributions", contributions, [*_TOKENS, len(bias)])
+    g.output("bias", bias, [len(bias)])
+    return _sealed(g.model(_model_file.PRODUCER), checkpoint)
+
+
+def _embed(g: Graph, table: StoredTable) -> Windows:
+    levels, scales = g.constant(table.levels), g.constant(table.scales)
+
+    def look_up(rows: str) -> str:
+        # Gathering first keeps the table at 8 bits in memory too.
+        return g("Mul", *(g.to_float(g("Gather", part, rows)) for part in (levels, scales)))
+
+    def present(rows: str) -> str:
+        return g("Min", g.to_float(rows), 1.0)
+
+    words, pairs, spelling = (g.input(name, _TOKENS) for name in ("words", "pairs", "spelling"))
+    pieces = g.input("pieces", ["spellings", "most_pieces"])
+    counts = g("Max", g("ReduceSum", present(pieces), [1]), 1.0)
+    spelled = g("Div", g("ReduceSum", look_up(pieces), [1], keepdims=0), g("Sqrt", counts))
+    x = g("Add", g("Add", look_up(words), look_up(pairs)), g("Gather", spelled, spelling))
+    return Windows(x, present(words), g.input("lengths", ["windows"]))
+
+
+def _sealed(model: onnx.ModelProto, checkpoint: Checkpoint) -> bytes:
+    metadata = {
+        _model_file.VERSION_KEY: str(FORMAT_VERSION),
+        _model_file.CARD_KEY: orjson.dumps(asdict(checkpoint.card)).decode(),
+        _model_file.VOCABULARY_KEY: orjson.dumps(checkpoint.vocabulary.to_json()).decode(),
+        _model_file.SEAL_KEY: "0" * _model_file.SEAL_SIZE,
+    }
+    onnx.helper.set_model_props(model, metadata)
+    onnx.checker.check_model(model, full_check=True)
+    content: bytes = model.SerializeToString()
+    return content[: -_model_file.SEAL_SIZE] + _model_file.seal_of(content)
