@@ -1,0 +1,64 @@
+"""Leave-one-out: the model's answer to a text without each of its tokens in turn.
+
+All these texts have n - 1 tokens, and so the same window spans. Windows left of the missing token
+are as in the text, and those right of it are shifted by one. Running both sets once leaves one new
+window for each token: the exact answers, at a cost that is linear in n.
+"""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+
+from attnserve._job import log_softmax
+from attnserve._network import BATCH_TOKENS, Floats, Network, Window, WindowOutput
+from attnserve._windows import window_spans
+
+
+class Occlusion:
+    def __init__(self, network: Network, keys: list[str]) -> None:
+        self._network = network
+        # A text is never emptied: its only token gives way to an unknown one.
+        self._keys, self._count = keys if len(keys) > 1 else [keys[0], ""], len(keys)
+        self._spans = window_spans(len(self._keys) - 1, network.window)
+        self._weights: list[float] = []
+        self._logits: list[Floats] = []
+
+    def steps(self) -> Iterator[list[Window]]:
+        """Batches to run. Give each one's outputs to `take`."""
+        windows = self._windows()
+        size = max(1, BATCH_TOKENS // min(len(self._keys), self._network.window))
+        return iter(lambda: list(islice(windows, size)), [])
+
+    def _windows(self) -> Iterator[Window]:
+        keys = self._keys
+        yield from self._network.windows(keys[:-1])
+        yield from self._network.windows(keys[1:])
+        for start, end in self._spans:
+            for gone in range(start, end):
+                kept = keys[start:gone] + keys[gone + 1 : end + 1]
+                yield Window(kept, keys[start - 1] if start else None)
+
+    def take(self, outputs: list[WindowOutput]) -> None:
+        self._weights += [output.weight for output in outputs]
+        self._logits += [output.logits for output in outputs]
+
+    def log_probabilities(self) -> Floats:
+        """[tokens, classes]"""
+        weights = np.array(self._weights)
+        claims = np.exp(weights - weights.max())[:, None]
+        # Each window's claim times its logits; and in a last column the claim, to divide by.
+        terms = claims * np.column_stack([np.array(self._logits), np.ones(len(claims))])
+        count = len(self._spans)
+        plain, shifted, own = terms[:count], terms[count : 2 * count], terms[2 * count :]
+        nothing = np.zeros_like(terms[:1])
+        left = np.concatenate([nothing, plain.cumsum(0)])  # left[w]: the windows before w
+        right = np.concatenate([shifted[::-1].cumsum(0)[::-1][1:], nothing])  # those after w
+        window = np.repeat(np.arange(count), [end - start for start, end in self._spans])
+        totals = np.concatenate([left[window] + own + right[window], left[-1:]])
+        return log_softmax(totals[:, :-1] / totals[:, -1:])[: self._count]
+
+    def run(self) -> Floats:
+        for windows in self.steps():
+            self.take(self._network.run(windows))
+        return self.log_probabilities()
