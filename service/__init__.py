@@ -1,0 +1,1 @@
+"""The HTTP service. Private: use it through `attnserve serve`."""

@@ -1,0 +1,39 @@
+// Small DOM helpers. Strings are always appended as text, never parsed as HTML.
+
+const tooltip = document.querySelector("#tooltip");
+
+export function element(tag, properties = {}, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children);
+  return node;
+}
+
+/** Blue for a positive share of the scale, and orange for a negative one. */
+export function tint(node, share) {
+  node.className = share < 0 ? "against" : "for";
+  node.style.setProperty("--strength", (Math.abs(share) ** 0.75).toFixed(3));
+  return node;
+}
+
+export function largest(values) {
+  return values.reduce((most, value) => Math.max(most, Math.abs(value)), 1e-9);
+}
+
+export const signed = (value, digits = 3) => (value < 0 ? "−" : "+") + Math.abs(value).toFixed(digits);
+export const percent = (share) => `${(100 * share).toFixed(1)}%`;
+
+export function notice(node, message) {
+  node.textContent = message ?? "";
+  node.hidden = !message;
+}
+
+export function showTooltip(text, { left, top, bottom }) {
+  notice(tooltip, text);
+  const above = top - tooltip.offsetHeight - 8;
+  tooltip.style.left = `${Math.max(8, Math.min(left, innerWidth - tooltip.offsetWidth - 8))}px`;
+  tooltip.style.top = `${above > 0 ? above : bottom + 8}px`;
+}
+
+export function hideTooltip() {
+  tooltip.hidden = true;
+}
