@@ -1,0 +1,75 @@
+"""Data sets, resumable results and Markdown tables."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from attnserve._atomic import write_whole
+from attnserve._data.examples import Examples, read_examples
+from attnserve._data.table import ReadOptions
+from attnserve._evaluation import predictions_for
+from attnserve._metrics import summary
+from attnserve._model import open_network
+
+Figures = dict[str, Any]
+
+
+def arguments(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="a folder of SET/SPLIT.jsonl.gz files")
+    parser.add_argument("--work", type=Path, default=Path("runs"), help="where results are kept")
+    parser.add_argument("--only", default="", help="run only what this regular expression finds")
+    return parser
+
+
+def split_path(data: Path, name: str, split: str) -> Path:
+    return data / name / f"{split}.jsonl.gz"
+
+
+def read_split(data: Path, name: str, split: str) -> Examples:
+    return read_examples(split_path(data, name, split), ReadOptions(("text",), "label"))
+
+
+def write_rows(path: Path, texts: Iterable[str], labels: Iterable[str]) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", encoding="utf-8") as file:
+        for text, label in zip(texts, labels, strict=True):
+            print(json.dumps({"text": text, "label": label}, ensure_ascii=False), file=file)
+    return path
+
+
+def remembered(path: Path, measure: Callable[[], Figures] | None) -> Figures | None:
+    """A stored result, or else a new one. This is what makes a benchmark resumable."""
+    if not path.exists() and measure:
+        print(f"Measuring {path.stem}", file=sys.stderr, flush=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(path, json.dumps(measure()).encode())
+    return json.loads(path.read_bytes()) if path.exists() else None
+
+
+def run_attnserve(*words: object) -> Figures:
+    """Run a command as a user would, for its wall time and its largest process's peak memory."""
+    started = time.perf_counter()
+    command = [sys.executable, "-m", "attnserve", *map(str, words)]
+    with subprocess.Popen(command, stdout=sys.stderr) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"Failed: {command}")
+    # Linux hands a child its parent's peak, so measure before the parent has grown.
+    return {"seconds": time.perf_counter() - started, "peak_mb": usage.ru_maxrss / 1000}
+
+
+def scores_of(model: str | Path, examples: Examples) -> Figures:
+    return summary(predictions_for(open_network(model, "cpu"), examples))
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    for row in (headers, ["---"] * len(headers), *rows):
+        print(f"| {' | '.join(map(str, row))} |")
+    print()

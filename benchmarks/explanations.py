@@ -1,0 +1,167 @@
+"""How faithful and how costly each kind of explanation is, for each built-in model."""
+
+import re
+import time
+from collections.abc import Callable
+from functools import partial
+from statistics import fmean, median
+
+import numpy as np
+import torch
+
+from attnserve._faithfulness import (
+    erasure_scores,
+    faithfulness,
+    sample_rows,
+)
+from attnserve._job import Job, Options, predict
+from attnserve._model import open_network
+from attnserve._network import Network
+from attnserve._occlusion import Occlusion
+from attnserve._tokenizer import tokenize
+from benchmarks import common
+from benchmarks.twin import Twin
+
+# A model, a data set and its split. Toutiao has only headlines, so its long texts are made by
+# joining ten of one class.
+CASES = {
+    "imdb-rnn-short": ("imdb-rnn", "sst2", "test"),
+    "imdb-rnn-long": ("imdb-rnn", "imdb", "test"),
+    "imdb-mixed-short": ("imdb-mixed", "sst2", "test"),
+    "imdb-mixed-long": ("imdb-mixed", "imdb", "test"),
+    "toutiao-rnn-short": ("toutiao-rnn", "toutiao", "test"),
+    "toutiao-rnn-long": ("toutiao-rnn", "toutiao", "test"),
+}
+METHODS = ("random", "attention", "contribution", "leave_one_out", "integrated_gradients", "lime")
+
+Explainer = Callable[[str], np.ndarray]
+
+
+def explainers(network: Network) -> dict[str, Explainer]:
+    """Each goes from a text to a score for each token, for the predicted label."""
+    from captum.attr import IntegratedGradients
+    from lime.lime_text import LimeTextExplainer
+
+    twin, random = Twin(network), np.random.default_rng(0)
+
+    def one_pass(field: str, text: str) -> np.ndarray:
+        return np.array(
+            [token[field] for token in Job(network, text, Options()).run()[0]["tokens"]]
+        )
+
+    def leave_one_out(text: str) -> np.ndarray:
+        return -Occlusion(network, tokenize(text).keys).run()[:, predict(network, [text]).argmax()]
+
+    def integrated_gradients(text: str) -> np.ndarray:
+        x, mask = twin.embed(text)
+        label = int(predict(network, [text]).argmax())
+        scores = IntegratedGradients(partial(twin.logits, mask=mask)).attribute(
+            x[None], target=label
+        )
+        return scores[0].sum(-1)[mask].detach().numpy()
+
+    def lime(text: str) -> np.ndarray:
+        """Its default 5,000 samples and bag of words, over our tokens, with a weight for each."""
+        tokens, label = tokenize(text), int(predict(network, [text]).argmax())
+        explainer = LimeTextExplainer(
+            random_state=0, split_expression=r"\s+", feature_selection="none"
+        )
+
+        def probabilities(texts: list[str]) -> np.ndarray:
+            return np.exp(predict(network, [t if t.strip() else "\ufffd" for t in texts]))
+
+        found = explainer.explain_instance(" ".join(tokens.texts), probabilities, [label])
+        weights = dict(found.as_list(label))
+        return np.array([weights[token] for token in tokens.texts])
+
+    return {
+        "random": lambda text: random.random(len(tokenize(text).keys)),
+        "attention": partial(one_pass, "attention"),
+        "contribution": partial(one_pass, "contribution"),
+        "leave_one_out": leave_one_out,
+        "integrated_gradients": integrated_gradients,
+        "lime": lime,
+    }
+
+
+def _texts(data, case: str, count: int) -> list[str]:
+    examples = common.read_split(data, *CASES[case][1:])
+    rows = sample_rows(examples, count)
+    if case != "toutiao-rnn-long":
+        return [examples.texts[row] for row in rows]
+    labels, random = np.array(examples.labels), np.random.default_rng(0)
+    picks = (random.choice(np.flatnonzero(labels == labels[row]), 10) for row in rows)
+    return ["。".join(examples.texts[row] for row in pick) for pick in picks]
+
+
+def _faithfulness(data, case: str, count: int) -> common.Figures:
+    network, texts = open_network(CASES[case][0], "cpu", threads=1), _texts(data, case, count)
+    figures = {}
+    for method, explain in explainers(network).items():
+        scores = [erasure_scores(network, text, explain(text)) for text in texts]
+        figures[method] = {key: fmean(score[key] for score in scores) for key in scores[0]}
+    return figures
+
+
+def _time(data, case: str, count: int) -> common.Figures:
+    """Milliseconds on one thread, for the text of median length."""
+    network = open_network(CASES[case][0], "cpu", threads=1)
+    text = sorted(_texts(data, case, count), key=len)[count // 2]
+
+    def once(explain: Explainer) -> float:
+        started = time.perf_counter()
+        explain(text)
+        return 1000 * (time.perf_counter() - started)
+
+    times = {
+        method: median(once(explain) for _ in range(3 if method == "lime" else 9))
+        for method, explain in explainers(network).items()
+    }
+    return times | {"tokens": len(tokenize(text).keys)}
+
+
+def _agreement(data, model: str) -> common.Figures:
+    examples = common.read_split(data, "movie_rationales", "dev")
+    return faithfulness(open_network(model, "cpu", threads=1), examples, sample_rows(examples, 100))
+
+
+def main() -> None:
+    parser = common.arguments(__doc__)
+    parser.add_argument("--texts", type=int, default=100)
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+
+    def result(name: str, measure: Callable, *more: object) -> common.Figures | None:
+        wanted = partial(measure, options.data, *more) if re.search(options.only, name) else None
+        return common.remembered(options.work / "explanations" / f"{name}.json", wanted)
+
+    erasure = {
+        case: result(f"erasure-{case}", _faithfulness, case, options.texts) for case in CASES
+    }
+    for key in ("comprehensiveness", "sufficiency"):
+        rows = [
+            [case, *(f"{found[m][key]:.3f}" for m in METHODS)]
+            for case, found in erasure.items()
+            if found
+        ]
+        common.print_table([key, *METHODS], rows)
+    agreement = {
+        model: result(f"auprc-{model}", _agreement, model) for model in ("imdb-rnn", "imdb-mixed")
+    }
+    rows = [
+        [model, *(f"{found['methods'][m]['auprc']:.3f}" for m in METHODS[:4])]
+        for model, found in agreement.items()
+        if found
+    ]
+    common.print_table(["AUPRC", *METHODS[:4]], rows)
+    times = {case: result(f"time-{case}", _time, case, options.texts) for case in CASES}
+    rows = [
+        [case, found["tokens"], *(f"{found[m]:,.2f}" for m in METHODS[2:])]
+        for case, found in times.items()
+        if found
+    ]
+    common.print_table(["milliseconds", "tokens", *METHODS[2:]], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,111 @@
+"""A server with the three built-ins: time to ready, memory, and the price of tokens in a reply."""
+
+import http.client
+import json
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from statistics import median
+
+from attnserve._job import predict
+from attnserve._model import open_network
+from benchmarks import common
+
+_REVIEW = "I expected a dull sequel, but the acting is superb and the ending left me in tears."
+TEXTS = {
+    "imdb-rnn": _REVIEW,
+    "imdb-mixed": _REVIEW,
+    "toutiao-rnn": "华为发布新款折叠屏手机，芯片性能大幅提升",
+}
+
+
+@contextmanager
+def _server() -> Iterator[tuple[http.client.HTTPConnection, int]]:
+    command = [sys.executable, "-m", "attnserve", "serve", "--port", "0", "--device", "cpu"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            port = next(m[1] for line in process.stderr if (m := re.search(r"1:(\d+) ", line)))
+            with closing(http.client.HTTPConnection("127.0.0.1", int(port), timeout=30)) as client:
+                _milliseconds(client, "/readyz")
+                yield client, process.pid
+        finally:
+            process.terminate()
+
+
+def _milliseconds(client: http.client.HTTPConnection, path: str, **body: object) -> float:
+    content, started = json.dumps(body).encode() if body else None, time.perf_counter()
+    client.request("POST" if body else "GET", path, content)
+    response = client.getresponse()
+    response.read()
+    assert response.status == 200
+    return 1000 * (time.perf_counter() - started)
+
+
+def _peak_mb(pid: int) -> str:
+    kilobytes = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]
+    return f"{int(kilobytes) * 1024 / 1e6:.0f}"
+
+
+def _lime_milliseconds(model: str, text: str) -> float:
+    """At its defaults, over the same model in this process."""
+    import numpy as np
+    from lime.lime_text import LimeTextExplainer
+
+    network = open_network(model, "cpu")
+    explainer = LimeTextExplainer(char_level=not text.isascii())
+    started = time.perf_counter()
+    explainer.explain_instance(
+        text, lambda texts: np.exp(predict(network, [f"{t}." for t in texts]))
+    )
+    return 1000 * (time.perf_counter() - started)
+
+
+def main() -> None:
+    starts = []
+    for _ in range(3):
+        started = time.perf_counter()
+        with _server():
+            starts.append(time.perf_counter() - started)
+    with _server() as (client, pid):
+        at_start, rows = _peak_mb(pid), []
+        for model, text in TEXTS.items():
+            # Alternated, so that the machine's drift falls on both alike.
+            pairs = [
+                [
+                    _milliseconds(client, "/classify", model=model, text=text, explain=explain)
+                    for explain in (False, True)
+                ]
+                for _ in range(1000)
+            ]
+            plain, full = map(median, zip(*pairs, strict=True))
+            lime = median(_lime_milliseconds(model, text) for _ in range(3))
+            rows.append(
+                [
+                    model,
+                    f"{plain:.2f}",
+                    f"{full:.2f}",
+                    f"{full / plain:.2f}",
+                    f"{lime:.0f}",
+                    f"{lime / full:.0f}",
+                ]
+            )
+        for model in TEXTS:
+            _milliseconds(
+                client, "/classify", model=model, texts=[" ".join([TEXTS[model]] * 12)] * 64
+            )
+        memory = [at_start, _peak_mb(pid)]
+    common.print_table(
+        ["Seconds to ready", "Peak MB when ready", "Peak MB after use"],
+        [[f"{median(starts):.2f}", *memory]],
+    )
+    common.print_table(
+        ["Median ms", "Scores only", "With tokens", "Ratio", "LIME", "LIME over ours"], rows
+    )
+
+
+if __name__ == "__main__":
+    main()

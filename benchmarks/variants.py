@@ -1,0 +1,100 @@
+"""Baselines and ablations. They train in the product's loop, but do not export."""
+
+import torch
+from torch import Tensor, nn
+
+from attnserve.models._encoder import Encoder, Reading
+from attnserve.models._mixed_attention import MixedAttention, SparseAttention
+from attnserve.models._settings import Settings
+from attnserve.models._textrnn_att import TextRNNAtt
+
+
+def _whole_window(vector: Tensor, mask: Tensor) -> Reading:
+    """For pooling that has no token weights. [W, D] stands in as a window of one token."""
+    return Reading(vector.new_ones(len(vector), 1), vector[:, None], mask.sum(1).log())
+
+
+class PooledRNN(TextRNNAtt):
+    """The book's network: its values are the states alone, without the token's own vector."""
+
+    def __init__(self, settings: Settings, pooling: str) -> None:
+        super().__init__(settings)
+        self.pooling, self.hidden = pooling, settings.hidden_size
+        self.size -= settings.embedding_size
+
+    def forward(self, x: Tensor, mask: Tensor) -> Reading:
+        if self.pooling == "attention":
+            reading = super().forward(x, mask)
+            return reading._replace(values=reading.values[..., : self.size])
+        h, n = self.states(x, mask), mask.sum(1)
+        if self.pooling == "mean":
+            return Reading(mask / n[:, None], h, n.log())
+        # Each direction's last state: the backward one ends on the first token.
+        ends = [h[torch.arange(len(h)), n - 1, : self.hidden], h[:, 0, self.hidden :]]
+        return _whole_window(torch.cat(ends, -1), mask)
+
+
+class TextCNN(Encoder):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        self.size = 3 * settings.hidden_size
+        self.convolutions = nn.ModuleList(
+            nn.Conv1d(settings.embedding_size, settings.hidden_size, width, padding=width - 1)
+            for width in (3, 4, 5)
+        )
+
+    def forward(self, x: Tensor, mask: Tensor) -> Reading:
+        x = (x * mask[..., None]).mT  # [W, E, T]
+        maps = (conv(x)[..., : mask.shape[1]].relu() * mask[:, None] for conv in self.convolutions)
+        return _whole_window(torch.cat([feature.amax(-1) for feature in maps], -1), mask)
+
+
+class HardAttention(SparseAttention):
+    """One position a row, with a straight-through gradient."""
+
+    def forward(self, z: Tensor, keys: Tensor, padding: Tensor, n: Tensor) -> Tensor:
+        p = self.scores(z, keys, padding).softmax(-1)
+        return torch.zeros_like(p).scatter_(-1, p.argmax(-1, keepdim=True), 1.0) + p - p.detach()
+
+
+class BelowThreshold(SparseAttention):
+    """Another reading of the reduction: it takes away the positions that fall under mu."""
+
+    def forward(self, z: Tensor, keys: Tensor, padding: Tensor, n: Tensor) -> Tensor:
+        g = self.scores(z, keys, padding)
+        return (g - 1e4 * (g.detach().softmax(-1) >= self.threshold / n[:, None, None])).softmax(-1)
+
+
+class Absent(nn.Module):
+    def forward(self, *_: Tensor) -> float:
+        return 0.0
+
+
+class Mixed(MixedAttention):
+    def __init__(self, settings: Settings, change: str = "") -> None:
+        super().__init__(settings)
+        self.change = change
+        if change == "hard":
+            self.enhancement, self.reduction = HardAttention(settings), HardAttention(settings)
+        if change == "below":
+            self.reduction = BelowThreshold(settings)
+        for sign in (self.enhancement, self.reduction):
+            if change == "no-distance":
+                sign.alpha.requires_grad_(False).zero_()
+            if change == "near":
+                sign.alpha.data.fill_(5.0)
+        if change == "mirrored":
+            self.reduction.query = self.enhancement.query
+            self.reduction.beta.data.neg_()
+        if change in ("soft", "no-reduction"):
+            self.reduction = Absent()
+        if change == "soft":
+            self.enhancement = Absent()
+
+    def combined(self, x: Tensor, mask: Tensor) -> Tensor:
+        soft, enhancement, reduction = self.matrices(x, mask)
+        if self.change == "no-soft":
+            return enhancement - reduction
+        if self.change == "no-reduction":
+            return (soft + enhancement) / 2  # so that rows still sum to 1
+        return soft + enhancement - reduction
