@@ -3,12 +3,12 @@
 import multiprocessing
 import os
 import signal
-import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,10 +17,11 @@ from attnserve._data.columns import Columns
 from attnserve._data.table import Row, is_empty
 from attnserve._errors import AttnserveError
 from attnserve._job import Job, Options, predict
-from attnserve._model import open_network
+from attnserve._loading import open_network
 from attnserve._network import Network
 from attnserve._phrases import top_phrases
-from attnserve._session import usable_cores
+from attnserve._processes import exit_with_parent
+from attnserve._session import Runtime
 from attnserve._tokenizer import is_blank
 
 # A chunk is large enough to sort into full batches, and small enough to keep memory flat.
@@ -92,17 +93,16 @@ def output_rows(chunk: Chunk, answers: list[list[Any]], evidence: int) -> list[l
 
 
 def classified(
-    model: str, network: Network, chunks: Iterator[Chunk], evidence: int
+    network: Network, chunks: Iterator[Chunk], evidence: int, workers: int
 ) -> Iterator[tuple[Chunk, list[list[Any]]]]:
     """Tokenising holds the GIL, so the cores are used through processes, not threads."""
     first = list(islice(chunks, 4))
-    workers = usable_cores() if network.device == "cpu" else 1
     if workers == 1 or len(first) < 4:  # less work than starting the processes
         for chunk in chain(first, chunks):
             yield chunk, classify_texts(network, chunk.texts, evidence)
         return
     spawn = multiprocessing.get_context("spawn")
-    pool = ProcessPoolExecutor(workers, spawn, _start_worker, (model, network.version))
+    pool = ProcessPoolExecutor(workers, spawn, _start_worker, (network.source, network.version))
     pending: deque[tuple[Chunk, Future[list[list[Any]]]]] = deque()
     try:
         for chunk in chain(first, chunks):
@@ -123,21 +123,13 @@ def classified(
 _worker_network: Network
 
 
-def _start_worker(model: str, version: str) -> None:
+def _start_worker(model: Path, version: str) -> None:
     global _worker_network
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C for all
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    _worker_network = open_network(model, "cpu", threads=1)
+    exit_with_parent()
+    _worker_network = open_network(model, Runtime("cpu", threads=1))
     if _worker_network.version != version:
         os._exit(1)
-
-
-def _exit_with_parent() -> None:
-    """A pool's workers would otherwise wait for ever after their parent is killed."""
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
-    os._exit(1)
 
 
 def _work(texts: list[str], evidence: int) -> list[list[Any]]:

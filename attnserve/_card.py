@@ -1,5 +1,6 @@
 """What a model file and a checkpoint say about their model."""
 
+import json
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +17,10 @@ class Card:
     training: dict[str, Any]
     scores: dict[str, Any]
     tokenizer: dict[str, Any] = field(default_factory=TOKENIZER_SETTINGS.copy)
+
+
+def compact_json(content: object) -> str:
+    return json.dumps(content, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
 
 
 def check_format_version(version: int, source: object) -> None:

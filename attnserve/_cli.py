@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from attnserve._commands.classify import classify
+from attnserve._commands.doctor import doctor
 from attnserve._commands.evaluate import evaluate
 from attnserve._commands.explain import explain
 from attnserve._commands.export import export
@@ -42,6 +43,7 @@ for command, example in (
     (classify, "classify imdb-rnn 'Not a dull moment.'"),
     (explain, "explain imdb-rnn 'Fine acting, weak plot.' --occlusion"),
     (inspect, "inspect tickets.xlsx --text-column Subject --text-column Body"),
+    (doctor, "doctor tickets.onnx --device cuda"),
 ):
     app.command(epilog=f"Example: attnserve {example}")(command)
 

@@ -43,7 +43,7 @@ class ExplainJob:
             )
         self.network, self._text, self._depth = network, text, depth
         self._job = Job(network, text, options, most_tokens)
-        self._tokens = self._job.tokens_of(0)
+        self._tokens, self.token_count = self._job.tokens_of(0), self._job.token_count
         for name, limit in (("occlusion", MOST_OCCLUDED_TOKENS), ("matrices", network.window)):
             if getattr(depth, name) and self._job.token_count > limit:
                 raise AttnserveError(
@@ -86,8 +86,9 @@ class ExplainJob:
             )
             reply["occlusion"] = (whole - without).tolist()
         if self._depth.matrices:
+            real = slice(self._job.token_count)
             outputs = self.network.session.run(_MATRICES, self.network.feed(self._job.windows))
-            soft, enhancement, reduction = (output[0] for output in outputs)
+            soft, enhancement, reduction = (output[0, real, real] for output in outputs)
             matrices = (soft, enhancement, reduction, soft + enhancement - reduction)
             names = [*_MATRICES, "combined"]
             reply["matrices"] = {n: m.tolist() for n, m in zip(names, matrices, strict=True)}

@@ -1,17 +1,19 @@
 """One call's texts on their way to results: validate, tokenise, (run), render.
 
 The server and the Python interface share this path. They differ only in who runs the windows.
+Reading and rendering are iterators, so that the server can pause between their slices.
 """
 
-from collections.abc import Iterator, Sequence
-from itertools import islice
+import math
+from collections.abc import Generator, Iterator, Sequence
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from attnserve._errors import AttnserveError, listed, quoted
 from attnserve._network import Floats, Network, Window, WindowOutput
-from attnserve._tokenizer import Tokens, token_keys, tokenize
+from attnserve._tokenizer import Tokens, slices_of, token_keys, tokenize
 
 MOST_TOP_K = 10_000
 
@@ -23,6 +25,27 @@ class Options(NamedTuple):
     explain: bool = True
     target: str | None = None
     versus: str | None = None
+
+
+class TokenColumns(NamedTuple):
+    """The tokens of one window."""
+
+    texts: list[str]
+    starts: list[int]
+    attention: list[float]
+    contributions: list[float]
+
+    def rows(self) -> list[Reply]:
+        return [
+            {
+                "text": text,
+                "start": start,
+                "end": start + len(text),
+                "attention": attention,
+                "contribution": contribution,
+            }
+            for text, start, attention, contribution in zip(*self, strict=True)
+        ]
 
 
 class _Text(NamedTuple):
@@ -38,7 +61,7 @@ class Job:
         options: Options,
         most_tokens: int | None = None,
     ) -> None:
-        self.network, self._options = network, options
+        self.network, self.options, self._most_tokens = network, options, most_tokens
         if not 1 <= options.top_k <= MOST_TOP_K:
             raise AttnserveError(f"top_k must be from 1 to {MOST_TOP_K:,}.", "invalid_field")
         self._target = self._label_index("target", options.target)
@@ -46,14 +69,29 @@ class Job:
         self.windows: list[Window] = []
         self.token_count = 0
         self._texts: list[_Text] = []
-        for index, text in enumerate([texts] if isinstance(texts, str) else texts):
-            self._add(text, "text" if isinstance(texts, str) else f"texts[{index}]")
-            if most_tokens is not None and self.token_count > most_tokens:
-                raise AttnserveError(
-                    f"The request is over the limit of {most_tokens:,} tokens. Send fewer or "
-                    "shorter texts.",
-                    "too_many_tokens",
-                )
+        for _ in self.read(texts):
+            pass
+
+    def read(self, texts: str | Sequence[str], field: str = "texts") -> Generator[None, None, None]:
+        """Add these texts, a slice at a time."""
+        single = isinstance(texts, str)
+        for index, text in enumerate([texts] if single else texts):
+            name = "text" if single else f"{field}[{index}]"
+            if not isinstance(text, str):
+                message = f"{name} must be a string, not {type(text).__name__}."
+                raise AttnserveError(message, "invalid_field")
+            tokens = Tokens([], [], [])
+            for offset, part in slices_of(text):
+                if self.options.explain:
+                    more = tokenize(part, offset)
+                    tokens.texts.extend(more.texts)
+                    tokens.starts.extend(more.starts)
+                    tokens.keys.extend(more.keys)
+                else:
+                    tokens.keys.extend(token_keys(part))
+                self._check_size(self.token_count + len(tokens.keys))
+                yield
+            self._add(tokens, name)
 
     def tokens_of(self, index: int) -> Tokens:
         return self._texts[index].tokens
@@ -68,15 +106,18 @@ class Job:
             )
         return None if label is None else labels.index(label)
 
-    def _add(self, text: object, field: str) -> None:
-        if not isinstance(text, str):
+    def _check_size(self, tokens: int) -> None:
+        if self._most_tokens is not None and tokens > self._most_tokens:
             raise AttnserveError(
-                f"{field} must be a string, not {type(text).__name__}.", "invalid_field"
+                f"The request is over the limit of {self._most_tokens:,} tokens. Send fewer or "
+                "shorter texts.",
+                "too_many_tokens",
             )
-        tokens = tokenize(text) if self._options.explain else Tokens([], [], token_keys(text))
+
+    def _add(self, tokens: Tokens, name: str) -> None:
         if not tokens.keys:
             raise AttnserveError(
-                f"{field} is blank: it has only spaces, line breaks or invisible characters. "
+                f"{name} is blank: it has only spaces, line breaks or invisible characters. "
                 "Send some words.",
                 "blank_text",
             )
@@ -93,57 +134,66 @@ class Job:
         """[texts, classes]"""
         return log_softmax(np.array([_join(parts)[1] for _, parts in self._by_text(outputs)]))
 
-    def results(self, outputs: list[WindowOutput]) -> list[Reply]:
-        return [self._result(text, parts) for text, parts in self._by_text(outputs)]
-
     def run(self) -> list[Reply]:
         """Here and now, without a batcher."""
         return self.results(self.network.run(self.windows))
 
-    def _result(self, text: _Text, parts: list[WindowOutput]) -> Reply:
-        labels, bias = self.network.card.labels, self.network.bias
-        shares, logits = _join(parts)
-        probabilities = np.exp(log_softmax(logits))
-        best = np.argsort(-logits, kind="stable")[: self._options.top_k].tolist()
-        scores = [{"label": labels[label], "score": float(probabilities[label])} for label in best]
-        target = best[0] if self._target is None else self._target
-        result = {
-            "model": self.network.name,
-            "version": self.network.version,
-            **scores[0],
-            "scores": scores,
-            "target": labels[target],
-            "bias": float(self._contrast(bias, target)),
-            "coverage": sum(part.known for part in parts) / len(text.tokens.keys),
-        }
-        if self._versus is not None:
-            result["versus"] = labels[self._versus]
-        if self._options.explain:
-            attention: list[float] = []
-            contributions: list[float] = []
-            for window, part, share in zip(text.windows, parts, shares, strict=True):
-                real = slice(len(window.keys))
-                attention += (share * part.attention[real]).tolist()
-                contributions += (share * self._contrast(part.contributions[real], target)).tolist()
-            result["tokens"] = [
-                {
-                    "text": token,
-                    "start": start,
-                    "end": start + len(token),
-                    "attention": weight,
-                    "contribution": contribution,
-                }
-                for token, start, weight, contribution in zip(
-                    text.tokens.texts, text.tokens.starts, attention, contributions, strict=True
-                )
-            ]
-        return result
+    def results(self, outputs: list[WindowOutput]) -> list[Reply]:
+        return [
+            result | {"tokens": list(chain.from_iterable(map(TokenColumns.rows, windows)))}
+            if self.options.explain
+            else result
+            for result, windows in self.answers(outputs)
+        ]
 
-    def _contrast(self, centred: Floats, target: int) -> Floats:
-        """[..., classes] -> [...]. The graph has already taken off the mean over classes."""
-        if self._versus is None:
-            return centred[..., target]
-        return centred[..., target] - centred[..., self._versus]
+    def answers(
+        self, outputs: list[WindowOutput]
+    ) -> Iterator[tuple[Reply, Iterator[TokenColumns]]]:
+        """Each text's result without its tokens; and those, a window at a time."""
+        network, labels, versus = self.network, self.network.card.labels, self._versus
+        # Plain Python: on a few numbers, each call to NumPy would cost more than all of this.
+        for text, parts in self._by_text(outputs):
+            shares, logits = _join(parts)
+            probabilities = _softmax(logits)
+            best = sorted(range(len(labels)), key=logits.__getitem__, reverse=True)
+            target = best[0] if self._target is None else self._target
+            result = {
+                "model": network.name,
+                "version": network.version,
+                "label": labels[best[0]],
+                "score": probabilities[best[0]],
+                "scores": [
+                    {"label": labels[label], "score": probabilities[label]}
+                    for label in best[: self.options.top_k]
+                ],
+                "target": labels[target],
+                "bias": network.bias[target],
+                "coverage": sum([part.known for part in parts]) / len(text.tokens.keys),
+            }
+            if versus is not None:
+                result["bias"] = network.bias[target] - network.bias[versus]
+                result["versus"] = labels[versus]
+            yield result, self._columns(text, parts, shares, target)
+
+    def _columns(
+        self, text: _Text, parts: list[WindowOutput], shares: list[float], target: int
+    ) -> Iterator[TokenColumns]:
+        end = 0
+        for window, part, share in zip(text.windows, parts, shares, strict=True):
+            size = len(window.keys)
+            start, end = end, end + size
+            # The graph has already taken off the mean over classes.
+            attention, contributions = part.attention[:size], part.contributions[:size, target]
+            if self._versus is not None:
+                contributions = contributions - part.contributions[:size, self._versus]
+            if share != 1:
+                attention, contributions = share * attention, share * contributions
+            yield TokenColumns(
+                text.tokens.texts[start:end],
+                text.tokens.starts[start:end],
+                attention.tolist(),
+                contributions.tolist(),
+            )
 
 
 def predict(network: Network, texts: Sequence[str]) -> Floats:
@@ -153,14 +203,21 @@ def predict(network: Network, texts: Sequence[str]) -> Floats:
 
 
 def log_softmax(logits: Floats) -> Floats:
-    shifted = logits.astype(np.float64) - logits.max(-1, keepdims=True)
+    shifted = logits - logits.max(-1, keepdims=True)
     result: Floats = shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
     return result
 
 
-def _join(parts: list[WindowOutput]) -> tuple[list[float], Floats]:
+def _softmax(logits: list[float]) -> list[float]:
+    top = max(logits)
+    weights = [math.exp(logit - top) for logit in logits]
+    total = sum(weights)
+    return [weight / total for weight in weights]
+
+
+def _join(parts: list[WindowOutput]) -> tuple[list[float], list[float]]:
     """Each window's share of its text, and the text's logits."""
     if len(parts) == 1:
         return [1.0], parts[0].logits
-    shares = np.exp(log_softmax(np.array([part.weight for part in parts])))
-    return shares.tolist(), shares @ np.array([part.logits for part in parts])
+    shares = _softmax([part.weight for part in parts])
+    return shares, np.dot(shares, [part.logits for part in parts]).tolist()

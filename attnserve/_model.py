@@ -6,20 +6,10 @@ from pathlib import Path
 from attnserve._errors import AttnserveError
 from attnserve._explanation import Depth, ExplainJob
 from attnserve._job import Job, Options
-from attnserve._model_file import locate
+from attnserve._loading import open_network
 from attnserve._network import Network
 from attnserve._result import Explanation, Result, typed_fields
-from attnserve._session import Device, usable_cores
-
-
-def open_network(model: str | Path, device: Device = "auto", threads: int = 0) -> Network:
-    path = locate(model)
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        message = f"{path} cannot be read: {error.strerror}."
-        raise AttnserveError(message, "bad_model_file") from error
-    return Network(content, path, device, threads or usable_cores())
+from attnserve._session import Device
 
 
 class Model:

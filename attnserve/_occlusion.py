@@ -11,7 +11,7 @@ from itertools import islice
 import numpy as np
 
 from attnserve._job import log_softmax
-from attnserve._network import BATCH_TOKENS, Floats, Network, Window, WindowOutput
+from attnserve._network import Floats, Network, Window, WindowOutput
 from attnserve._windows import window_spans
 
 
@@ -22,12 +22,13 @@ class Occlusion:
         self._keys, self._count = keys if len(keys) > 1 else [keys[0], ""], len(keys)
         self._spans = window_spans(len(self._keys) - 1, network.window)
         self._weights: list[float] = []
-        self._logits: list[Floats] = []
+        self._logits: list[list[float]] = []
 
     def steps(self) -> Iterator[list[Window]]:
         """Batches to run. Give each one's outputs to `take`."""
         windows = self._windows()
-        size = max(1, BATCH_TOKENS // min(len(self._keys), self._network.window))
+        width = min(len(self._keys), self._network.window)
+        size = max(1, self._network.batching.tokens // width)
         return iter(lambda: list(islice(windows, size)), [])
 
     def _windows(self) -> Iterator[Window]:

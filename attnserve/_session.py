@@ -1,74 +1,78 @@
 """An ONNX Runtime session on the device that was asked for."""
 
-import ctypes
-import math
-import os
-import sys
-from contextlib import suppress
-from pathlib import Path
-from typing import Literal
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import onnxruntime
 
+from attnserve import _cuda
 from attnserve._errors import AttnserveError, first_line
+from attnserve._processes import usable_cores
 
 Device = Literal["auto", "cpu", "cuda"]
 
-_CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
+_CPU = "CPUExecutionProvider"
 
 
-def usable_cores(cpu_max: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:
-    """The cores that this process may use, which in a container are fewer than the host's."""
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    with suppress(OSError, ValueError):  # no cgroup, or a quota of "max"
-        quota, period = map(int, cpu_max.read_text().split())
-        cores = min(cores, math.floor(quota / period))
-    return max(1, cores)
+@dataclass(frozen=True)
+class Runtime:
+    device: Device = "auto"
+    threads: int = 0  # 0: one for each usable core
+    gpu: int = 0
+    gpu_memory_mb: int | None = None
+    # TF32 rounds enough to move entries across mixed attention's threshold.
+    tf32: bool = False
 
 
-def open_session(content: bytes, device: Device, threads: int) -> onnxruntime.InferenceSession:
-    if device not in ("auto", "cpu", "cuda"):
+class Opened(NamedTuple):
+    session: onnxruntime.InferenceSession
+    device: Literal["cpu", "cuda"]
+    reason: str  # why on that device
+
+
+def open_session(content: bytes, runtime: Runtime) -> Opened:
+    if runtime.device not in ("auto", "cpu", "cuda"):
         raise AttnserveError("The device must be auto, cpu or cuda.")
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
+    options.intra_op_num_threads = runtime.threads or usable_cores()
     # Spinning threads would take the cores that tokenising and HTTP need between batches.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     # A memory plan is kept for each input shape, and batches come in countless shapes.
     options.enable_mem_pattern = False
     options.log_severity_level = 3
-    if device != "cpu":
-        try:
-            return _open_on_cuda(content, options)
-        except AttnserveError:
-            if device == "cuda":
-                raise
-    return onnxruntime.InferenceSession(content, options, [_CPU], enable_fallback=False)
+    reason = "It was asked for"
+    if runtime.device != "cpu":
+        outcome = _cuda.obstacle(runtime.gpu) or _open_on_cuda(content, options, runtime)
+        if not isinstance(outcome, str):
+            return Opened(outcome, "cuda", f"GPU {runtime.gpu} is usable")
+        reason = f"CUDA cannot be used, since {outcome}"
+        if runtime.device == "cuda":
+            raise AttnserveError(f"{reason}. Or use --device cpu.", "no_cuda")
+    session = onnxruntime.InferenceSession(content, options, [_CPU], enable_fallback=False)
+    return Opened(session, "cpu", reason)
 
 
-def device_of(session: onnxruntime.InferenceSession) -> str:
-    return "cuda" if _CUDA in session.get_providers() else "cpu"
+def cuda_options(runtime: Runtime) -> dict[str, str]:
+    # CUDA graphs stay off: an RNN's lengths are an input on the host, which a replay would not see.
+    options = {"device_id": str(runtime.gpu), "use_tf32": str(int(runtime.tf32))}
+    if runtime.gpu_memory_mb:
+        options["gpu_mem_limit"] = str(runtime.gpu_memory_mb * 2**20)
+        options["arena_extend_strategy"] = "kSameAsRequested"  # doubling would waste the limit
+    return options
 
 
 def _open_on_cuda(
-    content: bytes, options: onnxruntime.SessionOptions
-) -> onnxruntime.InferenceSession:
-    def unusable(cause: str) -> AttnserveError:
-        return AttnserveError(f"CUDA cannot be used: {cause}. Or use --device cpu.", "no_cuda")
-
-    if _CUDA not in onnxruntime.get_available_providers():
-        raise unusable("this build of ONNX Runtime has no CUDA. Install onnxruntime-gpu")
+    content: bytes, options: onnxruntime.SessionOptions, runtime: Runtime
+) -> onnxruntime.InferenceSession | str:
+    """The session, or why there is none."""
+    complaint = _cuda.load_libraries()
+    providers = [(_cuda.PROVIDER, cuda_options(runtime)), _CPU]
     try:
-        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        raise unusable("there is no NVIDIA driver. Install one; give Docker --gpus all") from None
-    onnxruntime.preload_dlls()
-    try:
-        # TF32 rounds enough to move entries across mixed attention's threshold.
-        providers = [(_CUDA, {"use_tf32": "0"}), _CPU]
         session = onnxruntime.InferenceSession(content, options, providers, enable_fallback=False)
     except Exception as error:  # ONNX Runtime's errors share no narrower base
-        raise unusable(first_line(error)) from error
+        return f"ONNX Runtime failed on it ({first_line(error)}). Check nvidia-smi"
     # ONNX Runtime falls back to the CPU silently, even when told not to.
-    if device_of(session) != "cuda":
-        raise unusable("NVIDIA's libraries did not load. Install attnserve's `cuda` extra")
+    if _cuda.PROVIDER not in session.get_providers():
+        detail = f" ({complaint})" if complaint else ""
+        return f"NVIDIA's libraries did not load{detail}. Install attnserve's `cuda` extra"
     return session

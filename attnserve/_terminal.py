@@ -89,6 +89,8 @@ class ProgressBar:
         self._bar.reset(self._task, completed=int(self._skipped + self._done))
 
     def advance(self, amount: float) -> None:
+        if not self._done:  # what came before the first step was setting up
+            self._started = self._logged = time.monotonic()
         self._done += amount
         self._bar.advance(self._task, amount)
         if not stderr.is_terminal and time.monotonic() - self._logged > 15:

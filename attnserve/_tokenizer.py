@@ -5,7 +5,7 @@ A token is always a slice of the text as it was sent. Normalising only makes its
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import NamedTuple, TypeVar
 
@@ -50,6 +50,9 @@ _LINE_BREAK_TAG = re.compile(r"<(?:/?[Bb][Rr]\s{0,2}/?|/?[Pp])>")
 _IS_URL, _IS_EMAIL, _IS_UNSPACED, _IGNORED = map(_compile, (_URL, _EMAIL, _UNSPACED, _INVISIBLE))
 _PLAIN_PUNCTUATION = str.maketrans("\u2018\u2019\u02bc\u201c\u201d\u2010\u2013", "'''\"\"--")
 _LONGEST_KEY = 48
+# No token reaches across a space, or into a Chinese character, a kana or a Thai consonant.
+_SAFE_CUT = re.compile(r"[\s\u4e00-\u9fff\u3041-\u3096\u30a1-\u30fa\u0e01-\u0e2e]")
+_SLICE_CHARACTERS = 4096
 
 _T = TypeVar("_T")
 
@@ -105,10 +108,21 @@ _cached_key = _Cache(_key).__getitem__
 _cached_chunk_keys = _Cache(_chunk_keys).__getitem__
 
 
-def tokenize(text: str) -> Tokens:
+def slices_of(text: str) -> Iterator[tuple[int, str]]:
+    """Parts of a long text, with their offsets, which give the same tokens as the whole."""
+    text, start = _without_tags(text), 0
+    while cut := _SAFE_CUT.search(text, start + _SLICE_CHARACTERS):
+        yield start, text[start : cut.start()]
+        start = cut.start()
+    yield start, text[start:]
+
+
+def tokenize(text: str, offset: int = 0) -> Tokens:
     matches = list(_pattern_for(text).finditer(_without_tags(text)))
     texts = [match[0] for match in matches]
-    return Tokens(texts, [match.start() for match in matches], list(map(_cached_key, texts)))
+    return Tokens(
+        texts, [offset + match.start() for match in matches], list(map(_cached_key, texts))
+    )
 
 
 def token_keys(text: str) -> list[str]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from attnserve.export._builder import Graph
+from attnserve.export._builder import Graph, Shape
 from attnserve.models._mixed_attention import MixedAttention, SparseAttention
 from attnserve.models._settings import Settings
 from attnserve.models._textrnn_att import RecurrentLayer, TextRNNAtt
@@ -14,6 +14,7 @@ from attnserve.models._textrnn_att import RecurrentLayer, TextRNNAtt
 _EXCLUDED = 1e30
 # Where ONNX's gates stand in PyTorch's order: i, o, f, c of i, f, c, o; and z, r, h of r, z, h.
 _GATE_ORDER = {"rnn": [0], "lstm": [0, 3, 1, 2], "gru": [1, 0, 2]}
+_MATRIX: Shape = ["windows", "tokens", "tokens"]
 
 
 class Windows(NamedTuple):
@@ -82,9 +83,10 @@ def mixed_attention(
     steps = g("Slice", torch.arange(settings.window, dtype=torch.float32), [0], length)
     nearness = g("Exp", g("Neg", g("Abs", g("Sub", g("Unsqueeze", steps, [1]), steps))))
 
-    def sparse(sign: SparseAttention) -> str:
+    def sparse(name: str, sign: SparseAttention) -> str:
         h = g("MatMul", g.linear(z, sign.query, sign.beta), keys)
         p = g("Softmax", g("Add", g("Add", h, g("Mul", nearness, sign.alpha)), padding))
+        g.output(f"uncut_{name}", p, _MATRIX)
         keep = g("GreaterOrEqual", p, g("Min", mu, g("ReduceMax", p, [2])))
         # Rescaling what is kept equals a second softmax with the rest at minus infinity.
         kept = g("Mul", p, g.to_float(keep))
@@ -92,11 +94,11 @@ def mixed_attention(
 
     matrices = {
         "soft": g("Softmax", g("Add", g("MatMul", g.linear(z, net.query), keys), padding)),
-        "enhancement": sparse(net.enhancement),
-        "reduction": sparse(net.reduction),
+        "enhancement": sparse("enhancement", net.enhancement),
+        "reduction": sparse("reduction", net.reduction),
     }
     for name, matrix in matrices.items():
-        g.output(name, matrix, ["windows", "tokens", "tokens"])
+        g.output(name, matrix, _MATRIX)
     row_shares = g("Div", real, n)
     soft, enhancement, reduction = (g("MatMul", row_shares, part) for part in matrices.values())
     attention = g("Squeeze", g("Sub", g("Add", soft, enhancement), reduction), [1])

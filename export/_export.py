@@ -4,6 +4,7 @@ from pathlib import Path
 
 from attnserve._atomic import write_whole
 from attnserve._network import Network
+from attnserve._session import Runtime
 from attnserve.export._graph import model_bytes
 from attnserve.export._parity import check_parity
 from attnserve.export._table import stored_table
@@ -13,7 +14,7 @@ from attnserve.models._checkpoint import Checkpoint
 def verified_bytes(checkpoint: Checkpoint, out: Path) -> bytes:
     table = stored_table(checkpoint.classifier.embedding, checkpoint.vocabulary)
     content = model_bytes(checkpoint, table)
-    check_parity(checkpoint, table, Network(content, out, "cpu", threads=1))
+    check_parity(checkpoint, table, Network(content, out, Runtime("cpu", threads=1)))
     return content
 
 

@@ -7,11 +7,10 @@ operators that ONNX Runtime runs on CUDA, and building it takes milliseconds.
 from dataclasses import asdict
 
 import onnx
-import orjson
 import torch
 
 from attnserve import _model_file
-from attnserve._card import FORMAT_VERSION
+from attnserve._card import FORMAT_VERSION, compact_json
 from attnserve.export._builder import Graph, Shape
 from attnserve.export._encoders import Windows, mixed_attention, textrnn_att
 from attnserve.export._table import StoredTable
@@ -69,8 +68,8 @@ def _embed(g: Graph, table: StoredTable) -> Windows:
 def _sealed(model: onnx.ModelProto, checkpoint: Checkpoint) -> bytes:
     metadata = {
         _model_file.VERSION_KEY: str(FORMAT_VERSION),
-        _model_file.CARD_KEY: orjson.dumps(asdict(checkpoint.card)).decode(),
-        _model_file.VOCABULARY_KEY: orjson.dumps(checkpoint.vocabulary.to_json()).decode(),
+        _model_file.CARD_KEY: compact_json(asdict(checkpoint.card)),
+        _model_file.VOCABULARY_KEY: compact_json(checkpoint.vocabulary.to_json()),
         _model_file.SEAL_KEY: "0" * _model_file.SEAL_SIZE,
     }
     onnx.helper.set_model_props(model, metadata)

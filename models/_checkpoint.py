@@ -1,15 +1,15 @@
 """A trained model before export: a folder with `weights.safetensors` and `model.json`."""
 
 import hashlib
+import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
-import orjson
 import safetensors.torch
 
 from attnserve._atomic import replacing
-from attnserve._card import FORMAT_VERSION, Card, check_format_version
+from attnserve._card import FORMAT_VERSION, Card, check_format_version, compact_json
 from attnserve._errors import AttnserveError, first_line
 from attnserve._vocabulary import Vocabulary
 from attnserve.models._classifier import Classifier
@@ -43,14 +43,14 @@ class Checkpoint:
         folder.mkdir(exist_ok=True)
         # Both are written in full before either replaces an older checkpoint's file.
         with replacing(folder / _DESCRIPTION) as first, replacing(folder / _WEIGHTS) as second:
-            first.write(orjson.dumps(description))
+            first.write(compact_json(description).encode())
             first.flush()
             second.write(weights)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         try:
-            description = orjson.loads((folder / _DESCRIPTION).read_bytes())
+            description = json.loads((folder / _DESCRIPTION).read_bytes())
             check_format_version(description["format_version"], folder)
             weights = (folder / _WEIGHTS).read_bytes()
             if hashlib.sha256(weights).hexdigest() != description["weights_sha256"]:

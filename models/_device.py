@@ -5,7 +5,8 @@ import os
 import torch
 
 from attnserve._errors import AttnserveError
-from attnserve._session import Device, usable_cores
+from attnserve._processes import usable_cores
+from attnserve._session import Device
 
 # These networks are small: more threads spend their time waiting for each other.
 _MOST_THREADS = 4

@@ -68,11 +68,14 @@ class Fit:
     def _backward(self, batch: Batch, labels: Tensor, progress: float) -> None:
         """Gradients of the loss on the texts, plus the loss on their worst small perturbation."""
 
+        # Smoothing follows the offsets. Spread evenly, it would hand every doubtful text to the
+        # rarest class once they are taken off.
+        exact = functional.one_hot(labels, self._task.classes).float()
+        targets = exact.lerp(self._offsets.softmax(0), self._settings.label_smoothing)
+
         def loss(x: Tensor) -> Tensor:
             logits = self.classifier.logits(x, batch) + self._offsets
-            total = functional.cross_entropy(
-                logits, labels, reduction="sum", label_smoothing=self._settings.label_smoothing
-            )
+            total = functional.cross_entropy(logits, targets, reduction="sum")
             return total / self._settings.batch_size
 
         embedded = self.classifier.embedding(batch)

@@ -3,12 +3,11 @@
 import hashlib
 import shutil
 from collections import Counter
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import orjson
 import torch
 
 from attnserve._atomic import write_whole
@@ -151,7 +150,7 @@ def _run(task: Task, plan: _Plan, folder: Path) -> tuple[Fit, int, torch.Tensor,
 
 
 def _fingerprint(task: Task, labels: list[str], plan: _Plan) -> str:
-    digest = hashlib.sha256(orjson.dumps([asdict(task.settings), labels, task.corpus.keys]))
+    digest = hashlib.sha256(ascii([task.settings, labels, task.corpus.keys]).encode())
     held_out = (rows for _, rows in plan.trials)
     for array in (task.corpus.tokens, task.corpus.bounds, task.labels.numpy(), *held_out):
         digest.update(np.asarray(array).data)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import os
 import random
 import re
@@ -16,14 +17,19 @@ from unittest import mock
 
 import httpx
 import numpy as np
+import pytest
 import torch
 
 from attnserve._card import Card
 from attnserve._cli import main
+from attnserve._data.examples import Examples
+from attnserve.export._export import export
 from attnserve.models._checkpoint import Checkpoint
 from attnserve.models._classifier import Classifier
 from attnserve.models._corpus import Corpus, build_vocabulary
+from attnserve.models._device import prepare_device
 from attnserve.models._settings import Settings
+from attnserve.models._training import train
 
 ROOT = Path(__file__).parent.parent
 PROGRAM = [sys.executable, "-m", "attnserve"]
@@ -32,6 +38,7 @@ CUES = {
     "login": ["password", "locked", "signin", "密码"],
     "shipping": ["parcel", "courier", "delivery", "快递"],
 }
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 FILLER = ["i", "my", "the", "is", "not", "please", "help", "with", "today", "again", "don't", "bad"]
 
 
@@ -75,6 +82,17 @@ def random_checkpoint(**changes):
     )
 
 
+def train_tickets(out, arch, device, epochs=6):
+    """Without the command line, which needs pydantic."""
+    rows, dev = (
+        Examples(*map(list, zip(*part, strict=True)))
+        for part in (tickets(400), tickets(60, seed=1))
+    )
+    choices = {"arch": arch, "epochs": epochs}
+    export(train(rows, dev, choices, prepare_device(device), out.with_suffix(""), False), out)
+    return out
+
+
 def run(*words, stdin=b""):
     """The program's `main`, in this process, which saves importing torch for each command."""
     out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
@@ -104,6 +122,37 @@ def refusal(*words, **options):
     result = run(*words, **options)
     assert result.status == 2, result
     return result.err
+
+
+def assert_error(reply, status, code, mention=""):
+    assert (reply.status_code, reply.json()["code"]) == (status, code)
+    assert set(reply.json()) == {"error", "code"}
+    assert mention in reply.json()["error"]
+    assert len(reply.content) < 2000
+    assert "secret" not in reply.text
+
+
+def post(server, **body):
+    return server.post("/classify", json=body)
+
+
+def logged(server, event):
+    """Every line of a server's log must be JSON."""
+    records = map(json.loads, server.log.read_text().splitlines())
+    return [record for record in records if record["event"] == event]
+
+
+def metric(server, name, **labels):
+    """The sum of the samples that have these labels."""
+    from prometheus_client.parser import text_string_to_metric_families
+
+    families = text_string_to_metric_families(server.get("/metrics").raise_for_status().text)
+    return sum(
+        sample.value
+        for family in families
+        for sample in family.samples
+        if sample.name == f"attnserve_{name}" and labels.items() <= sample.labels.items()
+    )
 
 
 def wait_until(condition, seconds=60):

@@ -72,7 +72,7 @@ def foreign_model(_):
     [
         (lambda content: b"", "is empty"),
         (lambda content: content[: len(content) // 2], "is truncated"),
-        (lambda content: content[:-1], "is truncated"),
+        (lambda content: content[:-1], "Copy or export it again"),
         (
             lambda content: content[:9000] + bytes([content[9000] ^ 1]) + content[9001:],
             "is corrupt",

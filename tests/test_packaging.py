@@ -34,9 +34,20 @@ def test_each_layer_imports_only_what_it_may(folder):
     files = [p for p in (ROOT / folder).rglob("*.py") if p.resolve().is_relative_to(ROOT / folder)]
     prefixes = tuple(f"{name}." for name in (*FORBIDDEN[folder], "pickle"))
     assert files
-    assert [
-        (p.name, name) for p in files for name in imports(p) if f"{name}.".startswith(prefixes)
-    ] == []
+    found = {name for path in files for name in imports(path) if f"{name}.".startswith(prefixes)}
+    # The flags of `serve` show their defaults, which are plain data.
+    assert {name for name in found if not name.startswith("attnserve.service._settings.")} == set()
+
+
+def test_the_training_half_of_the_gpu_check_needs_nothing_of_the_servers(tmp_path):
+    absent = ["fastapi", "pydantic", "uvicorn", "orjson", "prometheus_client", "chardet"]
+    code = (
+        f"import pathlib, sys; sys.modules.update(dict.fromkeys({absent}));"
+        "import benchmarks.gpu, tests.conftest, tests.test_gpu as gpu;"
+        "gpu.train_tickets(pathlib.Path(sys.argv[1]), 'textrnn-att', 'cpu', epochs=1)"
+    )
+    subprocess.run([sys.executable, "-c", code, tmp_path / "m.onnx"], cwd=ROOT, check=True)
+    assert (tmp_path / "m.onnx").exists()
 
 
 @pytest.mark.parametrize("name", BUILT_IN)

@@ -1,16 +1,22 @@
 """What a result promises, for both architectures."""
 
 import math
+import os
+import random
 import tracemalloc
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import attnserve
-from attnserve._network import BATCH_TOKENS, group_by_length
-from attnserve._session import usable_cores
-from tests.helpers import CUES, FILLER
+from attnserve._batching import batching_for
+from attnserve._loading import open_network
+from attnserve._network import Window
+from attnserve._processes import usable_cores
+from attnserve._session import Runtime
+from tests.helpers import CUES, FILLER, linux_only
 
 words = st.sampled_from([*FILLER, "refund", "parcel", "passwords", "密码", "zzz", "👍"])
 texts = st.lists(words, min_size=1, max_size=12).map(" ".join)
@@ -100,15 +106,52 @@ def test_extreme_texts_are_answered_in_bounded_memory(model, unit, tokens):
     assert peak < 2e6 + 400 * tokens
 
 
-@given(st.lists(st.integers(1, 256), max_size=200))
-def test_batches_hold_each_window_once_and_keep_to_the_budget(lengths):
-    groups = list(group_by_length(lengths))
+@given(st.lists(st.integers(1, 200), max_size=400), st.sampled_from(["cpu", "cuda"]))
+def test_batches_hold_each_window_once_and_keep_to_the_budget(lengths, device):
+    batching = batching_for(device, window=200, classes=1000)
+    groups = list(batching.groups(lengths))
     assert sorted(index for group in groups for index in group) == list(range(len(lengths)))
-    assert all(len(group) * max(lengths[i] for i in group) <= BATCH_TOKENS for group in groups)
+    for group in groups:
+        assert len(group) * batching.width(max(lengths[i] for i in group)) <= batching.tokens
 
 
-def test_threads_follow_a_containers_cpu_limit(tmp_path):
-    (tmp_path / "limited").write_text("150000 100000\n")
-    (tmp_path / "free").write_text("max 100000\n")
-    assert usable_cores(tmp_path / "limited") == 1
-    assert usable_cores(tmp_path / "free") == usable_cores(tmp_path / "absent")
+@pytest.mark.parametrize(
+    ("files", "limited"),
+    [
+        ({"cpu.max": "150000 100000\n"}, True),
+        ({"cpu.max": "20000 100000\n"}, True),
+        ({"cpu.max": "max 100000\n"}, False),
+        ({"cpu/cpu.cfs_quota_us": "150000\n", "cpu/cpu.cfs_period_us": "100000\n"}, True),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, False),
+    ],
+)
+def test_threads_follow_a_containers_cpu_limit(tmp_path, files, limited):
+    (tmp_path / "cpu").mkdir()
+    for name, content in files.items():
+        (tmp_path / name).write_text(content)
+    assert usable_cores(tmp_path) == (1 if limited else usable_cores(tmp_path / "absent"))
+
+
+@linux_only
+def test_threads_follow_taskset(trained):
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(cores)])
+    try:
+        session = open_network(trained / "rnn.onnx", "cpu").session
+    finally:
+        os.sched_setaffinity(0, cores)
+    assert session.get_session_options().intra_op_num_threads == 1
+
+
+@linux_only
+@pytest.mark.parametrize("name", ["rnn", "mixed"])
+def test_memory_levels_off_over_batches_of_random_shapes(trained, name):
+    network, chance = open_network(trained / f"{name}.onnx", Runtime("cpu", 1)), random.Random(0)
+
+    def resident_after(batches):
+        for _ in range(batches):
+            network.run([Window(["help"] * chance.randint(1, 64), None)] * chance.randint(1, 16))
+        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+    warm = resident_after(500)
+    assert resident_after(1500) < warm + 8e6

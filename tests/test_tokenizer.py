@@ -1,10 +1,11 @@
 import unicodedata
+from unittest import mock
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from attnserve._tokenizer import is_blank, token_keys, tokenize
+from attnserve._tokenizer import is_blank, slices_of, token_keys, tokenize
 from attnserve._windows import window_spans
 
 AWKWARD = [
@@ -39,6 +40,14 @@ def test_no_letter_or_digit_is_dropped(text):
 def test_the_fast_paths_agree_with_the_full_one(text):
     assert token_keys(text) == tokenize(text).keys
     assert is_blank(text) == (not tokenize(text).keys)
+
+
+@given(texts, st.integers(1, 5))
+def test_slices_give_the_tokens_of_the_whole(text, size):
+    with mock.patch("attnserve._tokenizer._SLICE_CHARACTERS", size):
+        parts = [tokenize(part, offset) for offset, part in slices_of(text)]
+    sliced = [token for part in parts for token in zip(*part, strict=True)]
+    assert sliced == list(zip(*tokenize(text), strict=True))
 
 
 @pytest.mark.parametrize(

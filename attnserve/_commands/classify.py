@@ -1,9 +1,11 @@
+import signal
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from attnserve._commands.bulk import classify_file
+from attnserve._bulk_file import classify_file
 from attnserve._commands.common import (
     DeviceOption,
     JsonOption,
@@ -13,14 +15,17 @@ from attnserve._commands.common import (
     TopKOption,
     VersusOption,
     given_text,
+    prepare_output,
     print_json,
 )
 from attnserve._commands.heat_map import show_result
 from attnserve._commands.reading import reads_data
 from attnserve._data.table import ReadOptions
-from attnserve._data.writers import STANDARD_OUTPUT
+from attnserve._data.writers import STANDARD_OUTPUT, output_format
 from attnserve._errors import AttnserveError
+from attnserve._loading import open_network
 from attnserve._model import load
+from attnserve._processes import usable_cores
 
 
 @reads_data("label_column", "group_column")
@@ -48,7 +53,15 @@ def classify(
     if source is not None:
         if (text, target, versus) != (None, None, None):
             raise AttnserveError("A text, --target and --versus do not go with --input.")
-        classify_file(model, device, source, output or STANDARD_OUTPUT, reading, evidence)
+        output = output or STANDARD_OUTPUT
+        output_format(output)
+        if output != STANDARD_OUTPUT:
+            prepare_output(output)
+        network = open_network(model, device)
+        # An orderly exit removes the temporary files, which the default action would leave.
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        workers = usable_cores() if network.device == "cpu" else 1
+        classify_file(network, source, output, reading, evidence, workers)
         return
     if output or evidence:
         raise AttnserveError("--output and --evidence need a file to classify. Add --input FILE.")

@@ -12,13 +12,13 @@ from attnserve._commands.common import (
     prepare_output,
     print_json,
 )
-from attnserve._commands.reading import preferring_columns_of, read_aloud, reads_data
+from attnserve._commands.reading import read_aloud, reads_data
 from attnserve._commands.scores import show_classes, show_headline
 from attnserve._data.table import ReadOptions
 from attnserve._errors import AttnserveError, listed
 from attnserve._evaluation import evaluation, predictions_for
 from attnserve._faithfulness import faithfulness, sample_rows
-from attnserve._model import open_network
+from attnserve._loading import open_network
 from attnserve._report import report_page
 from attnserve._terminal import ProgressBar, notify, show_table, warn
 
@@ -44,7 +44,7 @@ def evaluate(
             raise AttnserveError("--report must end in .html.")
         prepare_output(report)
     network = open_network(model, device)
-    examples = read_aloud(data, preferring_columns_of(network.card, reading), network.card.labels)
+    examples = read_aloud(data, reading.preferring_columns_of(network.card), network.card.labels)
     with ProgressBar(len(examples.texts), "Scoring") as bar:
         predictions = predictions_for(network, examples, bar.advance)
     scores = evaluation(network, predictions)

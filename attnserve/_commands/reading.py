@@ -3,13 +3,11 @@
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from attnserve._card import Card
 from attnserve._data.examples import Examples, read_examples
 from attnserve._data.table import ReadOptions
 from attnserve._errors import AttnserveError
@@ -63,14 +61,6 @@ def reads_data(*without: str) -> Callable[[Callable[..., None]], Callable[..., N
         return with_flags
 
     return decorate
-
-
-def preferring_columns_of(card: Card, options: ReadOptions) -> ReadOptions:
-    return replace(
-        options,
-        usual_text_columns=tuple(card.training["text_columns"]),
-        usual_label_column=card.training["label_column"],
-    )
 
 
 def read_aloud(path: Path, options: ReadOptions, known_labels: Sequence[str] = ()) -> Examples:

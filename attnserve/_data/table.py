@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
+
+from attnserve._card import Card
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,13 @@ class ReadOptions:
     # The columns that a model was trained on. They win over guesses, and lose to the above.
     usual_text_columns: tuple[str, ...] = ()
     usual_label_column: str | None = None
+
+    def preferring_columns_of(self, card: Card) -> Self:
+        return replace(
+            self,
+            usual_text_columns=tuple(card.training["text_columns"]),
+            usual_label_column=card.training["label_column"],
+        )
 
 
 class Row(NamedTuple):

@@ -1,40 +1,36 @@
-"""`classify --input FILE --output FILE`."""
+"""From a file of texts to a file of results."""
 
 import os
-import signal
 import sys
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 from attnserve._bulk import added_columns, chunks_of, classified, output_rows
-from attnserve._commands.common import prepare_output
-from attnserve._commands.reading import preferring_columns_of
 from attnserve._data.columns import choose_columns
 from attnserve._data.examples import Skips
 from attnserve._data.formats import open_table
 from attnserve._data.grid import SAMPLE_ROWS
 from attnserve._data.source import STANDARD_INPUT
 from attnserve._data.table import ReadOptions, is_empty
-from attnserve._data.writers import STANDARD_OUTPUT, open_writer, output_format
+from attnserve._data.writers import STANDARD_OUTPUT, open_writer
 from attnserve._errors import AttnserveError
-from attnserve._model import open_network
-from attnserve._session import Device
+from attnserve._network import Network
 from attnserve._terminal import ProgressBar, notify, warn
 
 
 def classify_file(
-    model: str, device: Device, source: Path, output: Path, reading: ReadOptions, evidence: int
-) -> None:
-    output_format(output)
+    network: Network,
+    source: Path,
+    output: Path,
+    reading: ReadOptions,
+    evidence: int,
+    workers: int = 1,
+) -> int:
+    """Returns the number of rows written."""
     if output != STANDARD_OUTPUT:
         _check_distinct(source, output)
-        prepare_output(output)
-    network = open_network(model, device)
-    reading = replace(preferring_columns_of(network.card, reading), labelled=False)
-    # An orderly exit removes the temporary files, which the default action would leave.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-
+    reading = replace(reading.preferring_columns_of(network.card), labelled=False)
     with open_table(source, reading) as table:
         sample = list(islice((row for row in table.rows() if not is_empty(row.cells)), SAMPLE_ROWS))
         if not sample:
@@ -52,7 +48,7 @@ def classify_file(
             ProgressBar(table.size, "Classifying") as bar,
         ):
             chunks = chunks_of(table.rows(), columns)
-            for chunk, answers in classified(model, network, chunks, evidence):
+            for chunk, answers in classified(network, chunks, evidence, workers):
                 write(output_rows(chunk, answers, evidence))
                 for row in chunk.rows:
                     if row.fault:
@@ -64,6 +60,7 @@ def classify_file(
     for skip in skips.describe():
         warn(f"Kept without a label: {skip}.")
     notify(f"Wrote {rows:,} rows to {'standard output' if output == STANDARD_OUTPUT else output}.")
+    return rows
 
 
 def _check_distinct(source: Path, output: Path) -> None:

@@ -1,0 +1,39 @@
+"""The shapes of batches that suit each device."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+
+class Batching(NamedTuple):
+    tokens: int  # in one batch, padding included
+    most_padding: int  # about what one more call to the session costs, counted in tokens
+    buckets: tuple[int, ...] = ()  # if any, the only widths that are used, ascending
+
+    def width(self, length: int) -> int:
+        return next(b for b in self.buckets if b >= length) if self.buckets else length
+
+    def groups(self, lengths: list[int]) -> Iterator[list[int]]:
+        """Indices in batches that keep within the token budget and waste little on padding."""
+        widths = list(map(self.width, lengths)) if self.buckets else lengths
+        group: list[int] = []
+        tokens = 0
+        for index in sorted(range(len(widths)), key=widths.__getitem__):
+            padded = len(group) * widths[index]
+            if group and (
+                padded + widths[index] > self.tokens or padded - tokens > self.most_padding
+            ):
+                yield group
+                group, tokens = [], 0
+            group.append(index)
+            tokens += widths[index]
+        if group:
+            yield group
+
+
+def batching_for(device: str, window: int, classes: int) -> Batching:
+    if device == "cpu":
+        return Batching(4096, 64)  # a batch stays in the cache, and takes a few milliseconds
+    # A GPU pays for each call and each new shape, and little for padding. The largest output,
+    # a number for each token and class, is kept to 64 MB.
+    buckets = (*(2**power for power in range(4, 16) if 2**power < window), window)
+    return Batching(max(window, min(65_536, 2**24 // classes)), 8192, buckets)

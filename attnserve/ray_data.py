@@ -1,0 +1,94 @@
+"""Bulk classification of many files on a Ray cluster. Needs the `ray` extra."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import ray.data
+
+from attnserve._atomic import remove_leftovers
+from attnserve._bulk_file import classify_file
+from attnserve._data.table import ReadOptions
+from attnserve._errors import AttnserveError
+from attnserve._loading import open_network
+from attnserve._model_file import BUILT_IN, locate
+from attnserve._session import Runtime
+
+__all__ = ["classify_shards"]
+
+
+class _Worker:
+    def __init__(
+        self, model: str, version: str, runtime: Runtime, reading: ReadOptions, evidence: int
+    ) -> None:
+        self._network = open_network(model, runtime)
+        self._version, self._reading, self._evidence = version, reading, evidence
+
+    def __call__(self, shard: dict[str, Any]) -> dict[str, Any]:
+        try:
+            if self._network.version != self._version:
+                raise AttnserveError("A worker has another version of the model than the driver.")
+            source, output = Path(shard["source"]), Path(shard["output"])
+            rows = classify_file(self._network, source, output, self._reading, self._evidence)
+        except (AttnserveError, OSError) as error:
+            return shard | {"rows": 0, "error": str(error)}
+        return shard | {"rows": rows, "error": ""}
+
+
+def classify_shards(
+    model: str | Path,
+    shards: Iterable[str | Path],
+    output_folder: str | Path,
+    *,
+    output_format: Literal["jsonl", "csv", "parquet"] = "jsonl",
+    text_columns: Sequence[str] = (),
+    evidence: int = 0,
+    device: Literal["cpu", "cuda"] = "cpu",
+    workers: int | None = None,
+) -> dict[Path, int]:
+    """Do what `attnserve classify --input` does to each shard. Returns each output's row count.
+
+    Every node must see the same paths. An output takes its name only once it is whole, so a
+    shard that Ray runs again, after its worker died, neither loses nor doubles a row.
+    """
+    folder, sources = Path(output_folder).resolve(), [Path(shard).resolve() for shard in shards]
+    outputs = [
+        folder / f"{Path(source.name.removesuffix('.gz')).stem}.{output_format}"
+        for source in sources
+    ]
+    if not sources:
+        raise AttnserveError("There are no shards to classify.")
+    for output, count in Counter(outputs + list(set(sources))).items():
+        if count > 1:
+            raise AttnserveError(
+                f"{output} would be written twice, or is a shard. Give the shards distinct "
+                "names, and the results a folder of their own."
+            )
+    folder.mkdir(parents=True, exist_ok=True)
+    name = str(model if model in BUILT_IN else locate(model).resolve())
+    columns = (text_columns,) if isinstance(text_columns, str) else tuple(text_columns)
+    reading = ReadOptions(columns)
+    version = open_network(name, "cpu").version
+    items = [{"source": str(s), "output": str(o)} for s, o in zip(sources, outputs, strict=True)]
+    done = (
+        ray.data.from_items(items, override_num_blocks=len(items))
+        .map(
+            _Worker,
+            fn_constructor_args=(name, version, Runtime(device, 1), reading, evidence),
+            compute=ray.data.ActorPoolStrategy(
+                min_size=workers or 1, max_size=workers or len(items)
+            ),
+            num_cpus=1,
+            num_gpus=int(device == "cuda"),
+        )
+        .take_all()
+    )
+    for output in outputs:
+        remove_leftovers(output)
+    if errors := [shard["error"] for shard in done if shard["error"]]:
+        raise AttnserveError(
+            f"{len(errors)} of {len(items)} shards failed, and the others are written. {errors[0]}"
+        )
+    rows = {shard["output"]: int(shard["rows"]) for shard in done}
+    return {output: rows[str(output)] for output in outputs}
