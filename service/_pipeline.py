@@ -1,112 +1,111 @@
-"""The path of a request: validate, tokenise, queue, run, render."""
+"""The path of a request on every route: admit, validate, tokenise, queue, run, render."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+import time
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import orjson
-from fastapi import Request
-from starlette.requests import ClientDisconnect
 
-from attnserve._explanation import Depth, ExplainJob
-from attnserve._job import Job, Options
-from attnserve._network import WindowOutput
-from attnserve.service._batcher import Batcher
-from attnserve.service._registry import Registry
-from attnserve.service._requests import parse_classify, parse_explain, read_body
-from attnserve.service._schemas import OneText
-from attnserve.service._settings import Limits
+from attnserve._explanation import ExplainJob
+from attnserve._job import Job, Options, Reply, TokenColumns
+from attnserve._network import Network, Window, WindowOutput
+from attnserve.service._exchange import Exchange
+from attnserve.service._state import State
 
 _T = TypeVar("_T")
 
-# Up to this size, handing a body to a thread would cost about as much as the work itself.
-_INLINE_BYTES = 4096
+Answers = Iterator[tuple[Reply, Iterator[TokenColumns]]]
+# Work that yields wherever it may be paused, and returns its result.
+Sliced = Generator[None, None, _T]
+
+_SLICE_SECONDS = 0.002
+# Up to this many tokens, work is done at once: it takes less than a slice.
+_UNSLICED_TOKENS = 1000
+
+
+class Asked(NamedTuple):
+    model: str | None
+    texts: str | list[str]
+    options: Options
+    field: str = "texts"  # what the caller named them
 
 
 class Pipeline:
-    def __init__(self, registry: Registry, limits: Limits) -> None:
-        self._registry, self._limits = registry, limits
-        self._batcher = Batcher(limits.queued_tokens)
+    def __init__(self, state: State) -> None:
+        self._state, self.limits = state, state.settings.limits
+        self._turn = asyncio.Lock()
         # One thread: each further one would take a turn with the GIL ahead of the event loop.
-        self._large_work = ThreadPoolExecutor(1, "large-requests")
-        self.ready = False
+        self._explaining = ThreadPoolExecutor(1, "explain")
 
-    @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        batching = asyncio.create_task(self._batcher.run())
-        self.ready = True
-        try:
-            yield
-        finally:
-            self.ready = False
-            batching.cancel()
-            self._large_work.shutdown(cancel_futures=True)
+    async def admit(self, exchange: Exchange) -> bytes:
+        """The request's body, if there is room for it."""
+        body = await exchange.body(self.limits.body_bytes)
+        self._hold(exchange, self._state.admission.estimate(body))
+        return body
 
-    async def classify(self, request: Request) -> bytes:
-        body = await read_body(request, self._limits.body_bytes)
-        large = len(body) > _INLINE_BYTES
+    async def answer(
+        self, exchange: Exchange, asked: Asked, render: Callable[[Job, Answers], Sliced[_T]]
+    ) -> _T:
         # Validation comes before the queue, so that one bad request never fails a batch.
-        job, single = await self._compute(large, lambda: self._prepare(body))
-        outputs = await _while_connected(request, self._batcher.submit(job.network, job.windows))
-        return await self._compute(large, lambda: _render(job, outputs, single))
+        job = Job(self._state.registry.get(asked.model), (), asked.options, self.limits.tokens)
+        await self._in_slices(exchange, job.read(asked.texts, asked.field))
+        self._hold(exchange, job.token_count)
+        exchange.mark("read")
+        outputs = await self._infer(exchange, job.network, job.windows, job.token_count)
+        reply = await self._in_slices(exchange, render(job, self._counted(job.answers(outputs))))
+        exchange.mark("render")
+        return reply
 
-    async def explain(self, request: Request) -> bytes:
-        body = await read_body(request, self._limits.body_bytes)
-        job = await self._compute(True, lambda: self._prepare_explain(body))
+    async def explain(self, exchange: Exchange, prepare: Callable[[], ExplainJob]) -> bytes:
+        in_thread = asyncio.get_running_loop().run_in_executor
+        job = await in_thread(self._explaining, prepare)
+        self._hold(exchange, job.token_count)
+        exchange.mark("read")
+        # One step waits at a time, so /classify calls get their turns in between.
+        for windows in job.steps():
+            tokens = sum(len(window.keys) for window in windows)
+            self._hold(exchange, tokens, refusable=False)
+            job.take(await self._infer(exchange, job.network, windows, tokens))
+        reply = await in_thread(self._explaining, job.reply)
+        self._count(reply)
+        content = await in_thread(self._explaining, orjson.dumps, reply)
+        exchange.mark("render")
+        return content
 
-        async def run_steps() -> None:
-            # One step waits at a time, so /classify calls get their turns in between.
-            for windows in job.steps():
-                job.take(await self._batcher.submit(job.network, windows))
+    def _hold(self, exchange: Exchange, tokens: int, refusable: bool = True) -> None:
+        exchange.held_tokens = self._state.admission.take(tokens, exchange.held_tokens, refusable)
 
-        await _while_connected(request, run_steps())
-        return await self._compute(True, lambda: orjson.dumps(job.reply()))
+    async def _infer(
+        self, exchange: Exchange, network: Network, windows: list[Window], tokens: int
+    ) -> list[WindowOutput]:
+        ticket = self._state.batcher.submit(network, windows, tokens)
+        outputs = await ticket.outputs
+        exchange.mark("queue", ticket.first_taken)
+        exchange.mark("infer")
+        return outputs
 
-    def _prepare_explain(self, body: bytearray) -> ExplainJob:
-        asked = parse_explain(body, self._limits)
-        return ExplainJob(
-            self._registry.get(asked.model),
-            asked.text,
-            Options(asked.top_k, True, asked.target, asked.versus),
-            Depth(asked.phrases, asked.occlusion, asked.matrices),
-            self._limits.tokens,
-        )
+    async def _in_slices(self, exchange: Exchange, work: Sliced[_T]) -> _T:
+        """Large requests take turns, so the loop runs one slice a pass however many there are."""
+        try:
+            while exchange.held_tokens <= _UNSLICED_TOKENS:
+                next(work)
+            while True:
+                async with self._turn:
+                    await asyncio.sleep(0)
+                    until = time.perf_counter() + _SLICE_SECONDS
+                    while time.perf_counter() < until:
+                        next(work)
+        except StopIteration as stop:
+            result: _T = stop.value
+            return result
 
-    def _prepare(self, body: bytearray) -> tuple[Job, bool]:
-        asked = parse_classify(body, self._limits)
-        job = Job(
-            self._registry.get(asked.model),
-            asked.text if isinstance(asked, OneText) else asked.texts,
-            Options(asked.top_k, asked.explain, asked.target, asked.versus),
-            self._limits.tokens,
-        )
-        return job, isinstance(asked, OneText)
+    def _counted(self, answers: Answers) -> Answers:
+        for answer in answers:
+            self._count(answer[0])
+            yield answer
 
-    async def _compute(self, large: bool, work: Callable[[], _T]) -> _T:
-        if large:
-            return await asyncio.get_running_loop().run_in_executor(self._large_work, work)
-        return work()
-
-
-async def _while_connected(request: Request, work: Awaitable[_T]) -> _T:
-    # The body has been read, so the only message still to come is the disconnect.
-    gone, outcome = asyncio.ensure_future(request.receive()), asyncio.ensure_future(work)
-    try:
-        await asyncio.wait((outcome, gone), return_when=asyncio.FIRST_COMPLETED)
-        if not outcome.done():
-            raise ClientDisconnect
-        return outcome.result()
-    finally:
-        gone.cancel()
-        outcome.cancel()
-
-
-def _render(job: Job, outputs: list[WindowOutput], single: bool) -> bytes:
-    results = job.results(outputs)
-    if single:
-        return orjson.dumps(results[0])
-    return orjson.dumps(
-        {"model": job.network.name, "version": job.network.version, "results": results}
-    )
+    def _count(self, result: Reply) -> None:
+        self._state.metrics.predictions(result["model"], result["label"]).inc()
+        self._state.metrics.coverage(result["model"]).observe(result["coverage"])

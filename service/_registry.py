@@ -1,60 +1,102 @@
-"""The models that one process serves."""
+"""The models that one process serves, kept in step with their files."""
 
+import logging
+from dataclasses import replace
 from pathlib import Path
 
-from attnserve._errors import AttnserveError, listed, quoted
-from attnserve._model import open_network
-from attnserve._model_file import BUILT_IN, locate
+from attnserve._errors import AttnserveError, first_line, listed, quoted
+from attnserve._loading import open_network
 from attnserve._network import Network
-from attnserve._session import usable_cores
+from attnserve.service._logs import log
 from attnserve.service._settings import Settings
+from attnserve.service._sources import model_files, only_file
+
+_Stamp = list[tuple[int, int, int, int]]
 
 
-def find_models(sources: list[str], mount: Path | None) -> list[Path]:
-    """The files behind these paths, folders and built-in names."""
-    if not sources:
-        # A mount with no model in it is an error, not a reason to answer with the built-ins.
-        sources = [str(mount)] if mount and mount.exists() else list(BUILT_IN)
-    found: dict[str, Path] = {}
-    for path in (path for source in sources for path in _files_of(source)):
-        if path.stem in found:
-            raise AttnserveError(
-                f"Two models are named {quoted(path.stem)}: {found[path.stem]} and {path}. "
-                "Rename one of the files."
-            )
-        found[path.stem] = path
-    return list(found.values())
-
-
-def _files_of(source: str) -> list[Path]:
-    folder = Path(source)
-    if source in BUILT_IN or not folder.is_dir():
-        return [locate(source)]
-    files = [
-        path
-        for path in sorted(folder.iterdir())
-        if path.suffix.lower() == ".onnx" and not path.name.startswith(".")
-    ]
-    if not files:
-        raise AttnserveError(f"The folder {folder} has no .onnx file. Put a model in it.")
-    return files
+def _stamp(paths: list[Path]) -> _Stamp:
+    return [(s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(Path.stat, paths)]
 
 
 class Registry:
+    """`refresh` runs on another thread, so it replaces `networks` and `errors`, never edits them.
+
+    A request holds on to the network that it began with, and so never mixes two versions.
+    """
+
     def __init__(self, settings: Settings) -> None:
-        threads = max(1, usable_cores() // settings.workers)
-        networks = [open_network(path, settings.device, threads) for path in settings.models]
-        self.networks = {network.name: network for network in networks}
-        self.default = self._named(settings.default_model or networks[0].name)
+        self._sources, self._runtime = settings.sources, settings.runtime
+        self.networks: dict[str, Network] = {}
+        self.errors: dict[str, str] = {}
+        self._stamps: dict[str, _Stamp] = {}
+        self._missing: set[str] = set()
+        self._unreadable = False
+        for name, paths in model_files(self._sources).items():
+            self._stamps[name] = _stamp(paths)
+            network = self.networks[name] = open_network(only_file(paths), self._runtime)
+            # `auto` chooses once. A model that arrives later never falls back to the CPU.
+            self._runtime = replace(self._runtime, device=network.device)
+        self.default_name = settings.default_model or next(iter(self.networks), "")
+        self.get(self.default_name)
+
+    def announce(self) -> None:
+        first = next(iter(self.networks.values()))
+        message = f"Device: {first.device}. {first.device_reason}."
+        log(logging.INFO, "device", message, device=first.device)
+        for network in self.networks.values():
+            self._log_loaded(network)
 
     def get(self, name: str | None) -> Network:
-        return self.default if name is None else self._named(name)
+        name, networks = self.default_name if name is None else name, self.networks
+        if name not in networks:
+            known = f"Use one of: {listed(list(networks))}" if networks else "Nor is any other"
+            message = f"No model named {quoted(name)} is served. {known}."
+            raise AttnserveError(message, "unknown_model")
+        return networks[name]
 
-    def _named(self, name: str) -> Network:
-        if name not in self.networks:
-            raise AttnserveError(
-                f"No model named {quoted(name)} is served. Use one of: "
-                f"{listed(list(self.networks))}.",
-                "unknown_model",
-            )
-        return self.networks[name]
+    def refresh(self) -> None:
+        try:
+            files = model_files(self._sources)
+            stamps = {name: _stamp(paths) for name, paths in files.items()}
+        except OSError as error:
+            if not self._unreadable:
+                message = f"The models cannot be listed, and stay as they are: {error}"
+                log(logging.WARNING, "models_unreadable", message)
+            self._unreadable = True
+            return
+        self._unreadable = False
+        for name, stamp in stamps.items():
+            if stamp != self._stamps.get(name):
+                self._stamps[name] = stamp
+                self._load(name, files[name])
+        # A file must be missing twice running: many tools delete one just before they write it.
+        missing = self._stamps.keys() - stamps.keys()
+        for name in missing & self._missing:
+            del self._stamps[name]
+            self.networks = {key: net for key, net in self.networks.items() if key != name}
+            self._set_error(name, None)
+            message = f"Model {quoted(name)} is unloaded, since its file is gone."
+            log(logging.INFO, "model_unloaded", message, model=name)
+        self._missing = missing
+
+    def _load(self, name: str, paths: list[Path]) -> None:
+        try:
+            network = open_network(only_file(paths), self._runtime)
+        except Exception as error:  # whatever is wrong with a new file, the old model goes on
+            self._set_error(name, first_line(error))
+            kept = " The earlier version still serves." * (name in self.networks)
+            message = f"Model {quoted(name)} was not loaded: {first_line(error)}{kept}"
+            log(logging.ERROR, "model_load_failed", message, model=name)
+            return
+        self.networks = self.networks | {name: network}
+        self._set_error(name, None)
+        self._log_loaded(network)
+
+    def _set_error(self, name: str, error: str | None) -> None:
+        others = {key: message for key, message in self.errors.items() if key != name}
+        self.errors = others if error is None else others | {name: error}
+
+    def _log_loaded(self, network: Network) -> None:
+        default = " (the default)" * (network.name == self.default_name)
+        message = f"Model {quoted(network.name)}{default} is loaded, version {network.version}."
+        log(logging.INFO, "model_loaded", message, model=network.name, version=network.version)

@@ -1,23 +1,30 @@
 """Bodies of requests and replies. Requests are validated with these; all of them feed OpenAPI."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic.json_schema import SkipJsonSchema
 
 from attnserve._explanation import MOST_OCCLUDED_TOKENS, MOST_PHRASES, Depth
 from attnserve._job import MOST_TOP_K, Options
-from attnserve.service._failures import STATUS_OF
-from attnserve.service._settings import Limits
 
 _DEFAULTS = Options()
+
+# In JSON, 5.0 is the integer 5.
+Whole = BeforeValidator(lambda n: int(n) if isinstance(n, float) and n.is_integer() else n)
+TopK = Annotated[int, Field(ge=1, le=MOST_TOP_K), Whole]
+
+
+def holding(kind: str, default: Any = ..., **checks: Any) -> Any:
+    """A field of texts. The schema shows it with the running server's limits."""
+    return Field(default, json_schema_extra={"holds": kind}, **checks)
 
 
 class Question(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
     model: str | None = Field(None, description="A name from /models. Default: the default model.")
-    top_k: int = Field(_DEFAULTS.top_k, ge=1, le=MOST_TOP_K, description="How many `scores`.")
+    top_k: TopK = Field(_DEFAULTS.top_k, description="How many `scores`.")
     target: str | None = Field(
         None, description="The label that contributions speak for. Default: the predicted one."
     )
@@ -29,18 +36,20 @@ class _Classify(Question):
 
 
 class ExplainRequest(Question):
-    text: str
-    phrases: int = Field(Depth().phrases, ge=1, le=MOST_PHRASES, description="How many a side.")
+    text: str = holding("text")
+    phrases: Annotated[int, Field(ge=1, le=MOST_PHRASES), Whole] = Field(
+        Depth().phrases, description="How many a side."
+    )
     occlusion: bool = Field(False, description=f"For up to {MOST_OCCLUDED_TOKENS:,} tokens.")
     matrices: bool = Field(False, description="For mixed attention, and a text of one window.")
 
 
 class OneText(_Classify):
-    text: str
+    text: str = holding("text")
 
 
 class ManyTexts(_Classify):
-    texts: list[str] = Field(min_length=1)
+    texts: list[str] = holding("texts", min_length=1)
 
 
 class LabelScore(BaseModel):
@@ -107,6 +116,7 @@ class ModelInfo(BaseModel):
     version: str = Field(description="A hash of the model file's content.")
     default: bool = Field(description="Whether it answers requests that name no model.")
     device: str = Field(description="Where it really runs: cpu or cuda.")
+    load_error: str | None = Field(description="Why its newer file is not served, if so.")
     labels: list[str]
     architecture: dict[str, Any]
     training: dict[str, Any]
@@ -116,40 +126,15 @@ class ModelInfo(BaseModel):
 class ModelList(BaseModel):
     default: str
     models: list[ModelInfo]
+    load_errors: dict[str, str] = Field(description="By name: why a file could not be loaded.")
 
 
-class Status(BaseModel):
+class Probe(BaseModel):
     status: str = Field(examples=["ok"])
+    live: bool
+    ready: bool
 
 
 class Error(BaseModel):
     error: str = Field(description="What is wrong, and how to mend it.")
     code: str = Field(description="A stable name for the kind of error.")
-
-
-def error_responses(*statuses: int) -> dict[int | str, dict[str, Any]]:
-    return {
-        status: {
-            "model": Error,
-            "description": "Codes: "
-            + ", ".join(f"`{code}`" for code, its in STATUS_OF.items() if its == status),
-        }
-        for status in statuses
-    }
-
-
-def request_body(
-    shapes: list[type[Question]], limits: Limits, examples: dict[str, dict[str, Any]]
-) -> dict[str, Any]:
-    """A route's OpenAPI request body, with this server's limits."""
-    text = {"type": "string", "minLength": 1, "maxLength": limits.text_characters}
-    bounds = {"text": text, "texts": {"items": text, "maxItems": limits.texts}}
-    schemas = [shape.model_json_schema() for shape in shapes]
-    for fields in (schema["properties"] for schema in schemas):
-        for name in fields.keys() & bounds.keys():
-            fields[name] |= bounds[name]
-    content = {
-        "schema": {"oneOf": schemas} if len(schemas) > 1 else schemas[0],
-        "examples": {name: {"value": value} for name, value in examples.items()},
-    }
-    return {"requestBody": {"required": True, "content": {"application/json": content}}}

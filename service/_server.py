@@ -1,53 +1,48 @@
-"""Starting uvicorn."""
+"""Starting a server."""
 
-import gc
-import signal
+import ipaddress
+import logging
 import socket
-import sys
+from dataclasses import replace
 from functools import partial
 
-import uvicorn
-from fastapi import FastAPI
-from uvicorn.supervisors import Multiprocess
-
 from attnserve._errors import AttnserveError, quoted
-from attnserve.service._app import create_app
-from attnserve.service._registry import Registry
+from attnserve._processes import usable_cores
+from attnserve.service._logs import log, start_logging
 from attnserve.service._settings import Settings
+from attnserve.service._state import State
+from attnserve.service._supervisor import supervise
+from attnserve.service._worker import run_worker
 
 
-def serve(settings: Settings) -> None:
-    # Loaded here even when workers will load their own, so that a bad model is one clear error.
-    registry = Registry(settings)
-    with _listen(settings.host, settings.port) as listener:
-        config = uvicorn.Config(
-            partial(_worker_app, settings, registry if settings.workers == 1 else None),
-            factory=True,
-            workers=settings.workers,
-            log_level="warning",
-            access_log=False,
-            proxy_headers=False,
-            ws="none",
-        )
-        # uvicorn drains, and then raises the signal again. A stop that was asked for is a success.
-        for stop in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(stop, lambda *_: sys.exit(0))
-        _announce(registry, listener)
-        if settings.workers == 1:
-            uvicorn.Server(config).run([listener])
+def serve(settings: Settings, host: str, port: int, workers: int, gpus: list[int]) -> None:
+    each = worker_settings(settings, workers, gpus)
+    with _listen(host, port, settings.limits.request_seconds) as listener:
+        host, port = listener.getsockname()[:2]
+        on_ready = partial(_announce, host, port, settings.api_key is not None)
+        if len(each) > 1:
+            start_logging()
+            supervise(each, listener, on_ready)
         else:
-            del registry
-            Multiprocess(config, [listener]).run()
+            state = State(each[0])
+            start_logging()
+            state.registry.announce()
+            run_worker(state, listener, on_ready)
 
 
-def _worker_app(settings: Settings, registry: Registry | None) -> FastAPI:
-    app = create_app(registry or Registry(settings), settings)
-    # What exists by now lives for ever, so the collector need not walk it again and again.
-    gc.freeze()
-    return app
+def worker_settings(settings: Settings, workers: int, gpus: list[int]) -> list[Settings]:
+    """At least one worker for each GPU. They share the cores, less one each for its event loop."""
+    workers = max(workers, len(gpus))
+    threads = max(1, usable_cores() // workers - 1)
+    return [
+        replace(
+            settings, runtime=replace(settings.runtime, threads=threads, gpu=gpus[i % len(gpus)])
+        )
+        for i in range(workers)
+    ]
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def _listen(host: str, port: int, patience_seconds: float) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family, backlog=2048)
@@ -56,18 +51,19 @@ def _listen(host: str, port: int) -> socket.socket:
             f"Cannot listen on {quoted(host)}, port {port}: {error.strerror}. "
             "Choose another --host or --port."
         ) from error
-    listener.set_inheritable(True)
+    if hasattr(socket, "TCP_USER_TIMEOUT"):
+        # Connections inherit this. It drops a caller that never reads, and frees its reply.
+        milliseconds = round(1000 * max(10, patience_seconds))
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
     return listener
 
 
-def _announce(registry: Registry, listener: socket.socket) -> None:
-    for network in registry.networks.values():
-        default = " (default)" if network is registry.default else ""
-        print(f"Model {quoted(network.name)} on {network.device}{default}", file=sys.stderr)
-    host, port = listener.getsockname()[:2]
-    address = f"[{host}]" if ":" in host else host
-    print(
-        f"Serving on http://{address}:{port} (try it there in a browser)",
-        file=sys.stderr,
-        flush=True,
-    )
+def _announce(host: str, port: int, has_key: bool) -> None:
+    if not has_key and not ipaddress.ip_address(host).is_loopback:
+        message = (
+            f"Listening on {host} without an API key, so anyone who can reach this port can use "
+            "it. Set ATTNSERVE_API_KEY or --api-key-file."
+        )
+        log(logging.WARNING, "no_api_key", message)
+    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    log(logging.INFO, "serving", f"Serving on {url} (try it there in a browser)", url=url)

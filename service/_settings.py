@@ -1,31 +1,30 @@
-"""What a server is started with. The flags of `attnserve serve` hold the defaults."""
+"""What a server is started with."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from attnserve._session import Device
+from attnserve._session import Runtime
 
 
 @dataclass(frozen=True)
 class Limits:
-    text_characters: int
-    texts: int
-    tokens: int
-    body_bytes: int
-
-    @property
-    def queued_tokens(self) -> int:
-        """A multiple of the request limit, so that whatever is allowed fits an empty queue."""
-        return 10 * self.tokens
+    text_characters: int = 100_000
+    texts: int = 256
+    tokens: int = 200_000
+    body_bytes: int = 4 * 2**20
+    queued_tokens: int = 1_000_000
+    request_seconds: float = 30
+    batch_seconds: float = 60
 
 
 @dataclass(frozen=True)
 class Settings:
-    models: list[Path]
-    default_model: str | None
-    host: str
-    port: int
-    device: Device
-    workers: int
-    limits: Limits
+    sources: list[Path]  # model files, and folders of them
+    default_model: str | None = None
+    runtime: Runtime = field(default_factory=Runtime)
+    limits: Limits = field(default_factory=Limits)
     api_key: str | None = field(default=None, repr=False)
+    cors_origins: tuple[str, ...] = ()
+    watch_seconds: float = 1
+    drain_seconds: int = 0
+    access_log: bool = False

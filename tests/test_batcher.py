@@ -1,155 +1,164 @@
-"""The batcher and the request path around it, over a real network whose batches are recorded."""
+"""The queue and the batcher, over a real network whose batches are held back and recorded."""
 
 import asyncio
 import threading
+from contextlib import asynccontextmanager
 
 import httpx
 import pytest
 
-from attnserve import AttnserveError
-from attnserve._job import Job, Options
-from attnserve._model import open_network
-from attnserve._network import BATCH_TOKENS
+from attnserve._session import Runtime
 from attnserve.service._app import create_app
-from attnserve.service._batcher import Batcher
-from attnserve.service._registry import Registry
 from attnserve.service._settings import Limits, Settings
+from attnserve.service._state import State
+from tests.helpers import assert_error
 
 
-class Recorder:
-    """Holds each batch until the gate opens, and fails any that has the word "boom"."""
+class Bench:
+    """Holds each batch until the gate opens. A batch fails if it is too large or has "boom"."""
 
-    def __init__(self, network):
-        self.network, self.batches, self.gate = network, [], threading.Event()
-        self._run, network.run = network.run, self.run
+    def __init__(self, model, **limits):
+        self.state = State(Settings([model], runtime=Runtime("cpu", 1), limits=Limits(**limits)))
+        self.app, self.network = create_app(self.state), self.state.registry.get(None)
+        self.batches, self.gate, self.most_windows = [], threading.Event(), 10**6
+        self._run, self.network.run = self.network.run, self.run
+        transport = httpx.ASGITransport(self.app)
+        self.client = httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1")
 
     def run(self, windows):
-        self.batches.append([window.keys[0] for window in windows])
+        self.batches.append(first_words := [window.keys[0] for window in windows])
         assert self.gate.wait(30)
-        if "boom" in self.batches[-1]:
-            raise RuntimeError("the device fell over")
+        if "boom" in first_words or len(windows) > self.most_windows:
+            raise RuntimeError("Failed to allocate memory")
         return self._run(windows)
 
-    async def busy(self):
-        async with asyncio.timeout(30):
-            while not self.batches:
-                await asyncio.sleep(0.001)
+    def post(self, text, path="/classify", **more):
+        return asyncio.create_task(self.client.post(path, json={"text": text, **more}))
+
+    async def until(self, condition):
+        while not condition():
+            await asyncio.sleep(0.001)
+
+    async def behind_a_busy_model(self, *texts):
+        """Tasks for these requests, which are all queued while a first one runs."""
+        self.first = self.post("first")
+        await self.until(lambda: self.batches)
+        calls = [self.post(text) for text in texts]
+        queue = self.state.batcher._queue
+        await self.until(lambda: len(queue) + sum(call.done() for call in calls) == len(calls))
+        return calls
+
+    async def release(self, calls):
+        self.gate.set()
+        return await asyncio.gather(*calls)
 
 
 @pytest.fixture
-def recorder(trained):
-    return Recorder(open_network(trained / "rnn.onnx"))
-
-
-def behind_a_busy_model(recorder, texts, most_tokens=10**6, leaving=()):
-    """Submit texts while a first one runs, and return their outcomes."""
-
-    async def scenario():
-        batcher = Batcher(most_tokens)
-        running = asyncio.create_task(batcher.run())
-
-        def submit(text):
-            windows = Job(recorder.network, text, Options()).windows
-            return asyncio.create_task(batcher.submit(recorder.network, windows))
-
-        first = submit("first")
-        await recorder.busy()
-        calls = [submit(text) for text in texts]
-        await asyncio.sleep(0)
-        for index in leaving:
-            calls[index].cancel()
-        recorder.gate.set()
-        outcomes = await asyncio.gather(first, *calls, return_exceptions=True)
-        running.cancel()
-        return outcomes[1:]
-
-    return asyncio.run(scenario())
-
-
-def test_a_lone_text_runs_at_once_and_what_waits_runs_together(recorder):
-    behind_a_busy_model(recorder, ["a", "b", "c"])
-    assert recorder.batches == [["first"], ["a", "b", "c"]]
-
-
-def test_a_long_text_runs_in_parts_and_a_short_one_passes_it(recorder):
-    long, _ = behind_a_busy_model(recorder, ["long " * (3 * BATCH_TOKENS), "short"])
-    assert recorder.batches[1][0] == "short"
-    assert len(recorder.batches) >= 4
-    assert sum(output.attention.size for output in long) == 3 * BATCH_TOKENS
-
-
-def test_work_whose_caller_has_left_is_dropped(recorder):
-    behind_a_busy_model(recorder, ["a", "gone", "c"], leaving=[1])
-    assert recorder.batches[1:] == [["a", "c"]]
-
-
-def test_a_full_queue_refuses(recorder):
-    fits, refused = behind_a_busy_model(recorder, ["a b c", "d e"], most_tokens=5)
-    assert len(fits) == 1
-    assert isinstance(refused, AttnserveError)
-    assert refused.code == "queue_full"
+def anyio_backend():
+    return "asyncio"
 
 
 @pytest.fixture
-def app(trained):
-    limits = Limits(1000, 10, 100, 10_000)
-    settings = Settings([trained / "rnn.onnx"], None, "127.0.0.1", 0, "cpu", 1, limits)
-    registry = Registry(settings)
-    app = create_app(registry, settings)
-    app.state.recorder = Recorder(registry.default)
-    return app
+def running(trained):
+    @asynccontextmanager
+    async def start(**limits):
+        bench = Bench(trained / "rnn.onnx", **limits)
+        assert_error(await bench.client.get("/readyz"), 503, "not_ready")
+        try:
+            async with asyncio.timeout(30), bench.state.running():
+                yield bench
+        finally:
+            bench.gate.set()
+
+    return start
 
 
-def with_client(app, scenario):
-    async def run():
-        transport = httpx.ASGITransport(app, raise_app_exceptions=False)
-        async with httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1") as client:
-            assert (await client.get("/readyz")).status_code == 503
-            async with app.router.lifespan_context(app):
-                return await scenario(
-                    lambda text, path="/classify", **more: client.post(
-                        path, json={"text": text, **more}
-                    )
-                )
-
-    return asyncio.run(run())
+pytestmark = pytest.mark.anyio
 
 
-def test_a_failed_batch_is_a_logged_500_and_the_next_one_runs(app, caplog):
-    async def scenario(post):
-        app.state.recorder.gate.set()
-        return await post("boom"), await post("refund")
-
-    failed, following = with_client(app, scenario)
-    assert (failed.status_code, following.status_code) == (500, 200)
-    assert failed.headers["X-Request-ID"] in caplog.text
-    assert "fell over" in caplog.text
-    assert "fell over" not in failed.text
+async def test_a_lone_text_runs_at_once_and_what_waits_runs_together(running):
+    async with running() as bench:
+        await bench.release(await bench.behind_a_busy_model("a", "b", "c"))
+    assert bench.batches == [["first"], ["a", "b", "c"]]
 
 
-def test_a_full_queue_is_a_429_with_retry_after(app):
-    async def scenario(post):
-        calls = [asyncio.create_task(post("a " * 100)) for _ in range(11)]
-        refused = await next(asyncio.as_completed(calls, timeout=30))
-        app.state.recorder.gate.set()
-        return refused, await asyncio.gather(*calls)
-
-    refused, replies = with_client(app, scenario)
-    assert (refused.status_code, refused.headers["Retry-After"]) == (429, "1")
-    assert sum(reply.status_code == 200 for reply in replies) == 10
+async def test_a_long_text_runs_in_parts_and_a_short_one_passes_it(running):
+    async with running() as bench:
+        tokens = 3 * bench.network.batching.tokens
+        long, _ = await bench.release(await bench.behind_a_busy_model("long " * tokens, "short"))
+    assert bench.batches[1][0] == "short"
+    assert len(bench.batches) >= 4
+    assert len(long.json()["tokens"]) == tokens
 
 
-def test_occlusion_lets_classify_calls_in_between_its_steps(app):
-    async def scenario(post):
-        recorder = app.state.recorder
-        explaining = asyncio.create_task(post("a " * 100, "/explain", occlusion=True))
-        await recorder.busy()
-        classifying = asyncio.create_task(post("refund"))
-        await asyncio.sleep(0.1)
-        recorder.gate.set()
-        return await explaining, await classifying
+async def test_a_full_queue_refuses_long_requests_first_and_empties_again(running):
+    async with running(queued_tokens=2000) as bench:
+        calls = await bench.behind_a_busy_model(*["a " * 300] * 6, *["a b"] * 12)
+        replies = await bench.release(calls)
+        assert [reply.status_code for reply in replies] == [200] * 5 + [429] + [200] * 9 + [429] * 3
+        assert_error(replies[-1], 429, "queue_full")
+        assert replies[-1].headers["Retry-After"] == "1"
+        assert bench.state.admission.held == 0
+        assert (await bench.post("a " * 5000)).status_code == 200  # an empty queue takes it
 
-    assert [reply.status_code for reply in with_client(app, scenario)] == [200, 200]
-    batches = app.state.recorder.batches
-    assert len(batches) >= 4
-    assert batches[1][0] == "refund"
+
+async def test_work_past_its_deadline_gets_a_504_and_is_not_run(running):
+    async with running(request_seconds=0.3) as bench:
+        [late] = await bench.behind_a_busy_model("late")
+        assert_error(await late, 504, "deadline_passed", "0.3 seconds")
+        bench.gate.set()
+        assert (await bench.post("next")).status_code == 200
+    assert bench.batches == [["first"], ["next"]]
+
+
+async def test_a_batch_that_runs_out_of_memory_is_split(running):
+    async with running() as bench:
+        bench.most_windows = 2
+        texts = ["refund", "password", "parcel"] * 5
+        replies = await bench.release(await bench.behind_a_busy_model(*texts))
+        assert [reply.json()["label"] for reply in replies] == ["billing", "login", "shipping"] * 5
+        assert (await bench.client.get("/healthz")).status_code == 200
+
+
+async def test_a_failing_text_fails_alone_and_is_logged_under_its_id(running, caplog):
+    async with running() as bench:
+        before, failed, after = await bench.release(
+            await bench.behind_a_busy_model("a", "boom", "c")
+        )
+        assert (before.status_code, after.status_code) == (200, 200)
+        assert_error(failed, 500, "internal_error", failed.headers["X-Request-ID"])
+        for _ in range(6):  # never twice in a row
+            assert [(await bench.post(text)).status_code for text in ("boom", "a")] == [500, 200]
+    assert f"{failed.headers['X-Request-ID']} failed: Failed to allocate" in caplog.text
+    assert "allocate" not in failed.text
+
+
+async def test_repeated_failures_fail_the_probes_and_what_waits(running):
+    async with running() as bench:
+        replies = await bench.release(await bench.behind_a_busy_model(*["boom"] * 8))
+        assert [reply.status_code for reply in replies] == [500] * 5 + [503] * 3
+        for probe in ("/healthz", "/readyz", "/v2/health/live"):
+            assert_error(await bench.client.get(probe), 503, "not_ready", "5 times in a row")
+
+
+async def test_a_large_request_leaves_the_loop_its_turns(running):
+    async with running() as bench:
+        bench.gate.set()
+        call, turns = bench.post("好" * 100_000), 0
+        while not bench.batches:
+            turns += 1
+            await asyncio.sleep(0)
+        assert turns > 8  # while it was tokenised
+        assert (await call).status_code == 200
+
+
+async def test_occlusion_lets_classify_calls_in_between_its_steps(running):
+    async with running() as bench:
+        explaining = bench.post("a " * 100, "/explain", occlusion=True)
+        await bench.until(lambda: bench.batches)
+        classifying = bench.post("refund")
+        await bench.until(lambda: bench.state.batcher._queue)
+        replies = await bench.release([explaining, classifying])
+    assert [reply.status_code for reply in replies] == [200, 200]
+    assert len(bench.batches) >= 4
+    assert bench.batches[1][0] == "refund"

@@ -6,19 +6,7 @@ import jsonschema
 import pytest
 
 import attnserve
-from tests.helpers import refusal, serving
-
-
-def post(server, **body):
-    return server.post("/classify", json=body)
-
-
-def assert_error(reply, status, code, mention=""):
-    assert (reply.status_code, reply.json()["code"]) == (status, code)
-    assert set(reply.json()) == {"error", "code"}
-    assert mention in reply.json()["error"]
-    assert len(reply.content) < 2000
-    assert "secret" not in reply.text
+from tests.helpers import assert_error, post, refusal, serving
 
 
 @pytest.mark.parametrize("options", [{}, {"explain": False, "top_k": 1}, {"versus": "login"}])
@@ -117,7 +105,7 @@ def test_one_bad_request_does_not_fail_its_neighbours(server):
 def test_probes_answer_while_long_texts_are_in_flight(server):
     with ThreadPoolExecutor(50) as pool:
         flood = [
-            pool.submit(post, server, text="my parcel " * 5000, explain=False) for _ in range(100)
+            pool.submit(post, server, text="my parcel " * 4000, explain=False) for _ in range(100)
         ]
         flood[0].result()
         assert server.get("/healthz").status_code == server.get("/readyz").status_code == 200

@@ -1,0 +1,86 @@
+"""One request while it is in flight: its id, its clock, and the means to end it early."""
+
+import asyncio
+import re
+import secrets
+import time
+from itertools import count
+
+from starlette.types import Receive, Scope
+
+from attnserve._errors import AttnserveError
+from attnserve.service._failures import client_left
+
+SCOPE_KEY = "attnserve.exchange"
+
+_SAFE_ID = re.compile(rb"[\w.:-]{1,64}")
+_ID_PREFIX, _id_numbers = secrets.token_hex(8).encode(), count()
+
+
+class Exchange:
+    def __init__(self, scope: Scope, receive: Receive) -> None:
+        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        given = self.headers.get(b"x-request-id")
+        self.id = (
+            given
+            if given and _SAFE_ID.fullmatch(given)
+            else b"%b-%x" % (_ID_PREFIX, next(_id_numbers))
+        )
+        self.started = self._marked = time.perf_counter()
+        self.stages: dict[str, float] = {}  # seconds
+        self.held_tokens = 0
+        self.verdict: AttnserveError | None = None
+        self._receive, self._task = receive, asyncio.current_task()
+        self._uploading = self._uploaded = False
+        self._watcher: asyncio.Task[None] | None = None
+
+    def mark(self, stage: str, until: float = 0) -> None:
+        """Put the time since the last mark down to this stage."""
+        now = until or time.perf_counter()
+        self.stages[stage] = self.stages.get(stage, 0) + now - self._marked
+        self._marked = now
+
+    async def body(self, most_bytes: int) -> bytes:
+        self._uploading = True
+        chunks, size = [], 0
+        declared = int(self.headers.get(b"content-length", 0))
+        while max(size, declared) <= most_bytes:
+            message = await self._receive()
+            if message["type"] == "http.disconnect":
+                raise client_left()
+            chunks.append(message.get("body", b""))
+            size += len(chunks[-1])
+            if size <= most_bytes and not message.get("more_body"):
+                self._uploading, self._uploaded = False, True
+                return b"".join(chunks)
+        raise AttnserveError(
+            f"The body is over the limit of {most_bytes:,} bytes. Send less at a time.",
+            "body_too_large",
+        )
+
+    def check(self, most_seconds: float) -> None:
+        """Called now and then. Most requests are done before it, and never pay for a watcher."""
+        if time.perf_counter() - self.started <= most_seconds:
+            if self._uploaded and not self._watcher:
+                self._watcher = asyncio.create_task(self._watch())
+        elif self._uploading:
+            message = f"The body did not arrive within {most_seconds:g} seconds. Send it faster."
+            self._end(AttnserveError(message, "slow_upload"))
+        else:
+            message = f"There was no answer within {most_seconds:g} seconds. Send less, or later."
+            self._end(AttnserveError(message, "deadline_passed"))
+
+    async def _watch(self) -> None:
+        await self._receive()  # after the body, the only message is the disconnect
+        self._end(client_left())
+
+    def _end(self, verdict: AttnserveError) -> None:
+        if self._task and not self.verdict:
+            self.verdict = verdict
+            self._task.cancel()
+
+    def settle(self) -> None:
+        """The reply is on its way, and nothing may end the request now."""
+        self._task = None
+        if self._watcher:
+            self._watcher.cancel()

@@ -1,0 +1,29 @@
+"""What the probes say."""
+
+import logging
+
+from attnserve._errors import AttnserveError
+from attnserve.service._logs import log
+
+
+class Health:
+    def __init__(self) -> None:
+        self.started = False
+        self.draining = False
+        self.fault: str | None = None
+
+    def fail(self, fault: str) -> None:
+        """For good: a broken CUDA context or a stuck thread is mended only by a new process."""
+        if self.fault is None:
+            self.fault = fault
+            log(logging.CRITICAL, "broken", f"This process must be replaced: {fault}.")
+
+    def check_alive(self) -> None:
+        if self.fault:
+            message = f"This server has failed, and is exiting: {self.fault}. Try again."
+            raise AttnserveError(message, "not_ready")
+
+    def check_ready(self) -> None:
+        self.check_alive()
+        if self.draining or not self.started:
+            raise AttnserveError("The server is starting or stopping. Try again.", "not_ready")

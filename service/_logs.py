@@ -1,0 +1,47 @@
+"""The log: one JSON object a line, or words on a terminal. It never holds a text or a key."""
+
+import json
+import logging
+import sys
+import traceback
+from datetime import UTC, datetime
+
+from attnserve._terminal import printable
+
+_logger = logging.getLogger("attnserve")
+
+
+def log(level: int, event: str, message: str, **fields: object) -> None:
+    _logger.log(level, message, extra={"fields": {"event": event, **fields}})
+
+
+def whereabouts(error: BaseException) -> list[str]:
+    """An error's type and stack. Its message is left out, since it could quote a user's text."""
+    frames = traceback.extract_tb(error.__traceback__)
+    return [type(error).__name__, *(f"{f.filename}:{f.lineno} {f.name}" for f in frames)]
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        fields = {"event": record.name, **getattr(record, "fields", {})}
+        if record.exc_info and record.exc_info[1]:
+            fields["stack"] = whereabouts(record.exc_info[1])
+        if sys.stderr.isatty():
+            level = f"{record.levelname.title()}: " * (record.levelno > logging.INFO)
+            return "\n  ".join(
+                map(printable, [level + record.getMessage(), *fields.get("stack", [])])
+            )
+        head = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "message": record.getMessage(),
+            "pid": record.process,
+        }
+        return json.dumps(head | fields)
+
+
+def start_logging() -> None:
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_Formatter())
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    _logger.setLevel(logging.INFO)

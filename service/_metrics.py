@@ -1,0 +1,83 @@
+"""Prometheus metrics. With several workers, each writes to a file and a scrape adds them up."""
+
+import os
+from collections.abc import Iterator
+from functools import cache
+
+import prometheus_client as prometheus
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.multiprocess import MultiProcessCollector
+
+from attnserve.service._registry import Registry
+
+FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
+
+_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+_TOKENS = tuple(4**power for power in range(2, 9))
+_TEXTS = tuple(2**power for power in range(11))
+_SHARES = (0.25, 0.5, 0.75, 0.9, 0.95, 0.99)
+
+
+class Metrics:
+    """Labels come from routes and model files, never from a request, so their number is bounded."""
+
+    def __init__(self, registry: Registry) -> None:
+        prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
+        own = self._shown = prometheus.CollectorRegistry()
+        if FOLDER_VARIABLE in os.environ:
+            own = prometheus.CollectorRegistry()
+            MultiProcessCollector(self._shown)  # type: ignore[no-untyped-call]
+        self._shown.register(_Models(registry))
+
+        def counter(name: str, meaning: str, *labels: str) -> prometheus.Counter:
+            return prometheus.Counter(name, meaning, labels, "attnserve", registry=own)
+
+        def histogram(
+            name: str, meaning: str, buckets: tuple[float, ...], *labels: str
+        ) -> prometheus.Histogram:
+            return prometheus.Histogram(
+                name, meaning, labels, "attnserve", registry=own, buckets=buckets
+            )
+
+        # Cached, since `labels` takes a lock and checks its arguments on each call.
+        self.requests = cache(counter("requests", "Replies.", "route", "status").labels)
+        self.predictions = cache(counter("predictions", "Texts.", "model", "label").labels)
+        self.stage_seconds = cache(
+            histogram("stage_seconds", "Of answered requests, by stage.", _SECONDS, "stage").labels
+        )
+        self.coverage = cache(
+            histogram("coverage", "A text's share of known tokens.", _SHARES, "model").labels
+        )
+        self.batch_windows = histogram("batch_windows", "Windows of text in a batch.", _TEXTS)
+        self.batch_tokens = histogram("batch_tokens", "Tokens in a batch.", _TOKENS)
+        self.batch_failures = counter("batch_failures", "Batches that the runtime failed on.")
+        self.queued_tokens = prometheus.Gauge(
+            "attnserve_queued_tokens",
+            "Tokens accepted and not yet answered.",
+            registry=own,
+            multiprocess_mode="livesum",
+        )
+
+    def exposition(self) -> bytes:
+        return prometheus.generate_latest(self._shown)
+
+
+class _Models:
+    """Every worker watches the same files, so the one that is scraped speaks for all."""
+
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        networks, errors = self._registry.networks, self._registry.errors
+        served = GaugeMetricFamily(
+            "attnserve_model_info", "Served models.", labels=["model", "version", "device"]
+        )
+        for network in networks.values():
+            served.add_metric([network.name, network.version, network.device], 1)
+        failed = GaugeMetricFamily(
+            "attnserve_model_load_failed", "1 while a model's file is unusable.", labels=["model"]
+        )
+        for name in sorted({*networks, *errors}):
+            failed.add_metric([name], name in errors)
+        yield from (served, failed)

@@ -1,0 +1,72 @@
+"""The parts of one serving process, and the tasks that run beside its requests."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from attnserve._errors import AttnserveError
+from attnserve.service._admission import Admission
+from attnserve.service._batcher import Batcher
+from attnserve.service._exchange import Exchange
+from attnserve.service._health import Health
+from attnserve.service._metrics import Metrics
+from attnserve.service._registry import Registry
+from attnserve.service._settings import Settings
+
+_SWEEP_SECONDS = 0.05
+
+
+class State:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.registry = Registry(settings)
+        self.health = Health()
+        self.metrics = Metrics(self.registry)
+        self.admission = Admission(settings.limits)
+        self.batcher = Batcher(self.health, self.metrics, settings.limits.batch_seconds)
+        self.in_flight: set[Exchange] = set()
+
+    def is_ready(self) -> bool:
+        try:
+            self.check_ready()
+        except AttnserveError:
+            return False
+        return True
+
+    def check_ready(self) -> None:
+        self.health.check_ready()
+        if not self.registry.networks:
+            raise AttnserveError("No model is loaded: their files are gone.", "not_ready")
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        tasks = [asyncio.create_task(work) for work in (self.batcher.run(), self._sweep())]
+        if self.settings.watch_seconds:
+            tasks.append(asyncio.create_task(self._watch_files()))
+        for task in tasks:
+            task.add_done_callback(self._task_ended)
+        self.health.started = True
+        try:
+            yield
+        finally:
+            self.health.draining = True
+            for task in tasks:
+                task.cancel()
+
+    def _task_ended(self, task: asyncio.Task[None]) -> None:
+        if not task.cancelled():
+            self.health.fail(f"a task of the server ended with {type(task.exception()).__name__}")
+
+    async def _sweep(self) -> None:
+        """One timer for all requests costs far less than a timer and a watcher for each."""
+        while True:
+            await asyncio.sleep(_SWEEP_SECONDS)
+            self.metrics.queued_tokens.set(self.admission.held)
+            for exchange in self.in_flight:
+                exchange.check(self.settings.limits.request_seconds)
+
+    async def _watch_files(self) -> None:
+        # Polled, since file events are lost on network mounts and behind swapped links.
+        while True:
+            await asyncio.sleep(self.settings.watch_seconds)
+            await asyncio.to_thread(self.registry.refresh)

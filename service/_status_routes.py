@@ -1,0 +1,68 @@
+"""What the server says of itself: its models, probes and metrics."""
+
+import asyncio
+
+from fastapi import APIRouter, Response
+
+from attnserve._network import Network
+from attnserve.service._openapi import LOOK_UP_ERRORS, error_responses
+from attnserve.service._schemas import ModelInfo, ModelList, Probe
+from attnserve.service._state import State
+
+
+def probe_routes(state: State) -> APIRouter:
+    router = APIRouter(tags=["Probes"], responses=error_responses(503))
+
+    @router.get("/healthz")
+    @router.get("/v2/health/live", name="v2_alive")
+    async def alive() -> Probe:
+        """The process is alive, and inference has not broken down."""
+        state.health.check_alive()
+        return Probe(status="ok", live=True, ready=state.is_ready())
+
+    @router.get("/readyz")
+    @router.get("/v2/health/ready", name="v2_ready")
+    async def ready() -> Probe:
+        """The models are loaded and warm, and the server is not stopping."""
+        state.check_ready()
+        return Probe(status="ok", live=True, ready=True)
+
+    return router
+
+
+def status_routes(state: State) -> APIRouter:
+    router, registry = APIRouter(tags=["Status"]), state.registry
+
+    def describe(network: Network) -> ModelInfo:
+        return ModelInfo(
+            name=network.name,
+            version=network.version,
+            default=network.name == registry.default_name,
+            device=network.device,
+            load_error=registry.errors.get(network.name),
+            labels=network.card.labels,
+            architecture=network.card.architecture,
+            training=network.card.training,
+            scores=network.card.scores,
+        )
+
+    @router.get("/models")
+    async def list_models() -> ModelList:
+        """Every model that is served, and every file that could not be loaded."""
+        models = list(map(describe, registry.networks.values()))
+        return ModelList(default=registry.default_name, models=models, load_errors=registry.errors)
+
+    @router.get("/models/{name}", responses=LOOK_UP_ERRORS)
+    async def get_model(name: str) -> ModelInfo:
+        """One model's labels, architecture, scores, version and device."""
+        return describe(registry.get(name))
+
+    as_text = {"content": {"text/plain": {"schema": {"type": "string"}}}}
+
+    @router.get("/metrics", response_class=Response, responses={200: as_text})
+    async def metrics() -> Response:
+        """For Prometheus, over all workers."""
+        content = await asyncio.to_thread(state.metrics.exposition)
+        return Response(content, media_type="text/plain; version=0.0.4; charset=utf-8")
+
+    return router

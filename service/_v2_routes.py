@@ -1,0 +1,157 @@
+"""The Open Inference Protocol, version 2, which Triton's and KServe's clients speak."""
+
+from functools import partial
+from importlib.metadata import version as installed_version
+from typing import Any
+
+import orjson
+from fastapi import APIRouter, Request, Response
+
+from attnserve._errors import AttnserveError, quoted
+from attnserve._job import MOST_TOP_K, Job, Options
+from attnserve._network import Network
+from attnserve.service import _v2_schemas as v2
+from attnserve.service._exchange import SCOPE_KEY
+from attnserve.service._openapi import (
+    INFERENCE_ERRORS,
+    LOOK_UP_ERRORS,
+    error_responses,
+    request_body,
+)
+from attnserve.service._pipeline import Answers, Asked, Pipeline, Sliced
+from attnserve.service._state import State
+from attnserve.service._v2_tensors import EXAMPLE, JSON_SIZE_HEADER, TensorWriter, read_request
+
+
+def _writers(request: v2.InferRequest, binary_by_default: bool) -> dict[str, TensorWriter]:
+    wanted = {
+        output.name: output.parameters.binary_data if output.parameters else None
+        for output in request.outputs or ()
+    }
+    return {
+        name: TensorWriter(
+            name, v2.OUTPUTS[name].datatype, binary_by_default if binary is None else binary
+        )
+        for name, binary in (wanted or dict.fromkeys(v2.OUTPUTS)).items()
+    }
+
+
+def _render(
+    request_id: str | None, writers: dict[str, TensorWriter], job: Job, answers: Answers
+) -> Sliced[Response]:
+    def add(**columns: list[Any]) -> None:
+        for name in columns.keys() & writers.keys():
+            writers[name].add(columns[name])
+
+    labels = job.network.card.labels
+    add(labels=labels)
+    for index, (result, windows) in enumerate(answers):
+        scores = {entry["label"]: entry["score"] for entry in result["scores"]}
+        add(**{name: [result[name]] for name in ("label", "score", "bias", "coverage")})
+        add(scores=[scores.get(label, 0.0) for label in labels])
+        add(token_count=[len(job.tokens_of(index).keys)])
+        yield
+        for texts, starts, attention, contributions in windows if job.options.explain else ():
+            ends = [start + len(text) for start, text in zip(starts, texts, strict=True)]
+            add(
+                tokens=texts,
+                start=starts,
+                end=ends,
+                attention=attention,
+                contribution=contributions,
+            )
+            yield
+
+    finished = [w.finish(len(labels) if name == "scores" else None) for name, w in writers.items()]
+    head = orjson.dumps(
+        {
+            "model_name": job.network.name,
+            "model_version": job.network.version,
+            **({} if request_id is None else {"id": request_id}),
+            "outputs": [entry for entry, _ in finished],
+        }
+    )
+    if binary := b"".join(content for _, content in finished):
+        headers = {JSON_SIZE_HEADER: str(len(head))}
+        return Response(head + binary, 200, headers, "application/octet-stream")
+    return Response(head, media_type="application/json")
+
+
+def v2_routes(pipeline: Pipeline, state: State) -> APIRouter:
+    router = APIRouter(tags=["Open Inference Protocol"])
+
+    def network_of(name: str, request: Request) -> Network:
+        network, version = state.registry.get(name), request.path_params.get("version")
+        if version not in (None, network.version):
+            message = f"Version {quoted(version)} is not served. Use {network.version}, or none."
+            raise AttnserveError(message, "unknown_model")
+        return network
+
+    @router.get("/v2")
+    async def v2_server() -> v2.ServerMetadata:
+        """The server's name, version and extensions."""
+        version = installed_version("attnserve")
+        return v2.ServerMetadata(
+            name="attnserve", version=version, extensions=["binary_tensor_data"]
+        )
+
+    async def v2_model(name: str, request: Request) -> v2.ModelMetadata:
+        """A model's input and outputs."""
+        network = network_of(name, request)
+        labels = len(network.card.labels)
+        shapes = {"label": [labels], "text and label": [-1, labels]}
+        return v2.ModelMetadata(
+            name=name,
+            versions=[network.version],
+            platform="onnx_onnxv1",
+            inputs=[v2.TensorMetadata(name="text", datatype="BYTES", shape=[-1])],
+            outputs=[
+                v2.TensorMetadata(name=output, datatype=datatype, shape=shapes.get(per, [-1]))
+                for output, (datatype, per) in v2.OUTPUTS.items()
+            ],
+        )
+
+    async def v2_model_ready(name: str, request: Request) -> v2.ModelReady:
+        """This model is loaded, and the server is ready."""
+        network_of(name, request)
+        state.check_ready()
+        return v2.ModelReady(name=name, ready=True)
+
+    async def v2_infer(name: str, request: Request) -> Response:
+        """Classify. The tokens of all texts stand end to end, and `token_count` parts them."""
+        exchange = request.scope[SCOPE_KEY]
+        content = await pipeline.admit(exchange)
+        network_of(name, request)
+        json_size = exchange.headers.get(JSON_SIZE_HEADER.encode())
+        body, texts = read_request(content, json_size, pipeline.limits)
+        given = body.parameters or v2.RequestParameters()
+        writers = _writers(body, given.binary_data_output)
+        explain = any(v2.OUTPUTS[output].per == "token" for output in writers)
+        asked = Asked(name, texts, Options(MOST_TOP_K, explain, given.target, given.versus), "text")
+        return await pipeline.answer(exchange, asked, partial(_render, body.id, writers))
+
+    infer_body = request_body([v2.InferRequest], pipeline.limits, {"One text": EXAMPLE})
+    binary: dict[str, Any] = {"content": {"application/octet-stream": {}}}
+    infer_replies = INFERENCE_ERRORS | {200: binary}
+    parameter = {"name": "version", "in": "path", "required": True, "schema": {"type": "string"}}
+    for path, suffix, extra in (
+        ("/v2/models/{name}", "", {}),
+        ("/v2/models/{name}/versions/{version}", "_version", {"parameters": [parameter]}),
+    ):
+        router.get(path, name=f"v2_model{suffix}", responses=LOOK_UP_ERRORS, openapi_extra=extra)(
+            v2_model
+        )
+        router.get(
+            f"{path}/ready",
+            name=f"v2_model_ready{suffix}",
+            responses=LOOK_UP_ERRORS | error_responses(503),
+            openapi_extra=extra,
+        )(v2_model_ready)
+        router.post(
+            f"{path}/infer",
+            name=f"v2_infer{suffix}",
+            response_model=v2.InferResponse,
+            responses=infer_replies,
+            openapi_extra=infer_body | extra,
+        )(v2_infer)
+    return router

@@ -1,0 +1,226 @@
+"""A real server process: stopping, faults, slow callers, access, metrics and the log."""
+
+import json
+import os
+import signal
+import socket
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+
+from attnserve.service._server import _announce, worker_settings
+from attnserve.service._settings import Settings
+from tests.helpers import assert_error, logged, metric, post, refusal, serving, wait_until
+
+# The real program. A batch that starts with "hold" waits for a file; with "boom", it fails.
+FAULTY = """
+import pathlib, sys, time
+from attnserve._cli import main
+from attnserve._network import Network
+folder, real = pathlib.Path(sys.argv.pop(1)), Network.run
+def run(network, windows):
+    for window in windows:
+        (folder / window.keys[0]).touch()
+    while windows[0].keys[0] == "hold" and not (folder / "go").exists():
+        time.sleep(0.01)
+    if windows[0].keys[0] == "boom":
+        raise RuntimeError("CUDA failure 700")
+    return real(network, windows)
+Network.run = run
+main()
+"""
+
+
+@pytest.fixture
+def faulty(trained, tmp_path):
+    program = [sys.executable, "-c", FAULTY, tmp_path]
+    return lambda *flags: serving(trained / "rnn.onnx", *flags, program=program)
+
+
+@contextmanager
+def raw(server, content):
+    with socket.create_connection(("127.0.0.1", server.base_url.port), 20) as connection:
+        connection.sendall(content)
+        yield connection
+
+
+def raw_post(text, missing=0):
+    body = json.dumps({"text": text}).encode()
+    return b"POST /classify HTTP/1.1\r\nContent-Length: %d\r\n\r\n%b" % (len(body) + missing, body)
+
+
+def until_closed(connection):
+    return b"".join(iter(lambda: connection.recv(65536), b""))
+
+
+def test_sigterm_is_not_ready_then_finishes_what_was_accepted(faulty, tmp_path):
+    with faulty("--drain-seconds", 2) as server, ThreadPoolExecutor() as pool:
+        held = pool.submit(post, server, text="hold my refund")
+        wait_until((tmp_path / "hold").exists)
+        server.process.terminate()
+        wait_until(lambda: server.get("/readyz").status_code == 503)
+        assert server.get("/healthz").json() == {"status": "ok", "live": True, "ready": False}
+
+        def port_is_closed():
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", server.base_url.port))
+
+        wait_until(port_is_closed)
+        (tmp_path / "go").touch()
+        assert held.result().json()["label"] == "billing"
+        assert server.process.wait(20) == 0
+
+
+def test_work_whose_caller_has_left_is_dropped(faulty, tmp_path):
+    with faulty() as server, raw(server, raw_post("hold")):
+        wait_until((tmp_path / "hold").exists)
+        with raw(server, raw_post("gone")):
+            wait_until(lambda: metric(server, "queued_tokens") > 60)
+        wait_until(lambda: metric(server, "requests_total", status="499"))
+        (tmp_path / "go").touch()
+        assert post(server, text="next").is_success
+        assert not (tmp_path / "gone").exists()
+
+
+def test_a_stuck_batch_fails_the_probes_and_ends_the_process(faulty):
+    with faulty("--batch-timeout", 0.3) as server:
+        assert_error(post(server, text="hold"), 503, "not_ready", "stuck")
+        assert server.get("/healthz").status_code == 503
+        assert server.process.wait(20) == 1
+
+
+def test_a_lasting_fault_ends_the_process(faulty):
+    with faulty() as server:
+        replies = [post(server, text="boom secret") for _ in range(6)]
+        assert [reply.status_code for reply in replies] == [500] * 5 + [503]
+        assert server.process.wait(20) == 1
+        first = logged(server, "request_failed")[0]
+        assert first["request_id"] == replies[0].headers["X-Request-ID"]
+        assert "CUDA failure 700" in first["message"]
+        assert "secret" not in server.log.read_text()
+
+
+def test_slow_and_malformed_callers_are_cut_off(trained):
+    with serving(trained / "rnn.onnx", "--timeout", 0.5) as server:
+        with (
+            raw(server, b"") as silent,
+            raw(server, b"POST /classify HTTP/1.1\r\nX: ") as half_headers,
+            raw(server, raw_post("a", missing=5)) as half_body,
+            raw(server, b"\x16\x03\x01 hello") as not_http,
+        ):
+            assert until_closed(silent) == until_closed(half_headers) == b""
+            assert b'"code":"slow_upload"' in (reply := until_closed(half_body))
+            assert reply.startswith(b"HTTP/1.1 408")
+            assert b'"code":"malformed_request"' in until_closed(not_http)
+        assert post(server, text="refund").is_success
+
+
+def test_endless_headers_are_cut_off(server):
+    with raw(server, b"GET / HTTP/1.1\r\nX: ") as endless, pytest.raises(ConnectionError):
+        endless.sendall(b"a" * 50 * 2**20)
+
+
+def test_workers_share_metrics_and_a_dead_one_is_replaced(trained):
+    with serving(trained / "rnn.onnx", "--workers", 2) as server:
+        first, second = (record["pid"] for record in logged(server, "model_loaded"))
+        server.headers["Connection"] = "close"
+        for paused in (first, second):  # so that each worker answers some
+            os.kill(paused, signal.SIGSTOP)
+            try:
+                assert all(post(server, text="refund").is_success for _ in range(5))
+            finally:
+                os.kill(paused, signal.SIGCONT)
+        assert metric(server, "predictions_total", model="rnn", label="billing") == 10
+
+        os.kill(first, signal.SIGKILL)
+        wait_until(lambda: len(logged(server, "model_loaded")) == 3)
+        os.kill(second, signal.SIGKILL)
+        wait_until(lambda: len(logged(server, "worker_ended")) == 2)
+        assert post(server, text="refund").is_success
+        assert metric(server, "requests_total", route="/classify", status="200") == 11
+    assert server.process.returncode == 0
+
+
+def test_workers_that_cannot_start_are_one_clear_error(trained, monkeypatch):
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+    message = refusal("serve", trained, "--workers", 2, "--port", 0, "--default-model", "absent")
+    assert "No model named 'absent'" in message
+
+
+def test_each_gpu_gets_a_worker():
+    def gpus(workers):
+        return [each.runtime.gpu for each in worker_settings(Settings([]), workers, [2, 5])]
+
+    assert (gpus(1), gpus(4)) == ([2, 5], [2, 5, 2, 5])
+    assert "--gpu must be" in refusal("serve", "--gpu", "first")
+
+
+def test_metrics_ids_timings_and_a_log_without_texts_or_keys(trained, tmp_path):
+    (tmp_path / "key").write_text("\ufeffsecret-key\r\n")
+    with serving(
+        trained / "rnn.onnx", "--access-log", "--api-key-file", tmp_path / "key"
+    ) as server:
+        assert_error(server.get("/metrics"), 401, "unauthorized")
+        server.headers["Authorization"] = "Bearer secret-key"
+        reply = server.post(
+            "/classify?secret",
+            json={"texts": ["refund", "secret zz"]},
+            headers={"X-Request-ID": "r-1"},
+        )
+        stages = [part.split(";")[0] for part in reply.headers["Server-Timing"].split(", ")]
+        assert stages == ["read", "queue", "infer", "render", "total"]
+        assert reply.headers["X-Request-ID"] == "r-1"
+        others = [
+            server.get(p, headers={"X-Request-ID": "<secret>"})
+            for p in ("/secret", "/models/secret")
+        ]
+        assert len({other.headers["X-Request-ID"] for other in others} - {"<secret>"}) == 2
+
+        assert metric(server, "predictions_total") == metric(server, "batch_windows_sum") == 2
+        assert metric(server, "coverage_bucket", model="rnn", le="0.25") == 1
+        assert metric(server, "stage_seconds_count", stage="infer") == 1
+        assert metric(server, "requests_total", route="/models/{name}", status="404") == 1
+        assert metric(server, "model_info", version=reply.json()["version"]) == 1
+        assert "secret" not in server.get("/metrics").text + server.log.read_text()
+        assert ("r-1", 200) in [(r["request_id"], r["status"]) for r in logged(server, "request")]
+
+
+@pytest.mark.parametrize(("content", "cause"), [("", "not blank"), ("a\nb", "one line")])
+def test_a_bad_key_file_never_means_an_open_server(tmp_path, content, cause):
+    assert "No such file" in refusal("serve", "--api-key-file", tmp_path / "key")
+    (tmp_path / "key").write_text(content)
+    assert cause in refusal("serve", "--api-key-file", tmp_path / "key")
+
+
+def test_an_empty_key_variable_never_means_an_open_server(monkeypatch):
+    monkeypatch.setenv("ATTNSERVE_API_KEY", "")
+    assert "not blank" in refusal("serve", "--default-model", "absent")
+
+
+@pytest.mark.parametrize(
+    ("host", "has_key", "warns"),
+    [("0.0.0.0", False, True), ("0.0.0.0", True, False), ("::1", False, False)],
+)
+def test_an_open_port_without_a_key_gets_a_warning(caplog, host, has_key, warns):
+    _announce(host, 8000, has_key)
+    assert ("without an API key" in caplog.text) == warns
+
+
+def test_cors_is_off_unless_configured(server, trained):
+    def allowed(client, origin):
+        headers = {"Origin": origin, "Access-Control-Request-Method": "POST"}
+        replies = [
+            client.options(
+                "/classify", headers=headers | {"Access-Control-Request-Headers": "authorization"}
+            ),
+            client.post("/classify", json={"text": "a"}, headers={"Origin": origin}),
+        ]
+        return [reply.headers.get("Access-Control-Allow-Origin") for reply in replies]
+
+    site = "https://app.example"
+    assert allowed(server, site) == [None, None]
+    with serving(trained / "rnn.onnx", "--cors-origin", f"{site}/", "--api-key", "k") as other:
+        assert allowed(other, site) == [site, site]
+        assert allowed(other, "https://other.example") == [None, None]
