@@ -8,7 +8,7 @@ import pytest
 
 import attnserve
 from attnserve._faithfulness import average_precision, erased, erasure_scores
-from attnserve._model import open_network
+from attnserve._loading import open_network
 from attnserve._phrases import top_phrases
 from attnserve._tokenizer import tokenize
 from tests.helpers import CUES, refusal, succeeds, tickets, write_csv

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import attnserve
-from attnserve._model import open_network
+from attnserve._loading import open_network
 from attnserve.models._calibration import TEMPERATURE_BOUNDS, calibrate
 from attnserve.models._corpus import Corpus, build_vocabulary
 from attnserve.models._fit import Fit, Task

@@ -1,0 +1,72 @@
+#!/usr/bin/env python3
+"""Run attnserve from this checkout. All that it needs is installed into .venv on first use.
+
+python3 run.py serve                       the built-in models, on port 8000
+python3 run.py train DATA --out NAME.onnx  or any other attnserve command
+python3 run.py test [PYTEST OPTIONS]       ruff, mypy and the tests
+"""
+
+import hashlib
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+VENV = ROOT / ".venv"
+PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+CONSTRAINTS = ROOT / "constraints.txt"
+# Serving stays small: only the commands that need more install more.
+EXTRA_FOR = {
+    "test": "dev",
+    "train": "train",
+    "export": "train",
+    "inspect": "formats",
+    "evaluate": "formats",
+    "classify": "formats",
+}
+
+
+def call(*words: object) -> None:
+    if status := subprocess.call([PYTHON, "-m", *map(str, words)], cwd=ROOT, stdout=sys.stderr):
+        sys.exit(status)
+
+
+def install(extra: str) -> None:
+    wanted = (ROOT / "pyproject.toml").read_bytes() + CONSTRAINTS.read_bytes() + bytes(ROOT)
+    stamp = VENV / f"installed-{extra or 'base'}-{hashlib.sha256(wanted).hexdigest()[:12]}"
+    if stamp.exists():
+        return
+    print(f"Installing into {VENV}. This happens once, and can take minutes.", file=sys.stderr)
+    if not any(VENV.glob("installed-*")):
+        try:
+            venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
+        except subprocess.CalledProcessError:
+            sys.exit("This Python cannot make a virtual environment. Install python3-venv.")
+    call("pip", "install", "--quiet", "-c", CONSTRAINTS, "-e", f".[{extra}]" if extra else ".")
+    stamp.touch()
+
+
+def main(words: list[str]) -> None:
+    if sys.version_info < (3, 11):  # noqa: UP036 (this runs before pip can check)
+        sys.exit("attnserve needs Python 3.11 or newer.")
+    if not words or words[0] in ("-h", "--help"):
+        print(__doc__)
+        return
+    install(EXTRA_FOR.get(words[0], ""))
+    if words[0] == "test":
+        call("ruff", "check")
+        call("ruff", "format", "--check")
+        call("mypy")
+        os.chdir(ROOT)
+        command = [str(PYTHON), "-m", "pytest", *words[1:]]
+    else:
+        command = [str(PYTHON), "-m", "attnserve", *words]
+    if os.name == "nt":
+        sys.exit(subprocess.call(command))
+    os.execv(PYTHON, command)  # so that signals reach the server itself
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
