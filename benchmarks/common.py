@@ -14,8 +14,8 @@ from attnserve._atomic import write_whole
 from attnserve._data.examples import Examples, read_examples
 from attnserve._data.table import ReadOptions
 from attnserve._evaluation import predictions_for
+from attnserve._loading import open_network
 from attnserve._metrics import summary
-from attnserve._model import open_network
 
 Figures = dict[str, Any]
 

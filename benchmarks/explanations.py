@@ -15,9 +15,10 @@ from attnserve._faithfulness import (
     sample_rows,
 )
 from attnserve._job import Job, Options, predict
-from attnserve._model import open_network
+from attnserve._loading import open_network
 from attnserve._network import Network
 from attnserve._occlusion import Occlusion
+from attnserve._session import Runtime
 from attnserve._tokenizer import tokenize
 from benchmarks import common
 from benchmarks.twin import Twin
@@ -95,7 +96,10 @@ def _texts(data, case: str, count: int) -> list[str]:
 
 
 def _faithfulness(data, case: str, count: int) -> common.Figures:
-    network, texts = open_network(CASES[case][0], "cpu", threads=1), _texts(data, case, count)
+    network, texts = (
+        open_network(CASES[case][0], Runtime("cpu", threads=1)),
+        _texts(data, case, count),
+    )
     figures = {}
     for method, explain in explainers(network).items():
         scores = [erasure_scores(network, text, explain(text)) for text in texts]
@@ -105,7 +109,7 @@ def _faithfulness(data, case: str, count: int) -> common.Figures:
 
 def _time(data, case: str, count: int) -> common.Figures:
     """Milliseconds on one thread, for the text of median length."""
-    network = open_network(CASES[case][0], "cpu", threads=1)
+    network = open_network(CASES[case][0], Runtime("cpu", threads=1))
     text = sorted(_texts(data, case, count), key=len)[count // 2]
 
     def once(explain: Explainer) -> float:
@@ -122,7 +126,9 @@ def _time(data, case: str, count: int) -> common.Figures:
 
 def _agreement(data, model: str) -> common.Figures:
     examples = common.read_split(data, "movie_rationales", "dev")
-    return faithfulness(open_network(model, "cpu", threads=1), examples, sample_rows(examples, 100))
+    return faithfulness(
+        open_network(model, Runtime("cpu", threads=1)), examples, sample_rows(examples, 100)
+    )
 
 
 def main() -> None:

@@ -13,9 +13,10 @@ from attnserve._bulk import chunks_of
 from attnserve._data.columns import Columns
 from attnserve._data.table import Row
 from attnserve._job import Job, Options
-from attnserve._model import open_network
-from attnserve._network import OUTPUTS, group_by_length
-from attnserve._session import usable_cores
+from attnserve._loading import open_network
+from attnserve._network import OUTPUTS
+from attnserve._processes import usable_cores
+from attnserve._session import Runtime
 from benchmarks import common
 
 
@@ -50,11 +51,11 @@ def _bare_seconds(path: Path) -> dict[str, float]:
     with path.open(encoding="utf-8") as file:
         rows = [Row(0, [json.loads(line)["text"]]) for line in file]
     cores = usable_cores()
-    single, threaded = (open_network("imdb-rnn", "cpu", threads) for threads in (1, cores))
+    single, threaded = (open_network("imdb-rnn", Runtime("cpu", threads)) for threads in (1, cores))
     feeds = []
     for chunk in chunks_of(rows, Columns([0], None, None)):
         windows = Job(single, chunk.texts, Options(explain=False)).windows
-        groups = group_by_length([len(window.keys) for window in windows])
+        groups = single.batching.groups([len(window.keys) for window in windows])
         feeds += [single.feed([windows[index] for index in group]) for group in groups]
 
     def seconds(network, callers: int) -> float:

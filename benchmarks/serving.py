@@ -2,18 +2,12 @@
 
 import http.client
 import json
-import re
-import subprocess
-import sys
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from pathlib import Path
 from statistics import median
 
 from attnserve._job import predict
-from attnserve._model import open_network
-from benchmarks import common
+from attnserve._loading import open_network
+from benchmarks import common, servers
 
 _REVIEW = "I expected a dull sequel, but the acting is superb and the ending left me in tears."
 TEXTS = {
@@ -23,19 +17,6 @@ TEXTS = {
 }
 
 
-@contextmanager
-def _server() -> Iterator[tuple[http.client.HTTPConnection, int]]:
-    command = [sys.executable, "-m", "attnserve", "serve", "--port", "0", "--device", "cpu"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            port = next(m[1] for line in process.stderr if (m := re.search(r"1:(\d+) ", line)))
-            with closing(http.client.HTTPConnection("127.0.0.1", int(port), timeout=30)) as client:
-                _milliseconds(client, "/readyz")
-                yield client, process.pid
-        finally:
-            process.terminate()
-
-
 def _milliseconds(client: http.client.HTTPConnection, path: str, **body: object) -> float:
     content, started = json.dumps(body).encode() if body else None, time.perf_counter()
     client.request("POST" if body else "GET", path, content)
@@ -43,11 +24,6 @@ def _milliseconds(client: http.client.HTTPConnection, path: str, **body: object)
     response.read()
     assert response.status == 200
     return 1000 * (time.perf_counter() - started)
-
-
-def _peak_mb(pid: int) -> str:
-    kilobytes = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]
-    return f"{int(kilobytes) * 1024 / 1e6:.0f}"
 
 
 def _lime_milliseconds(model: str, text: str) -> float:
@@ -68,10 +44,10 @@ def main() -> None:
     starts = []
     for _ in range(3):
         started = time.perf_counter()
-        with _server():
+        with servers.started(servers.ATTNSERVE, pinned=False):
             starts.append(time.perf_counter() - started)
-    with _server() as (client, pid):
-        at_start, rows = _peak_mb(pid), []
+    with servers.started(servers.ATTNSERVE, pinned=False) as server, server.connect() as client:
+        at_start, rows = f"{server.memory_mb('VmHWM'):.0f}", []
         for model, text in TEXTS.items():
             # Alternated, so that the machine's drift falls on both alike.
             pairs = [
@@ -97,7 +73,7 @@ def main() -> None:
             _milliseconds(
                 client, "/classify", model=model, texts=[" ".join([TEXTS[model]] * 12)] * 64
             )
-        memory = [at_start, _peak_mb(pid)]
+        memory = [at_start, f"{server.memory_mb('VmHWM'):.0f}"]
     common.print_table(
         ["Seconds to ready", "Peak MB when ready", "Peak MB after use"],
         [[f"{median(starts):.2f}", *memory]],

@@ -1,0 +1,78 @@
+"""Texts a second by batch size, on the CPU and on CUDA, in training and in inference.
+
+It needs no data, no FastAPI and no installation: `python -m benchmarks.gpu` in the checkout.
+"""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from attnserve import _cuda
+from attnserve._job import Job, Options
+from attnserve._loading import open_network
+from attnserve._self_test import self_test
+from attnserve.models._corpus import Corpus
+from attnserve.models._device import prepare_device
+from attnserve.models._fit import Fit, Task
+from attnserve.models._settings import Settings
+from benchmarks import common
+
+MODELS = ("imdb-rnn", "imdb-mixed")
+TOKENS = 64
+
+
+def _texts(words: list[str], count: int) -> list[str]:
+    """Made up, with words as unevenly common as in real text."""
+    ranks = np.random.default_rng(0).zipf(1.2, (count, TOKENS)) % len(words)
+    return [" ".join(words[rank] for rank in row) for row in ranks]
+
+
+def _rate(work: Callable[[], object], texts: int, seconds: float = 1) -> str:
+    work()
+    start, calls = time.perf_counter(), 0
+    while (spent := time.perf_counter() - start) < seconds:
+        work()
+        calls += 1
+    return f"{calls * texts / spent:,.0f}"
+
+
+def _training(model: str, device: str, batch_size: int) -> str:
+    network, rows = open_network(model, "cpu"), np.arange(1024)
+    shape = network.card.architecture | {"batch_size": batch_size, "epochs": 10**6}
+    corpus = Corpus.of(_texts(network.vocabulary.words, len(rows)))
+    task = Task(corpus, torch.from_numpy(rows % 2), 2, Settings(**shape), prepare_device(device))
+    fit = Fit(task, rows, rows[:1])  # scoring the held-out row waits for the GPU
+    return _rate(lambda: fit.train_epoch(lambda _: None), len(rows))
+
+
+def _inference(model: str, device: str, batch_size: int) -> str:
+    network = open_network(model, device)
+    windows = Job(network, _texts(network.vocabulary.words, batch_size), Options()).windows
+    return _rate(lambda: network.run(windows), batch_size)
+
+
+def main() -> None:
+    no_torch_gpu = None if torch.cuda.is_available() else "PyTorch finds no GPU"
+    for title, measure, sizes, obstacle in (
+        ("Training", _training, (32, 128, 256), no_torch_gpu),
+        ("Inference", _inference, (1, 16, 64, 256, 1024), _cuda.obstacle(0)),
+    ):
+        if obstacle:
+            print(f"{title} on CUDA is skipped: {obstacle}.\n")
+        rows = [
+            [model, device, *(measure(model, device, size) for size in sizes)]
+            for model in MODELS
+            for device in ("cpu", "cuda")[: 1 if obstacle else 2]
+        ]
+        common.print_table(
+            [f"{title}: texts of {TOKENS} tokens a second", "Device", *map(str, sizes)], rows
+        )
+    for model in () if _cuda.obstacle(0) else MODELS:
+        gap = self_test(open_network(model, "cuda"), open_network(model, "cpu"))
+        print(f"{model}: CUDA is within {gap:.1e} of the CPU.")
+
+
+if __name__ == "__main__":
+    main()
