@@ -74,8 +74,15 @@ def _class_phrases(network: Network, examples: Examples) -> dict[str, Counter[st
         job = Job(network, texts, Options(top_k=1))
         for index, (text, result) in enumerate(zip(texts, job.run(), strict=True)):
             for phrase in top_phrases(text, result, job.tokens_of(index), network, 5)[0]:
-                totals[result["label"]][phrase["text"].casefold()[:60]] += phrase["contribution"]
-    return {label: Counter(phrases) for label, phrases in totals.items()}
+                totals[phrase["text"].casefold()[:60]][result["label"]] += phrase["contribution"]
+    # A phrase counts by its lead over the next class. A full stop, which echoes whatever stands
+    # before it, would otherwise head every list.
+    leads: defaultdict[str, dict[str, float]] = defaultdict(dict)
+    for text, by_label in totals.items():
+        first, second, *_ = *sorted(by_label.values(), reverse=True), 0
+        if first > second and (len(by_label) == 1 or any(map(str.isalnum, text))):
+            leads[max(by_label, key=by_label.__getitem__)][text] = first - second
+    return {label: Counter(phrases) for label, phrases in leads.items()}
 
 
 def _classes(network: Network, examples: Examples, scores: dict[str, Any]) -> str:

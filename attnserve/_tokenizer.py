@@ -6,7 +6,7 @@ A token is always a slice of the text as it was sent. Normalising only makes its
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
-from itertools import chain
+from itertools import accumulate, chain
 from typing import NamedTuple, TypeVar
 
 import regex
@@ -39,20 +39,26 @@ _CHARACTER = rf"[^{_INVISIBLE}]{_MARK}*+(?:\u200d\p{{Extended_Pictographic}}{_MA
 
 
 def _compile(*alternatives: str) -> regex.Pattern[str]:
-    return regex.compile("|".join(alternatives), regex.VERSION1)
+    return regex.compile(f"({'|'.join(alternatives)})", regex.VERSION1)
 
 
 _PLAIN = (_GROUPED_DIGITS, _WORD, _FLAG, _CHARACTER)
 _TOKEN = _compile(_URL, _EMAIL, *_PLAIN)
 # Looking for an e-mail address reads every word twice, and most texts have no "@".
 _TOKEN_WITHOUT_EMAIL = _compile(_URL, *_PLAIN)
+# The same rules where there is only ASCII, for the standard engine, which is five times as fast.
+_ASCII_TOKEN = re.compile(
+    r"((?:[Hh][Tt][Tt][Pp][Ss]?://|[Ww]{3}\.)[!#-;=?-~]*[A-Za-z0-9/=]|[0-9]++(?:[.,-][0-9]++)++"
+    r"|[A-Za-z0-9]++(?:'[A-Za-z0-9]++)*+|[!-~])"
+)
 _LINE_BREAK_TAG = re.compile(r"<(?:/?[Bb][Rr]\s{0,2}/?|/?[Pp])>")
 _IS_URL, _IS_EMAIL, _IS_UNSPACED, _IGNORED = map(_compile, (_URL, _EMAIL, _UNSPACED, _INVISIBLE))
 _PLAIN_PUNCTUATION = str.maketrans("\u2018\u2019\u02bc\u201c\u201d\u2010\u2013", "'''\"\"--")
 _LONGEST_KEY = 48
 # No token reaches across a space, or into a Chinese character, a kana or a Thai consonant.
 _SAFE_CUT = re.compile(r"[\s\u4e00-\u9fff\u3041-\u3096\u30a1-\u30fa\u0e01-\u0e2e]")
-_SLICE_CHARACTERS = 4096
+# Other text is cut finer, so that one curly quote does not slow down a whole English page.
+_ASCII_SLICE, _OTHER_SLICE = 4096, 200
 
 _T = TypeVar("_T")
 
@@ -91,8 +97,8 @@ class _Cache(dict[str, _T]):
         return value
 
 
-def _pattern_for(text: str) -> regex.Pattern[str]:
-    return _TOKEN if "@" in text else _TOKEN_WITHOUT_EMAIL
+def _pattern_for(text: str) -> regex.Pattern[str] | re.Pattern[str]:
+    return _TOKEN if "@" in text else _ASCII_TOKEN if text.isascii() else _TOKEN_WITHOUT_EMAIL
 
 
 def _without_tags(text: str) -> str:
@@ -111,22 +117,22 @@ _cached_chunk_keys = _Cache(_chunk_keys).__getitem__
 def slices_of(text: str) -> Iterator[tuple[int, str]]:
     """Parts of a long text, with their offsets, which give the same tokens as the whole."""
     text, start = _without_tags(text), 0
-    while cut := _SAFE_CUT.search(text, start + _SLICE_CHARACTERS):
+    size = _ASCII_SLICE if text.isascii() else _OTHER_SLICE
+    while cut := _SAFE_CUT.search(text, start + size):
         yield start, text[start : cut.start()]
         start = cut.start()
     yield start, text[start:]
 
 
 def tokenize(text: str, offset: int = 0) -> Tokens:
-    matches = list(_pattern_for(text).finditer(_without_tags(text)))
-    texts = [match[0] for match in matches]
-    return Tokens(
-        texts, [offset + match.start() for match in matches], list(map(_cached_key, texts))
-    )
+    # Gaps and tokens in turn. Adding up their lengths is cheaper than a match object for each.
+    parts = _pattern_for(text).split(_without_tags(text))
+    texts, bounds = parts[1::2], list(accumulate(map(len, parts), initial=offset))
+    return Tokens(texts, bounds[1:-1:2], list(map(_cached_key, texts)))
 
 
 def token_keys(text: str) -> list[str]:
-    """`tokenize(text).keys`, several times faster: no token spans a space, and words repeat."""
+    """`tokenize(text).keys`, but faster: no token spans a space, and words repeat."""
     return list(chain.from_iterable(map(_cached_chunk_keys, _without_tags(text).split())))
 
 

@@ -3,6 +3,7 @@
 The table holds, in order: a zero row, the unknown word, words, pieces of words, pairs of words.
 """
 
+from functools import cache
 from itertools import repeat
 from typing import Any, Self
 
@@ -22,11 +23,13 @@ def pieces_of(key: str) -> list[str]:
     if key in PLACEHOLDERS:
         return []
     marked = f"<{key}>"[:18]
-    return [
-        marked[start : start + size]
-        for size in range(3, min(6, len(marked)))
-        for start in range(len(marked) - size + 1)
-    ]
+    return [marked[piece] for piece in _piece_slices(len(marked))]
+
+
+@cache
+def _piece_slices(length: int) -> list[slice]:
+    sizes = range(3, min(6, length))
+    return [slice(start, start + size) for size in sizes for start in range(length - size + 1)]
 
 
 def pair_codes(left: Rows, right: Rows, word_count: int) -> PairCodes:
@@ -64,7 +67,10 @@ class Vocabulary:
 
     def pair_rows(self, left: Rows, right: Rows) -> Rows:
         codes = pair_codes(left, right, len(self.words))
-        places = self._sorted_pairs.searchsorted(codes)
+        # Searches in order follow each other's paths, which the cache then holds.
+        order = codes.argsort()
+        places = np.empty_like(order)
+        places[order] = self._sorted_pairs.searchsorted(codes[order])
         found = self._sorted_pairs[places] == codes
         return np.where(found, places + self.first_pair, NOTHING).astype(np.int32)
 

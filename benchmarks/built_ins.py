@@ -25,7 +25,9 @@ def main() -> None:
         if options.train:
             model = options.work / "builtins" / f"{name}.onnx"
             train = common.split_path(options.data, data, "train")
-            common.run_attnserve("train", train, "--out", model, "--resume", *flags)
+            dev = common.split_path(options.data, data, "dev")
+            held_out = ["--dev", dev] if dev.exists() else []
+            common.run_attnserve("train", train, "--out", model, "--resume", *held_out, *flags)
             shutil.copyfile(model, locate(name))
         scores = common.scores_of(name, common.read_split(options.data, data, "test"))
         shares = (f"{100 * scores[key]:.2f}" for key in ("accuracy", "macro_f1"))

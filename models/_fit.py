@@ -139,7 +139,8 @@ def best_epoch(history: list[Tensor], labels: Tensor) -> int:
 def _rare_class_offsets(labels: Tensor, classes: int) -> Tensor:
     """Logit adjustment (Menon et al., 2021) for classes much rarer than the commonest.
 
-    Added in training only, so the network has to win a rare class by a wider margin.
+    Added in training only, so the network has to win a rare class by a wider margin. The
+    margin is bounded, or a class of a few rows would claim many texts that are not its own.
     """
     counts = torch.bincount(labels, minlength=classes).clamp(min=1)
-    return (3 * counts / counts.max()).clamp(max=1).log()
+    return (3 * counts / counts.max()).clamp(0.2, 1).log()

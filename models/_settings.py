@@ -67,17 +67,18 @@ def choose_settings(lengths: NDArray[np.int64], classes: int, choices: dict[str,
     rows, long_texts = len(lengths), lengths.mean() > 100
     recurrent = choices.get("arch") != "mixed-attention"
     batch_size = 32 if rows < 3000 or long_texts else 64 if rows < 20_000 else 128
-    steps, passes = 320, 5 if rows < 20_000 else 4
+    steps, passes = 320, 5
     rules: dict[str, Any] = {
         "window": 256 if recurrent else 64,
         "batch_size": batch_size,
-        "feature_dropout": 0.4 if rows < 3000 else 0.25 if rows < 20_000 else 0.1,
+        "feature_dropout": 0.4 if rows < 3000 else 0.25 if rows < 20_000 else 0.2,
     }
     if classes > 8:
         # Many classes need room, and more and longer steps to move apart.
         steps = 1200
         rules |= {"embedding_size": 64, "table_rate": 0.6, "learning_rate": 1e-2}
         rules |= {"adversarial_norm": 1.5, "label_smoothing": 0.1}
+        rules["dropout"] = 0.3 if rows < 20_000 else 0.1
     if long_texts and lengths.sum() > 2_000_000:
         # So much text has learned its words' spellings, and can afford pairs and sharp attention.
         # It also has so many features a row that a third pass only memorises them.

@@ -2,7 +2,7 @@ import unicodedata
 from unittest import mock
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from attnserve._tokenizer import is_blank, slices_of, token_keys, tokenize
@@ -42,9 +42,16 @@ def test_the_fast_paths_agree_with_the_full_one(text):
     assert is_blank(text) == (not tokenize(text).keys)
 
 
+@given(st.lists(st.sampled_from([*map(chr, range(128)), *["http://", "wWw.", "1", "'", "."] * 9])))
+@settings(max_examples=1000)
+def test_ascii_alone_is_split_as_it_is_beside_other_scripts(parts):
+    text = "".join(parts)
+    assert [column[:-1] for column in tokenize(f"{text} é")] == list(tokenize(text))
+
+
 @given(texts, st.integers(1, 5))
 def test_slices_give_the_tokens_of_the_whole(text, size):
-    with mock.patch("attnserve._tokenizer._SLICE_CHARACTERS", size):
+    with mock.patch.multiple("attnserve._tokenizer", _ASCII_SLICE=size, _OTHER_SLICE=size):
         parts = [tokenize(part, offset) for offset, part in slices_of(text)]
     sliced = [token for part in parts for token in zip(*part, strict=True)]
     assert sliced == list(zip(*tokenize(text), strict=True))

@@ -25,7 +25,7 @@ DeviceOption = Annotated[Device, typer.Option(help="auto takes a GPU if one can 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
 OutOption = Annotated[Path, typer.Option(metavar="NAME.onnx", help="The model file to write.")]
 TextArgument = Annotated[
-    str | None, typer.Argument(metavar="[TEXT]", help="Default: standard input.")
+    str | None, typer.Argument(metavar="TEXT", help="Default: standard input.")
 ]
 TopKOption = Annotated[int, typer.Option(help="How many labels to show.")]
 TargetOption = Annotated[

@@ -21,7 +21,7 @@ _PACKAGES = ("attnserve", "fastapi", "torch", "pyarrow", "nvidia-cudnn-cu13", "r
 def doctor(
     models: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[MODEL]...", help="Models to test. Default: the built-ins."),
+        typer.Argument(metavar="MODEL", help="Models to test. Default: the built-ins."),
     ] = None,
     device: DeviceOption = "auto",
     as_json: JsonOption = False,

@@ -24,7 +24,7 @@ def serve(
     models: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[MODEL]...",
+            metavar="MODEL",
             envvar="ATTNSERVE_MODELS",
             help="Model files, folders of them, or built-in names. Default: all built-ins.",
         ),
