@@ -35,6 +35,7 @@ FROM ${BASE_IMAGE} AS runtime
 ENV PATH=/opt/attnserve/bin:/usr/local/bin:/usr/bin:/bin \
     PYTHONPATH=/opt/package \
     PYTHONUNBUFFERED=1 \
+    ORT_DISABLE_TELEMETRY=1 \
     ATTNSERVE_HOST=0.0.0.0 \
     ATTNSERVE_PORT=8000 \
     ATTNSERVE_MOUNT=/models

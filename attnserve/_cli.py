@@ -28,7 +28,7 @@ _EXTRA_WITH = {
 
 app = typer.Typer(
     help="Train, export and serve text classifiers that say which class, and why.",
-    epilog="Example: attnserve classify imdb-rnn 'Not a dull moment.'",
+    epilog="Example: attnserve classify imdb-rnn 'Slow at first, but superb.'",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -40,7 +40,7 @@ for command, example in (
     (train, "train tickets.csv --out tickets.onnx"),
     (export, "export tickets.checkpoint --out tickets.onnx"),
     (evaluate, "evaluate tickets.onnx last-week.csv"),
-    (classify, "classify imdb-rnn 'Not a dull moment.'"),
+    (classify, "classify imdb-rnn 'Slow at first, but superb.'"),
     (explain, "explain imdb-rnn 'Fine acting, weak plot.' --occlusion"),
     (inspect, "inspect tickets.xlsx --text-column Subject --text-column Body"),
     (doctor, "doctor tickets.onnx --device cuda"),

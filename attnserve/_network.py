@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -47,7 +48,6 @@ class Network:
             self.vocabulary = Vocabulary.from_json(json.loads(metadata[VOCABULARY_KEY]))
             self.window: int = self.card.architecture["window"]
             self.batching = batching_for(self.device, self.window, len(self.card.labels))
-            [bias] = self.session.run(["bias"], self.feed([Window([""], None)]))
         except AttnserveError:
             raise
         except Exception as error:  # ONNX Runtime's errors share no narrower base
@@ -55,7 +55,11 @@ class Network:
             raise AttnserveError(message, "bad_model_file") from error
         self.source, self.name = source, source.stem
         self.version = content[-SEAL_SIZE:][:12].decode()
-        self.bias: list[float] = bias.tolist()
+
+    @cached_property
+    def bias(self) -> list[float]:
+        [bias] = self.session.run(["bias"], self.feed([Window([""], None)]))
+        return list(bias.tolist())
 
     def windows(self, keys: list[str]) -> list[Window]:
         if len(keys) <= self.window:

@@ -83,11 +83,11 @@ def main() -> None:
     options = common.arguments(__doc__).parse_args()
     work = options.work / "accuracy"
     for cut, (sets, figure) in CUTS.items():
-        table = {}
+        table, rivals = {}, list(PEERS) if cut == "full" else ["tfidf"]
         for name in sets:
             case = Case(options.data, work, name, cut)
             results = []
-            for system in ("attnserve", *PEERS):
+            for system in ("attnserve", *rivals):
                 run = f"{name}-{cut}-{system}"
                 measure = partial(case.measure, system) if re.search(options.only, run) else None
                 results.append(common.remembered(work / f"{run}.json", measure))
@@ -106,7 +106,7 @@ def main() -> None:
             ]
             columns = zip(*(scores for scores, _ in table.values()), strict=True)
             rows.append(["Mean", *(f"{mean(column):.1f}" for column in columns), "", "", ""])
-            headers = ["attnserve", "TF-IDF + SVM", "fastText", "ECE", "Seconds", "Peak MB"]
+            headers = ["attnserve", *rivals, "ECE", "Seconds", "Peak MB"]
             common.print_table([f"{cut}: {figure}", *headers], rows)
 
 

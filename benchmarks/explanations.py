@@ -38,7 +38,7 @@ METHODS = ("random", "attention", "contribution", "leave_one_out", "integrated_g
 Explainer = Callable[[str], np.ndarray]
 
 
-def explainers(network: Network) -> dict[str, Explainer]:
+def explainers(network: Network, lime_samples: int = 5000) -> dict[str, Explainer]:
     """Each goes from a text to a score for each token, for the predicted label."""
     from captum.attr import IntegratedGradients
     from lime.lime_text import LimeTextExplainer
@@ -62,7 +62,7 @@ def explainers(network: Network) -> dict[str, Explainer]:
         return scores[0].sum(-1)[mask].detach().numpy()
 
     def lime(text: str) -> np.ndarray:
-        """Its default 5,000 samples and bag of words, over our tokens, with a weight for each."""
+        """Its default bag of words, over our tokens, with a weight for each."""
         tokens, label = tokenize(text), int(predict(network, [text]).argmax())
         explainer = LimeTextExplainer(
             random_state=0, split_expression=r"\s+", feature_selection="none"
@@ -71,7 +71,9 @@ def explainers(network: Network) -> dict[str, Explainer]:
         def probabilities(texts: list[str]) -> np.ndarray:
             return np.exp(predict(network, [t if t.strip() else "\ufffd" for t in texts]))
 
-        found = explainer.explain_instance(" ".join(tokens.texts), probabilities, [label])
+        found = explainer.explain_instance(
+            " ".join(tokens.texts), probabilities, [label], num_samples=lime_samples
+        )
         weights = dict(found.as_list(label))
         return np.array([weights[token] for token in tokens.texts])
 
@@ -95,13 +97,13 @@ def _texts(data, case: str, count: int) -> list[str]:
     return ["。".join(examples.texts[row] for row in pick) for pick in picks]
 
 
-def _faithfulness(data, case: str, count: int) -> common.Figures:
+def _faithfulness(data, case: str, count: int, lime_samples: int) -> common.Figures:
     network, texts = (
         open_network(CASES[case][0], Runtime("cpu", threads=1)),
         _texts(data, case, count),
     )
     figures = {}
-    for method, explain in explainers(network).items():
+    for method, explain in explainers(network, lime_samples).items():
         scores = [erasure_scores(network, text, explain(text)) for text in texts]
         figures[method] = {key: fmean(score[key] for score in scores) for key in scores[0]}
     return figures
@@ -134,6 +136,7 @@ def _agreement(data, model: str) -> common.Figures:
 def main() -> None:
     parser = common.arguments(__doc__)
     parser.add_argument("--texts", type=int, default=100)
+    parser.add_argument("--lime-samples", type=int, default=5000, help="times always use 5,000")
     options = parser.parse_args()
     torch.set_num_threads(1)
 
@@ -142,7 +145,8 @@ def main() -> None:
         return common.remembered(options.work / "explanations" / f"{name}.json", wanted)
 
     erasure = {
-        case: result(f"erasure-{case}", _faithfulness, case, options.texts) for case in CASES
+        case: result(f"erasure-{case}", _faithfulness, case, options.texts, options.lime_samples)
+        for case in CASES
     }
     for key in ("comprehensiveness", "sufficiency"):
         rows = [

@@ -61,7 +61,11 @@ def _embed(g: Graph, table: StoredTable) -> Windows:
     pieces = g.input("pieces", ["spellings", "most_pieces"])
     counts = g("Max", g("ReduceSum", present(pieces), [1]), 1.0)
     spelled = g("Div", g("ReduceSum", look_up(pieces), [1], keepdims=0), g("Sqrt", counts))
-    x = g("Add", g("Add", look_up(words), look_up(pairs)), g("Gather", spelled, spelling))
+    with_left = look_up(pairs)
+    # One zero row is added at the end, and then the first row is cut off.
+    with_right = g("Slice", g("Pad", with_left, [0, 0, 0, 0, 1, 0]), [1], [2**31], [1])
+    paired = g("Mul", g("Add", with_left, with_right), 0.5)
+    x = g("Add", g("Add", look_up(words), paired), g("Gather", spelled, spelling))
     return Windows(x, present(words), g.input("lengths", ["windows"]))
 
 

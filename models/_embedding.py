@@ -1,6 +1,9 @@
-"""A token's vector: its word, the pieces of its spelling, and its pair with the word before.
+"""A token's vector: its word, the pieces of its spelling, and half of each pair that it is in.
 
-x_t = E[word_t] + sum(E[pieces_t]) / sqrt(count(pieces_t)) + E[word_t-1, word_t]
+x_t = E[word_t] + sum(E[pieces_t]) / sqrt(count(pieces_t))
+      + (E[word_t-1, word_t] + E[word_t, word_t+1]) / 2
+
+A pair needs both of its words, so both carry its evidence. A window's last token has no next.
 """
 
 import torch
@@ -24,8 +27,9 @@ class TokenEmbedding(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         spelled = self.spell(batch.words, batch.pieces)  # [U, E]
-        paired = self._look_up(batch.pairs)  # [W, T, E]
-        return self._drop(functional.embedding(batch.keys, spelled)) + self._drop(paired)
+        with_left = self._drop(self._look_up(batch.pairs * batch.mask))  # [W, T, E]
+        with_right = functional.pad(with_left[:, 1:], (0, 0, 0, 1))
+        return self._drop(functional.embedding(batch.keys, spelled)) + (with_left + with_right) / 2
 
     def spell(self, words: Tensor, pieces: Tensor) -> Tensor:
         """The part of a vector that does not depend on the neighbour. [U], [U, P] -> [U, E]"""

@@ -8,23 +8,18 @@ import ctypes
 import re
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
-
-import onnxruntime
 
 from attnserve._cuda import load_libraries
 
 if complaint := load_libraries():
     sys.exit(complaint)
-site = Path(onnxruntime.__file__).parent.parent
+site = Path(sysconfig.get_path("platlib"))
 provider = site / "onnxruntime/capi/libonnxruntime_providers_cuda.so"
 names = set(re.findall(r"(\S+) =>", subprocess.check_output(["ldd", provider], text=True)))
 # These it opens by name, when a model first needs them.
-names |= {
-    name.decode()
-    for name in re.findall(rb"lib(?:cudnn|cufft|nvrtc)\.so\.\d+", provider.read_bytes())
-}
-names = sorted(names - {"libcuda.so.1"} | {"libcudnn.so.9"})
+names = sorted(names - {"libcuda.so.1"} | {"libcudnn.so.9", "libcufft.so.12", "libnvrtc.so.13"})
 # And cuDNN opens its own parts from its folder. The recurrent cells are in libcudnn_adv.
 parts = sorted((site / "nvidia/cudnn/lib").glob("libcudnn_*.so.9"))
 if not any("adv" in part.name for part in parts):

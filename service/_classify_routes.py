@@ -61,7 +61,7 @@ def classify_routes(pipeline: Pipeline, registry: Registry) -> APIRouter:
     router, limits = APIRouter(tags=["Classify"], responses=INFERENCE_ERRORS), pipeline.limits
     first, second = registry.get(None).card.labels[:2]
     examples = {
-        "One text": {"text": "Not a dull moment."},
+        "One text": {"text": "Slow at first, but superb."},
         "Many texts, scores only": {"texts": ["A delight.", "A mess."], "explain": False},
         "Why this, not that": {"text": _MIXED_REVIEW, "target": first, "versus": second},
     }

@@ -40,7 +40,7 @@ def _render(_: Job, answers: Answers) -> Sliced[bytes]:
 
 def hf_routes(pipeline: Pipeline) -> APIRouter:
     router = APIRouter(tags=["Hugging Face"], responses=INFERENCE_ERRORS)
-    example = {"One text": {"inputs": "Not a dull moment.", "parameters": {"top_k": 1}}}
+    example = {"One text": {"inputs": "Slow at first, but superb.", "parameters": {"top_k": 1}}}
 
     @router.post(
         "/hf/{name}",

@@ -1,12 +1,13 @@
 """All of the CUDA path that can be shown without a GPU."""
 
 import json
+from unittest import mock
 
 import numpy as np
 import onnx
 import pytest
 
-from attnserve import AttnserveError, _cuda, _loading, _network
+from attnserve import AttnserveError, _cuda, _network
 from attnserve._batching import batching_for
 from attnserve._explanation import Depth, ExplainJob
 from attnserve._job import Options
@@ -20,8 +21,8 @@ from tests.helpers import random_checkpoint, refusal, succeeds
 # What ONNX Runtime's CUDA provider keeps on the GPU at opset 18: each operator's attributes. An
 # LSTM with `clip`, a Relu RNN and `layout=1` would all leave it.
 RECURRENT = {"hidden_size", "direction"}
-PLAIN = "Abs Add Div Exp Gather GreaterOrEqual Identity Log MatMul Max Min Mul Neg Reshape Slice"
-ON_CUDA = {name: set() for name in f"{PLAIN} Softmax Sqrt Squeeze Sub Unsqueeze".split()} | {
+PLAIN = "Abs Add Div Exp Gather GreaterOrEqual Identity Log MatMul Max Min Mul Neg Pad Reshape"
+ON_CUDA = {name: set() for name in f"{PLAIN} Slice Softmax Sqrt Squeeze Sub Unsqueeze".split()} | {
     "Cast": {"to"},
     "Concat": {"axis"},
     "GRU": RECURRENT | {"linear_before_reset"},
@@ -157,8 +158,15 @@ def test_a_device_that_reads_padding_is_refused(trained, monkeypatch, device):
     )
 
 
+def test_a_gpu_that_cannot_run_the_model_is_named(trained, monkeypatch):
+    StandIn(monkeypatch).run = mock.Mock(side_effect=RuntimeError("no kernel image"))
+    assert "no kernel image" in refusal("doctor", trained / "rnn.onnx", "--device", "cuda")
+    network = open_network(trained / "rnn.onnx", "auto")
+    assert (network.device, "no kernel image" in network.device_reason) == ("cpu", True)
+
+
 def test_the_self_test_notices_nan(trained, monkeypatch):
-    network, reference = (_loading.open_network(trained / "rnn.onnx", "cpu") for _ in range(2))
+    network, reference = (open_network(trained / "rnn.onnx", "cpu") for _ in range(2))
     real = network.run_batch
     monkeypatch.setattr(
         network, "run_batch", lambda windows: [out._replace(weight=np.nan) for out in real(windows)]

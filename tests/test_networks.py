@@ -30,6 +30,7 @@ def sigmoid(x):
 
 
 def slow_vectors(vocabulary, table, text):
+    """For each token: its own vector, and that of its pair with the word before."""
     stored = np.cumsum(vocabulary.to_json()["pair_gaps"]).tolist()
     words, vectors, left = vocabulary.words, [], 0
     for key in token_keys(text):
@@ -38,11 +39,17 @@ def slow_vectors(vocabulary, table, text):
         pieces = [piece for piece in pieces_of(key) if piece in vocabulary.pieces]
         for piece in pieces:
             vector += table[2 + len(words) + vocabulary.pieces.index(piece)] / len(pieces) ** 0.5
+        pair = 0
         if (code := left * (2 + len(words)) + row) in stored:
-            vector += table[2 + len(words) + len(vocabulary.pieces) + stored.index(code)]
-        vectors.append(vector)
+            pair = table[2 + len(words) + len(vocabulary.pieces) + stored.index(code)]
+        vectors.append((vector, pair))
         left = row
     return vectors
+
+
+def slow_window(tokens):
+    following = [pair for _, pair in tokens[1:]] + [0]
+    return [own + (pair + after) / 2 for (own, pair), after in zip(tokens, following, strict=True)]
 
 
 def slow_cell(w, name, cell, xs):
@@ -124,7 +131,9 @@ def test_a_padded_batch_matches_loops_over_each_text_alone(shape):
     for text, logits in zip(TEXTS, checkpoint.classifier(batch), strict=True):
         xs = slow_vectors(vocabulary, w["embedding.table"], text)
         n, count = len(xs), math.ceil(len(xs) / settings.window)
-        windows = [xs[n * part // count : n * (part + 1) // count] for part in range(count)]
+        windows = [
+            slow_window(xs[n * part // count : n * (part + 1) // count]) for part in range(count)
+        ]
         expected = w["head.weight"] @ slow(w, settings, windows) + w["head.bias"]
         np.testing.assert_allclose(logits, expected, atol=1e-4)
 
