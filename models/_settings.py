@@ -85,8 +85,8 @@ def choose_settings(lengths: NDArray[np.int64], classes: int, choices: dict[str,
         passes = 2 if classes <= 8 else 4
         rules |= {"most_pieces": 4000, "pair_rate_factor": 2.0, "feature_dropout": 0.3}
         rules |= {"learning_rate": 1e-2, "table_rate": rules.get("table_rate", 0.25)}
-        if recurrent:
-            rules |= {"hidden_size": 64, "attention_rate": 1e-2, "adversarial_norm": 1.3}
+        rules |= {"attention_rate": 1e-2, "adversarial_norm": 1.3}
+        rules["hidden_size"] = 64 if recurrent else 32
     rules["epochs"] = min(15, max(passes, math.ceil(steps * batch_size / rows)))
     settings = Settings(**rules | choices)
     rows_that_fit = _TABLE_BYTES // (settings.embedding_size + _BYTES_BESIDE_A_ROW)
