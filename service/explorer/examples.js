@@ -2,7 +2,7 @@
 
 const reviews = {
   "Won over": "I expected a dull sequel, but the acting is superb and the ending left me in tears. Highly recommended!",
-  "Let down": "Beautiful scenery and a great cast, all wasted on a predictable script. I wanted to love it.",
+  "Let down": "Beautiful scenery and a great cast, all wasted on a dull, predictable script. I wanted to love it.",
   Torn: "The first hour drags and the jokes fall flat, but the two leads are wonderful together.",
 };
 
