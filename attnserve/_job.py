@@ -5,6 +5,7 @@ Reading and rendering are iterators, so that the server can pause between their 
 """
 
 import math
+from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -69,8 +70,8 @@ class Job:
         self.windows: list[Window] = []
         self.token_count = 0
         self._texts: list[_Text] = []
-        for _ in self.read(texts):
-            pass
+        if texts != ():
+            deque(self.read(texts), maxlen=0)
 
     def read(self, texts: str | Sequence[str], field: str = "texts") -> Generator[None, None, None]:
         """Add these texts, a slice at a time."""

@@ -1,6 +1,7 @@
 """The typed forms of the API's replies."""
 
-from dataclasses import asdict, dataclass
+from copy import deepcopy
+from dataclasses import dataclass, fields
 from typing import Any
 
 
@@ -49,7 +50,9 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """The reply that `POST /classify` gives."""
-        return {name: value for name, value in asdict(self).items() if value is not None}
+        # Not `asdict`, whose deep copy of each number takes ten times as long as the model.
+        values = ((field.name, getattr(self, field.name)) for field in fields(self))
+        return {name: _plain(name, value) for name, value in values if value is not None}
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +80,13 @@ class Explanation(Result):
 
 
 _ITEMS = {"scores": LabelScore, "tokens": Token, "phrases_for": Phrase, "phrases_against": Phrase}
+
+
+def _plain(name: str, value: Any) -> Any:
+    if name not in _ITEMS:
+        return deepcopy(value) if isinstance(value, list | dict) else value
+    keys = _ITEMS[name].__match_args__  # type: ignore[attr-defined]
+    return [{key: getattr(item, key) for key in keys} for item in value]
 
 
 def typed_fields(reply: dict[str, Any]) -> dict[str, Any]:

@@ -28,8 +28,9 @@ _RIVALS = Path(__file__).resolve().parent / "rivals"
 SETTINGS = {
     "fastapi": [(1, 0)],
     "litserve": [(1, 0), (32, 1), (64, 5)],
-    "bentoml": [(1, 0), (64, 1000), (32, 10_000)],
-    "mosec": [(1, 1), (32, 1), (64, 1), (64, 5)],
+    "bentoml": [(1, 0), (64, 10_000)],
+    "mosec": [(1, 1), (32, 1), (64, 1)],
+    "mosec+internals": [(1, 1), (32, 1), (64, 1)],
 }
 # The texts, the connections, and the figure.
 LOADS = {
@@ -67,6 +68,8 @@ class Bench:
             return started([*ATTNSERVE, "imdb-rnn"])
         variables = {"BATCH": str(setting[0]), "WAIT_MS": str(setting[1])}
         variables |= {"BENTOML_DO_NOT_TRACK": "True", "BENTOML_HOME": str(self.work / "bentoml")}
+        name, internals, _ = name.partition("+")
+        variables |= {"INTERNALS": "1"} if internals else {}
         command = [_rivals_python(self.work), f"with_{name}.py"]
         return started(command, True, variables, _body(name, "Good."), _RIVALS)
 

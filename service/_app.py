@@ -8,6 +8,7 @@ from fastapi import Depends, FastAPI, Request
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
+from starlette.types import Receive, Scope, Send
 
 from attnserve.service._classify_routes import answer_classify, classify_routes
 from attnserve.service._explorer import add_explorer
@@ -24,9 +25,20 @@ async def _leave_to_the_gateway(_: Request, error: Exception) -> NoReturn:
     raise error
 
 
+class _Application(FastAPI):
+    shortcut: Gateway | None = None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """The gateway handles every error itself, so `/classify` can skip the layers around it."""
+        if self.shortcut and scope.get("path") == "/classify" and scope.get("method") == "POST":
+            await self.shortcut(scope, receive, send)
+        else:
+            await super().__call__(scope, receive, send)
+
+
 def create_app(state: State) -> FastAPI:
     settings, pipeline = state.settings, Pipeline(state)
-    app = FastAPI(
+    app = _Application(
         title="attnserve",
         summary="Text classification that says which class, and why.",
         version=version("attnserve"),
@@ -51,7 +63,8 @@ def create_app(state: State) -> FastAPI:
     app.include_router(probe_routes(state))
     add_explorer(app)
 
-    app.add_middleware(Gateway, state=state, classify=partial(answer_classify, pipeline))
+    classify = partial(answer_classify, pipeline)
+    app.add_middleware(Gateway, state=state, classify=classify)
     if settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,
@@ -60,4 +73,6 @@ def create_app(state: State) -> FastAPI:
             allow_headers=["*"],
             expose_headers=["Retry-After", "Server-Timing", "X-Request-ID"],
         )
+    else:
+        app.shortcut = Gateway(app.router, state, classify)
     return app

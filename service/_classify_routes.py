@@ -19,7 +19,7 @@ _CLASSIFY_FIELDS = {*schemas.OneText.model_fields, *schemas.ManyTexts.model_fiel
 _MIXED_REVIEW = "Fine acting, wasted on a weak plot."
 
 
-async def answer_classify(pipeline: Pipeline, exchange: Exchange) -> Response:
+async def answer_classify(pipeline: Pipeline, exchange: Exchange) -> bytes:
     fields = json_object(await pipeline.admit(exchange))
     check_names(fields, _CLASSIFY_FIELDS)
     single = "text" in fields
@@ -32,8 +32,7 @@ async def answer_classify(pipeline: Pipeline, exchange: Exchange) -> Response:
     asked = Asked(
         body.model, fields[name], Options(body.top_k, body.explain, body.target, body.versus)
     )
-    content = await pipeline.answer(exchange, asked, partial(_render, single))
-    return Response(content, media_type="application/json")
+    return await pipeline.answer(exchange, asked, partial(_render, single))
 
 
 def _render(single: bool, job: Job, answers: Answers) -> Sliced[bytes]:
@@ -73,7 +72,8 @@ def classify_routes(pipeline: Pipeline, registry: Registry) -> APIRouter:
     )
     async def classify(request: Request) -> Response:
         """The class of one text or of many, with each token's attention and contribution."""
-        return await answer_classify(pipeline, request.scope[SCOPE_KEY])
+        content = await answer_classify(pipeline, request.scope[SCOPE_KEY])
+        return Response(content, media_type="application/json")
 
     @router.post(
         "/explain",

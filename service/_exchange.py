@@ -12,6 +12,11 @@ from attnserve._errors import AttnserveError
 from attnserve.service._failures import client_left
 
 SCOPE_KEY = "attnserve.exchange"
+# Where our own HTTP server offers a cheaper way to reply than ASGI's.
+REPLY_KEY = "attnserve.reply_at_once"
+
+# A request is watched for its caller's leaving only from this age. Most are done long before.
+_WATCHED_FROM_SECONDS = 0.05
 
 _SAFE_ID = re.compile(rb"[\w.:-]{1,64}")
 _ID_PREFIX, _id_numbers = secrets.token_hex(8).encode(), count()
@@ -59,9 +64,9 @@ class Exchange:
         )
 
     def check(self, most_seconds: float) -> None:
-        """Called now and then. Most requests are done before it, and never pay for a watcher."""
-        if time.perf_counter() - self.started <= most_seconds:
-            if self._uploaded and not self._watcher:
+        """Called now and then, for as long as the request is in flight."""
+        if (age := time.perf_counter() - self.started) <= most_seconds:
+            if age > _WATCHED_FROM_SECONDS and self._uploaded and not self._watcher:
                 self._watcher = asyncio.create_task(self._watch())
         elif self._uploading:
             message = f"The body did not arrive within {most_seconds:g} seconds. Send it faster."

@@ -4,22 +4,24 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from functools import cache
 
-from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from attnserve.service._auth import KeyCheck
-from attnserve.service._exchange import SCOPE_KEY, Exchange
+from attnserve.service._exchange import REPLY_KEY, SCOPE_KEY, Exchange
 from attnserve.service._failures import error_response
 from attnserve.service._logs import log
 from attnserve.service._state import State
+
+_JSON = (b"content-type", b"application/json")
 
 
 class Gateway:
     """`POST /classify` goes straight to its handler: routing would cost more than the model."""
 
     def __init__(
-        self, app: ASGIApp, state: State, classify: Callable[[Exchange], Awaitable[Response]]
+        self, app: ASGIApp, state: State, classify: Callable[[Exchange], Awaitable[bytes]]
     ) -> None:
         self._app, self._state, self._classify = app, state, classify
         self._check_key = KeyCheck(state.settings.api_key) if state.settings.api_key else None
@@ -29,6 +31,8 @@ class Gateway:
             await self._app(scope, receive, send)
             return
         exchange = scope[SCOPE_KEY] = Exchange(scope, receive)
+        # Without this, the scope and its connection would be a cycle, left for the collector.
+        reply_at_once = scope.pop(REPLY_KEY, None)
         path = scope["path"].removeprefix(scope.get("root_path", ""))
         direct = path == "/classify" and scope["method"] == "POST"
 
@@ -43,8 +47,18 @@ class Gateway:
         try:
             if self._check_key:
                 self._check_key(path, exchange.headers.get(b"authorization", b""))
-            app = await self._classify(exchange) if direct else self._app
-            await app(scope, receive, stamped)
+            if not direct:
+                await self._app(scope, receive, stamped)
+                return
+            body = await self._classify(exchange)
+            headers = self._finish(exchange, "/classify", 200)
+            headers += _JSON, (b"content-length", b"%d" % len(body))
+            # With CORS, its middleware must see the reply.
+            if self._state.settings.cors_origins or not (
+                reply_at_once and reply_at_once(headers, body)
+            ):
+                await send({"type": "http.response.start", "status": 200, "headers": headers})
+                await send({"type": "http.response.body", "body": body})
         except asyncio.CancelledError:
             task = asyncio.current_task()
             if exchange.verdict is None or task is None or task.uncancel():
@@ -77,5 +91,10 @@ class Gateway:
                 milliseconds=milliseconds,
                 request_id=request_id,
             )
-        timing = ", ".join([f"{stage};dur={1000 * spent:.2f}" for stage, spent in stages.items()])
-        return [(b"x-request-id", exchange.id), (b"server-timing", timing.encode())]
+        timing = _timing_template(*stages) % tuple([1000 * spent for spent in stages.values()])
+        return [(b"x-request-id", exchange.id), (b"server-timing", timing)]
+
+
+@cache
+def _timing_template(*stages: str) -> bytes:
+    return ", ".join(f"{stage};dur=%.2f" for stage in stages).encode()

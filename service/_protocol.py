@@ -1,13 +1,33 @@
-"""uvicorn's HTTP, with the bounds that it lacks on what comes before a request's body."""
+"""uvicorn's HTTP, with bounds on what comes before a request's body, and cheaper replies."""
 
 import asyncio
+from functools import partial
 from typing import Any
 
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import (
+    STATUS_LINE,
+    HttpToolsProtocol,
+    RequestResponseCycle,
+)
 
+from attnserve.service._exchange import REPLY_KEY
 from attnserve.service._failures import coded_response
 
 MOST_HEADER_BYTES = 65_536
+
+
+def _reply_at_once(
+    cycle: RequestResponseCycle, headers: list[tuple[bytes, bytes]], body: bytes
+) -> bool:
+    """A 200 in one write, where ASGI takes two and checks each header. False if it cannot be."""
+    if cycle.disconnected or cycle.flow.write_paused or not cycle.keep_alive:
+        return False
+    lines = map(b": ".join, cycle.default_headers + headers)
+    cycle.transport.writelines([b"\r\n".join([b"HTTP/1.1 200 OK", *lines, b"\r\n"]), body])
+    cycle.response_started = cycle.response_complete = True
+    cycle.message_event.set()
+    cycle.on_response()
+    return True
 
 
 class BoundedProtocol(HttpToolsProtocol):
@@ -46,6 +66,7 @@ class BoundedProtocol(HttpToolsProtocol):
         self._header_bytes = None
         self._stop_timer()
         super().on_headers_complete()
+        self.scope[REPLY_KEY] = partial(_reply_at_once, self.cycle)  # type: ignore[literal-required]
 
     def send_400_response(self, msg: str) -> None:
         self._refuse("This is not valid HTTP/1.1. TLS needs a proxy in front.", "malformed_request")

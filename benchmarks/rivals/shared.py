@@ -1,9 +1,9 @@
-"""What every rival server is given: our model, tokeniser and quickest way to a batch's replies."""
+"""What every rival server is given: our model and tokeniser, a batch at a time."""
 
 import os
 
+import attnserve
 from attnserve._job import Job, Options
-from attnserve._loading import open_network
 
 PORT = int(os.environ["PORT"])
 BATCH, WAIT_MS = int(os.environ["BATCH"]), int(os.environ["WAIT_MS"])
@@ -11,7 +11,10 @@ BATCH, WAIT_MS = int(os.environ["BATCH"]), int(os.environ["WAIT_MS"])
 
 class Classifier:
     def __init__(self) -> None:
-        self._network = open_network("imdb-rnn", "cpu")
+        self._model = attnserve.load("imdb-rnn", device="cpu")
+        self._internals = "INTERNALS" in os.environ
 
     def __call__(self, texts: list[str]) -> list[dict]:
-        return Job(self._network, texts, Options()).run()
+        if self._internals:  # our server's private path, which makes no typed results
+            return Job(self._model._network, texts, Options()).run()
+        return [result.to_dict() for result in self._model.classify_many(texts)]
