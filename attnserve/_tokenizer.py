@@ -47,11 +47,12 @@ _TOKEN = _compile(_URL, _EMAIL, *_PLAIN)
 # Looking for an e-mail address reads every word twice, and most texts have no "@".
 _TOKEN_WITHOUT_EMAIL = _compile(_URL, *_PLAIN)
 # The same rules where there is only ASCII, for the standard engine, which is far faster. Its first
-# line is a shortcut for plain words, punctuation and spaces.
+# line is a shortcut for plain words, punctuation and spaces. No group is possessive, since
+# before Python 3.11.5 this engine gets those wrong.
 _ASCII_TOKEN = re.compile(
     r"([A-Za-z]++(?![0-9':.])|[!-/:-@]|(?=[!-~])"
-    r"(?:(?:[Hh][Tt][Tt][Pp][Ss]?://|[Ww]{3}\.)[!#-;=?-~]*[A-Za-z0-9/=]|[0-9]++(?:[.,-][0-9]++)++"
-    r"|[A-Za-z0-9]++(?:'[A-Za-z0-9]++)*+|[!-~]))"
+    r"(?:(?:[Hh][Tt][Tt][Pp][Ss]?://|[Ww]{3}\.)[!#-;=?-~]*[A-Za-z0-9/=]|[0-9]++(?:[.,-][0-9]++)+"
+    r"|[A-Za-z0-9]++(?:'[A-Za-z0-9]++)*|[!-~]))"
 )
 _LINE_BREAK_TAG = re.compile(r"<(?:/?[Bb][Rr]\s{0,2}/?|/?[Pp])>")
 _IS_URL, _IS_EMAIL, _IS_UNSPACED, _IGNORED = map(_compile, (_URL, _EMAIL, _UNSPACED, _INVISIBLE))

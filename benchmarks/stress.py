@@ -65,7 +65,7 @@ class Load:
         self.idle: list[tuple[asyncio.StreamReader, asyncio.StreamWriter]] = []
         self.outcomes: Counter[tuple[str, str]] = Counter()
         self.seconds: defaultdict[str, list[float]] = defaultdict(list)
-        self.good_tokens = 0
+        self.good_tokens = self.good_requests = 0
 
     async def exchange(self, content: bytes) -> tuple[bytes, bytes]:
         # The longest idle goes first, so that none idles until the server closes it.
@@ -91,6 +91,7 @@ class Load:
         self.outcomes[request.kind, outcome] += 1
         if outcome == "200":
             self.good_tokens += sum(request.tokens)
+            self.good_requests += 1
             self.seconds[request.kind].append(time.perf_counter() - start)
 
     async def closed_loop(self, seconds: float) -> float:
@@ -109,6 +110,7 @@ class Load:
         start, sent, tasks, rows = time.perf_counter(), 0, set(), []
         for tenth in range(1, 11):
             began, tokens, before = time.perf_counter(), self.good_tokens, sent
+            answered = self.good_requests
             while (elapsed := time.perf_counter() - start) < seconds * tenth / 10:
                 while sent < rate * elapsed and len(tasks) < _MOST_CONNECTIONS:
                     tasks.add(task := asyncio.create_task(self.one()))
@@ -117,7 +119,9 @@ class Load:
                 await asyncio.sleep(0.001)
             spent = time.perf_counter() - began
             figures = [elapsed, (sent - before) / spent, (self.good_tokens - tokens) / spent]
-            rows.append([*figures, self.server.memory_mb()])
+            rows.append(
+                [*figures, (self.good_requests - answered) / spent, self.server.memory_mb()]
+            )
         await asyncio.gather(*tasks)
         return rows
 
@@ -142,10 +146,22 @@ async def _stress(server: Server, requests: list[Request], seconds: int) -> None
         raise SystemExit(f"A probe failed: {probing.exception()!r}")
     probing.cancel()
     common.print_table(
-        ["Second", "Offered, times capacity", "Good tokens, share of peak", "Server MB"],
         [
-            [f"{at:.0f}", f"{sent / capacity:.1f}", f"{good / peak:.0%}", f"{mb:.0f}"]
-            for at, sent, good, mb in rows
+            "Second",
+            "Offered, times capacity",
+            "Good tokens, share of peak",
+            "Good requests",
+            "Server MB",
+        ],
+        [
+            [
+                f"{at:.0f}",
+                f"{sent / capacity:.1f}",
+                f"{good / peak:.0%}",
+                f"{answered / capacity:.0%}",
+                f"{mb:.0f}",
+            ]
+            for at, sent, good, answered, mb in rows
         ],
     )
     outcomes = sorted({"200", "429", "504"} | {outcome for _, outcome in load.outcomes})

@@ -6,7 +6,7 @@ from attnserve.service._settings import Limits
 # What a request costs beside its text.
 _TOKENS_A_REQUEST = 32
 # The last tenth of the queue is kept for short requests, so that long ones cannot shut them out.
-_SHORT, _SHARE_FOR_LONG = 256, 0.9
+_SHORT, _SHARE_FOR_LONG = 128, 0.9
 
 
 class Admission:

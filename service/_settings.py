@@ -12,7 +12,7 @@ class Limits:
     texts: int = 256
     tokens: int = 200_000
     body_bytes: int = 4 * 2**20
-    queued_tokens: int = 1_000_000
+    queued_tokens: int = 500_000
     request_seconds: float = 30
     batch_seconds: float = 60
 

@@ -1,5 +1,6 @@
 """One serving process: uvicorn around the application."""
 
+import asyncio
 import gc
 import math
 import os
@@ -10,9 +11,11 @@ import threading
 from collections.abc import Callable
 from functools import partial
 from types import FrameType
+from typing import cast
 
 import uvicorn
 
+from attnserve.service._acceptor import Acceptor
 from attnserve.service._app import create_app
 from attnserve.service._protocol import BoundedProtocol
 from attnserve.service._state import State
@@ -29,7 +32,17 @@ class _Server(uvicorn.Server):
         self._exit = threading.Timer(_SECONDS_TO_EXIT, os._exit, [1])
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        await super().startup(sockets)
+        if sys.platform == "win32":  # its loop cannot watch a socket, and is not uvloop
+            await super().startup(sockets)
+        else:
+            await super().startup([])
+            protocol = partial(
+                self.config.http_protocol_class,
+                config=self.config,
+                server_state=self.server_state,
+                app_state=self.lifespan.state,
+            )
+            self.servers += [cast(asyncio.Server, Acceptor(one, protocol)) for one in sockets or ()]
         # What exists by now lives for ever, so the collector need not walk it again and again.
         # And requests make next to no cycles, so it can run seldom.
         gc.collect()

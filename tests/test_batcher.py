@@ -44,8 +44,8 @@ class Bench:
         self.first = self.post("first")
         await self.until(lambda: self.batches)
         calls = [self.post(text) for text in texts]
-        queue = self.state.batcher._queue
-        await self.until(lambda: len(queue) + sum(call.done() for call in calls) == len(calls))
+        queued = self.state.batcher._lanes.tickets
+        await self.until(lambda: len(queued()) + sum(call.done() for call in calls) == len(calls))
         return calls
 
     async def release(self, calls):
@@ -89,6 +89,14 @@ async def test_a_long_text_runs_in_parts_and_a_short_one_passes_it(running):
     assert bench.batches[1][0] == "short"
     assert len(bench.batches) >= 4
     assert len(long.json()["tokens"]) == tokens
+
+
+async def test_a_short_text_passes_a_flood_of_middling_ones_and_a_long_one_is_not_starved(running):
+    async with running() as bench:
+        texts = [*["review " * 200] * 100, "book " * 3000, "short"]
+        await bench.release(await bench.behind_a_busy_model(*texts))
+    assert set(bench.batches[1]) == {"short", "review", "book"}
+    assert "book" not in bench.batches[-1]
 
 
 async def test_a_full_queue_refuses_long_requests_first_and_empties_again(running):
@@ -157,7 +165,7 @@ async def test_occlusion_lets_classify_calls_in_between_its_steps(running):
         explaining = bench.post("a " * 100, "/explain", occlusion=True)
         await bench.until(lambda: bench.batches)
         classifying = bench.post("refund")
-        await bench.until(lambda: bench.state.batcher._queue)
+        await bench.until(bench.state.batcher._lanes.tickets)
         replies = await bench.release([explaining, classifying])
     assert [reply.status_code for reply in replies] == [200, 200]
     assert len(bench.batches) >= 4

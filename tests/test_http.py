@@ -105,7 +105,7 @@ def test_one_bad_request_does_not_fail_its_neighbours(server):
 def test_probes_answer_while_long_texts_are_in_flight(server):
     with ThreadPoolExecutor(50) as pool:
         flood = [
-            pool.submit(post, server, text="my parcel " * 4000, explain=False) for _ in range(100)
+            pool.submit(post, server, text="my parcel " * 2500, explain=False) for _ in range(100)
         ]
         flood[0].result()
         assert server.get("/healthz").status_code == server.get("/readyz").status_code == 200

@@ -49,6 +49,10 @@ def test_ascii_alone_is_split_as_it_is_beside_other_scripts(parts):
     assert [column[:-1] for column in tokenize(f"{text} é")] == list(tokenize(text))
 
 
+def test_a_joiner_with_nothing_to_join_is_a_token_of_its_own():
+    assert tokenize("boys' 1.5. 2,").texts == ["boys", "'", "1.5", ".", "2", ","]
+
+
 @given(texts, st.integers(1, 5))
 def test_slices_give_the_tokens_of_the_whole(text, size):
     with mock.patch.multiple("attnserve._tokenizer", _ASCII_SLICE=size, _OTHER_SLICE=size):

@@ -8,6 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 
+import regex
+
 from attnserve._data.grid import SAMPLE_ROWS, header_rank, table_of_grid
 from attnserve._data.source import LONGEST_FIELD
 from attnserve._data.table import ReadOptions, Row, Table
@@ -18,7 +20,8 @@ Lines = Callable[[], Iterator[str]]
 # Rarest in prose first: of two that fit equally well, the earlier is the separator.
 _SEPARATORS = {"_!_": "_!_", "\t": "tabs", "|": "bars", ";": "semicolons", ",": "commas"}
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*[\r\n]*', re.IGNORECASE)
-_QUOTED_FIELD = re.compile(r'"[^"]*+(?:""[^"]*+)*+"')
+# Not `re`, which before Python 3.11.5 gets possessive groups wrong.
+_QUOTED_FIELD = regex.compile(r'"[^"]*+(?:""[^"]*+)*+"')
 _TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".psv")
 
 
