@@ -89,3 +89,4 @@ class Exchange:
         self._task = None
         if self._watcher:
             self._watcher.cancel()
+            self._watcher, self._uploaded = None, False

@@ -68,6 +68,7 @@ class Gateway:
             await error_response(error, exchange.id.decode())(scope, receive, stamped)
         finally:
             exchange.settle()
+            del scope[SCOPE_KEY]  # a cycle too, through `receive`
             self._state.in_flight.discard(exchange)
             self._state.admission.held -= exchange.held_tokens
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import weakref
 from contextlib import asynccontextmanager
 
 import httpx
@@ -117,6 +118,21 @@ async def test_work_past_its_deadline_gets_a_504_and_is_not_run(running):
         bench.gate.set()
         assert (await bench.post("next")).status_code == 200
     assert bench.batches == [["first"], ["next"]]
+
+
+async def test_a_scope_that_outlives_its_request_does_not_hold_on_to_it(running):
+    scope = {"type": "http", "method": "POST", "path": "/classify", "headers": []}
+
+    (received := asyncio.Queue()).put_nowait({"type": "http.request", "body": b'{"text": "a"}'})
+
+    async with running() as bench:
+        sent = asyncio.Queue()
+        call = asyncio.create_task(bench.app(scope, received.get, sent.put))
+        await bench.until(lambda: bench.state.in_flight)
+        exchange = weakref.ref(next(iter(bench.state.in_flight)))
+        await bench.release([call])
+        assert sent.qsize() == 2
+        assert exchange() is None
 
 
 async def test_a_batch_that_runs_out_of_memory_is_split(running):
