@@ -28,6 +28,7 @@ class _Server(uvicorn.Server):
     def __init__(self, config: uvicorn.Config, state: State, on_ready: Callable[[], None]) -> None:
         super().__init__(config)
         self._health, self._on_ready = state.health, on_ready
+        self._header_seconds = state.settings.limits.request_seconds
         # Not an orderly exit, which would wait for ever on a stuck inference thread.
         self._exit = threading.Timer(_SECONDS_TO_EXIT, os._exit, [1])
 
@@ -37,7 +38,8 @@ class _Server(uvicorn.Server):
         else:
             await super().startup([])
             protocol = partial(
-                self.config.http_protocol_class,
+                BoundedProtocol,
+                header_seconds=self._header_seconds,
                 config=self.config,
                 server_state=self.server_state,
                 app_state=self.lifespan.state,
