@@ -7,6 +7,8 @@ from attnserve._tokenizer import Tokens, is_unspaced
 
 PhraseDict = dict[str, Any]
 
+# These only echo the words around them, and tell a reader nothing.
+_PAUSES = set(",.;:。、")
 _MOST_WORDS = 4
 _MOST_CHARACTERS_IN_A_WORD = 4
 # A neighbour joins a phrase if it has this share of the evidence of the phrase's strongest word.
@@ -41,7 +43,7 @@ def top_phrases(
 
     phrases, taken = [], [False] * len(words)
     for seed in sorted(range(len(words)), key=lambda index: -abs(words[index].evidence)):
-        if taken[seed] or not words[seed].evidence:
+        if taken[seed] or not words[seed].evidence or tokens.keys[words[seed].first] in _PAUSES:
             continue
         low = high = seed
         taken[seed] = True
