@@ -52,7 +52,7 @@ class ExplainJob:
                     "too_long_to_explain",
                 )
         self._outputs: list[WindowOutput] = []
-        self._occlusion = Occlusion(network, self._tokens.keys) if depth.occlusion else None
+        self._occlusion = Occlusion(network, self._tokens.texts) if depth.occlusion else None
 
     def steps(self) -> Iterator[list[Window]]:
         """Windows to run. Give each step's outputs to `take`, and then ask for the `reply`."""

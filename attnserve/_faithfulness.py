@@ -12,7 +12,7 @@ from attnserve._errors import AttnserveError, quoted
 from attnserve._job import Job, Options, predict
 from attnserve._network import Floats, Network
 from attnserve._occlusion import Occlusion
-from attnserve._tokenizer import Tokens, token_keys, tokenize
+from attnserve._tokenizer import Tokens, token_texts, tokenize
 
 _SHARES = (0.01, 0.05, 0.1, 0.2, 0.5)
 
@@ -21,7 +21,7 @@ def sample_rows(examples: Examples, count: int) -> list[int]:
     """A fixed random sample. A text of one token has nothing to rank, and is passed over."""
     rows = []
     for row in np.random.default_rng(0).permutation(len(examples.texts)).tolist():
-        if len(token_keys(examples.texts[row])) > 1:
+        if len(token_texts(examples.texts[row])) > 1:
             rows.append(row)
             if len(rows) == count:
                 break
@@ -42,7 +42,7 @@ def faithfulness(
     for row in rows:
         text, truth = examples.texts[row], examples.labels[row]
         tokens, whole = tokenize(text), predict(network, [text])[0]
-        left_out = Occlusion(network, tokens.keys).run()
+        left_out = Occlusion(network, tokens.texts).run()
         predicted = labels[whole.argmax()]
         figures = {
             method: erasure_scores(network, text, ranking)
@@ -82,7 +82,7 @@ def erasure_scores(network: Network, text: str, ranking: Floats) -> dict[str, fl
     texts += [erased(text, tokens, order[:size]) for size in sizes]
     texts += [erased(text, tokens, order[size:]) for size in sizes]
     # What is left may by chance spell a line-break tag, and so be blank.
-    probabilities = np.exp(predict(network, [t if token_keys(t) else "\ufffd" for t in texts]))
+    probabilities = np.exp(predict(network, [t if token_texts(t) else "\ufffd" for t in texts]))
     drops = (probabilities[0] - probabilities[1:])[:, probabilities[0].argmax()]
     return {
         "comprehensiveness": float(drops[: len(sizes)].mean()),

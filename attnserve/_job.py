@@ -14,7 +14,7 @@ import numpy as np
 
 from attnserve._errors import AttnserveError, listed, quoted
 from attnserve._network import Floats, Network, Window, WindowOutput
-from attnserve._tokenizer import Tokens, slices_of, token_keys, tokenize
+from attnserve._tokenizer import Tokens, slices_of, token_texts, tokenize
 
 MOST_TOP_K = 10_000
 
@@ -70,8 +70,7 @@ class Job:
         self.windows: list[Window] = []
         self.token_count = 0
         self._texts: list[_Text] = []
-        if texts != ():
-            deque(self.read(texts), maxlen=0)
+        deque(self.read(texts), maxlen=0)
 
     def read(self, texts: str | Sequence[str], field: str = "texts") -> Generator[None, None, None]:
         """Add these texts, a slice at a time."""
@@ -81,16 +80,15 @@ class Job:
             if not isinstance(text, str):
                 message = f"{name} must be a string, not {type(text).__name__}."
                 raise AttnserveError(message, "invalid_field")
-            tokens = Tokens([], [], [])
+            tokens = Tokens([], [])
             for offset, part in slices_of(text):
                 if self.options.explain:
                     more = tokenize(part, offset)
                     tokens.texts.extend(more.texts)
                     tokens.starts.extend(more.starts)
-                    tokens.keys.extend(more.keys)
                 else:
-                    tokens.keys.extend(token_keys(part))
-                self._check_size(self.token_count + len(tokens.keys))
+                    tokens.texts.extend(token_texts(part))
+                self._check_size(self.token_count + len(tokens.texts))
                 yield
             self._add(tokens, name)
 
@@ -116,16 +114,16 @@ class Job:
             )
 
     def _add(self, tokens: Tokens, name: str) -> None:
-        if not tokens.keys:
+        if not tokens.texts:
             raise AttnserveError(
                 f"{name} is blank: it has only spaces, line breaks or invisible characters. "
                 "Send some words.",
                 "blank_text",
             )
-        windows = self.network.windows(tokens.keys)
+        windows = self.network.windows(tokens.texts)
         self._texts.append(_Text(tokens, windows))
         self.windows += windows
-        self.token_count += len(tokens.keys)
+        self.token_count += len(tokens.texts)
 
     def _by_text(self, outputs: list[WindowOutput]) -> Iterator[tuple[_Text, list[WindowOutput]]]:
         remaining = iter(outputs)
@@ -169,7 +167,7 @@ class Job:
                 ],
                 "target": labels[target],
                 "bias": network.bias[target],
-                "coverage": sum([part.known for part in parts]) / len(text.tokens.keys),
+                "coverage": sum([part.known for part in parts]) / len(text.tokens.texts),
             }
             if versus is not None:
                 result["bias"] = network.bias[target] - network.bias[versus]
@@ -181,7 +179,7 @@ class Job:
     ) -> Iterator[TokenColumns]:
         end = 0
         for window, part, share in zip(text.windows, parts, shares, strict=True):
-            size = len(window.keys)
+            size = len(window.tokens)
             start, end = end, end + size
             # The graph has already taken off the mean over classes.
             attention, contributions = part.attention[:size], part.contributions[:size, target]

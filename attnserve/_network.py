@@ -15,6 +15,7 @@ from attnserve._card import Card
 from attnserve._errors import AttnserveError, first_line
 from attnserve._model_file import CARD_KEY, SEAL_SIZE, VOCABULARY_KEY, check_whole
 from attnserve._session import Runtime, open_session
+from attnserve._tokenizer import key_of
 from attnserve._vocabulary import NOTHING, UNKNOWN, Rows, Vocabulary
 from attnserve._windows import window_spans
 
@@ -24,8 +25,8 @@ OUTPUTS = ["logits", "weight", "attention", "contributions"]
 
 
 class Window(NamedTuple):
-    keys: list[str]
-    before: str | None  # the key to its left, which its first word pairs with
+    tokens: list[str]
+    before: str | None  # the token to its left, which its first one pairs with
 
 
 class WindowOutput(NamedTuple):
@@ -61,16 +62,18 @@ class Network:
         [bias] = self.session.run(["bias"], self.feed([Window([""], None)]))
         return list(bias.tolist())
 
-    def windows(self, keys: list[str]) -> list[Window]:
-        if len(keys) <= self.window:
-            return [Window(keys, None)]
-        spans = window_spans(len(keys), self.window)
-        return [Window(keys[start:end], keys[start - 1] if start else None) for start, end in spans]
+    def windows(self, tokens: list[str]) -> list[Window]:
+        if len(tokens) <= self.window:
+            return [Window(tokens, None)]
+        return [
+            Window(tokens[start:end], tokens[start - 1] if start else None)
+            for start, end in window_spans(len(tokens), self.window)
+        ]
 
     def run(self, windows: Sequence[Window]) -> list[WindowOutput]:
         """Any number of windows, in batches of similar length. Outputs keep the order given."""
         outputs: dict[int, WindowOutput] = {}
-        for group in self.batching.groups([len(window.keys) for window in windows]):
+        for group in self.batching.groups([len(window.tokens) for window in windows]):
             batch = [windows[index] for index in group]
             outputs.update(zip(group, self.run_batch(batch), strict=True))
         return [outputs[index] for index in range(len(windows))]
@@ -85,15 +88,15 @@ class Network:
 
     def feed(self, windows: Sequence[Window]) -> dict[str, Rows]:
         """The graph's inputs for one batch."""
-        lengths = np.array([len(window.keys) for window in windows], np.int32)
+        lengths = np.array([len(window.tokens) for window in windows], np.int32)
         real = np.arange(self.batching.width(int(lengths.max()))) < lengths[:, None]  # [W, T]
-        keys = list(chain.from_iterable(window.keys for window in windows))
-        rows = self.vocabulary.word_rows(keys)
+        tokens = list(chain.from_iterable([window.tokens for window in windows]))
+        rows = np.fromiter(map(self.vocabulary.token_row, tokens), np.int32, len(tokens))
 
         left = np.empty_like(rows)
         left[1:] = rows[:-1]
         left[lengths.cumsum() - lengths] = [
-            NOTHING if window.before is None else self.vocabulary.word_row(window.before)
+            NOTHING if window.before is None else self.vocabulary.token_row(window.before)
             for window in windows
         ]
 
@@ -102,7 +105,8 @@ class Network:
         spellings = {"": 0}  # no key is empty: this row of `pieces` serves the known words
         spelling = np.zeros_like(rows)
         spelling[unknown] = [
-            spellings.setdefault(keys[place], len(spellings)) for place in unknown.tolist()
+            spellings.setdefault(key_of(tokens[place]), len(spellings))
+            for place in unknown.tolist()
         ]
 
         padded = np.zeros((3, *real.shape), np.int32)

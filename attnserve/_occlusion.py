@@ -16,29 +16,29 @@ from attnserve._windows import window_spans
 
 
 class Occlusion:
-    def __init__(self, network: Network, keys: list[str]) -> None:
+    def __init__(self, network: Network, tokens: list[str]) -> None:
         self._network = network
         # A text is never emptied: its only token gives way to an unknown one.
-        self._keys, self._count = keys if len(keys) > 1 else [keys[0], ""], len(keys)
-        self._spans = window_spans(len(self._keys) - 1, network.window)
+        self._tokens, self._count = tokens if len(tokens) > 1 else [tokens[0], ""], len(tokens)
+        self._spans = window_spans(len(self._tokens) - 1, network.window)
         self._weights: list[float] = []
         self._logits: list[list[float]] = []
 
     def steps(self) -> Iterator[list[Window]]:
         """Batches to run. Give each one's outputs to `take`."""
         windows = self._windows()
-        width = min(len(self._keys), self._network.window)
+        width = min(len(self._tokens), self._network.window)
         size = max(1, self._network.batching.tokens // width)
         return iter(lambda: list(islice(windows, size)), [])
 
     def _windows(self) -> Iterator[Window]:
-        keys = self._keys
-        yield from self._network.windows(keys[:-1])
-        yield from self._network.windows(keys[1:])
+        tokens = self._tokens
+        yield from self._network.windows(tokens[:-1])
+        yield from self._network.windows(tokens[1:])
         for start, end in self._spans:
             for gone in range(start, end):
-                kept = keys[start:gone] + keys[gone + 1 : end + 1]
-                yield Window(kept, keys[start - 1] if start else None)
+                kept = tokens[start:gone] + tokens[gone + 1 : end + 1]
+                yield Window(kept, tokens[start - 1] if start else None)
 
     def take(self, outputs: list[WindowOutput]) -> None:
         self._weights += [output.weight for output in outputs]

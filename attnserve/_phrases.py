@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from attnserve._network import Network
-from attnserve._tokenizer import Tokens, is_unspaced
+from attnserve._tokenizer import Tokens, is_unspaced, key_of
 
 PhraseDict = dict[str, Any]
 
@@ -29,21 +29,21 @@ def top_phrases(
     text: str, result: dict[str, Any], tokens: Tokens, network: Network, count: int
 ) -> tuple[list[PhraseDict], list[PhraseDict]]:
     """Up to `count` phrases for the result's target, and as many against. None overlap."""
-    found = result["tokens"]
+    found, keys = result["tokens"], list(map(key_of, tokens.texts))
     words = [
         _Word(first, last, sum(token["contribution"] for token in found[first : last + 1]))
-        for first, last in _word_spans(tokens, network.vocabulary.bonds(tokens.keys))
+        for first, last in _word_spans(tokens, network.vocabulary.bonds(keys))
     ]
 
     def touches(left: _Word, right: _Word) -> bool:
         """A phrase stops at punctuation and at the end of a line."""
         gap = text[found[left.last]["end"] : found[right.first]["start"]]
-        ends = tokens.keys[left.last][:1], tokens.keys[right.first][:1]
+        ends = keys[left.last][:1], keys[right.first][:1]
         return all(map(str.isalnum, ends)) and not set(gap) & set("\r\n<")
 
     phrases, taken = [], [False] * len(words)
     for seed in sorted(range(len(words)), key=lambda index: -abs(words[index].evidence)):
-        if taken[seed] or not words[seed].evidence or tokens.keys[words[seed].first] in _PAUSES:
+        if taken[seed] or not words[seed].evidence or keys[words[seed].first] in _PAUSES:
             continue
         low = high = seed
         taken[seed] = True

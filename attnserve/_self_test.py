@@ -28,7 +28,7 @@ def _margin(reference: Network, window: Window) -> float:
     uncut = reference.session.run(
         ["uncut_enhancement", "uncut_reduction"], reference.feed([window])
     )
-    mu = reference.card.architecture["threshold"] / len(window.keys)
+    mu = reference.card.architecture["threshold"] / len(window.tokens)
     return float(np.abs(np.array(uncut) / mu - 1).min())
 
 
@@ -36,7 +36,7 @@ def self_test(network: Network, reference: Network, tf32: bool = False) -> float
     """The largest gap between one padded batch, and the reference's answers to each text alone."""
     windows, gaps = _probes(reference), []
     for window, output in zip(windows, network.run_batch(windows), strict=True):
-        [expected], real = reference.run_batch([window]), slice(len(window.keys))
+        [expected], real = reference.run_batch([window]), slice(len(window.tokens))
         pairs = (
             (
                 np.array([*output.logits, output.weight]),

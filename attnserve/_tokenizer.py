@@ -69,7 +69,6 @@ _T = TypeVar("_T")
 class Tokens(NamedTuple):
     texts: list[str]
     starts: list[int]
-    keys: list[str]
 
 
 def _key(token: str) -> str:
@@ -85,7 +84,7 @@ def _key(token: str) -> str:
     return (_IGNORED.sub("", key) or key).translate(_PLAIN_PUNCTUATION)[:_LONGEST_KEY]
 
 
-class _Cache(dict[str, _T]):
+class Cache(dict[str, _T]):
     """A dict, not `lru_cache`, so that a hit costs one look-up and long strings are not kept."""
 
     def __init__(self, compute: Callable[[str], _T]) -> None:
@@ -109,12 +108,8 @@ def _without_tags(text: str) -> str:
     return _LINE_BREAK_TAG.sub(lambda tag: " " * len(tag[0]), text) if "<" in text else text
 
 
-def _chunk_keys(chunk: str) -> tuple[str, ...]:
-    return tuple(map(_cached_key, _pattern_for(chunk).findall(chunk)))
-
-
-_cached_key = _Cache(_key).__getitem__
-_cached_chunk_keys = _Cache(_chunk_keys).__getitem__
+key_of = Cache(_key).__getitem__
+_tokens_of_chunk = Cache(lambda chunk: tuple(_pattern_for(chunk).findall(chunk))).__getitem__
 
 
 def slices_of(text: str) -> Iterator[tuple[int, str]]:
@@ -130,13 +125,16 @@ def slices_of(text: str) -> Iterator[tuple[int, str]]:
 def tokenize(text: str, offset: int = 0) -> Tokens:
     # Gaps and tokens in turn. Adding up their lengths is cheaper than a match object for each.
     parts = _pattern_for(text).split(_without_tags(text))
-    texts, bounds = parts[1::2], list(accumulate(map(len, parts), initial=offset))
-    return Tokens(texts, bounds[1:-1:2], list(map(_cached_key, texts)))
+    return Tokens(parts[1::2], list(accumulate(map(len, parts), initial=offset))[1:-1:2])
+
+
+def token_texts(text: str) -> list[str]:
+    """`tokenize(text).texts`, but faster: no token spans a space, and words repeat."""
+    return list(chain.from_iterable(map(_tokens_of_chunk, _without_tags(text).split())))
 
 
 def token_keys(text: str) -> list[str]:
-    """`tokenize(text).keys`, but faster: no token spans a space, and words repeat."""
-    return list(chain.from_iterable(map(_cached_chunk_keys, _without_tags(text).split())))
+    return list(map(key_of, token_texts(text)))
 
 
 def is_unspaced(token: str) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from attnserve._tokenizer import PLACEHOLDERS
+from attnserve._tokenizer import PLACEHOLDERS, Cache, key_of
 
 NOTHING, UNKNOWN, FIRST_WORD = 0, 1, 2
 
@@ -46,13 +46,12 @@ class Vocabulary:
         self.first_piece = FIRST_WORD + len(words)
         self.first_pair = self.first_piece + len(pieces)
         self.size = self.first_pair + len(pairs)
-        self._word_rows = {word: row for row, word in enumerate(words, FIRST_WORD)}
+        rows = self._word_rows = {word: row for row, word in enumerate(words, FIRST_WORD)}
+        # One look-up from a token to its row, not two: each is likely to miss the CPU's cache.
+        self.token_row = Cache(lambda token: rows.get(key_of(token), UNKNOWN)).__getitem__
         self._piece_rows = {piece: row for row, piece in enumerate(pieces, self.first_piece)}
         # The sentinel gives a code beyond the last pair something to be compared with.
         self._sorted_pairs = np.append(pairs, np.iinfo(np.int64).max)
-
-    def word_row(self, key: str) -> int:
-        return self._word_rows.get(key, UNKNOWN)
 
     def word_rows(self, keys: list[str]) -> Rows:
         return np.fromiter(map(self._word_rows.get, keys, repeat(UNKNOWN)), np.int32, len(keys))
@@ -61,8 +60,9 @@ class Vocabulary:
         """[keys, most pieces], filled up with `NOTHING`."""
         known = [list(filter(None, map(self._piece_rows.get, pieces_of(key)))) for key in keys]
         rows = np.zeros((len(keys), max([1, *map(len, known)])), np.int32)
-        for row, pieces in zip(rows, known, strict=True):
-            row[: len(pieces)] = pieces
+        for row, pieces in enumerate(known):
+            if pieces:
+                rows[row, : len(pieces)] = pieces
         return rows
 
     def pair_rows(self, left: Rows, right: Rows) -> Rows:

@@ -51,7 +51,7 @@ def explainers(network: Network, lime_samples: int = 5000) -> dict[str, Explaine
         )
 
     def leave_one_out(text: str) -> np.ndarray:
-        return -Occlusion(network, tokenize(text).keys).run()[:, predict(network, [text]).argmax()]
+        return -Occlusion(network, tokenize(text).texts).run()[:, predict(network, [text]).argmax()]
 
     def integrated_gradients(text: str) -> np.ndarray:
         x, mask = twin.embed(text)
@@ -78,7 +78,7 @@ def explainers(network: Network, lime_samples: int = 5000) -> dict[str, Explaine
         return np.array([weights[token] for token in tokens.texts])
 
     return {
-        "random": lambda text: random.random(len(tokenize(text).keys)),
+        "random": lambda text: random.random(len(tokenize(text).texts)),
         "attention": partial(one_pass, "attention"),
         "contribution": partial(one_pass, "contribution"),
         "leave_one_out": leave_one_out,
@@ -123,7 +123,7 @@ def _time(data, case: str, count: int) -> common.Figures:
         method: median(once(explain) for _ in range(3 if method == "lime" else 9))
         for method, explain in explainers(network).items()
     }
-    return times | {"tokens": len(tokenize(text).keys)}
+    return times | {"tokens": len(tokenize(text).texts)}
 
 
 def _agreement(data, model: str) -> common.Figures:

@@ -18,7 +18,7 @@ from attnserve._job import Job, Options
 from attnserve._loading import open_network
 from attnserve._network import OUTPUTS
 from attnserve._session import Runtime
-from attnserve._tokenizer import token_keys, tokenize
+from attnserve._tokenizer import token_texts, tokenize
 from benchmarks import common
 from benchmarks.servers import ATTNSERVE, SERVER_CORE, Server, started, write_bodies
 
@@ -98,7 +98,7 @@ class Bench:
         network, texts, calls = open_network("imdb-rnn", Runtime("cpu", 1)), self.texts[kind], []
         for start in range(0, 1920, 64):
             windows = Job(network, texts[start : start + 64], Options(explain=False)).windows
-            groups = network.batching.groups([len(window.keys) for window in windows])
+            groups = network.batching.groups([len(window.tokens) for window in windows])
             calls.append([network.feed([windows[index] for index in group]) for group in groups])
         cores = os.sched_getaffinity(0)
         os.sched_setaffinity(0, [SERVER_CORE])
@@ -219,7 +219,9 @@ def main() -> None:
         sys.exit("This needs two cores.")
     bench = Bench(options.data, options.work / "speed", options.seconds)
     for kind, texts in bench.texts.items():
-        print(f"A {kind} text has {mean(len(token_keys(t)) for t in texts):.0f} tokens on average.")
+        print(
+            f"A {kind} text has {mean(len(token_texts(t)) for t in texts):.0f} tokens on average."
+        )
     print()
     for part in (against_rivals, many_a_request, by_length, by_workers):
         if re.search(options.only, part.__name__):

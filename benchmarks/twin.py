@@ -13,7 +13,7 @@ from torch.nn import functional
 from attnserve._job import predict
 from attnserve._model_file import locate
 from attnserve._network import Network
-from attnserve._tokenizer import token_keys
+from attnserve._tokenizer import token_texts
 from attnserve.models._textrnn_att import _reverse
 
 
@@ -82,7 +82,7 @@ class Twin:
 
     def embed(self, text: str) -> tuple[torch.Tensor, torch.Tensor]:
         """Vectors [W, T, E], and the mask [W, T]."""
-        feed = self._network.feed(self._network.windows(token_keys(text)))
+        feed = self._network.feed(self._network.windows(token_texts(text)))
         values = self._run(self._embedding, {name: torch.tensor(feed[name]) for name in feed})
         x, mask = values[self._x], values[self._mask] > 0
         own = self.logits(x[None], mask).softmax(-1).detach()

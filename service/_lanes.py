@@ -23,7 +23,7 @@ class Ticket:
         self.outputs: asyncio.Future[list[WindowOutput]] = asyncio.Future()
         self.first_taken = 0.0
         # Indices of the windows that are still to run. Like lengths are taken together.
-        self.waiting = sorted(range(len(windows)), key=lambda index: -len(windows[index].keys))
+        self.waiting = sorted(range(len(windows)), key=lambda index: -len(windows[index].tokens))
         self._finished: dict[int, WindowOutput] = {}
 
     def finish(self, index: int, output: WindowOutput) -> None:
@@ -69,7 +69,7 @@ class Lanes:
                 if not ticket.outputs.done():
                     ticket.first_taken = ticket.first_taken or now
                     batch.append((ticket, index := ticket.waiting.pop()))
-                    tokens += len(ticket.windows[index].keys)
+                    tokens += len(ticket.windows[index].tokens)
                 if ticket.outputs.done() or not ticket.waiting:
                     lane.popleft()
         if any(busy):

@@ -65,7 +65,7 @@ class Pipeline:
         exchange.mark("read")
         # One step waits at a time, so /classify calls get their turns in between.
         for windows in job.steps():
-            tokens = sum(len(window.keys) for window in windows)
+            tokens = sum(len(window.tokens) for window in windows)
             self._hold(exchange, tokens, refusable=False)
             job.take(await self._infer(exchange, job.network, windows, tokens))
         reply = await in_thread(self._explaining, job.reply)

@@ -49,7 +49,7 @@ def _render(
         scores = {entry["label"]: entry["score"] for entry in result["scores"]}
         add(**{name: [result[name]] for name in ("label", "score", "bias", "coverage")})
         add(scores=[scores.get(label, 0.0) for label in labels])
-        add(token_count=[len(job.tokens_of(index).keys)])
+        add(token_count=[len(job.tokens_of(index).texts)])
         yield
         for texts, starts, attention, contributions in windows if job.options.explain else ():
             ends = [start + len(text) for start, text in zip(starts, texts, strict=True)]

@@ -27,7 +27,7 @@ class Bench:
         self.client = httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1")
 
     def run(self, windows):
-        self.batches.append(first_words := [window.keys[0] for window in windows])
+        self.batches.append(first_words := [window.tokens[0] for window in windows])
         assert self.gate.wait(30)
         if "boom" in first_words or len(windows) > self.most_windows:
             raise RuntimeError("Failed to allocate memory")

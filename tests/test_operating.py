@@ -22,10 +22,10 @@ from attnserve._network import Network
 folder, real = pathlib.Path(sys.argv.pop(1)), Network.run
 def run(network, windows):
     for window in windows:
-        (folder / window.keys[0]).touch()
-    while windows[0].keys[0] == "hold" and not (folder / "go").exists():
+        (folder / window.tokens[0]).touch()
+    while windows[0].tokens[0] == "hold" and not (folder / "go").exists():
         time.sleep(0.01)
-    if windows[0].keys[0] == "boom":
+    if windows[0].tokens[0] == "boom":
         raise RuntimeError("CUDA failure 700")
     return real(network, windows)
 Network.run = run

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from attnserve._tokenizer import is_blank, slices_of, token_keys, tokenize
+from attnserve._tokenizer import is_blank, key_of, slices_of, token_keys, token_texts, tokenize
 from attnserve._windows import window_spans
 
 AWKWARD = [
@@ -20,11 +20,11 @@ texts = st.text() | st.lists(st.sampled_from(AWKWARD)).map("".join)
 @given(texts)
 def test_offsets_slice_the_text_as_sent_in_order(text):
     tokens, end = tokenize(text), 0
-    for token, start, key in zip(*tokens, strict=True):
+    for token, start in zip(*tokens, strict=True):
         assert start >= end
         end = start + len(token)
         assert text[start:end] == token != ""
-        assert key
+        assert key_of(token)
 
 
 @given(texts.filter(lambda text: "<" not in text))
@@ -38,8 +38,8 @@ def test_no_letter_or_digit_is_dropped(text):
 
 @given(texts)
 def test_the_fast_paths_agree_with_the_full_one(text):
-    assert token_keys(text) == tokenize(text).keys
-    assert is_blank(text) == (not tokenize(text).keys)
+    assert token_texts(text) == tokenize(text).texts
+    assert is_blank(text) == (not tokenize(text).texts)
 
 
 @given(st.lists(st.sampled_from([*map(chr, range(128)), *["http://", "wWw.", "1", "'", "."] * 9])))
