@@ -51,6 +51,7 @@ class ExplainJob:
                     f"for {name}. Send a part of it.",
                     "too_long_to_explain",
                 )
+        self.predictions = self._job.predictions
         self._outputs: list[WindowOutput] = []
         self._occlusion = Occlusion(network, self._tokens.texts) if depth.occlusion else None
 

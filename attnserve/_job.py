@@ -19,6 +19,7 @@ from attnserve._tokenizer import Tokens, slices_of, token_texts, tokenize
 MOST_TOP_K = 10_000
 
 Reply = dict[str, Any]
+Prediction = tuple[str, str, float]  # the model, the label and the coverage
 
 
 class Options(NamedTuple):
@@ -69,6 +70,7 @@ class Job:
         self._versus = self._label_index("versus", options.versus)
         self.windows: list[Window] = []
         self.token_count = 0
+        self.predictions: list[Prediction] = []  # of the texts that have been answered
         self._texts: list[_Text] = []
         deque(self.read(texts), maxlen=0)
 
@@ -156,6 +158,8 @@ class Job:
             probabilities = _softmax(logits)
             best = sorted(range(len(labels)), key=logits.__getitem__, reverse=True)
             target = best[0] if self._target is None else self._target
+            coverage = sum([part.known for part in parts]) / len(text.tokens.texts)
+            self.predictions.append((network.name, labels[best[0]], coverage))
             result = {
                 "model": network.name,
                 "version": network.version,
@@ -167,7 +171,7 @@ class Job:
                 ],
                 "target": labels[target],
                 "bias": network.bias[target],
-                "coverage": sum([part.known for part in parts]) / len(text.tokens.texts),
+                "coverage": coverage,
             }
             if versus is not None:
                 result["bias"] = network.bias[target] - network.bias[versus]

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -88,34 +87,28 @@ class Network:
 
     def feed(self, windows: Sequence[Window]) -> dict[str, Rows]:
         """The graph's inputs for one batch."""
-        lengths = np.array([len(window.tokens) for window in windows], np.int32)
-        real = np.arange(self.batching.width(int(lengths.max()))) < lengths[:, None]  # [W, T]
-        tokens = list(chain.from_iterable([window.tokens for window in windows]))
-        rows = np.fromiter(map(self.vocabulary.token_row, tokens), np.int32, len(tokens))
-
-        left = np.empty_like(rows)
-        left[1:] = rows[:-1]
-        left[lengths.cumsum() - lengths] = [
-            NOTHING if window.before is None else self.vocabulary.token_row(window.before)
-            for window in windows
-        ]
+        row_of, lengths = self.vocabulary.token_row, [len(window.tokens) for window in windows]
+        width = self.batching.width(max(lengths))
+        flat: list[int] = []
+        for tokens, before in windows:
+            flat.append(NOTHING if before is None else row_of(before))
+            flat += map(row_of, tokens)
+            flat += [NOTHING] * (width - len(tokens))
+        rows = np.fromiter(flat, np.int32, len(flat)).reshape(-1, 1 + width)  # [W, 1 + T]
+        words = rows[:, 1:].copy()
 
         # Export adds a known word's pieces into its row, so only unknown words are spelled out.
-        unknown = np.flatnonzero(rows == UNKNOWN)
         spellings = {"": 0}  # no key is empty: this row of `pieces` serves the known words
-        spelling = np.zeros_like(rows)
+        spelling = np.zeros(words.shape, np.int32)
+        unknown = (words == UNKNOWN).nonzero()
         spelling[unknown] = [
-            spellings.setdefault(key_of(tokens[place]), len(spellings))
-            for place in unknown.tolist()
+            spellings.setdefault(key_of(windows[window].tokens[place]), len(spellings))
+            for window, place in zip(unknown[0].tolist(), unknown[1].tolist(), strict=True)
         ]
-
-        padded = np.zeros((3, *real.shape), np.int32)
-        padded[0][real], padded[1][real] = rows, self.vocabulary.pair_rows(left, rows)
-        padded[2][real] = spelling
         return {
-            "words": padded[0],
-            "pairs": padded[1],
-            "spelling": padded[2],
+            "words": words,
+            "pairs": self.vocabulary.pair_rows(rows[:, :-1], words),
+            "spelling": spelling,
             "pieces": self.vocabulary.piece_rows(list(spellings)),
-            "lengths": lengths,
+            "lengths": np.array(lengths, np.int32),
         }

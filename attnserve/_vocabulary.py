@@ -66,13 +66,15 @@ class Vocabulary:
         return rows
 
     def pair_rows(self, left: Rows, right: Rows) -> Rows:
-        codes = pair_codes(left, right, len(self.words))
+        """`NOTHING` where the two are not a known pair."""
+        codes = pair_codes(left, right, len(self.words)).ravel()
         # Searches in order follow each other's paths, which the cache then holds.
         order = codes.argsort()
-        places = np.empty_like(order)
-        places[order] = self._sorted_pairs.searchsorted(codes[order])
-        found = self._sorted_pairs[places] == codes
-        return np.where(found, places + self.first_pair, NOTHING).astype(np.int32)
+        codes = codes[order]
+        places = self._sorted_pairs.searchsorted(codes)
+        rows = np.empty(len(codes), np.int32)
+        rows[order] = (places + self.first_pair) * (self._sorted_pairs[places] == codes)
+        return rows.reshape(right.shape)
 
     def bonds(self, keys: list[str]) -> list[int]:
         """From 0 to 9, how strongly each key belongs with the next. Only phrases use this."""

@@ -1,6 +1,5 @@
 """The FastAPI application."""
 
-from functools import partial
 from importlib.metadata import version
 from typing import NoReturn
 
@@ -8,9 +7,8 @@ from fastapi import Depends, FastAPI, Request
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
-from starlette.types import Receive, Scope, Send
 
-from attnserve.service._classify_routes import answer_classify, classify_routes
+from attnserve.service._classify_routes import classify_routes
 from attnserve.service._explorer import add_explorer
 from attnserve.service._gateway import Gateway
 from attnserve.service._hf_routes import hf_routes
@@ -25,20 +23,9 @@ async def _leave_to_the_gateway(_: Request, error: Exception) -> NoReturn:
     raise error
 
 
-class _Application(FastAPI):
-    shortcut: Gateway | None = None
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """The gateway handles every error itself, so `/classify` can skip the layers around it."""
-        if self.shortcut and scope.get("path") == "/classify" and scope.get("method") == "POST":
-            await self.shortcut(scope, receive, send)
-        else:
-            await super().__call__(scope, receive, send)
-
-
 def create_app(state: State) -> FastAPI:
     settings, pipeline = state.settings, Pipeline(state)
-    app = _Application(
+    app = FastAPI(
         title="attnserve",
         summary="Text classification that says which class, and why.",
         version=version("attnserve"),
@@ -63,8 +50,7 @@ def create_app(state: State) -> FastAPI:
     app.include_router(probe_routes(state))
     add_explorer(app)
 
-    classify = partial(answer_classify, pipeline)
-    app.add_middleware(Gateway, state=state, classify=classify)
+    app.add_middleware(Gateway, state=state)
     if settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,
@@ -73,6 +59,4 @@ def create_app(state: State) -> FastAPI:
             allow_headers=["*"],
             expose_headers=["Retry-After", "Server-Timing", "X-Request-ID"],
         )
-    else:
-        app.shortcut = Gateway(app.router, state, classify)
     return app

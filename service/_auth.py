@@ -40,10 +40,10 @@ class KeyCheck:
     def __init__(self, key: str) -> None:
         self._expected = _digest(key.encode())
 
-    def __call__(self, path: str, authorization: bytes) -> None:
+    def __call__(self, path: str, headers: dict[bytes, bytes]) -> None:
         if path in _OPEN or path.startswith("/explorer/"):
             return
-        scheme, _, given = authorization.partition(b" ")
+        scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
         matches = hmac.compare_digest(_digest(given.strip()), self._expected)
         if not matches or scheme.lower() != b"bearer":
             raise AttnserveError(

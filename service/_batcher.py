@@ -5,12 +5,13 @@ tokens, so a lone request is never delayed and batches grow by themselves under 
 """
 
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 
 from attnserve._errors import AttnserveError, first_line
 from attnserve._network import Network, Window
 from attnserve.service._failures import InferenceError
 from attnserve.service._health import Health
+from attnserve.service._inference_thread import InferenceThread
 from attnserve.service._lanes import Batch, Lanes, Ticket
 from attnserve.service._metrics import Metrics
 
@@ -22,17 +23,20 @@ class Batcher:
         self._health, self._metrics, self._batch_seconds = health, metrics, batch_seconds
         self._lanes = Lanes()
         self._has_work = asyncio.Event()
-        self._thread = ThreadPoolExecutor(1, "inference")
+        self.thread = InferenceThread(batch_seconds)
         self._failures = 0
 
-    def submit(self, network: Network, windows: list[Window], tokens: int) -> Ticket:
+    def submit(
+        self, network: Network, windows: list[Window], tokens: int, on_done: Callable[[], object]
+    ) -> Ticket:
         self._health.check_alive()
-        self._lanes.add(ticket := Ticket(network, windows), tokens)
+        self._lanes.add(ticket := Ticket(network, windows, on_done), tokens)
         self._has_work.set()
         return ticket
 
     async def run(self) -> None:
         batch: Batch = []
+        self.thread.start()
         try:
             while True:
                 await self._has_work.wait()
@@ -51,30 +55,26 @@ class Batcher:
             for ticket in [ticket for ticket, _ in batch] + self._lanes.tickets():
                 ticket.fail(fault)
         finally:
-            self._thread.shutdown(wait=False)
+            self.thread.stop()
 
     async def _run(self, batch: Batch) -> None:
         """A failed batch is halved and retried: it may be too large, or fail for one text only."""
         network, windows = batch[0][0].network, [ticket.windows[index] for ticket, index in batch]
-        running = asyncio.get_running_loop().run_in_executor(self._thread, network.run, windows)
-        try:
-            async with asyncio.timeout(self._batch_seconds):
-                outputs = await running
-        except Exception as error:  # whatever it is, its callers must hear, and the rest go on
-            self._metrics.batch_failures.inc()
-            if running.cancelled():
-                self._health.fail(f"a batch was stuck for {self._batch_seconds:g} seconds")
-            elif len(batch) == 1:
-                batch[0][0].fail(InferenceError(first_line(error)))
-                self._failures += 1
-                if self._failures == _FAILURES_IN_A_ROW:
-                    self._health.fail(f"inference failed {self._failures} times in a row")
-        else:
+        outputs = await self.thread.run(network, windows)
+        if isinstance(outputs, list):
             self._failures = 0
             for (ticket, index), output in zip(batch, outputs, strict=True):
                 ticket.finish(index, output)
             return
+        self._metrics.batch_failures.inc()
+        if outputs is None:
+            self._health.fail(f"a batch was stuck for {self._batch_seconds:g} seconds")
+        elif len(batch) == 1:
+            batch[0][0].fail(InferenceError(first_line(outputs)))
+            self._failures += 1
+            if self._failures == _FAILURES_IN_A_ROW:
+                self._health.fail(f"inference failed {self._failures} times in a row")
         self._health.check_alive()
         for half in (batch[: len(batch) // 2], batch[len(batch) // 2 :]):
-            if wanted := [(ticket, index) for ticket, index in half if not ticket.outputs.done()]:
+            if wanted := [(ticket, index) for ticket, index in half if ticket.on_done]:
                 await self._run(wanted)

@@ -9,30 +9,31 @@ from attnserve._errors import AttnserveError
 from attnserve._explanation import Depth, ExplainJob
 from attnserve._job import Job, Options
 from attnserve.service import _schemas as schemas
-from attnserve.service._exchange import SCOPE_KEY, Exchange
+from attnserve.service._exchange import SCOPE_KEY
 from attnserve.service._openapi import INFERENCE_ERRORS, request_body
 from attnserve.service._pipeline import Answers, Asked, Pipeline, Sliced
 from attnserve.service._registry import Registry
 from attnserve.service._requests import check_names, check_sizes, json_object, validated
+from attnserve.service._settings import Limits
+
+CLASSIFY = "/classify"
 
 _CLASSIFY_FIELDS = {*schemas.OneText.model_fields, *schemas.ManyTexts.model_fields}
 _MIXED_REVIEW = "Fine acting, wasted on a weak plot."
 
 
-async def answer_classify(pipeline: Pipeline, exchange: Exchange) -> bytes:
-    fields = json_object(await pipeline.admit(exchange))
+def read_classify(content: bytes, limits: Limits) -> Asked:
+    fields = json_object(content)
     check_names(fields, _CLASSIFY_FIELDS)
     single = "text" in fields
     if single == ("texts" in fields):
         message = 'Send either "text" (a string) or "texts" (a list of strings).'
         raise AttnserveError(message, "invalid_field")
     name = "text" if single else "texts"
-    check_sizes(name, fields[name], pipeline.limits)
+    check_sizes(name, fields[name], limits)
     body = validated(schemas.OneText if single else schemas.ManyTexts, fields)
-    asked = Asked(
-        body.model, fields[name], Options(body.top_k, body.explain, body.target, body.versus)
-    )
-    return await pipeline.answer(exchange, asked, partial(_render, single))
+    options = Options(body.top_k, body.explain, body.target, body.versus)
+    return Asked(body.model, fields[name], options, partial(_render, single))
 
 
 def _render(single: bool, job: Job, answers: Answers) -> Sliced[bytes]:
@@ -66,14 +67,15 @@ def classify_routes(pipeline: Pipeline, registry: Registry) -> APIRouter:
     }
 
     @router.post(
-        "/classify",
+        CLASSIFY,
         response_model=schemas.Result | schemas.Results,
         openapi_extra=request_body([schemas.OneText, schemas.ManyTexts], limits, examples),
     )
     async def classify(request: Request) -> Response:
         """The class of one text or of many, with each token's attention and contribution."""
-        content = await answer_classify(pipeline, request.scope[SCOPE_KEY])
-        return Response(content, media_type="application/json")
+        exchange = request.scope[SCOPE_KEY]
+        asked = read_classify(await pipeline.admit(exchange), limits)
+        return Response(await pipeline.answer(exchange, asked), media_type="application/json")
 
     @router.post(
         "/explain",

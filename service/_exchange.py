@@ -3,8 +3,9 @@
 import asyncio
 import re
 import secrets
-import time
+from functools import cache
 from itertools import count
+from time import perf_counter
 
 from starlette.types import Receive, Scope
 
@@ -12,8 +13,8 @@ from attnserve._errors import AttnserveError
 from attnserve.service._failures import client_left
 
 SCOPE_KEY = "attnserve.exchange"
-# Where our own HTTP server offers a cheaper way to reply than ASGI's.
-REPLY_KEY = "attnserve.reply_at_once"
+
+Headers = list[tuple[bytes, bytes]]
 
 # A request is watched for its caller's leaving only from this age. Most are done long before.
 _WATCHED_FROM_SECONDS = 0.05
@@ -23,30 +24,63 @@ _ID_PREFIX, _id_numbers = secrets.token_hex(8).encode(), count()
 
 
 class Exchange:
-    def __init__(self, scope: Scope, receive: Receive) -> None:
-        self.headers: dict[bytes, bytes] = dict(scope["headers"])
-        given = self.headers.get(b"x-request-id")
+    def __init__(self, headers: dict[bytes, bytes]) -> None:
+        self.headers = headers
+        given = headers.get(b"x-request-id")
         self.id = (
             given
             if given and _SAFE_ID.fullmatch(given)
             else b"%b-%x" % (_ID_PREFIX, next(_id_numbers))
         )
-        self.started = self._marked = time.perf_counter()
+        self.started = self._marked = perf_counter()
         self.stages: dict[str, float] = {}  # seconds
         self.held_tokens = 0
-        self.verdict: AttnserveError | None = None
-        self._receive, self._task = receive, asyncio.current_task()
-        self._uploading = self._uploaded = False
-        self._watcher: asyncio.Task[None] | None = None
+        self.uploading = False
 
     def mark(self, stage: str, until: float = 0) -> None:
         """Put the time since the last mark down to this stage."""
-        now = until or time.perf_counter()
+        now = until or perf_counter()
         self.stages[stage] = self.stages.get(stage, 0) + now - self._marked
         self._marked = now
 
+    def reply_headers(self) -> Headers:
+        stages = self.stages
+        timing = _timing_template(*stages) % tuple([1000 * spent for spent in stages.values()])
+        return [(b"x-request-id", self.id), (b"server-timing", timing)]
+
+    def check(self, most_seconds: float) -> None:
+        """Called now and then, for as long as the request is in flight."""
+        if perf_counter() - self.started <= most_seconds:
+            return
+        if self.uploading:
+            message = f"The body did not arrive within {most_seconds:g} seconds. Send it faster."
+            self.end(AttnserveError(message, "slow_upload"))
+        else:
+            message = f"There was no answer within {most_seconds:g} seconds. Send less, or later."
+            self.end(AttnserveError(message, "deadline_passed"))
+
+    def end(self, verdict: AttnserveError) -> None:
+        """Drop the remaining work, and answer with this."""
+        raise NotImplementedError
+
+
+@cache
+def _timing_template(*stages: str) -> bytes:
+    return ", ".join(f"{stage};dur=%.2f" for stage in stages).encode()
+
+
+class AsgiExchange(Exchange):
+    """Is answered by a task of its own, and ended by cancelling that."""
+
+    def __init__(self, scope: Scope, receive: Receive) -> None:
+        super().__init__(dict(scope["headers"]))
+        self.verdict: AttnserveError | None = None
+        self._receive, self._task = receive, asyncio.current_task()
+        self._uploaded = False
+        self._watcher: asyncio.Task[None] | None = None
+
     async def body(self, most_bytes: int) -> bytes:
-        self._uploading = True
+        self.uploading = True
         chunks, size = [], 0
         declared = int(self.headers.get(b"content-length", 0))
         while max(size, declared) <= most_bytes:
@@ -56,7 +90,7 @@ class Exchange:
             chunks.append(message.get("body", b""))
             size += len(chunks[-1])
             if size <= most_bytes and not message.get("more_body"):
-                self._uploading, self._uploaded = False, True
+                self.uploading, self._uploaded = False, True
                 return b"".join(chunks)
         raise AttnserveError(
             f"The body is over the limit of {most_bytes:,} bytes. Send less at a time.",
@@ -64,29 +98,23 @@ class Exchange:
         )
 
     def check(self, most_seconds: float) -> None:
-        """Called now and then, for as long as the request is in flight."""
-        if (age := time.perf_counter() - self.started) <= most_seconds:
-            if age > _WATCHED_FROM_SECONDS and self._uploaded and not self._watcher:
-                self._watcher = asyncio.create_task(self._watch())
-        elif self._uploading:
-            message = f"The body did not arrive within {most_seconds:g} seconds. Send it faster."
-            self._end(AttnserveError(message, "slow_upload"))
-        else:
-            message = f"There was no answer within {most_seconds:g} seconds. Send less, or later."
-            self._end(AttnserveError(message, "deadline_passed"))
+        super().check(most_seconds)
+        old_enough = perf_counter() - self.started > _WATCHED_FROM_SECONDS
+        if old_enough and self._uploaded and not self._watcher:
+            self._watcher = asyncio.create_task(self._watch())
 
     async def _watch(self) -> None:
         await self._receive()  # after the body, the only message is the disconnect
-        self._end(client_left())
+        self.end(client_left())
 
-    def _end(self, verdict: AttnserveError) -> None:
+    def end(self, verdict: AttnserveError) -> None:
         if self._task and not self.verdict:
             self.verdict = verdict
             self._task.cancel()
 
     def settle(self) -> None:
         """The reply is on its way, and nothing may end the request now."""
-        self._task = None
+        self._task, self._uploaded = None, False
         if self._watcher:
             self._watcher.cancel()
-            self._watcher, self._uploaded = None, False
+            self._watcher = None

@@ -55,7 +55,7 @@ def coded_response(message: str, code: str) -> Response:
     return Response(body, STATUS_OF[code], _HEADERS_OF.get(code), "application/json")
 
 
-def error_response(error: Exception, request_id: str) -> Response:
+def error_response(error: Exception, raw_id: bytes) -> Response:
     if isinstance(error, AttnserveError) and error.code in STATUS_OF:
         return coded_response(str(error), error.code)
     if isinstance(error, HTTPException) and error.status_code == HTTPStatus.NOT_FOUND:
@@ -65,6 +65,7 @@ def error_response(error: Exception, request_id: str) -> Response:
         response = coded_response(f"This route takes only {allowed}.", "wrong_method")
         response.headers["Allow"] = allowed
         return response
+    request_id = raw_id.decode()
     cause = str(error) if isinstance(error, InferenceError) else type(error).__name__
     message = f"Request {request_id} failed: {cause}"
     log(logging.ERROR, "request_failed", message, request_id=request_id, stack=whereabouts(error))

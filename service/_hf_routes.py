@@ -60,8 +60,8 @@ def hf_routes(pipeline: Pipeline) -> APIRouter:
             raise AttnserveError("inputs must be a string or a list of strings.", "invalid_field")
         check_sizes("inputs", texts, pipeline.limits)
         top_k = (body.parameters and body.parameters.top_k) or MOST_TOP_K
-        asked = Asked(name, texts, Options(top_k, explain=False), "inputs")
-        content = await pipeline.answer(exchange, asked, _render)
+        asked = Asked(name, texts, Options(top_k, explain=False), _render, "inputs")
+        content = await pipeline.answer(exchange, asked)
         return Response(content, media_type="application/json")
 
     return router

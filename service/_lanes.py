@@ -4,36 +4,60 @@ Each model has a lane for each size of request. Models take turns, a batch is sh
 its model's lanes, and each lane is first come, first served. So no size starves another.
 """
 
-import asyncio
 import time
 from bisect import bisect_left
 from collections import deque
+from collections.abc import Callable
 
 from attnserve._network import Network, Window, WindowOutput
+from attnserve.service._exchange import Exchange
 
 # The most tokens of a request in each lane but the last.
 _LANE_LIMITS = (64, 1024, 16_384)
 
 
 class Ticket:
-    """One caller's windows. Cancelling `outputs` drops those that have not run yet."""
+    """One caller's windows. `on_done` is called when they have all run, or one has failed."""
 
-    def __init__(self, network: Network, windows: list[Window]) -> None:
+    def __init__(
+        self, network: Network, windows: list[Window], on_done: Callable[[], object]
+    ) -> None:
         self.network, self.windows = network, windows
-        self.outputs: asyncio.Future[list[WindowOutput]] = asyncio.Future()
+        self.on_done: Callable[[], object] | None = on_done  # None once nothing more is wanted
         self.first_taken = 0.0
         # Indices of the windows that are still to run. Like lengths are taken together.
-        self.waiting = sorted(range(len(windows)), key=lambda index: -len(windows[index].tokens))
-        self._finished: dict[int, WindowOutput] = {}
+        self.waiting = list(range(len(windows)))
+        if len(windows) > 1:
+            self.waiting.sort(key=lambda index: -len(windows[index].tokens))
+        self._outputs: dict[int, WindowOutput] = {}
+        self._error: Exception | None = None
 
     def finish(self, index: int, output: WindowOutput) -> None:
-        self._finished[index] = output
-        if len(self._finished) == len(self.windows) and not self.outputs.done():
-            self.outputs.set_result([self._finished[place] for place in range(len(self.windows))])
+        self._outputs[index] = output
+        if len(self._outputs) == len(self.windows):
+            self._end()
 
     def fail(self, error: Exception) -> None:
-        if not self.outputs.done():
-            self.outputs.set_exception(error)
+        if self.on_done:
+            self._error = error
+            self._end()
+
+    def drop(self) -> None:
+        """Its caller has left, so what has not run never will."""
+        self.on_done = None
+
+    def _end(self) -> None:
+        on_done, self.on_done = self.on_done, None
+        if on_done:
+            on_done()
+
+    def collect(self, exchange: Exchange) -> list[WindowOutput]:
+        """The outputs, with the time that they took put down to the request."""
+        if self._error:
+            raise self._error
+        exchange.mark("queue", self.first_taken)
+        exchange.mark("infer")
+        return list(map(self._outputs.__getitem__, range(len(self.windows))))
 
 
 Batch = list[tuple[Ticket, int]]  # each window's ticket, and its index there
@@ -65,12 +89,11 @@ class Lanes:
             until = tokens + (network.batching.tokens - tokens) / (len(busy) - served)
             while lane and tokens < until:
                 ticket = lane[0]
-                # Done already means that its caller left, or that an earlier batch of it failed.
-                if not ticket.outputs.done():
+                if ticket.on_done:  # else its caller left, or an earlier batch of it failed
                     ticket.first_taken = ticket.first_taken or now
                     batch.append((ticket, index := ticket.waiting.pop()))
                     tokens += len(ticket.windows[index].tokens)
-                if ticket.outputs.done() or not ticket.waiting:
+                if not (ticket.on_done and ticket.waiting):
                     lane.popleft()
         if any(busy):
             self._models[network] = lanes

@@ -15,6 +15,12 @@ def log(level: int, event: str, message: str, **fields: object) -> None:
     _logger.log(level, message, extra={"fields": {"event": event, **fields}})
 
 
+def log_request(route: str, status: int, seconds: float, request_id: str) -> None:
+    spent = round(1000 * seconds, 2)
+    fields = {"route": route, "status": status, "milliseconds": spent, "request_id": request_id}
+    log(logging.INFO, "request", f"{route} {status} in {spent} ms, request {request_id}", **fields)
+
+
 def whereabouts(error: BaseException) -> list[str]:
     """An error's type and stack. Its message is left out, since it could quote a user's text."""
     frames = traceback.extract_tb(error.__traceback__)

@@ -4,14 +4,14 @@ import asyncio
 import time
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import orjson
 
 from attnserve._explanation import ExplainJob
 from attnserve._job import Job, Options, Reply, TokenColumns
 from attnserve._network import Network, Window, WindowOutput
-from attnserve.service._exchange import Exchange
+from attnserve.service._exchange import AsgiExchange, Exchange
 from attnserve.service._state import State
 
 _T = TypeVar("_T")
@@ -29,62 +29,70 @@ class Asked(NamedTuple):
     model: str | None
     texts: str | list[str]
     options: Options
+    render: Callable[[Job, Answers], Sliced[Any]]
     field: str = "texts"  # what the caller named them
+
+
+def finished(work: Sliced[_T]) -> _T:
+    """Without a pause."""
+    try:
+        while True:
+            next(work)
+    except StopIteration as stop:
+        result: _T = stop.value
+        return result
 
 
 class Pipeline:
     def __init__(self, state: State) -> None:
-        self._state, self.limits = state, state.settings.limits
+        self._state, self._admission, self.limits = state, state.admission, state.settings.limits
         self._turn = asyncio.Lock()
         # One thread: each further one would take a turn with the GIL ahead of the event loop.
         self._explaining = ThreadPoolExecutor(1, "explain")
 
-    async def admit(self, exchange: Exchange) -> bytes:
+    async def admit(self, exchange: AsgiExchange) -> bytes:
         """The request's body, if there is room for it."""
         body = await exchange.body(self.limits.body_bytes)
-        self._hold(exchange, self._state.admission.estimate(body))
+        self._admission.admit(exchange, body)
         return body
 
-    async def answer(
-        self, exchange: Exchange, asked: Asked, render: Callable[[Job, Answers], Sliced[_T]]
-    ) -> _T:
+    async def answer(self, exchange: Exchange, asked: Asked) -> Any:
         # Validation comes before the queue, so that one bad request never fails a batch.
         job = Job(self._state.registry.get(asked.model), (), asked.options, self.limits.tokens)
         await self._in_slices(exchange, job.read(asked.texts, asked.field))
-        self._hold(exchange, job.token_count)
+        self._admission.hold(exchange, job.token_count)
         exchange.mark("read")
         outputs = await self._infer(exchange, job.network, job.windows, job.token_count)
-        reply = await self._in_slices(exchange, render(job, self._counted(job.answers(outputs))))
+        reply = await self._in_slices(exchange, asked.render(job, job.answers(outputs)))
+        self._state.metrics.count_predictions(job.predictions)
         exchange.mark("render")
         return reply
 
     async def explain(self, exchange: Exchange, prepare: Callable[[], ExplainJob]) -> bytes:
         in_thread = asyncio.get_running_loop().run_in_executor
         job = await in_thread(self._explaining, prepare)
-        self._hold(exchange, job.token_count)
+        self._admission.hold(exchange, job.token_count)
         exchange.mark("read")
         # One step waits at a time, so /classify calls get their turns in between.
         for windows in job.steps():
             tokens = sum(len(window.tokens) for window in windows)
-            self._hold(exchange, tokens, refusable=False)
+            self._admission.hold(exchange, tokens, refusable=False)
             job.take(await self._infer(exchange, job.network, windows, tokens))
-        reply = await in_thread(self._explaining, job.reply)
-        self._count(reply)
-        content = await in_thread(self._explaining, orjson.dumps, reply)
+        content = await in_thread(self._explaining, lambda: orjson.dumps(job.reply()))
+        self._state.metrics.count_predictions(job.predictions)
         exchange.mark("render")
         return content
-
-    def _hold(self, exchange: Exchange, tokens: int, refusable: bool = True) -> None:
-        exchange.held_tokens = self._state.admission.take(tokens, exchange.held_tokens, refusable)
 
     async def _infer(
         self, exchange: Exchange, network: Network, windows: list[Window], tokens: int
     ) -> list[WindowOutput]:
-        ticket = self._state.batcher.submit(network, windows, tokens)
-        outputs = await ticket.outputs
-        exchange.mark("queue", ticket.first_taken)
-        exchange.mark("infer")
-        return outputs
+        done = asyncio.Event()
+        ticket = self._state.batcher.submit(network, windows, tokens, done.set)
+        try:
+            await done.wait()
+        finally:
+            ticket.drop()
+        return ticket.collect(exchange)
 
     async def _in_slices(self, exchange: Exchange, work: Sliced[_T]) -> _T:
         """Large requests take turns, so the loop runs one slice a pass however many there are."""
@@ -100,12 +108,3 @@ class Pipeline:
         except StopIteration as stop:
             result: _T = stop.value
             return result
-
-    def _counted(self, answers: Answers) -> Answers:
-        for answer in answers:
-            self._count(answer[0])
-            yield answer
-
-    def _count(self, result: Reply) -> None:
-        self._state.metrics.predictions(result["model"], result["label"]).inc()
-        self._state.metrics.coverage(result["model"]).observe(result["coverage"])

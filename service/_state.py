@@ -1,14 +1,17 @@
 """The parts of one serving process, and the tasks that run beside its requests."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 from attnserve._errors import AttnserveError
 from attnserve.service._admission import Admission
+from attnserve.service._auth import KeyCheck
 from attnserve.service._batcher import Batcher
 from attnserve.service._exchange import Exchange
 from attnserve.service._health import Health
+from attnserve.service._logs import log_request
 from attnserve.service._metrics import Metrics
 from attnserve.service._registry import Registry
 from attnserve.service._settings import Settings
@@ -25,6 +28,20 @@ class State:
         self.admission = Admission(settings.limits)
         self.batcher = Batcher(self.health, self.metrics, settings.limits.batch_seconds)
         self.in_flight: set[Exchange] = set()
+        self.check_key = KeyCheck(settings.api_key) if settings.api_key else None
+
+    def record(self, exchanges: Sequence[Exchange], route: str, status: int) -> None:
+        """Stop the clocks of requests that are about to be answered, and count them."""
+        now = time.perf_counter()
+        for exchange in exchanges:
+            exchange.stages["total"] = spent = now - exchange.started
+            if self.settings.access_log:
+                log_request(route, status, spent, exchange.id.decode())
+        self.metrics.count_replies(route, status, [exchange.stages for exchange in exchanges])
+
+    def release(self, exchange: Exchange) -> None:
+        self.in_flight.discard(exchange)
+        self.admission.held -= exchange.held_tokens
 
     def is_ready(self) -> bool:
         try:
@@ -62,7 +79,8 @@ class State:
         while True:
             await asyncio.sleep(_SWEEP_SECONDS)
             self.metrics.queued_tokens.set(self.admission.held)
-            for exchange in self.in_flight:
+            self.batcher.thread.check()
+            for exchange in list(self.in_flight):
                 exchange.check(self.settings.limits.request_seconds)
 
     async def _watch_files(self) -> None:

@@ -127,8 +127,10 @@ def v2_routes(pipeline: Pipeline, state: State) -> APIRouter:
         given = body.parameters or v2.RequestParameters()
         writers = _writers(body, given.binary_data_output)
         explain = any(v2.OUTPUTS[output].per == "token" for output in writers)
-        asked = Asked(name, texts, Options(MOST_TOP_K, explain, given.target, given.versus), "text")
-        return await pipeline.answer(exchange, asked, partial(_render, body.id, writers))
+        options = Options(MOST_TOP_K, explain, given.target, given.versus)
+        asked = Asked(name, texts, options, partial(_render, body.id, writers), "text")
+        response: Response = await pipeline.answer(exchange, asked)
+        return response
 
     infer_body = request_body([v2.InferRequest], pipeline.limits, {"One text": EXAMPLE})
     binary: dict[str, Any] = {"content": {"application/octet-stream": {}}}

@@ -8,6 +8,7 @@ import signal
 import socket
 import sys
 import threading
+import time
 from collections.abc import Callable
 from functools import partial
 from types import FrameType
@@ -17,7 +18,8 @@ import uvicorn
 
 from attnserve.service._acceptor import Acceptor
 from attnserve.service._app import create_app
-from attnserve.service._protocol import BoundedProtocol
+from attnserve.service._express import Express
+from attnserve.service._protocol import Connection
 from attnserve.service._state import State
 
 # How long a broken process goes on failing its probes, and answering its callers, before it exits.
@@ -28,7 +30,6 @@ class _Server(uvicorn.Server):
     def __init__(self, config: uvicorn.Config, state: State, on_ready: Callable[[], None]) -> None:
         super().__init__(config)
         self._health, self._on_ready = state.health, on_ready
-        self._header_seconds = state.settings.limits.request_seconds
         # Not an orderly exit, which would wait for ever on a stuck inference thread.
         self._exit = threading.Timer(_SECONDS_TO_EXIT, os._exit, [1])
 
@@ -38,8 +39,7 @@ class _Server(uvicorn.Server):
         else:
             await super().startup([])
             protocol = partial(
-                BoundedProtocol,
-                header_seconds=self._header_seconds,
+                cast(Callable[..., Connection], self.config.http_protocol_class),
                 config=self.config,
                 server_state=self.server_state,
                 app_state=self.lifespan.state,
@@ -54,6 +54,11 @@ class _Server(uvicorn.Server):
 
     async def on_tick(self, counter: int) -> bool:
         self._exit_if_broken()
+        if counter % 5 == 0:  # twice a second
+            now = time.monotonic()
+            for connection in cast(set[Connection], self.server_state.connections):
+                if connection.expiry < now:
+                    connection.transport.close()
         return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
@@ -73,7 +78,7 @@ def run_worker(state: State, listener: socket.socket, on_ready: Callable[[], Non
     seconds = state.settings.limits.request_seconds
     config = uvicorn.Config(
         create_app(state),
-        http=partial(BoundedProtocol, header_seconds=seconds),  # type: ignore[arg-type]
+        http=partial(Connection, Express(state), seconds),  # type: ignore[arg-type]
         ws="none",
         log_config=None,
         log_level="error",

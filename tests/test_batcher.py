@@ -121,7 +121,13 @@ async def test_work_past_its_deadline_gets_a_504_and_is_not_run(running):
 
 
 async def test_a_scope_that_outlives_its_request_does_not_hold_on_to_it(running):
-    scope = {"type": "http", "method": "POST", "path": "/classify", "headers": []}
+    scope = {
+        "type": "http",
+        "method": "POST",
+        "path": "/classify",
+        "headers": [],
+        "query_string": b"",
+    }
 
     (received := asyncio.Queue()).put_nowait({"type": "http.request", "body": b'{"text": "a"}'})
 

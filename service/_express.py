@@ -1,0 +1,135 @@
+"""The fast path, for small calls to `POST /classify`.
+
+For these, ASGI and a task for each request would cost more than the model does. So the steps of
+the route are called directly. Each step runs over all the calls that are ready for it, since
+Python is far faster in a short loop than along one long path.
+"""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+from typing import Protocol
+
+from attnserve._errors import AttnserveError
+from attnserve._job import Job
+from attnserve.service._classify_routes import CLASSIFY, read_classify
+from attnserve.service._exchange import Exchange, Headers
+from attnserve.service._failures import error_response
+from attnserve.service._lanes import Ticket
+from attnserve.service._pipeline import Asked, finished
+from attnserve.service._state import State
+
+# Work on this much is not sliced: it takes about a millisecond.
+_MOST_BODY_BYTES = 8192
+
+
+class Connection(Protocol):
+    def reply(self, status: int, headers: Headers, body: bytes) -> None: ...
+
+
+class Call(Exchange):
+    asked: Asked
+    job: Job
+
+    def __init__(self, express: "Express", connection: Connection, headers: dict[bytes, bytes]):
+        super().__init__(headers)
+        self._express = express
+        self.connection: Connection | None = connection  # until it is answered
+        self.uploading = True
+        self.body = b""
+        self.ticket: Ticket | None = None
+
+    def end(self, verdict: AttnserveError) -> None:
+        self._express.refuse(self, verdict)
+
+
+class Express:
+    def __init__(self, state: State) -> None:
+        self._state, self._limits = state, state.settings.limits
+        self._most_bytes = min(_MOST_BODY_BYTES, self._limits.body_bytes)
+        self._arrived: list[Call] = []
+        self._inferred: list[Call] = []
+
+    def open(self, connection: Connection, headers: dict[bytes, bytes]) -> Call | None:
+        """A call to which the body is to be added, or None if it is for the application."""
+        if not 0 < int(headers.get(b"content-length", 0)) <= self._most_bytes or (
+            self._state.settings.cors_origins and b"origin" in headers
+        ):
+            return None
+        self._state.in_flight.add(call := Call(self, connection, headers))
+        return call
+
+    def arrive(self, call: Call) -> None:
+        call.uploading = False
+        if not self._arrived:
+            asyncio.get_running_loop().call_soon(self._queue_all)
+        self._arrived.append(call)
+
+    def refuse(self, call: Call, error: Exception) -> None:
+        if call.connection:
+            response = error_response(error, call.id)
+            self._state.record([call], CLASSIFY, response.status_code)
+            self._reply(call, response.status_code, response.raw_headers, bytes(response.body))
+
+    def _each(self, calls: list[Call], step: Callable[[Call], None]) -> None:
+        for call in calls:
+            try:
+                if call.connection:
+                    step(call)
+            except Exception as error:  # it fails alone, as it would behind the gateway
+                self.refuse(call, error)
+
+    def _queue_all(self) -> None:
+        calls, self._arrived = self._arrived, []
+        for step in (self._validate, self._tokenise, self._queue):
+            self._each(calls, step)
+
+    def _validate(self, call: Call) -> None:
+        if self._state.check_key:
+            self._state.check_key(CLASSIFY, call.headers)
+        self._state.admission.admit(call, call.body)
+        call.asked = read_classify(call.body, self._limits)
+
+    def _tokenise(self, call: Call) -> None:
+        asked = call.asked
+        network = self._state.registry.get(asked.model)
+        call.job = Job(network, asked.texts, asked.options, self._limits.tokens)
+
+    def _queue(self, call: Call) -> None:
+        job = call.job
+        self._state.admission.hold(call, job.token_count)
+        call.mark("read")
+        call.ticket = self._state.batcher.submit(
+            job.network, job.windows, job.token_count, partial(self._on_inferred, call)
+        )
+
+    def _on_inferred(self, call: Call) -> None:
+        if not self._inferred:
+            asyncio.get_running_loop().call_soon(self._answer_all)
+        self._inferred.append(call)
+
+    def _answer_all(self) -> None:
+        calls, self._inferred = self._inferred, []
+        self._each(calls, self._render)
+        calls = [call for call in calls if call.connection]
+        self._state.metrics.count_predictions([p for call in calls for p in call.job.predictions])
+        self._state.record(calls, CLASSIFY, 200)
+        for call in calls:
+            size = b"%d" % len(call.body)
+            headers = [(b"content-type", b"application/json"), (b"content-length", size)]
+            self._reply(call, 200, headers, call.body)
+
+    def _render(self, call: Call) -> None:
+        """Its reply takes the place of its body."""
+        assert call.ticket
+        outputs = call.ticket.collect(call)
+        call.body = finished(call.asked.render(call.job, call.job.answers(outputs)))
+        call.mark("render")
+
+    def _reply(self, call: Call, status: int, headers: Headers, body: bytes) -> None:
+        connection, call.connection = call.connection, None
+        assert connection
+        if call.ticket:
+            call.ticket.drop()
+        self._state.release(call)
+        connection.reply(status, headers + call.reply_headers(), body)
