@@ -93,16 +93,15 @@ def erasure_scores(network: Network, text: str, ranking: Floats) -> dict[str, fl
 def erased(text: str, tokens: Tokens, indices: Iterable[int]) -> str:
     """The text with a space in place of each of these tokens."""
     parts, end = [], 0
-    for index in sorted(indices):
-        parts.append(text[end : tokens.starts[index]])
-        end = tokens.starts[index] + len(tokens.texts[index])
+    for start, stop in tokens.spans[sorted(indices)].tolist():
+        parts.append(text[end:start])
+        end = stop
     return " ".join([*parts, text[end:]])
 
 
 def marked_tokens(tokens: Tokens, rationales: Any) -> np.typing.NDArray[np.bool_]:
     """Which tokens overlap one of the [start, end) spans."""
-    starts = np.array(tokens.starts)
-    ends = starts + list(map(len, tokens.texts))
+    starts, ends = tokens.spans.T
     marked = np.zeros(len(starts), bool)
     try:
         for start, end in json.loads(rationales) if isinstance(rationales, str) else rationales:

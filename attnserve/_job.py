@@ -14,9 +14,11 @@ import numpy as np
 
 from attnserve._errors import AttnserveError, listed, quoted
 from attnserve._network import Floats, Network, Window, WindowOutput
-from attnserve._tokenizer import Tokens, slices_of, token_texts, tokenize
+from attnserve._token_columns import TokenColumns
+from attnserve._tokenizer import Spans, Tokens, slices_of, token_texts, tokenize
 
 MOST_TOP_K = 10_000
+_NO_SPANS = np.empty((0, 2), np.int64)
 
 Reply = dict[str, Any]
 Prediction = tuple[str, str, float]  # the model, the label and the coverage
@@ -29,30 +31,10 @@ class Options(NamedTuple):
     versus: str | None = None
 
 
-class TokenColumns(NamedTuple):
-    """The tokens of one window."""
-
-    texts: list[str]
-    starts: list[int]
-    attention: list[float]
-    contributions: list[float]
-
-    def rows(self) -> list[Reply]:
-        return [
-            {
-                "text": text,
-                "start": start,
-                "end": start + len(text),
-                "attention": attention,
-                "contribution": contribution,
-            }
-            for text, start, attention, contribution in zip(*self, strict=True)
-        ]
-
-
 class _Text(NamedTuple):
-    tokens: Tokens
     windows: list[Window]
+    size: int
+    spans: Spans  # empty unless it is to be explained
 
 
 class Job:
@@ -82,20 +64,25 @@ class Job:
             if not isinstance(text, str):
                 message = f"{name} must be a string, not {type(text).__name__}."
                 raise AttnserveError(message, "invalid_field")
-            tokens = Tokens([], [])
+            tokens: list[str] = []
+            spans: list[Spans] = []
             for offset, part in slices_of(text):
                 if self.options.explain:
                     more = tokenize(part, offset)
-                    tokens.texts.extend(more.texts)
-                    tokens.starts.extend(more.starts)
+                    tokens += more.texts
+                    spans.append(more.spans)
                 else:
-                    tokens.texts.extend(token_texts(part))
-                self._check_size(self.token_count + len(tokens.texts))
+                    tokens += token_texts(part)
+                self._check_size(self.token_count + len(tokens))
                 yield
-            self._add(tokens, name)
+            self._add(tokens, spans, name)
 
     def tokens_of(self, index: int) -> Tokens:
-        return self._texts[index].tokens
+        text = self._texts[index]
+        return Tokens([token for window in text.windows for token in window.tokens], text.spans)
+
+    def size_of(self, index: int) -> int:
+        return self._texts[index].size
 
     def _label_index(self, field: str, label: str | None) -> int | None:
         labels = self.network.card.labels
@@ -115,17 +102,18 @@ class Job:
                 "too_many_tokens",
             )
 
-    def _add(self, tokens: Tokens, name: str) -> None:
-        if not tokens.texts:
+    def _add(self, tokens: list[str], spans: list[Spans], name: str) -> None:
+        if not tokens:
             raise AttnserveError(
                 f"{name} is blank: it has only spaces, line breaks or invisible characters. "
                 "Send some words.",
                 "blank_text",
             )
-        windows = self.network.windows(tokens.texts)
-        self._texts.append(_Text(tokens, windows))
+        windows = self.network.windows(tokens)
+        joined = spans[0] if len(spans) == 1 else np.concatenate([_NO_SPANS, *spans])
+        self._texts.append(_Text(windows, len(tokens), joined))
         self.windows += windows
-        self.token_count += len(tokens.texts)
+        self.token_count += len(tokens)
 
     def _by_text(self, outputs: list[WindowOutput]) -> Iterator[tuple[_Text, list[WindowOutput]]]:
         remaining = iter(outputs)
@@ -158,7 +146,7 @@ class Job:
             probabilities = _softmax(logits)
             best = sorted(range(len(labels)), key=logits.__getitem__, reverse=True)
             target = best[0] if self._target is None else self._target
-            coverage = sum([part.known for part in parts]) / len(text.tokens.texts)
+            coverage = sum([part.known for part in parts]) / text.size
             self.predictions.append((network.name, labels[best[0]], coverage))
             result = {
                 "model": network.name,
@@ -183,7 +171,7 @@ class Job:
     ) -> Iterator[TokenColumns]:
         end = 0
         for window, part, share in zip(text.windows, parts, shares, strict=True):
-            size = len(window.tokens)
+            size = window.size
             start, end = end, end + size
             # The graph has already taken off the mean over classes.
             attention, contributions = part.attention[:size], part.contributions[:size, target]
@@ -191,12 +179,7 @@ class Job:
                 contributions = contributions - part.contributions[:size, self._versus]
             if share != 1:
                 attention, contributions = share * attention, share * contributions
-            yield TokenColumns(
-                text.tokens.texts[start:end],
-                text.tokens.starts[start:end],
-                attention.tolist(),
-                contributions.tolist(),
-            )
+            yield TokenColumns(window, text.spans[start:end], attention, contributions)
 
 
 def predict(network: Network, texts: Sequence[str]) -> Floats:

@@ -44,7 +44,7 @@ def _warm(network: Network) -> str | None:
     """
     try:
         for width in reversed(network.batching.buckets):
-            network.run_batch([Window([""] * width, None)] * (network.batching.tokens // width))
+            network.run_batch([Window.of([""] * width)] * (network.batching.tokens // width))
         if len(network.bias) != len(network.card.labels):
             return "its graph and its labels disagree"
     except Exception as error:  # ONNX Runtime's errors share no narrower base

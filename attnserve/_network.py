@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,17 +15,29 @@ from attnserve._errors import AttnserveError, first_line
 from attnserve._model_file import CARD_KEY, SEAL_SIZE, VOCABULARY_KEY, check_whole
 from attnserve._session import Runtime, open_session
 from attnserve._tokenizer import key_of
-from attnserve._vocabulary import NOTHING, UNKNOWN, Rows, Vocabulary
+from attnserve._vocabulary import NOTHING, UNKNOWN, Rows, Vocabulary, pack
 from attnserve._windows import window_spans
 
 Floats = NDArray[np.floating[Any]]
 
 OUTPUTS = ["logits", "weight", "attention", "contributions"]
+_PADDING = pack(NOTHING)
 
 
 class Window(NamedTuple):
-    tokens: list[str]
+    """One string, not one for each token, keeps waiting work small and out of the CPU's cache."""
+
+    joined: str  # with spaces, which no token holds
+    size: int
     before: str | None  # the token to its left, which its first one pairs with
+
+    @classmethod
+    def of(cls, tokens: list[str], before: str | None = None) -> Self:
+        return cls(" ".join(tokens), len(tokens), before)
+
+    @property
+    def tokens(self) -> list[str]:
+        return self.joined.split(" ")
 
 
 class WindowOutput(NamedTuple):
@@ -58,21 +70,21 @@ class Network:
 
     @cached_property
     def bias(self) -> list[float]:
-        [bias] = self.session.run(["bias"], self.feed([Window([""], None)]))
+        [bias] = self.session.run(["bias"], self.feed([Window.of([""])]))
         return list(bias.tolist())
 
     def windows(self, tokens: list[str]) -> list[Window]:
         if len(tokens) <= self.window:
-            return [Window(tokens, None)]
+            return [Window.of(tokens)]
         return [
-            Window(tokens[start:end], tokens[start - 1] if start else None)
+            Window.of(tokens[start:end], tokens[start - 1] if start else None)
             for start, end in window_spans(len(tokens), self.window)
         ]
 
     def run(self, windows: Sequence[Window]) -> list[WindowOutput]:
         """Any number of windows, in batches of similar length. Outputs keep the order given."""
         outputs: dict[int, WindowOutput] = {}
-        for group in self.batching.groups([len(window.tokens) for window in windows]):
+        for group in self.batching.groups([window.size for window in windows]):
             batch = [windows[index] for index in group]
             outputs.update(zip(group, self.run_batch(batch), strict=True))
         return [outputs[index] for index in range(len(windows))]
@@ -87,14 +99,15 @@ class Network:
 
     def feed(self, windows: Sequence[Window]) -> dict[str, Rows]:
         """The graph's inputs for one batch."""
-        row_of, lengths = self.vocabulary.token_row, [len(window.tokens) for window in windows]
+        row_of, lengths = self.vocabulary.packed_row, [window.size for window in windows]
         width = self.batching.width(max(lengths))
-        flat: list[int] = []
-        for tokens, before in windows:
-            flat.append(NOTHING if before is None else row_of(before))
-            flat += map(row_of, tokens)
-            flat += [NOTHING] * (width - len(tokens))
-        rows = np.fromiter(flat, np.int32, len(flat)).reshape(-1, 1 + width)  # [W, 1 + T]
+        tokens = [window.tokens for window in windows]
+        flat: list[bytes] = []
+        for own, (_, size, before) in zip(tokens, windows, strict=True):
+            flat.append(_PADDING if before is None else row_of(before))
+            flat += map(row_of, own)
+            flat.append(_PADDING * (width - size))
+        rows = np.frombuffer(b"".join(flat), np.int32).reshape(-1, 1 + width)  # [W, 1 + T]
         words = rows[:, 1:].copy()
 
         # Export adds a known word's pieces into its row, so only unknown words are spelled out.
@@ -102,7 +115,7 @@ class Network:
         spelling = np.zeros(words.shape, np.int32)
         unknown = (words == UNKNOWN).nonzero()
         spelling[unknown] = [
-            spellings.setdefault(key_of(windows[window].tokens[place]), len(spellings))
+            spellings.setdefault(key_of(tokens[window][place]), len(spellings))
             for window, place in zip(unknown[0].tolist(), unknown[1].tolist(), strict=True)
         ]
         return {

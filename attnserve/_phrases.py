@@ -73,14 +73,12 @@ def top_phrases(
 
 def _word_spans(tokens: Tokens, bonds: list[int]) -> list[tuple[int, int]]:
     """Each word's first and last token. Unspaced characters are joined, strongest bond first."""
-    texts, starts = tokens.texts, tokens.starts
+    texts, (starts, ends) = tokens.texts, tokens.spans.T.tolist()
     unspaced = list(map(is_unspaced, texts))
     joints = [
         index
         for index in range(len(texts) - 1)
-        if unspaced[index]
-        and unspaced[index + 1]
-        and starts[index] + len(texts[index]) == starts[index + 1]
+        if unspaced[index] and unspaced[index + 1] and ends[index] == starts[index + 1]
     ]
     joints.sort(key=lambda index: -bonds[index])
     other_end = list(range(len(texts)))  # right at both ends of each word

@@ -14,7 +14,7 @@ def _probes(reference: Network) -> list[Window]:
     words = [*reference.vocabulary.words[:200], "qzqing"]
 
     def probe(length: int) -> Window:
-        drawn = [Window(random.choice(words, length).tolist(), None) for _ in range(16)]
+        drawn = [Window.of(random.choice(words, length).tolist()) for _ in range(16)]
         return max(drawn, key=lambda window: _margin(reference, window))
 
     lengths = (3, 17, 1, 9, reference.window, 2, reference.window // 2 + 1, 30)
@@ -28,7 +28,7 @@ def _margin(reference: Network, window: Window) -> float:
     uncut = reference.session.run(
         ["uncut_enhancement", "uncut_reduction"], reference.feed([window])
     )
-    mu = reference.card.architecture["threshold"] / len(window.tokens)
+    mu = reference.card.architecture["threshold"] / window.size
     return float(np.abs(np.array(uncut) / mu - 1).min())
 
 
@@ -36,7 +36,7 @@ def self_test(network: Network, reference: Network, tf32: bool = False) -> float
     """The largest gap between one padded batch, and the reference's answers to each text alone."""
     windows, gaps = _probes(reference), []
     for window, output in zip(windows, network.run_batch(windows), strict=True):
-        [expected], real = reference.run_batch([window]), slice(len(window.tokens))
+        [expected], real = reference.run_batch([window]), slice(window.size)
         pairs = (
             (
                 np.array([*output.logits, output.weight]),

@@ -6,10 +6,13 @@ A token is always a slice of the text as it was sent. Normalising only makes its
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
-from itertools import accumulate, chain
 from typing import NamedTuple, TypeVar
 
+import numpy as np
 import regex
+from numpy.typing import NDArray
+
+from attnserve._plain_ascii import split_plain
 
 # Stored in each model file. Rules that would split or key a text differently need a new number.
 TOKENIZER_SETTINGS = {"rules": 1, "normalisation": "NFKC, case-folded", "long_number_digits": 5}
@@ -62,13 +65,16 @@ _LONGEST_KEY = 48
 _SAFE_CUT = re.compile(r"[\s\u4e00-\u9fff\u3041-\u3096\u30a1-\u30fa\u0e01-\u0e2e]")
 # Other text is cut finer, so that one curly quote does not slow down a whole English page.
 _ASCII_SLICE, _OTHER_SLICE = 4096, 200
+_PLAIN_FROM = 300  # characters. On fewer, calls to NumPy cost more than they save.
 
 _T = TypeVar("_T")
+
+Spans = NDArray[np.int64]  # [tokens, 2] each one's start and end
 
 
 class Tokens(NamedTuple):
     texts: list[str]
-    starts: list[int]
+    spans: Spans
 
 
 def _key(token: str) -> str:
@@ -109,7 +115,6 @@ def _without_tags(text: str) -> str:
 
 
 key_of = Cache(_key).__getitem__
-_tokens_of_chunk = Cache(lambda chunk: tuple(_pattern_for(chunk).findall(chunk))).__getitem__
 
 
 def slices_of(text: str) -> Iterator[tuple[int, str]]:
@@ -122,19 +127,31 @@ def slices_of(text: str) -> Iterator[tuple[int, str]]:
     yield start, text[start:]
 
 
+def _split_plain(text: str) -> tuple[list[str], Spans] | None:
+    return split_plain(text) if len(text) >= _PLAIN_FROM and text.isascii() else None
+
+
 def tokenize(text: str, offset: int = 0) -> Tokens:
-    # Gaps and tokens in turn. Adding up their lengths is cheaper than a match object for each.
-    parts = _pattern_for(text).split(_without_tags(text))
-    return Tokens(parts[1::2], list(accumulate(map(len, parts), initial=offset))[1:-1:2])
+    text = _without_tags(text)
+    if plain := _split_plain(text):
+        texts, spans = plain
+    else:
+        # Gaps and tokens in turn. Adding up their lengths is cheaper than a match object for each.
+        parts = _pattern_for(text).split(text)
+        sizes = np.fromiter(map(len, parts), np.int64, len(parts) - 1)
+        texts, spans = parts[1::2], np.add.accumulate(sizes).reshape(-1, 2)
+    return Tokens(texts, spans + offset if offset else spans)
 
 
 def token_texts(text: str) -> list[str]:
-    """`tokenize(text).texts`, but faster: no token spans a space, and words repeat."""
-    return list(chain.from_iterable(map(_tokens_of_chunk, _without_tags(text).split())))
+    """`tokenize(text).texts`, but faster."""
+    text = _without_tags(text)
+    plain = _split_plain(text)
+    return plain[0] if plain else _pattern_for(text).findall(text)
 
 
 def token_keys(text: str) -> list[str]:
-    return list(map(key_of, token_texts(text)))
+    return [key_of(token) for _, part in slices_of(text) for token in token_texts(part)]
 
 
 def is_unspaced(token: str) -> bool:

@@ -5,6 +5,7 @@ The table holds, in order: a zero row, the unknown word, words, pieces of words,
 
 from functools import cache
 from itertools import repeat
+from struct import Struct
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,11 @@ from numpy.typing import NDArray
 from attnserve._tokenizer import PLACEHOLDERS, Cache, key_of
 
 NOTHING, UNKNOWN, FIRST_WORD = 0, 1, 2
+_SHARED = -1  # a slot that several pairs hash to
+_MIXER = 0x2545F4914F6CDD1D  # any odd number with well-mixed bits
+
+# A row as the bytes of an int32. Joining those is the quickest way from Python to an array.
+pack = Struct("=i").pack
 
 Rows = NDArray[np.int32]
 PairCodes = NDArray[np.int64]
@@ -48,17 +54,25 @@ class Vocabulary:
         self.size = self.first_pair + len(pairs)
         rows = self._word_rows = {word: row for row, word in enumerate(words, FIRST_WORD)}
         # One look-up from a token to its row, not two: each is likely to miss the CPU's cache.
-        self.token_row = Cache(lambda token: rows.get(key_of(token), UNKNOWN)).__getitem__
+        self.packed_row = Cache(lambda token: pack(rows.get(key_of(token), UNKNOWN))).__getitem__
         self._piece_rows = {piece: row for row, piece in enumerate(pieces, self.first_piece)}
         # The sentinel gives a code beyond the last pair something to be compared with.
         self._sorted_pairs = np.append(pairs, np.iinfo(np.int64).max)
+        # A pair's place, by its hash. A binary search would miss the CPU's cache at most steps.
+        self._places = np.zeros(1 << (4 * len(pairs) + 1).bit_length(), np.int32)
+        slots = self._slots(pairs)
+        self._places[slots] = np.arange(len(pairs))
+        self._places[slots[self._places[slots] != np.arange(len(pairs))]] = _SHARED
+
+    def _slots(self, codes: PairCodes) -> PairCodes:
+        return (codes * _MIXER >> 32) & (len(self._places) - 1)
 
     def word_rows(self, keys: list[str]) -> Rows:
         return np.fromiter(map(self._word_rows.get, keys, repeat(UNKNOWN)), np.int32, len(keys))
 
     def piece_rows(self, keys: list[str]) -> Rows:
         """[keys, most pieces], filled up with `NOTHING`."""
-        known = [list(filter(None, map(self._piece_rows.get, pieces_of(key)))) for key in keys]
+        known = [[*filter(None, map(self._piece_rows.get, pieces_of(key)))] for key in keys]
         rows = np.zeros((len(keys), max([1, *map(len, known)])), np.int32)
         for row, pieces in enumerate(known):
             if pieces:
@@ -67,14 +81,12 @@ class Vocabulary:
 
     def pair_rows(self, left: Rows, right: Rows) -> Rows:
         """`NOTHING` where the two are not a known pair."""
-        codes = pair_codes(left, right, len(self.words)).ravel()
-        # Searches in order follow each other's paths, which the cache then holds.
-        order = codes.argsort()
-        codes = codes[order]
-        places = self._sorted_pairs.searchsorted(codes)
-        rows = np.empty(len(codes), np.int32)
-        rows[order] = (places + self.first_pair) * (self._sorted_pairs[places] == codes)
-        return rows.reshape(right.shape)
+        codes = pair_codes(left, right, len(self.words))
+        places = self._places.take(self._slots(codes))
+        shared = (places == _SHARED).nonzero()
+        places[shared] = self._sorted_pairs.searchsorted(codes[shared])
+        rows: Rows = (places + self.first_pair) * (self._sorted_pairs.take(places) == codes)
+        return rows
 
     def bonds(self, keys: list[str]) -> list[int]:
         """From 0 to 9, how strongly each key belongs with the next. Only phrases use this."""

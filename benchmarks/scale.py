@@ -55,7 +55,7 @@ def _bare_seconds(path: Path) -> dict[str, float]:
     feeds = []
     for chunk in chunks_of(rows, Columns([0], None, None)):
         windows = Job(single, chunk.texts, Options(explain=False)).windows
-        groups = single.batching.groups([len(window.tokens) for window in windows])
+        groups = single.batching.groups([window.size for window in windows])
         feeds += [single.feed([windows[index] for index in group]) for group in groups]
 
     def seconds(network, callers: int) -> float:

@@ -98,7 +98,7 @@ class Bench:
         network, texts, calls = open_network("imdb-rnn", Runtime("cpu", 1)), self.texts[kind], []
         for start in range(0, 1920, 64):
             windows = Job(network, texts[start : start + 64], Options(explain=False)).windows
-            groups = network.batching.groups([len(window.tokens) for window in windows])
+            groups = network.batching.groups([window.size for window in windows])
             calls.append([network.feed([windows[index] for index in group]) for group in groups])
         cores = os.sched_getaffinity(0)
         os.sched_setaffinity(0, [SERVER_CORE])
@@ -175,7 +175,7 @@ def many_a_request(bench: Bench, rounds: int) -> None:
 def by_length(bench: Bench, rounds: int) -> None:
     def text_of(first: int, tokens: int) -> str:
         joined = " ".join(bench.texts["long"][first : first + 60])
-        return joined[: tokenize(joined).starts[tokens]]
+        return joined[: tokenize(joined).spans[tokens, 0]]
 
     sized = {size: [text_of(60 * n, size) for n in range(40)] for size in (512, 5120)}
     rows = []

@@ -46,7 +46,7 @@ def _render(single: bool, job: Job, answers: Answers) -> Sliced[bytes]:
         if job.options.explain:
             parts += orjson.dumps(result)[:-1], b',"tokens":['
             for window in windows:
-                parts += orjson.dumps(window.rows())[1:-1], b","
+                parts += window.json(), b","
                 yield
             parts[-1] = b"]}"
         else:

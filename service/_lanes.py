@@ -28,7 +28,7 @@ class Ticket:
         # Indices of the windows that are still to run. Like lengths are taken together.
         self.waiting = list(range(len(windows)))
         if len(windows) > 1:
-            self.waiting.sort(key=lambda index: -len(windows[index].tokens))
+            self.waiting.sort(key=lambda index: -windows[index].size)
         self._outputs: dict[int, WindowOutput] = {}
         self._error: Exception | None = None
 
@@ -92,7 +92,7 @@ class Lanes:
                 if ticket.on_done:  # else its caller left, or an earlier batch of it failed
                     ticket.first_taken = ticket.first_taken or now
                     batch.append((ticket, index := ticket.waiting.pop()))
-                    tokens += len(ticket.windows[index].tokens)
+                    tokens += ticket.windows[index].size
                 if not (ticket.on_done and ticket.waiting):
                     lane.popleft()
         if any(busy):

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple, TypeVar
 import orjson
 
 from attnserve._explanation import ExplainJob
-from attnserve._job import Job, Options, Reply, TokenColumns
+from attnserve._job import Job, Options, Reply
 from attnserve._network import Network, Window, WindowOutput
+from attnserve._token_columns import TokenColumns
 from attnserve.service._exchange import AsgiExchange, Exchange
 from attnserve.service._state import State
 
@@ -75,7 +76,7 @@ class Pipeline:
         exchange.mark("read")
         # One step waits at a time, so /classify calls get their turns in between.
         for windows in job.steps():
-            tokens = sum(len(window.tokens) for window in windows)
+            tokens = sum(window.size for window in windows)
             self._admission.hold(exchange, tokens, refusable=False)
             job.take(await self._infer(exchange, job.network, windows, tokens))
         content = await in_thread(self._explaining, lambda: orjson.dumps(job.reply()))

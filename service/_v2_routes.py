@@ -49,17 +49,11 @@ def _render(
         scores = {entry["label"]: entry["score"] for entry in result["scores"]}
         add(**{name: [result[name]] for name in ("label", "score", "bias", "coverage")})
         add(scores=[scores.get(label, 0.0) for label in labels])
-        add(token_count=[len(job.tokens_of(index).texts)])
+        add(token_count=[job.size_of(index)])
         yield
-        for texts, starts, attention, contributions in windows if job.options.explain else ():
-            ends = [start + len(text) for start, text in zip(starts, texts, strict=True)]
-            add(
-                tokens=texts,
-                start=starts,
-                end=ends,
-                attention=attention,
-                contribution=contributions,
-            )
+        for window in windows if job.options.explain else ():
+            columns = window.lists()
+            add(tokens=columns.pop("text"), **columns)
             yield
 
     finished = [w.finish(len(labels) if name == "scores" else None) for name, w in writers.items()]

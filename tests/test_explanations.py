@@ -65,7 +65,7 @@ def phrases_of(text, contributions, bonds=None):
     found = [
         {"start": start, "end": start + len(token), "contribution": contribution}
         for token, start, contribution in zip(
-            tokens.texts, tokens.starts, contributions, strict=True
+            tokens.texts, tokens.spans[:, 0].tolist(), contributions, strict=True
         )
     ]
     network = SimpleNamespace(vocabulary=SimpleNamespace(bonds=lambda keys: bonds))

@@ -150,7 +150,7 @@ def test_memory_levels_off_over_batches_of_random_shapes(trained, name):
 
     def resident_after(batches):
         for _ in range(batches):
-            network.run([Window(["help"] * chance.randint(1, 64), None)] * chance.randint(1, 16))
+            network.run([Window.of(["help"] * chance.randint(1, 64))] * chance.randint(1, 16))
         return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
     warm = resident_after(500)

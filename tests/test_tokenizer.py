@@ -5,7 +5,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from attnserve._tokenizer import is_blank, key_of, slices_of, token_keys, token_texts, tokenize
+from attnserve._plain_ascii import split_plain
+from attnserve._tokenizer import (
+    Tokens,
+    is_blank,
+    key_of,
+    slices_of,
+    token_keys,
+    token_texts,
+    tokenize,
+)
 from attnserve._windows import window_spans
 
 AWKWARD = [
@@ -17,13 +26,18 @@ AWKWARD = [
 texts = st.text() | st.lists(st.sampled_from(AWKWARD)).map("".join)
 
 
+def pairs(tokens):
+    return list(zip(tokens.texts, tokens.spans.tolist(), strict=True))
+
+
 @given(texts)
 def test_offsets_slice_the_text_as_sent_in_order(text):
     tokens, end = tokenize(text), 0
-    for token, start in zip(*tokens, strict=True):
+    for token, (start, stop) in pairs(tokens):
         assert start >= end
-        end = start + len(token)
+        end = stop
         assert text[start:end] == token != ""
+        assert " " not in token
         assert key_of(token)
 
 
@@ -46,7 +60,24 @@ def test_the_fast_paths_agree_with_the_full_one(text):
 @settings(max_examples=1000)
 def test_ascii_alone_is_split_as_it_is_beside_other_scripts(parts):
     text = "".join(parts)
-    assert [column[:-1] for column in tokenize(f"{text} é")] == list(tokenize(text))
+    assert pairs(tokenize(f"{text} é"))[:-1] == pairs(tokenize(text))
+
+
+@given(
+    st.lists(st.sampled_from([*map(chr, range(128)), *["a", "1", "'", ".", " ", "www", ":/"] * 40]))
+)
+@settings(max_examples=1000)
+def test_plain_prose_is_split_on_arrays_as_by_the_full_rules(parts):
+    text = "".join(parts)
+    if "<" not in text and (plain := split_plain(text)):
+        assert pairs(Tokens(*plain)) == pairs(tokenize(f"{text} é"))[:-1]
+
+
+@pytest.mark.parametrize("more", ["", "1,500", "a@b.org", "www.a.org", "HTTP://a", "a\x00b"])
+def test_a_long_text_is_split_as_its_sentences_are(more):
+    sentence = f"It's 'rock''n'roll'--isn't it (2)?\t{more} "
+    assert (split_plain(sentence) is None) == bool(more)
+    assert tokenize(sentence * 20).texts == token_texts(sentence * 20) == token_texts(sentence) * 20
 
 
 def test_a_joiner_with_nothing_to_join_is_a_token_of_its_own():
@@ -57,8 +88,7 @@ def test_a_joiner_with_nothing_to_join_is_a_token_of_its_own():
 def test_slices_give_the_tokens_of_the_whole(text, size):
     with mock.patch.multiple("attnserve._tokenizer", _ASCII_SLICE=size, _OTHER_SLICE=size):
         parts = [tokenize(part, offset) for offset, part in slices_of(text)]
-    sliced = [token for part in parts for token in zip(*part, strict=True)]
-    assert sliced == list(zip(*tokenize(text), strict=True))
+    assert [token for part in parts for token in pairs(part)] == pairs(tokenize(text))
 
 
 @pytest.mark.parametrize(

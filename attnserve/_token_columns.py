@@ -1,0 +1,51 @@
+"""The explained tokens of one window, as columns, and as the rows of a reply."""
+
+from typing import Any, NamedTuple
+
+import orjson
+
+from attnserve._network import Floats, Window
+from attnserve._tokenizer import Spans
+
+_ROW = [b'},{"text":"', b"", b'","start":', b"", b',"end":', b""]
+_ROW += [b',"attention":', b"", b',"contribution":', b""]
+
+
+def _json(numbers: Floats | Spans) -> bytes:
+    """Each float32 has the fewest digits that name it."""
+    return orjson.dumps(numbers.ravel(), option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+class TokenColumns(NamedTuple):
+    window: Window
+    spans: Spans
+    attention: Floats
+    contributions: Floats
+
+    def lists(self) -> dict[str, list[Any]]:
+        starts, ends = self.spans.T.tolist()
+        return {
+            "text": self.window.tokens,
+            "start": starts,
+            "end": ends,
+            "attention": orjson.loads(_json(self.attention)),
+            "contribution": orjson.loads(_json(self.contributions)),
+        }
+
+    def rows(self) -> list[dict[str, Any]]:
+        return [
+            {"text": text, "start": start, "end": end, "attention": paid, "contribution": given}
+            for text, start, end, paid, given in zip(*self.lists().values(), strict=True)
+        ]
+
+    def json(self) -> bytes:
+        """`rows` without its brackets. Weaving encoded columns spares a dict for each token."""
+        parts, step = _ROW * self.window.size, len(_ROW)
+        edges = _json(self.spans)[1:-1].split(b",")
+        parts[1::step] = orjson.dumps(self.window.joined)[1:-1].split(b" ")
+        parts[3::step], parts[5::step] = edges[::2], edges[1::2]
+        parts[7::step] = _json(self.attention)[1:-1].split(b",")
+        parts[9::step] = _json(self.contributions)[1:-1].split(b",")
+        parts[0] = b'{"text":"'
+        parts.append(b"}")
+        return b"".join(parts)
