@@ -2,8 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import orjson
-
 from attnserve._network import Floats, Window
 from attnserve._tokenizer import Spans
 
@@ -11,9 +9,15 @@ _ROW = [b'},{"text":"', b"", b'","start":', b"", b',"end":', b""]
 _ROW += [b',"attention":', b"", b',"contribution":', b""]
 
 
-def _json(numbers: Floats | Spans) -> bytes:
+def _json(value: str | Floats | Spans) -> bytes:
     """Each float32 has the fewest digits that name it."""
-    return orjson.dumps(numbers.ravel(), option=orjson.OPT_SERIALIZE_NUMPY)
+    import orjson  # late, so that the GPU check can train from a checkout without it
+
+    return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def _items(numbers: Floats | Spans) -> list[bytes]:
+    return _json(numbers.ravel())[1:-1].split(b",")
 
 
 class TokenColumns(NamedTuple):
@@ -23,13 +27,15 @@ class TokenColumns(NamedTuple):
     contributions: Floats
 
     def lists(self) -> dict[str, list[Any]]:
+        import orjson
+
         starts, ends = self.spans.T.tolist()
         return {
             "text": self.window.tokens,
             "start": starts,
             "end": ends,
-            "attention": orjson.loads(_json(self.attention)),
-            "contribution": orjson.loads(_json(self.contributions)),
+            "attention": orjson.loads(_json(self.attention.ravel())),
+            "contribution": orjson.loads(_json(self.contributions.ravel())),
         }
 
     def rows(self) -> list[dict[str, Any]]:
@@ -41,11 +47,11 @@ class TokenColumns(NamedTuple):
     def json(self) -> bytes:
         """`rows` without its brackets. Weaving encoded columns spares a dict for each token."""
         parts, step = _ROW * self.window.size, len(_ROW)
-        edges = _json(self.spans)[1:-1].split(b",")
-        parts[1::step] = orjson.dumps(self.window.joined)[1:-1].split(b" ")
+        edges = _items(self.spans)
+        parts[1::step] = _json(self.window.joined)[1:-1].split(b" ")
         parts[3::step], parts[5::step] = edges[::2], edges[1::2]
-        parts[7::step] = _json(self.attention)[1:-1].split(b",")
-        parts[9::step] = _json(self.contributions)[1:-1].split(b",")
+        parts[7::step] = _items(self.attention)
+        parts[9::step] = _items(self.contributions)
         parts[0] = b'{"text":"'
         parts.append(b"}")
         return b"".join(parts)

@@ -55,7 +55,7 @@ def test_pytorch_agrees_with_the_cpu(changes, monkeypatch):
 def test_training_learns_exports_and_repeats(tmp_path, arch):
     models = [train_tickets(tmp_path / name, arch, "cuda") for name in ("a.onnx", "b.onnx")]
     texts, labels = zip(*tickets(60, seed=2), strict=True)
-    results = attnserve.load(models[0], device="cpu").classify_many(texts)
+    results = attnserve.load(models[0], device="cpu").classify_many(texts, explain=False)
     assert np.mean(np.array([result.label for result in results]) == labels) > 0.9
     assert models[0].read_bytes() == models[1].read_bytes()
 

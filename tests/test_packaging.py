@@ -44,7 +44,8 @@ def test_the_training_half_of_the_gpu_check_needs_nothing_of_the_servers(tmp_pat
     code = (
         f"import pathlib, sys; sys.modules.update(dict.fromkeys({absent}));"
         "import benchmarks.gpu, tests.conftest, tests.test_gpu as gpu;"
-        "gpu.train_tickets(pathlib.Path(sys.argv[1]), 'textrnn-att', 'cpu', epochs=1)"
+        "model = gpu.train_tickets(pathlib.Path(sys.argv[1]), 'textrnn-att', 'cpu', epochs=1);"
+        "gpu.attnserve.load(model).classify_many(['a'], explain=False)"
     )
     subprocess.run([sys.executable, "-c", code, tmp_path / "m.onnx"], cwd=ROOT, check=True)
     assert (tmp_path / "m.onnx").exists()
