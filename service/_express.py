@@ -56,6 +56,11 @@ class Express:
             self._state.settings.cors_origins and b"origin" in headers
         ):
             return None
+        if self._state.check_key:
+            try:
+                self._state.check_key(CLASSIFY, headers)
+            except AttnserveError:  # the gateway refuses it, without waiting for its body
+                return None
         self._state.in_flight.add(call := Call(self, connection, headers))
         return call
 
@@ -85,8 +90,6 @@ class Express:
             self._each(calls, step)
 
     def _validate(self, call: Call) -> None:
-        if self._state.check_key:
-            self._state.check_key(CLASSIFY, call.headers)
         self._state.admission.admit(call, call.body)
         call.asked = read_classify(call.body, self._limits)
 

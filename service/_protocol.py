@@ -26,7 +26,7 @@ class Connection(HttpToolsProtocol):
         super().__init__(**options)
         self._express, self._header_seconds = express, header_seconds
         self._call: Call | None = None  # on the fast path, and not yet answered
-        self._header_bytes: int | None = None  # while headers are arriving
+        self._header_bytes = 0  # since headers last ended or a body grew, so trailers count too
         # When the server is to close it, unless a request has begun. Cheaper than a timer.
         self.expiry = monotonic() + header_seconds
 
@@ -36,14 +36,12 @@ class Connection(HttpToolsProtocol):
             self._call.end(client_left())
 
     def data_received(self, data: bytes) -> None:
-        if self._header_bytes is not None and self._header_bytes > _MOST_HEADER_BYTES:
-            self._refuse("The headers are over the limit of 64 KiB.", "headers_too_large")
-            return
         self._unset_keepalive_if_required()
+        self._header_bytes += len(data)
         self._parse(data)
-        if self._header_bytes is not None:
-            self._header_bytes += len(data)
-        if self._is_idle():  # this was part of the next headers, or the rest of a refused body
+        if self._header_bytes > _MOST_HEADER_BYTES:
+            self._refuse("The headers are over the limit of 64 KiB.", "headers_too_large")
+        elif self._is_idle():  # this was part of the next headers, or the rest of a refused body
             self.expiry = min(self.expiry, monotonic() + self._header_seconds)
 
     def _parse(self, data: bytes) -> None:
@@ -59,25 +57,28 @@ class Connection(HttpToolsProtocol):
                 if self.parser.get_method() == b"CONNECT":
                     self._refuse("This server is not a proxy.", "malformed_request")
                     return
-                # Java's client offers HTTP/2 by default, and the parser would drop the body.
-                method, version = self.parser.get_method(), self.parser.get_http_version()
-                lines = [b"%b %b HTTP/%b" % (method, self.url, version.encode())]
-                lines += [b": ".join(pair) for pair in self.headers if pair[0] != b"upgrade"]
-                data = b"\r\n".join([*lines, b"", data[stop.args[0] :]])
-                self.parser = httptools.HttpRequestParser(self)
+                data = self._decline_upgrade() + data[stop.args[0] :]
+
+    def _decline_upgrade(self) -> bytes:
+        """The request's head without its offer, to be parsed anew.
+
+        Java's client offers HTTP/2 by default, and the parser would drop such a request's body.
+        """
+        method, version = self.parser.get_method(), self.parser.get_http_version()
+        lines = [b"%b %b HTTP/%b" % (method, self.url, version.encode())]
+        lines += [b": ".join(pair) for pair in self.headers if pair[0] != b"upgrade"]
+        self.parser = httptools.HttpRequestParser(self)
+        self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # as uvicorn does
+        return b"\r\n".join([*lines, b"", b""])
 
     def _is_idle(self) -> bool:
         return self._call is None and (self.cycle is None or self.cycle.response_complete)
-
-    def on_message_begin(self) -> None:
-        self._header_bytes = 0
-        super().on_message_begin()
 
     def on_headers_complete(self) -> None:
         parser = self.parser
         if parser.should_upgrade():
             return
-        self._header_bytes, self.expiry = None, math.inf
+        self._header_bytes, self.expiry = 0, math.inf
         if (
             self.url == _EXPRESS_URL
             and parser.get_method() == b"POST"
@@ -87,11 +88,12 @@ class Connection(HttpToolsProtocol):
         ):
             self._call, self.cycle = call, None  # type: ignore[assignment]
             if parser.get_http_version() != "1.1" or not parser.should_keep_alive():
-                self.deadline = 0
+                self.deadline = 0  # uvicorn's name for when a reply closes its connection
         else:
             super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
+        self._header_bytes = 0
         if self.cycle is not None:
             super().on_body(body)
         elif self._call:
@@ -114,7 +116,7 @@ class Connection(HttpToolsProtocol):
 
     def shutdown(self) -> None:
         if self._call:
-            self.deadline = 0  # uvicorn's name for when a reply closes its connection
+            self.deadline = 0
         else:
             super().shutdown()
 

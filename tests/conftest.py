@@ -1,8 +1,28 @@
+import sys
+
 import hypothesis
 import pytest
 
 import attnserve
 from tests.helpers import serving, succeeds, tickets, write_csv
+
+# The real program. A batch that starts with "hold" waits for a file; with "boom", it fails.
+FAULTY = """
+import pathlib, sys, time
+from attnserve._cli import main
+from attnserve._network import Network
+folder, real = pathlib.Path(sys.argv.pop(1)), Network.run
+def run(network, windows):
+    for window in windows:
+        (folder / window.tokens[0]).touch()
+    while windows[0].tokens[0] == "hold" and not (folder / "go").exists():
+        time.sleep(0.01)
+    if windows[0].tokens[0] == "boom":
+        raise RuntimeError("CUDA failure 700")
+    return real(network, windows)
+Network.run = run
+main()
+"""
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -36,3 +56,9 @@ def model(request, trained):
 def server(trained):
     with serving(trained, "--default-model", "rnn") as client:
         yield client
+
+
+@pytest.fixture
+def faulty(trained, tmp_path):
+    program = [sys.executable, "-c", FAULTY, tmp_path]
+    return lambda *flags: serving(trained / "rnn.onnx", *flags, program=program)

@@ -1,12 +1,9 @@
-"""A real server process: stopping, faults, slow callers, access, metrics and the log."""
+"""A real server process: stopping, faults, access, metrics and the log."""
 
-import json
 import os
 import signal
 import socket
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import pytest
 
@@ -14,50 +11,11 @@ from attnserve.service._server import _announce, worker_settings
 from attnserve.service._settings import Settings
 from tests.helpers import assert_error, logged, metric, post, refusal, serving, wait_until
 
-# The real program. A batch that starts with "hold" waits for a file; with "boom", it fails.
-FAULTY = """
-import pathlib, sys, time
-from attnserve._cli import main
-from attnserve._network import Network
-folder, real = pathlib.Path(sys.argv.pop(1)), Network.run
-def run(network, windows):
-    for window in windows:
-        (folder / window.tokens[0]).touch()
-    while windows[0].tokens[0] == "hold" and not (folder / "go").exists():
-        time.sleep(0.01)
-    if windows[0].tokens[0] == "boom":
-        raise RuntimeError("CUDA failure 700")
-    return real(network, windows)
-Network.run = run
-main()
-"""
 
-
-@pytest.fixture
-def faulty(trained, tmp_path):
-    program = [sys.executable, "-c", FAULTY, tmp_path]
-    return lambda *flags: serving(trained / "rnn.onnx", *flags, program=program)
-
-
-@contextmanager
-def raw(server, content):
-    with socket.create_connection(("127.0.0.1", server.base_url.port), 20) as connection:
-        connection.sendall(content)
-        yield connection
-
-
-def raw_post(text, missing=0):
-    body = json.dumps({"text": text}).encode()
-    return b"POST /classify HTTP/1.1\r\nContent-Length: %d\r\n\r\n%b" % (len(body) + missing, body)
-
-
-def until_closed(connection):
-    return b"".join(iter(lambda: connection.recv(65536), b""))
-
-
-def test_sigterm_is_not_ready_then_finishes_what_was_accepted(faulty, tmp_path):
+@pytest.mark.parametrize("padding", [0, 10_000])  # the fast path, and the application
+def test_sigterm_is_not_ready_then_finishes_what_was_accepted(faulty, tmp_path, padding):
     with faulty("--drain-seconds", 2) as server, ThreadPoolExecutor() as pool:
-        held = pool.submit(post, server, text="hold my refund")
+        held = pool.submit(post, server, text="hold my refund" + " " * padding)
         wait_until((tmp_path / "hold").exists)
         server.process.terminate()
         wait_until(lambda: server.get("/readyz").status_code == 503)
@@ -71,17 +29,6 @@ def test_sigterm_is_not_ready_then_finishes_what_was_accepted(faulty, tmp_path):
         (tmp_path / "go").touch()
         assert held.result().json()["label"] == "billing"
         assert server.process.wait(20) == 0
-
-
-def test_work_whose_caller_has_left_is_dropped(faulty, tmp_path):
-    with faulty() as server, raw(server, raw_post("hold")):
-        wait_until((tmp_path / "hold").exists)
-        with raw(server, raw_post("gone")):
-            wait_until(lambda: metric(server, "queued_tokens") > 60)
-        wait_until(lambda: metric(server, "requests_total", status="499"))
-        (tmp_path / "go").touch()
-        assert post(server, text="next").is_success
-        assert not (tmp_path / "gone").exists()
 
 
 def test_a_stuck_batch_fails_the_probes_and_ends_the_process(faulty):
@@ -100,26 +47,6 @@ def test_a_lasting_fault_ends_the_process(faulty):
         assert first["request_id"] == replies[0].headers["X-Request-ID"]
         assert "CUDA failure 700" in first["message"]
         assert "secret" not in server.log.read_text()
-
-
-def test_slow_and_malformed_callers_are_cut_off(trained):
-    with serving(trained / "rnn.onnx", "--timeout", 0.5) as server:
-        with (
-            raw(server, b"") as silent,
-            raw(server, b"POST /classify HTTP/1.1\r\nX: ") as half_headers,
-            raw(server, raw_post("a", missing=5)) as half_body,
-            raw(server, b"\x16\x03\x01 hello") as not_http,
-        ):
-            assert until_closed(silent) == until_closed(half_headers) == b""
-            assert b'"code":"slow_upload"' in (reply := until_closed(half_body))
-            assert reply.startswith(b"HTTP/1.1 408")
-            assert b'"code":"malformed_request"' in until_closed(not_http)
-        assert post(server, text="refund").is_success
-
-
-def test_endless_headers_are_cut_off(server):
-    with raw(server, b"GET / HTTP/1.1\r\nX: ") as endless, pytest.raises(ConnectionError):
-        endless.sendall(b"a" * 50 * 2**20)
 
 
 def test_workers_share_metrics_and_a_dead_one_is_replaced(trained):
