@@ -48,10 +48,7 @@ class Exchange:
         timing = _timing_template(*stages) % tuple([1000 * spent for spent in stages.values()])
         return [(b"x-request-id", self.id), (b"server-timing", timing)]
 
-    def check(self, most_seconds: float) -> None:
-        """Called now and then, for as long as the request is in flight."""
-        if perf_counter() - self.started <= most_seconds:
-            return
+    def time_out(self, most_seconds: float) -> None:
         if self.uploading:
             message = f"The body did not arrive within {most_seconds:g} seconds. Send it faster."
             self.end(AttnserveError(message, "slow_upload"))
@@ -76,8 +73,7 @@ class AsgiExchange(Exchange):
         super().__init__(dict(scope["headers"]))
         self.verdict: AttnserveError | None = None
         self._receive, self._task = receive, asyncio.current_task()
-        self._uploaded = False
-        self._watcher: asyncio.Task[None] | None = None
+        self._watcher: asyncio.TimerHandle | asyncio.Task[None] | None = None
 
     async def body(self, most_bytes: int) -> bytes:
         self.uploading = True
@@ -90,18 +86,16 @@ class AsgiExchange(Exchange):
             chunks.append(message.get("body", b""))
             size += len(chunks[-1])
             if size <= most_bytes and not message.get("more_body"):
-                self.uploading, self._uploaded = False, True
+                self.uploading, loop = False, asyncio.get_running_loop()
+                self._watcher = loop.call_later(_WATCHED_FROM_SECONDS, self._start_watching)
                 return b"".join(chunks)
         raise AttnserveError(
             f"The body is over the limit of {most_bytes:,} bytes. Send less at a time.",
             "body_too_large",
         )
 
-    def check(self, most_seconds: float) -> None:
-        super().check(most_seconds)
-        old_enough = perf_counter() - self.started > _WATCHED_FROM_SECONDS
-        if old_enough and self._uploaded and not self._watcher:
-            self._watcher = asyncio.create_task(self._watch())
+    def _start_watching(self) -> None:
+        self._watcher = asyncio.create_task(self._watch())
 
     async def _watch(self) -> None:
         await self._receive()  # after the body, the only message is the disconnect
@@ -114,7 +108,7 @@ class AsgiExchange(Exchange):
 
     def settle(self) -> None:
         """The reply is on its way, and nothing may end the request now."""
-        self._task, self._uploaded = None, False
+        self._task = None
         if self._watcher:
             self._watcher.cancel()
             self._watcher = None

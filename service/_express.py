@@ -1,4 +1,4 @@
-"""The fast path, for small calls to `POST /classify`.
+"""The fast path, for small calls to `POST /classify`, and for refusing large ones under overload.
 
 For these, ASGI and a task for each request would cost more than the model does. So the steps of
 the route are called directly. Each step runs over all the calls that are ready for it, since
@@ -12,6 +12,7 @@ from typing import Protocol
 
 from attnserve._errors import AttnserveError
 from attnserve._job import Job
+from attnserve.service._admission import queue_full
 from attnserve.service._classify_routes import CLASSIFY, read_classify
 from attnserve.service._exchange import Exchange, Headers
 from attnserve.service._failures import error_response
@@ -30,6 +31,7 @@ class Connection(Protocol):
 class Call(Exchange):
     asked: Asked
     job: Job
+    shed: bool  # it is large and the queue is full, so its body is read only to be dropped
 
     def __init__(self, express: "Express", connection: Connection, headers: dict[bytes, bytes]):
         super().__init__(headers)
@@ -39,6 +41,10 @@ class Call(Exchange):
         self.body = b""
         self.ticket: Ticket | None = None
 
+    def receive(self, data: bytes) -> None:
+        if not self.shed:
+            self.body += data
+
     def end(self, verdict: AttnserveError) -> None:
         self._express.refuse(self, verdict)
 
@@ -46,22 +52,25 @@ class Call(Exchange):
 class Express:
     def __init__(self, state: State) -> None:
         self._state, self._limits = state, state.settings.limits
-        self._most_bytes = min(_MOST_BODY_BYTES, self._limits.body_bytes)
         self._arrived: list[Call] = []
         self._inferred: list[Call] = []
 
     def open(self, connection: Connection, headers: dict[bytes, bytes]) -> Call | None:
         """A call to which the body is to be added, or None if it is for the application."""
-        if not 0 < int(headers.get(b"content-length", 0)) <= self._most_bytes or (
-            self._state.settings.cors_origins and b"origin" in headers
+        state, size = self._state, int(headers.get(b"content-length", 0))
+        if not 0 < size <= self._limits.body_bytes or (
+            state.settings.cors_origins and b"origin" in headers
         ):
             return None
-        if self._state.check_key:
+        if (large := size > _MOST_BODY_BYTES) and state.admission.would_admit(size):
+            return None
+        if state.check_key:
             try:
-                self._state.check_key(CLASSIFY, headers)
+                state.check_key(CLASSIFY, headers)
             except AttnserveError:  # the gateway refuses it, without waiting for its body
                 return None
-        self._state.in_flight.add(call := Call(self, connection, headers))
+        call = Call(self, connection, headers)
+        call.shed, state.in_flight[call] = large, None
         return call
 
     def arrive(self, call: Call) -> None:
@@ -90,6 +99,8 @@ class Express:
             self._each(calls, step)
 
     def _validate(self, call: Call) -> None:
+        if call.shed:
+            raise queue_full()
         self._state.admission.admit(call, call.body)
         call.asked = read_classify(call.body, self._limits)
 

@@ -30,7 +30,7 @@ class Gateway:
                 message["headers"] = [*message["headers"], *exchange.reply_headers()]
             return send(message)
 
-        state.in_flight.add(exchange)
+        state.in_flight[exchange] = None
         try:
             if state.check_key:
                 path = scope["path"].removeprefix(scope.get("root_path", ""))

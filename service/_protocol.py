@@ -97,7 +97,7 @@ class Connection(HttpToolsProtocol):
         if self.cycle is not None:
             super().on_body(body)
         elif self._call:
-            self._call.body += body
+            self._call.receive(body)
 
     def on_message_complete(self) -> None:
         if self.parser.should_upgrade():

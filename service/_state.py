@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from itertools import takewhile
 
 from attnserve._errors import AttnserveError
 from attnserve.service._admission import Admission
@@ -27,7 +28,7 @@ class State:
         self.metrics = Metrics(self.registry)
         self.admission = Admission(settings.limits)
         self.batcher = Batcher(self.health, self.metrics, settings.limits.batch_seconds)
-        self.in_flight: set[Exchange] = set()
+        self.in_flight: dict[Exchange, None] = {}  # the oldest first
         self.check_key = KeyCheck(settings.api_key) if settings.api_key else None
 
     def record(self, exchanges: Sequence[Exchange], route: str, status: int) -> None:
@@ -40,7 +41,7 @@ class State:
         self.metrics.count_replies(route, status, [exchange.stages for exchange in exchanges])
 
     def release(self, exchange: Exchange) -> None:
-        self.in_flight.discard(exchange)
+        del self.in_flight[exchange]
         self.admission.held -= exchange.held_tokens
 
     def is_ready(self) -> bool:
@@ -75,13 +76,17 @@ class State:
             self.health.fail(f"a task of the server ended with {type(task.exception()).__name__}")
 
     async def _sweep(self) -> None:
-        """One timer for all requests costs far less than a timer and a watcher for each."""
+        """One timer for all requests costs far less than one for each."""
+        seconds = self.settings.limits.request_seconds
         while True:
             await asyncio.sleep(_SWEEP_SECONDS)
             self.metrics.queued_tokens.set(self.admission.held)
             self.batcher.thread.check()
-            for exchange in list(self.in_flight):
-                exchange.check(self.settings.limits.request_seconds)
+            for exchange in self._started_before(time.perf_counter() - seconds):
+                exchange.time_out(seconds)
+
+    def _started_before(self, moment: float) -> list[Exchange]:
+        return list(takewhile(lambda exchange: exchange.started < moment, self.in_flight))
 
     async def _watch_files(self) -> None:
         # Polled, since file events are lost on network mounts and behind swapped links.

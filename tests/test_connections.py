@@ -105,9 +105,10 @@ def test_a_full_queue_and_a_passed_deadline_free_what_they_held(faulty, tmp_path
     with faulty("--queue-tokens", 80, "--timeout", 1) as server, ThreadPoolExecutor() as pool:
         held = pool.submit(server.post, path, json={"text": "hold"})
         wait_until((tmp_path / "hold").exists)
-        refused = server.post(path, json={"text": "refused " * 60})
-        assert_error(refused, 429, "queue_full")
-        assert refused.headers["Retry-After"] == "1"
+        for words in (60, 400_000):
+            refused = server.post(path, json={"text": "refused " * words})
+            assert_error(refused, 429, "queue_full")
+            assert refused.headers["Retry-After"] == "1"
         assert_error(server.post(path, json={"text": "late"}), 504, "deadline_passed")
         assert_error(held.result(), 504, "deadline_passed")
         (tmp_path / "go").touch()
