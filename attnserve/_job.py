@@ -146,7 +146,8 @@ class Job:
             probabilities = _softmax(logits)
             best = sorted(range(len(labels)), key=logits.__getitem__, reverse=True)
             target = best[0] if self._target is None else self._target
-            coverage = sum([part.known for part in parts]) / text.size
+            unknown = sum([len(window.unknown) for window in text.windows])
+            coverage = (text.size - unknown) / text.size
             self.predictions.append((network.name, labels[best[0]], coverage))
             result = {
                 "model": network.name,

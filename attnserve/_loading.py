@@ -5,7 +5,7 @@ from pathlib import Path
 
 from attnserve._errors import AttnserveError, first_line
 from attnserve._model_file import locate
-from attnserve._network import Network, Window
+from attnserve._network import Network
 from attnserve._self_test import self_test
 from attnserve._session import Device, Runtime
 
@@ -44,7 +44,8 @@ def _warm(network: Network) -> str | None:
     """
     try:
         for width in reversed(network.batching.buckets):
-            network.run_batch([Window.of([""] * width)] * (network.batching.tokens // width))
+            window = network.window_of([""] * width)
+            network.run_batch([window] * (network.batching.tokens // width))
         if len(network.bias) != len(network.card.labels):
             return "its graph and its labels disagree"
     except Exception as error:  # ONNX Runtime's errors share no narrower base

@@ -3,8 +3,9 @@
 import json
 from collections.abc import Sequence
 from functools import cached_property
+from operator import itemgetter
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,25 +16,22 @@ from attnserve._errors import AttnserveError, first_line
 from attnserve._model_file import CARD_KEY, SEAL_SIZE, VOCABULARY_KEY, check_whole
 from attnserve._session import Runtime, open_session
 from attnserve._tokenizer import key_of
-from attnserve._vocabulary import NOTHING, UNKNOWN, Rows, Vocabulary, pack
+from attnserve._vocabulary import NOTHING, UNKNOWN, Rows, Vocabulary, rows_from
 from attnserve._windows import window_spans
 
 Floats = NDArray[np.floating[Any]]
 
 OUTPUTS = ["logits", "weight", "attention", "contributions"]
-_PADDING = pack(NOTHING)
+_NOTHING, _UNKNOWN = chr(NOTHING), chr(UNKNOWN)
 
 
 class Window(NamedTuple):
-    """One string, not one for each token, keeps waiting work small and out of the CPU's cache."""
+    """Whole strings, not objects for each token, keep waiting work small."""
 
-    joined: str  # with spaces, which no token holds
+    joined: str  # its tokens, with spaces, which no token holds
     size: int
-    before: str | None  # the token to its left, which its first one pairs with
-
-    @classmethod
-    def of(cls, tokens: list[str], before: str | None = None) -> Self:
-        return cls(" ".join(tokens), len(tokens), before)
+    rows: str  # as code points: that of the token to its left, to pair with, and then its own
+    unknown: list[str]  # the keys of its unknown tokens, in order
 
     @property
     def tokens(self) -> list[str]:
@@ -47,7 +45,6 @@ class WindowOutput(NamedTuple):
     weight: float  # the log of the window's claim on its text
     attention: Floats  # [T]
     contributions: Floats  # [T, classes]
-    known: int  # tokens that are in the vocabulary
 
 
 class Network:
@@ -70,14 +67,22 @@ class Network:
 
     @cached_property
     def bias(self) -> list[float]:
-        [bias] = self.session.run(["bias"], self.feed([Window.of([""])]))
+        [bias] = self.session.run(["bias"], self.feed([self.window_of([""])]))
         return list(bias.tolist())
+
+    def window_of(self, tokens: list[str], before: str | None = None) -> Window:
+        codes = self.vocabulary.row_codes
+        rows, unknown, place = "".join(itemgetter(*tokens)(codes)), [], -1
+        while (place := rows.find(_UNKNOWN, place + 1)) >= 0:
+            unknown.append(key_of(tokens[place]))
+        left = _NOTHING if before is None else codes[before]
+        return Window(" ".join(tokens), len(tokens), left + rows, unknown)
 
     def windows(self, tokens: list[str]) -> list[Window]:
         if len(tokens) <= self.window:
-            return [Window.of(tokens)]
+            return [self.window_of(tokens)]
         return [
-            Window.of(tokens[start:end], tokens[start - 1] if start else None)
+            self.window_of(tokens[start:end], tokens[start - 1] if start else None)
             for start, end in window_spans(len(tokens), self.window)
         ]
 
@@ -90,33 +95,21 @@ class Network:
         return [outputs[index] for index in range(len(windows))]
 
     def run_batch(self, windows: Sequence[Window]) -> list[WindowOutput]:
-        feed = self.feed(windows)
-        logits, weights, attention, contributions = self.session.run(OUTPUTS, feed)
-        known = (feed["words"] > UNKNOWN).sum(1).tolist()
-        return list(
-            map(WindowOutput, logits.tolist(), weights.tolist(), attention, contributions, known)
-        )
+        logits, weights, attention, contributions = self.session.run(OUTPUTS, self.feed(windows))
+        return list(map(WindowOutput, logits.tolist(), weights.tolist(), attention, contributions))
 
     def feed(self, windows: Sequence[Window]) -> dict[str, Rows]:
         """The graph's inputs for one batch."""
-        row_of, lengths = self.vocabulary.packed_row, [window.size for window in windows]
+        lengths = [window.size for window in windows]
         width = self.batching.width(max(lengths))
-        tokens = [window.tokens for window in windows]
-        flat: list[bytes] = []
-        for own, (_, size, before) in zip(tokens, windows, strict=True):
-            flat.append(_PADDING if before is None else row_of(before))
-            flat += map(row_of, own)
-            flat.append(_PADDING * (width - size))
-        rows = np.frombuffer(b"".join(flat), np.int32).reshape(-1, 1 + width)  # [W, 1 + T]
+        rows = rows_from([window.rows for window in windows], 1 + width)  # [W, 1 + T]
         words = rows[:, 1:].copy()
 
         # Export adds a known word's pieces into its row, so only unknown words are spelled out.
         spellings = {"": 0}  # no key is empty: this row of `pieces` serves the known words
         spelling = np.zeros(words.shape, np.int32)
-        unknown = (words == UNKNOWN).nonzero()
-        spelling[unknown] = [
-            spellings.setdefault(key_of(tokens[window][place]), len(spellings))
-            for window, place in zip(unknown[0].tolist(), unknown[1].tolist(), strict=True)
+        spelling[words == UNKNOWN] = [
+            spellings.setdefault(key, len(spellings)) for one in windows for key in one.unknown
         ]
         return {
             "words": words,

@@ -38,7 +38,7 @@ class Occlusion:
         for start, end in self._spans:
             for gone in range(start, end):
                 kept = tokens[start:gone] + tokens[gone + 1 : end + 1]
-                yield Window.of(kept, tokens[start - 1] if start else None)
+                yield self._network.window_of(kept, tokens[start - 1] if start else None)
 
     def take(self, outputs: list[WindowOutput]) -> None:
         self._weights += [output.weight for output in outputs]

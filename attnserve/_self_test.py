@@ -14,7 +14,7 @@ def _probes(reference: Network) -> list[Window]:
     words = [*reference.vocabulary.words[:200], "qzqing"]
 
     def probe(length: int) -> Window:
-        drawn = [Window.of(random.choice(words, length).tolist()) for _ in range(16)]
+        drawn = [reference.window_of(random.choice(words, length).tolist()) for _ in range(16)]
         return max(drawn, key=lambda window: _margin(reference, window))
 
     lengths = (3, 17, 1, 9, reference.window, 2, reference.window // 2 + 1, 30)

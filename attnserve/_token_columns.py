@@ -2,11 +2,15 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from attnserve._network import Floats, Window
 from attnserve._tokenizer import Spans
 
-_ROW = [b'},{"text":"', b"", b'","start":', b"", b',"end":', b""]
-_ROW += [b',"attention":', b"", b',"contribution":', b""]
+_ROW = ['},{"text":"', "", '","start":', "", ',"end":', ""]
+_ROW += [',"attention":', "", ',"contribution":', ""]
+# Most offsets are small, and those need not be written anew for each token.
+_OFFSETS = np.array(list(map(str, range(8192))), object)
 
 
 def _json(value: str | Floats | Spans) -> bytes:
@@ -16,8 +20,8 @@ def _json(value: str | Floats | Spans) -> bytes:
     return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
-def _items(numbers: Floats | Spans) -> list[bytes]:
-    return _json(numbers.ravel())[1:-1].split(b",")
+def _items(numbers: Floats | Spans) -> list[str]:
+    return _json(numbers.ravel())[1:-1].decode().split(",")
 
 
 class TokenColumns(NamedTuple):
@@ -46,12 +50,11 @@ class TokenColumns(NamedTuple):
 
     def json(self) -> bytes:
         """`rows` without its brackets. Weaving encoded columns spares a dict for each token."""
-        parts, step = _ROW * self.window.size, len(_ROW)
-        edges = _items(self.spans)
-        parts[1::step] = _json(self.window.joined)[1:-1].split(b" ")
+        parts, step, spans = _ROW * self.window.size, len(_ROW), self.spans.ravel()
+        edges = _OFFSETS[spans].tolist() if spans[-1] < len(_OFFSETS) else _items(spans)
+        parts[1::step] = _json(self.window.joined)[1:-1].decode().split(" ")
         parts[3::step], parts[5::step] = edges[::2], edges[1::2]
-        parts[7::step] = _items(self.attention)
-        parts[9::step] = _items(self.contributions)
-        parts[0] = b'{"text":"'
-        parts.append(b"}")
-        return b"".join(parts)
+        parts[7::step], parts[9::step] = _items(self.attention), _items(self.contributions)
+        parts[0] = '{"text":"'
+        parts.append("}")
+        return "".join(parts).encode()  # strings are joined faster than bytes

@@ -5,7 +5,6 @@ The table holds, in order: a zero row, the unknown word, words, pieces of words,
 
 from functools import cache
 from itertools import repeat
-from struct import Struct
 from typing import Any, Self
 
 import numpy as np
@@ -17,11 +16,17 @@ NOTHING, UNKNOWN, FIRST_WORD = 0, 1, 2
 _SHARED = -1  # a slot that several pairs hash to
 _MIXER = 0x2545F4914F6CDD1D  # any odd number with well-mixed bits
 
-# A row as the bytes of an int32. Joining those is the quickest way from Python to an array.
-pack = Struct("=i").pack
-
 Rows = NDArray[np.int32]
 PairCodes = NDArray[np.int64]
+
+
+def rows_from(codes: list[str], width: int) -> Rows:
+    """[strings, width] from strings with a code point for each row, filled up with `NOTHING`.
+
+    A string is the quickest way from Python to an array. Code points reach 1.1 million, which is
+    three times the most words and pieces that training keeps.
+    """
+    return np.array(codes, f"U{width}").view(np.int32).reshape(-1, width)
 
 
 def pieces_of(key: str) -> list[str]:
@@ -54,8 +59,8 @@ class Vocabulary:
         self.size = self.first_pair + len(pairs)
         rows = self._word_rows = {word: row for row, word in enumerate(words, FIRST_WORD)}
         # One look-up from a token to its row, not two: each is likely to miss the CPU's cache.
-        self.packed_row = Cache(lambda token: pack(rows.get(key_of(token), UNKNOWN))).__getitem__
-        self._piece_rows = {piece: row for row, piece in enumerate(pieces, self.first_piece)}
+        self.row_codes = Cache(lambda token: chr(rows.get(key_of(token), UNKNOWN)))
+        self._piece_codes = {piece: chr(row) for row, piece in enumerate(pieces, self.first_piece)}
         # The sentinel gives a code beyond the last pair something to be compared with.
         self._sorted_pairs = np.append(pairs, np.iinfo(np.int64).max)
         # A pair's place, by its hash. A binary search would miss the CPU's cache at most steps.
@@ -72,12 +77,9 @@ class Vocabulary:
 
     def piece_rows(self, keys: list[str]) -> Rows:
         """[keys, most pieces], filled up with `NOTHING`."""
-        known = [[*filter(None, map(self._piece_rows.get, pieces_of(key)))] for key in keys]
-        rows = np.zeros((len(keys), max([1, *map(len, known)])), np.int32)
-        for row, pieces in enumerate(known):
-            if pieces:
-                rows[row, : len(pieces)] = pieces
-        return rows
+        code_of = self._piece_codes.get
+        known = ["".join(map(code_of, pieces_of(key), repeat(""))) for key in keys]
+        return rows_from(known, max([1, *map(len, known)]))
 
     def pair_rows(self, left: Rows, right: Rows) -> Rows:
         """`NOTHING` where the two are not a known pair."""

@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 import attnserve
 from attnserve._batching import batching_for
 from attnserve._loading import open_network
-from attnserve._network import Window
 from attnserve._processes import usable_cores
 from attnserve._session import Runtime
 from tests.helpers import CUES, FILLER, linux_only
@@ -150,7 +149,8 @@ def test_memory_levels_off_over_batches_of_random_shapes(trained, name):
 
     def resident_after(batches):
         for _ in range(batches):
-            network.run([Window.of(["help"] * chance.randint(1, 64))] * chance.randint(1, 16))
+            window = network.window_of(["help"] * chance.randint(1, 64))
+            network.run([window] * chance.randint(1, 16))
         return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
     warm = resident_after(500)

@@ -18,12 +18,12 @@ from attnserve.service._metrics import _Histogram
 finite = st.floats(width=32, allow_nan=False, allow_infinity=False, allow_subnormal=False)
 
 
-@given(st.text() | st.text('a"\\,{} \n\u2028👍'), st.data())
-def test_woven_json_is_the_json_of_the_rows(text, data):
-    texts, spans = tokenize(f"{text} end")
+@given(st.text() | st.text('a"\\,{} \n\u2028👍'), st.sampled_from([0, 8185]), st.data())
+def test_woven_json_is_the_json_of_the_rows(text, offset, data):
+    texts, spans = tokenize(f"{text} end", offset)
     pairs = st.lists(st.tuples(finite, finite), min_size=len(texts), max_size=len(texts))
     numbers = np.array(data.draw(pairs), np.float32)
-    columns = TokenColumns(Window.of(texts), spans, *numbers.T)
+    columns = TokenColumns(Window(" ".join(texts), len(texts), "", []), spans, *numbers.T)
     rows = json.loads(b"[%b]" % columns.json())
     assert rows == columns.rows()
     assert [row["text"] for row in rows] == texts
