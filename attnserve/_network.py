@@ -31,7 +31,7 @@ class Window(NamedTuple):
     joined: str  # its tokens, with spaces, which no token holds
     size: int
     rows: str  # as code points: that of the token to its left, to pair with, and then its own
-    unknown: list[str]  # the keys of its unknown tokens, in order
+    unknown: list[str]  # the spelling of each unknown token, in order
 
     @property
     def tokens(self) -> list[str]:
@@ -74,7 +74,7 @@ class Network:
         codes = self.vocabulary.row_codes
         rows, unknown, place = "".join(itemgetter(*tokens)(codes)), [], -1
         while (place := rows.find(_UNKNOWN, place + 1)) >= 0:
-            unknown.append(key_of(tokens[place]))
+            unknown.append(self.vocabulary.spelling(key_of(tokens[place])))
         left = _NOTHING if before is None else codes[before]
         return Window(" ".join(tokens), len(tokens), left + rows, unknown)
 
@@ -106,15 +106,15 @@ class Network:
         words = rows[:, 1:].copy()
 
         # Export adds a known word's pieces into its row, so only unknown words are spelled out.
-        spellings = {"": 0}  # no key is empty: this row of `pieces` serves the known words
+        spellings = {"": 0}  # this row of `pieces` serves the known words
         spelling = np.zeros(words.shape, np.int32)
         spelling[words == UNKNOWN] = [
-            spellings.setdefault(key, len(spellings)) for one in windows for key in one.unknown
+            spellings.setdefault(word, len(spellings)) for one in windows for word in one.unknown
         ]
         return {
             "words": words,
             "pairs": self.vocabulary.pair_rows(rows[:, :-1], words),
             "spelling": spelling,
-            "pieces": self.vocabulary.piece_rows(list(spellings)),
+            "pieces": rows_from(list(spellings)),
             "lengths": np.array(lengths, np.int32),
         }

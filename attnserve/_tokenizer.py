@@ -64,7 +64,8 @@ _LONGEST_KEY = 48
 # No token reaches across a space, or into a Chinese character, a kana or a Thai consonant.
 _SAFE_CUT = re.compile(r"[\s\u4e00-\u9fff\u3041-\u3096\u30a1-\u30fa\u0e01-\u0e2e]")
 # Other text is cut finer, so that one curly quote does not slow down a whole English page.
-_ASCII_SLICE, _OTHER_SLICE = 4096, 200
+_ASCII_SLICE, _OTHER_SLICE = 4096, 128
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 _PLAIN_FROM = 300  # characters. On fewer, calls to NumPy cost more than they save.
 
 _T = TypeVar("_T")
@@ -117,11 +118,16 @@ def _without_tags(text: str) -> str:
 key_of = Cache(_key).__getitem__
 
 
+def _slice_size(text: str, start: int) -> int:
+    """A long run of ASCII ends a word or two before other characters, if it can."""
+    other = None if text.isascii() else _NOT_ASCII.search(text, start, start + _ASCII_SLICE)
+    return max(_OTHER_SLICE, other.start() - start - 24) if other else _ASCII_SLICE
+
+
 def slices_of(text: str) -> Iterator[tuple[int, str]]:
     """Parts of a long text, with their offsets, which give the same tokens as the whole."""
     text, start = _without_tags(text), 0
-    size = _ASCII_SLICE if text.isascii() else _OTHER_SLICE
-    while cut := _SAFE_CUT.search(text, start + size):
+    while cut := _SAFE_CUT.search(text, start + _slice_size(text, start)):
         yield start, text[start : cut.start()]
         start = cut.start()
     yield start, text[start:]

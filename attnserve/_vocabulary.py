@@ -20,12 +20,13 @@ Rows = NDArray[np.int32]
 PairCodes = NDArray[np.int64]
 
 
-def rows_from(codes: list[str], width: int) -> Rows:
-    """[strings, width] from strings with a code point for each row, filled up with `NOTHING`.
+def rows_from(codes: list[str], width: int = 0) -> Rows:
+    """[strings, width] from a code point for each row, filled up with `NOTHING`.
 
     A string is the quickest way from Python to an array. Code points reach 1.1 million, which is
     three times the most words and pieces that training keeps.
     """
+    width = width or max([1, *map(len, codes)])
     return np.array(codes, f"U{width}").view(np.int32).reshape(-1, width)
 
 
@@ -75,11 +76,13 @@ class Vocabulary:
     def word_rows(self, keys: list[str]) -> Rows:
         return np.fromiter(map(self._word_rows.get, keys, repeat(UNKNOWN)), np.int32, len(keys))
 
+    def spelling(self, key: str) -> str:
+        """The rows of its known pieces, as code points."""
+        return "".join(map(self._piece_codes.get, pieces_of(key), repeat("")))
+
     def piece_rows(self, keys: list[str]) -> Rows:
-        """[keys, most pieces], filled up with `NOTHING`."""
-        code_of = self._piece_codes.get
-        known = ["".join(map(code_of, pieces_of(key), repeat(""))) for key in keys]
-        return rows_from(known, max([1, *map(len, known)]))
+        """[keys, most pieces]"""
+        return rows_from(list(map(self.spelling, keys)))
 
     def pair_rows(self, left: Rows, right: Rows) -> Rows:
         """`NOTHING` where the two are not a known pair."""
