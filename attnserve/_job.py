@@ -75,7 +75,17 @@ class Job:
                     tokens += token_texts(part)
                 self._check_size(self.token_count + len(tokens))
                 yield
-            self._add(tokens, spans, name)
+            if not tokens:
+                raise AttnserveError(
+                    f"{name} is blank: it has only spaces, line breaks or invisible characters. "
+                    "Send some words.",
+                    "blank_text",
+                )
+            windows = []
+            for window in self.network.windows(tokens):
+                windows.append(window)
+                yield
+            self._add(windows, len(tokens), spans)
 
     def tokens_of(self, index: int) -> Tokens:
         text = self._texts[index]
@@ -102,18 +112,11 @@ class Job:
                 "too_many_tokens",
             )
 
-    def _add(self, tokens: list[str], spans: list[Spans], name: str) -> None:
-        if not tokens:
-            raise AttnserveError(
-                f"{name} is blank: it has only spaces, line breaks or invisible characters. "
-                "Send some words.",
-                "blank_text",
-            )
-        windows = self.network.windows(tokens)
+    def _add(self, windows: list[Window], size: int, spans: list[Spans]) -> None:
         joined = spans[0] if len(spans) == 1 else np.concatenate([_NO_SPANS, *spans])
-        self._texts.append(_Text(windows, len(tokens), joined))
+        self._texts.append(_Text(windows, size, joined))
         self.windows += windows
-        self.token_count += len(tokens)
+        self.token_count += size
 
     def _by_text(self, outputs: list[WindowOutput]) -> Iterator[tuple[_Text, list[WindowOutput]]]:
         remaining = iter(outputs)

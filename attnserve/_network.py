@@ -1,7 +1,7 @@
 """Runs windows of tokens through a model file's graph."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from operator import itemgetter
 from pathlib import Path
@@ -78,13 +78,13 @@ class Network:
         left = _NOTHING if before is None else codes[before]
         return Window(" ".join(tokens), len(tokens), left + rows, unknown)
 
-    def windows(self, tokens: list[str]) -> list[Window]:
+    def windows(self, tokens: list[str]) -> Iterable[Window]:
         if len(tokens) <= self.window:
             return [self.window_of(tokens)]
-        return [
+        return (
             self.window_of(tokens[start:end], tokens[start - 1] if start else None)
             for start, end in window_spans(len(tokens), self.window)
-        ]
+        )
 
     def run(self, windows: Sequence[Window]) -> list[WindowOutput]:
         """Any number of windows, in batches of similar length. Outputs keep the order given."""

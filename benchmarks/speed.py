@@ -162,7 +162,8 @@ def many_a_request(bench: Bench, rounds: int) -> None:
         server.load(path, 2, 3)
         pairs = []
         for _ in range(rounds):
-            served = 64 * server.load(path, 2, 2 * bench.seconds)["rate"]
+            # Longer, since wrk does not count the work on requests that it cuts off at the end.
+            served = 64 * server.load(path, 2, 4 * bench.seconds)["rate"]
             server.post(bodies[0])
             pairs.append((served, bench.bare_rate("long")))
     rates = [f"{median(column):,.0f}" for column in zip(*pairs, strict=True)]

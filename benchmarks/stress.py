@@ -6,7 +6,7 @@ import random
 import time
 from collections import Counter, defaultdict
 from contextlib import suppress
-from statistics import quantiles
+from statistics import mean, median, quantiles
 from typing import NamedTuple
 
 import orjson
@@ -105,7 +105,7 @@ class Load:
         await asyncio.gather(*(caller() for _ in range(64)))
         return (self.good_tokens - before) / (time.perf_counter() - start)
 
-    async def open_loop(self, rate: float, seconds: float) -> list[list[str]]:
+    async def open_loop(self, rate: float, seconds: float) -> list[list[float]]:
         """Requests at a fixed rate, whatever the server does. Returns a row for each tenth."""
         start, sent, tasks, rows = time.perf_counter(), 0, set(), []
         for tenth in range(1, 11):
@@ -136,15 +136,19 @@ class Load:
 
 async def _stress(server: Server, requests: list[Request], seconds: int) -> None:
     calm = Load(server, requests)
-    peak = max([await calm.closed_loop(5) for _ in range(3)])
-    capacity = peak / (sum(sum(request.tokens) for request in requests) / len(requests))
-    print(f"Peak: {peak:,.0f} tokens, or {capacity:,.0f} requests, a second.\n")
+    peaks = [await calm.closed_loop(5) for _ in range(6)]
+    capacity = max(peaks) / mean(sum(request.tokens) for request in requests)
     load = Load(server, requests)
     probing = asyncio.create_task(load.probe())
     rows = await load.open_loop(OVERLOAD * capacity, seconds)
     if probing.done():
         raise SystemExit(f"A probe failed: {probing.exception()!r}")
     probing.cancel()
+    calm = Load(server, requests)  # the server has closed the first one's idle connections
+    peaks += [await calm.closed_loop(5) for _ in range(6)]
+    peak, good = median(peaks), mean(row[2] for row in rows)
+    print(f"Peak: {peak:,.0f} tokens a second, the median of runs before and after the overload.")
+    print(f"Good tokens: {good / peak:.0%} of that, and {good / max(peaks):.0%} of the best run.\n")
     common.print_table(
         [
             "Second",

@@ -82,7 +82,7 @@ class Twin:
 
     def embed(self, text: str) -> tuple[torch.Tensor, torch.Tensor]:
         """Vectors [W, T, E], and the mask [W, T]."""
-        feed = self._network.feed(self._network.windows(token_texts(text)))
+        feed = self._network.feed([*self._network.windows(token_texts(text))])
         values = self._run(self._embedding, {name: torch.tensor(feed[name]) for name in feed})
         x, mask = values[self._x], values[self._mask] > 0
         own = self.logits(x[None], mask).softmax(-1).detach()

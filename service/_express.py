@@ -20,7 +20,7 @@ from attnserve.service._lanes import Ticket
 from attnserve.service._pipeline import Asked, finished
 from attnserve.service._state import State
 
-# Work on this much is not sliced: it takes about a millisecond.
+# Work on this much is not sliced: as a rule it takes about a millisecond.
 _MOST_BODY_BYTES = 8192
 
 
