@@ -1,29 +1,33 @@
 """The dynamic batcher.
 
-It has no timer. Whenever the inference thread is free it takes what waits, up to a budget of
+It has no timer. Whenever no batch is running it takes what waits, up to a budget of
 tokens, so a lone request is never delayed and batches grow by themselves under load.
 """
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 
 from attnserve._errors import AttnserveError, first_line
 from attnserve._network import Network, Window
 from attnserve.service._failures import InferenceError
 from attnserve.service._health import Health
-from attnserve.service._inference_thread import InferenceThread
 from attnserve.service._lanes import Batch, Lanes, Ticket
 from attnserve.service._metrics import Metrics
+from attnserve.service._runner import Runner
+from attnserve.service._settings import Settings
 
 _FAILURES_IN_A_ROW = 5
 
 
 class Batcher:
-    def __init__(self, health: Health, metrics: Metrics, batch_seconds: float) -> None:
-        self._health, self._metrics, self._batch_seconds = health, metrics, batch_seconds
+    def __init__(self, health: Health, metrics: Metrics, settings: Settings) -> None:
+        self._health, self._metrics = health, metrics
         self._lanes = Lanes()
         self._has_work = asyncio.Event()
-        self.thread = InferenceThread(batch_seconds)
+        seconds = settings.limits.batch_seconds
+        on_stuck = partial(health.fail, f"a batch was stuck for {seconds:g} seconds")
+        self.runner = Runner(settings.brief_batch_seconds, seconds, on_stuck)
         self._failures = 0
 
     def submit(
@@ -36,7 +40,7 @@ class Batcher:
 
     async def run(self) -> None:
         batch: Batch = []
-        self.thread.start()
+        self.runner.start()
         try:
             while True:
                 await self._has_work.wait()
@@ -55,21 +59,19 @@ class Batcher:
             for ticket in [ticket for ticket, _ in batch] + self._lanes.tickets():
                 ticket.fail(fault)
         finally:
-            self.thread.stop()
+            self.runner.stop()
 
     async def _run(self, batch: Batch) -> None:
         """A failed batch is halved and retried: it may be too large, or fail for one text only."""
         network, windows = batch[0][0].network, [ticket.windows[index] for ticket, index in batch]
-        outputs = await self.thread.run(network, windows)
+        outputs = await self.runner.run(network, windows)
         if isinstance(outputs, list):
             self._failures = 0
             for (ticket, index), output in zip(batch, outputs, strict=True):
                 ticket.finish(index, output)
             return
         self._metrics.batch_failures.inc()
-        if outputs is None:
-            self._health.fail(f"a batch was stuck for {self._batch_seconds:g} seconds")
-        elif len(batch) == 1:
+        if outputs is not None and len(batch) == 1:
             batch[0][0].fail(InferenceError(first_line(outputs)))
             self._failures += 1
             if self._failures == _FAILURES_IN_A_ROW:

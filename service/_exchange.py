@@ -43,8 +43,10 @@ class Exchange:
         self.stages[stage] = self.stages.get(stage, 0) + now - self._marked
         self._marked = now
 
-    def reply_headers(self) -> Headers:
+    def stop_clock(self) -> Headers:
+        """Returns the headers that its reply gets."""
         stages = self.stages
+        stages["total"] = perf_counter() - self.started
         timing = _timing_template(*stages) % tuple([1000 * spent for spent in stages.values()])
         return [(b"x-request-id", self.id), (b"server-timing", timing)]
 

@@ -82,8 +82,8 @@ class Express:
     def refuse(self, call: Call, error: Exception) -> None:
         if call.connection:
             response = error_response(error, call.id)
-            self._state.record([call], CLASSIFY, response.status_code)
             self._reply(call, response.status_code, response.raw_headers, bytes(response.body))
+            self._state.record([call], CLASSIFY, response.status_code)
 
     def _each(self, calls: list[Call], step: Callable[[Call], None]) -> None:
         for call in calls:
@@ -126,12 +126,13 @@ class Express:
         calls, self._inferred = self._inferred, []
         self._each(calls, self._render)
         calls = [call for call in calls if call.connection]
-        self._state.metrics.count_predictions([p for call in calls for p in call.job.predictions])
-        self._state.record(calls, CLASSIFY, 200)
         for call in calls:
             size = b"%d" % len(call.body)
             headers = [(b"content-type", b"application/json"), (b"content-length", size)]
             self._reply(call, 200, headers, call.body)
+        # Afterwards, so that no caller waits for it.
+        self._state.metrics.count_predictions([p for call in calls for p in call.job.predictions])
+        self._state.record(calls, CLASSIFY, 200)
 
     def _render(self, call: Call) -> None:
         """Its reply takes the place of its body."""
@@ -146,4 +147,4 @@ class Express:
         if call.ticket:
             call.ticket.drop()
         self._state.release(call)
-        connection.reply(status, headers + call.reply_headers(), body)
+        connection.reply(status, headers + call.stop_clock(), body)

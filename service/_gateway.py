@@ -24,10 +24,9 @@ class Gateway:
         def stamped(message: Message) -> Awaitable[None]:
             if message["type"] == "http.response.start":
                 exchange.settle()
-                state.record(
-                    [exchange], getattr(scope.get("route"), "path", "other"), message["status"]
-                )
-                message["headers"] = [*message["headers"], *exchange.reply_headers()]
+                message["headers"] = [*message["headers"], *exchange.stop_clock()]
+                route = getattr(scope.get("route"), "path", "other")
+                state.record([exchange], route, message["status"])
             return send(message)
 
         state.in_flight[exchange] = None

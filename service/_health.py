@@ -1,6 +1,7 @@
 """What the probes say."""
 
 import logging
+from collections.abc import Callable
 
 from attnserve._errors import AttnserveError
 from attnserve.service._logs import log
@@ -11,12 +12,14 @@ class Health:
         self.started = False
         self.draining = False
         self.fault: str | None = None
+        self.on_fault: Callable[[], None] = lambda: None  # may be called from any thread
 
     def fail(self, fault: str) -> None:
         """For good: a broken CUDA context or a stuck thread is mended only by a new process."""
         if self.fault is None:
             self.fault = fault
             log(logging.CRITICAL, "broken", f"This process must be replaced: {fault}.")
+            self.on_fault()
 
     def check_alive(self) -> None:
         if self.fault:

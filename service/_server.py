@@ -33,7 +33,9 @@ def serve(settings: Settings, host: str, port: int, workers: int, gpus: list[int
 def worker_settings(settings: Settings, workers: int, gpus: list[int]) -> list[Settings]:
     """At least one worker for each GPU. They share the cores, less one each for its event loop."""
     workers = max(workers, len(gpus))
-    threads = max(1, usable_cores() // workers - 1)
+    threads = usable_cores() // workers - 1
+    if threads < 1:  # a thread would only take turns with the loop, and halve the batches
+        threads, settings = 1, replace(settings, brief_batch_seconds=0.01)
     return [
         replace(
             settings, runtime=replace(settings.runtime, threads=threads, gpu=gpus[i % len(gpus)])

@@ -28,3 +28,5 @@ class Settings:
     watch_seconds: float = 1
     drain_seconds: int = 0
     access_log: bool = False
+    # A batch that is expected to take less runs on the event loop.
+    brief_batch_seconds: float = 0.002

@@ -27,17 +27,14 @@ class State:
         self.health = Health()
         self.metrics = Metrics(self.registry)
         self.admission = Admission(settings.limits)
-        self.batcher = Batcher(self.health, self.metrics, settings.limits.batch_seconds)
+        self.batcher = Batcher(self.health, self.metrics, settings)
         self.in_flight: dict[Exchange, None] = {}  # the oldest first
         self.check_key = KeyCheck(settings.api_key) if settings.api_key else None
 
     def record(self, exchanges: Sequence[Exchange], route: str, status: int) -> None:
-        """Stop the clocks of requests that are about to be answered, and count them."""
-        now = time.perf_counter()
-        for exchange in exchanges:
-            exchange.stages["total"] = spent = now - exchange.started
-            if self.settings.access_log:
-                log_request(route, status, spent, exchange.id.decode())
+        """Count and log requests whose clocks have stopped."""
+        for exchange in exchanges if self.settings.access_log else ():
+            log_request(route, status, exchange.stages["total"], exchange.id.decode())
         self.metrics.count_replies(route, status, [exchange.stages for exchange in exchanges])
 
     def release(self, exchange: Exchange) -> None:
@@ -81,7 +78,7 @@ class State:
         while True:
             await asyncio.sleep(_SWEEP_SECONDS)
             self.metrics.queued_tokens.set(self.admission.held)
-            self.batcher.thread.check()
+            self.batcher.runner.check()
             for exchange in self._started_before(time.perf_counter() - seconds):
                 exchange.time_out(seconds)
 

@@ -30,8 +30,8 @@ class _Server(uvicorn.Server):
     def __init__(self, config: uvicorn.Config, state: State, on_ready: Callable[[], None]) -> None:
         super().__init__(config)
         self._health, self._on_ready = state.health, on_ready
-        # Not an orderly exit, which would wait for ever on a stuck inference thread.
-        self._exit = threading.Timer(_SECONDS_TO_EXIT, os._exit, [1])
+        # Not an orderly exit, which would wait for ever on a stuck batch.
+        self._health.on_fault = threading.Timer(_SECONDS_TO_EXIT, os._exit, [1]).start
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         if sys.platform == "win32":  # its loop cannot watch a socket, and is not uvloop
@@ -53,21 +53,12 @@ class _Server(uvicorn.Server):
         self._on_ready()
 
     async def on_tick(self, counter: int) -> bool:
-        self._exit_if_broken()
         if counter % 5 == 0:  # twice a second
             now = time.monotonic()
             for connection in cast(set[Connection], self.server_state.connections):
                 if connection.expiry < now:
                     connection.transport.close()
         return await super().on_tick(counter)
-
-    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        await super().shutdown(sockets)
-        self._exit_if_broken()
-
-    def _exit_if_broken(self) -> None:
-        if self._health.fault and not self._exit.is_alive():
-            self._exit.start()
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         self._health.draining = True

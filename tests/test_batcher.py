@@ -18,8 +18,10 @@ from tests.helpers import assert_error
 class Bench:
     """Holds each batch until the gate opens. A batch fails if it is too large or has "boom"."""
 
-    def __init__(self, model, **limits):
-        self.state = State(Settings([model], runtime=Runtime("cpu", 1), limits=Limits(**limits)))
+    def __init__(self, model, brief=0, **limits):
+        runtime, limits = Runtime("cpu", 1), Limits(**limits)
+        self.state = State(Settings([model], None, runtime, limits, brief_batch_seconds=brief))
+        self.threads = []
         self.app, self.network = create_app(self.state), self.state.registry.get(None)
         self.batches, self.gate, self.most_windows = [], threading.Event(), 10**6
         self._run, self.network.run = self.network.run, self.run
@@ -28,6 +30,7 @@ class Bench:
 
     def run(self, windows):
         self.batches.append(first_words := [window.tokens[0] for window in windows])
+        self.threads.append(threading.current_thread().name)
         assert self.gate.wait(30)
         if "boom" in first_words or len(windows) > self.most_windows:
             raise RuntimeError("Failed to allocate memory")
@@ -81,6 +84,18 @@ async def test_a_lone_text_runs_at_once_and_what_waits_runs_together(running):
     async with running() as bench:
         await bench.release(await bench.behind_a_busy_model("a", "b", "c"))
     assert bench.batches == [["first"], ["a", "b", "c"]]
+
+
+@pytest.mark.parametrize(
+    ("device", "brief", "second"),
+    [("cpu", 60, "MainThread"), ("cpu", 1e-9, "inference"), ("cuda", 60, "inference")],
+)
+async def test_only_a_cpu_batch_known_to_be_brief_runs_on_the_loop(running, device, brief, second):
+    async with running(brief=brief) as bench:
+        bench.network.device = device
+        bench.gate.set()
+        assert [(await bench.post("refund")).json()["label"] for _ in range(2)] == ["billing"] * 2
+    assert bench.threads == ["inference", second]
 
 
 async def test_a_long_text_runs_in_parts_and_a_short_one_passes_it(running):

@@ -4,7 +4,9 @@ import os
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
+import httpx
 import pytest
 
 from attnserve.service._server import _announce, worker_settings
@@ -38,6 +40,15 @@ def test_a_stuck_batch_fails_the_probes_and_ends_the_process(faulty):
         assert server.process.wait(20) == 1
 
 
+def test_a_batch_that_is_stuck_on_the_event_loop_ends_the_process_too(faulty):
+    with faulty("--batch-timeout", 0.3) as server:
+        assert all(post(server, text="refund").is_success for _ in range(5))
+        with suppress(httpx.TransportError):
+            post(server, text="hold")
+        assert server.process.wait(20) == 1
+        assert "stuck" in logged(server, "broken")[0]["message"]
+
+
 def test_a_lasting_fault_ends_the_process(faulty):
     with faulty() as server:
         replies = [post(server, text="boom secret") for _ in range(6)]
@@ -59,14 +70,14 @@ def test_workers_share_metrics_and_a_dead_one_is_replaced(trained):
                 assert all(post(server, text="refund").is_success for _ in range(5))
             finally:
                 os.kill(paused, signal.SIGCONT)
-        assert metric(server, "predictions_total", model="rnn", label="billing") == 10
+        wait_until(lambda: metric(server, "predictions_total", model="rnn", label="billing") == 10)
 
         os.kill(first, signal.SIGKILL)
         wait_until(lambda: len(logged(server, "model_loaded")) == 3)
         os.kill(second, signal.SIGKILL)
         wait_until(lambda: len(logged(server, "worker_ended")) == 2)
         assert post(server, text="refund").is_success
-        assert metric(server, "requests_total", route="/classify", status="200") == 11
+        wait_until(lambda: metric(server, "requests_total", route="/classify", status="200") == 11)
     assert server.process.returncode == 0
 
 
