@@ -37,6 +37,15 @@ class Server(NamedTuple):
                 raise ConnectionError(response.read())
             return json.loads(response.read())
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """So that its polling takes nothing from another server on the same core."""
+        os.killpg(self.pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.killpg(self.pid, signal.SIGCONT)
+
     def memory_mb(self, kind: str = "VmRSS") -> float:
         lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()
         return next(int(line.split()[1]) for line in lines if line.startswith(kind)) * 1024 / 1e6

@@ -8,9 +8,10 @@ import sys
 import time
 import venv
 from collections import defaultdict
-from contextlib import AbstractContextManager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from itertools import cycle
+from itertools import cycle, product
 from pathlib import Path
 from statistics import mean, median
 
@@ -73,25 +74,26 @@ class Bench:
         command = [_rivals_python(self.work), f"with_{name}.py"]
         return started(command, True, variables, _body(name, "Good."), _RIVALS)
 
-    def run(self, name: str, setting: tuple[int, int], loads: list[str], seconds: int) -> dict:
-        figures = {}
-        with self.server(name, setting) as server:
-            _check_reply(name, server, self.texts["short"][0])
-            for load in loads:
-                kind, connections, figure = LOADS[load]
-                bodies = (_body(name, text) for text in self.texts[kind])
-                path = write_bodies(self.work / "bodies.jsonl", bodies)
-                server.load(path, connections, 1)  # to warm up
-                server.post(_body(name, "Good."))  # which waits for what that left queued
-                figures[load] = server.load(path, connections, seconds)[figure]
-        return figures
+    def measure(self, name: str, server: Server, load: str) -> float:
+        kind, connections, figure = LOADS[load]
+        bodies = (_body(name, text) for text in self.texts[kind])
+        path = write_bodies(self.work / "bodies.jsonl", bodies)
+        figures = server.load(path, connections, self.seconds)
+        server.post(_body(name, "Good."))  # which waits for what the load left queued
+        return figures[figure]
 
     def best_settings(self, name: str) -> dict[str, list[int]]:
-        trials = {setting: self.run(name, setting, list(LOADS), 2) for setting in SETTINGS[name]}
-        return {
-            load: (max if figure == "rate" else min)(trials, key=lambda s, k=load: trials[s][k])
-            for load, (_, _, figure) in LOADS.items()
-        }
+        trials = defaultdict(list)
+        for setting in SETTINGS[name]:
+            with self.server(name, setting) as server:
+                for load in [*LOADS] * 3:
+                    trials[setting, load].append(self.measure(name, server, load))
+
+        def best(load: str) -> tuple[int, int]:
+            better = max if LOADS[load][2] == "rate" else min
+            return better(SETTINGS[name], key=lambda setting: better(trials[setting, load]))
+
+        return {load: best(load) for load in LOADS}
 
     def bare_rate(self, kind: str) -> float:
         """Texts a second through ONNX Runtime alone, 64 at a time, from ready-made inputs."""
@@ -126,32 +128,50 @@ def _check_reply(name: str, server: Server, text: str) -> None:
 
 
 def against_rivals(bench: Bench, rounds: int) -> None:
-    chosen = {"attnserve": dict.fromkeys(LOADS, (0, 0))}
-    for name in SETTINGS:
-        path = bench.work / f"settings-{name}.json"
-        chosen[name] = common.remembered(path, partial(bench.best_settings, name))
-    figures = defaultdict(list)
-    for _ in range(rounds):  # alternated, so that the machine's drift falls on all alike
-        for name, settings in chosen.items():
-            for setting in set(map(tuple, settings.values())):
-                loads = [load for load in LOADS if tuple(settings[load]) == setting]
-                for load, figure in bench.run(name, setting, loads, bench.seconds).items():
-                    figures[name, load].append(figure)
+    chosen = {
+        name: common.remembered(
+            bench.work / f"settings-{name}.json", partial(bench.best_settings, name)
+        )
+        for name in SETTINGS
+    }
+    pairs: dict[tuple[str, str], list[tuple[float, float]]] = {}
+    with bench.server("attnserve", (0, 0)) as ours:
+
+        def alternate(name: str, load: str, other: Callable[[], float], pause=nullcontext) -> None:
+            """Turn about, so that the machine's drift falls on both alike. The first warms up."""
+            taken = []
+            for _ in range(1 + rounds):
+                with pause():
+                    own = bench.measure("attnserve", ours, load)
+                with ours.paused():
+                    taken.append((own, other()))
+            pairs[name, load] = taken[1:]
+
+        for name, load in product(SETTINGS, LOADS):
+            with bench.server(name, chosen[name][load]) as rival:
+                _check_reply(name, rival, bench.texts["short"][0])
+                alternate(name, load, partial(bench.measure, name, rival, load), rival.paused)
         for load, (kind, _, figure) in LOADS.items():
             if figure == "rate":
-                figures["bare session", load].append(bench.bare_rate(kind))
+                alternate("bare session", load, partial(bench.bare_rate, kind))
 
-    def cells(name: str, load: str) -> list[str]:
-        if not (own := figures[name, load]):
-            return ["", ""]
-        ratio = median(a / b for a, b in zip(figures["attnserve", load], own, strict=True))
-        return [f"{median(own):,.{2 if median(own) < 50 else 0}f}", f"{ratio:.2f}"]
+    def cell(name: str, load: str) -> str:
+        if name == "attnserve":
+            return _shown(median(own for key in pairs if load in key for own, _ in pairs[key]))
+        if not (taken := pairs.get((name, load))):
+            return ""
+        ratio = median(own / other for own, other in taken)
+        return f"{_shown(median(other for _, other in taken))} ({ratio:.2f})"
 
     common.print_table(
-        ["Server", *(header for load in LOADS for header in (load, "attnserve over it"))],
-        [[n, *(c for load in LOADS for c in cells(n, load))] for n in (*chosen, "bare session")],
+        ["Server (and attnserve over it)", *LOADS],
+        [[n, *(cell(n, load) for load in LOADS)] for n in ("attnserve", *SETTINGS, "bare session")],
     )
     print(f"Batch size and wait: { ({name: list(chosen[name].values()) for name in SETTINGS}) }\n")
+
+
+def _shown(figure: float) -> str:
+    return f"{figure:,.{2 if figure < 50 else 0}f}"
 
 
 def many_a_request(bench: Bench, rounds: int) -> None:
@@ -159,7 +179,7 @@ def many_a_request(bench: Bench, rounds: int) -> None:
     bodies = [{"texts": texts[start : start + 64]} for start in range(0, 1920, 64)]
     path = write_bodies(bench.work / "bodies.jsonl", bodies)
     with started([*ATTNSERVE, "imdb-rnn"]) as server:
-        server.load(path, 2, 3)
+        server.load(path, 2, 4)
         pairs = []
         for _ in range(rounds):
             # Longer, since wrk does not count the work on requests that it cuts off at the end.
@@ -213,8 +233,8 @@ def by_workers(bench: Bench, rounds: int) -> None:
 
 def main() -> None:
     parser = common.arguments(__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=int, default=4, help="of each measurement")
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--seconds", type=int, default=2, help="of each measurement")
     options = parser.parse_args()
     if len(os.sched_getaffinity(0)) < 2:
         sys.exit("This needs two cores.")
