@@ -26,6 +26,7 @@ class Connection(HttpToolsProtocol):
         super().__init__(**options)
         self._express, self._header_seconds = express, header_seconds
         self._call: Call | None = None  # on the fast path, and not yet answered
+        self._running: RequestResponseCycle | None = None  # the application's latest request
         self._header_bytes = 0  # since headers last ended or a body grew, so trailers count too
         # When the server is to close it, unless a request has begun. Cheaper than a timer.
         self.expiry = monotonic() + header_seconds
@@ -34,6 +35,10 @@ class Connection(HttpToolsProtocol):
         super().connection_lost(exc)
         if self._call:
             self._call.end(client_left())
+        # uvicorn tells only the last of several pipelined requests.
+        if self._running and not self._running.response_complete:
+            self._running.disconnected = True
+            self._running.message_event.set()
 
     def data_received(self, data: bytes) -> None:
         self._unset_keepalive_if_required()
@@ -112,6 +117,7 @@ class Connection(HttpToolsProtocol):
             self.flow.pause_reading()
             self.pipeline.appendleft((cycle, app))
         else:
+            self._running = cycle
             super()._start_asgi_task(cycle, app)
 
     def shutdown(self) -> None:

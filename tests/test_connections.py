@@ -129,6 +129,16 @@ def test_work_whose_caller_has_left_is_dropped(faulty, tmp_path, path):
         assert not (tmp_path / "gone").exists()
 
 
+def test_a_caller_that_leaves_pipelined_requests_behind_is_no_fault(trained):
+    content = raw_post("refund " * 3000) + raw_post("a") + b"\x16 is not HTTP"
+    with serving(trained / "rnn.onnx") as server:
+        with raw(server, content) as connection:
+            until_closed(connection)
+        wait_until(lambda: metric(server, "requests_total", route="/classify"))
+        assert metric(server, "requests_total", status="500") == 0
+        assert '"error"' not in server.log.read_text()
+
+
 def test_slow_callers_are_cut_off(trained):
     with serving(trained / "rnn.onnx", "--timeout", 0.5) as server:
         with (
