@@ -37,6 +37,15 @@ class Window(NamedTuple):
     def tokens(self) -> list[str]:
         return self.joined.split(" ")
 
+    def without(self, place: int) -> "Window":
+        """Less one token, with nothing looked up or spelled again."""
+        tokens, unknown = self.tokens, self.unknown.copy()
+        del tokens[place]
+        head, gone, tail = self.rows[: place + 1], self.rows[place + 1], self.rows[place + 2 :]
+        if gone == _UNKNOWN:
+            del unknown[head.count(_UNKNOWN, 1)]
+        return Window(" ".join(tokens), len(tokens), head + tail, unknown)
+
 
 class WindowOutput(NamedTuple):
     """Rows of a batch's outputs, so T counts padding too."""

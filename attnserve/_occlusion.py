@@ -36,9 +36,9 @@ class Occlusion:
         yield from self._network.windows(tokens[:-1])
         yield from self._network.windows(tokens[1:])
         for start, end in self._spans:
-            for gone in range(start, end):
-                kept = tokens[start:gone] + tokens[gone + 1 : end + 1]
-                yield self._network.window_of(kept, tokens[start - 1] if start else None)
+            before = tokens[start - 1] if start else None
+            one_longer = self._network.window_of(tokens[start : end + 1], before)
+            yield from map(one_longer.without, range(end - start))
 
     def take(self, outputs: list[WindowOutput]) -> None:
         self._weights += [output.weight for output in outputs]

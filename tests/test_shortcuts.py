@@ -30,6 +30,17 @@ def test_woven_json_is_the_json_of_the_rows(text, offset, data):
     assert np.array_equal(np.float32([[r["attention"], r["contribution"]] for r in rows]), numbers)
 
 
+some_words = st.sampled_from(["my", "refund", "refunds", "passwords", "zzz"])
+
+
+@given(st.lists(some_words, min_size=2), st.none() | some_words)
+def test_a_window_less_a_token_is_the_window_of_the_rest(model, tokens, before):
+    window_of = model._network.window_of
+    for place in range(len(tokens)):
+        rest = tokens[:place] + tokens[place + 1 :]
+        assert window_of(tokens, before).without(place) == window_of(rest, before)
+
+
 @pytest.mark.parametrize("count", [0, 1, 5, 3000])
 def test_hashed_pairs_are_found_as_in_a_dict(count):
     words = [f"w{number}" for number in range(300)]
