@@ -12,7 +12,7 @@ from attnserve._errors import AttnserveError, quoted
 from attnserve._job import Job, Options, predict
 from attnserve._network import Floats, Network
 from attnserve._occlusion import Occlusion
-from attnserve._tokenizer import Tokens, token_texts, tokenize
+from attnserve._tokenizer import Tokens, is_blank, token_texts, tokenize
 
 _SHARES = (0.01, 0.05, 0.1, 0.2, 0.5)
 
@@ -82,7 +82,7 @@ def erasure_scores(network: Network, text: str, ranking: Floats) -> dict[str, fl
     texts += [erased(text, tokens, order[:size]) for size in sizes]
     texts += [erased(text, tokens, order[size:]) for size in sizes]
     # What is left may by chance spell a line-break tag, and so be blank.
-    probabilities = np.exp(predict(network, [t if token_texts(t) else "\ufffd" for t in texts]))
+    probabilities = np.exp(predict(network, ["\ufffd" if is_blank(t) else t for t in texts]))
     drops = (probabilities[0] - probabilities[1:])[:, probabilities[0].argmax()]
     return {
         "comprehensiveness": float(drops[: len(sizes)].mean()),

@@ -22,7 +22,7 @@ _CLASSIFY_FIELDS = {*schemas.OneText.model_fields, *schemas.ManyTexts.model_fiel
 _MIXED_REVIEW = "Fine acting, wasted on a weak plot."
 
 
-def read_classify(content: bytes, limits: Limits) -> Asked:
+def read_classify(content: bytes, limits: Limits) -> Asked[bytes]:
     fields = json_object(content)
     check_names(fields, _CLASSIFY_FIELDS)
     single = "text" in fields

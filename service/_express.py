@@ -29,13 +29,15 @@ class Connection(Protocol):
 
 
 class Call(Exchange):
-    asked: Asked
+    asked: Asked[bytes]
     job: Job
-    shed: bool  # it is large and the queue is full, so its body is read only to be dropped
 
-    def __init__(self, express: "Express", connection: Connection, headers: dict[bytes, bytes]):
+    def __init__(
+        self, express: "Express", connection: Connection, headers: dict[bytes, bytes], shed: bool
+    ) -> None:
         super().__init__(headers)
         self._express = express
+        self.shed = shed  # it is large and the queue is full, so its body is only read and dropped
         self.connection: Connection | None = connection  # until it is answered
         self.uploading = True
         self.body = b""
@@ -69,8 +71,8 @@ class Express:
                 state.check_key(CLASSIFY, headers)
             except AttnserveError:  # the gateway refuses it, without waiting for its body
                 return None
-        call = Call(self, connection, headers)
-        call.shed, state.in_flight[call] = large, None
+        call = Call(self, connection, headers, shed=large)
+        state.in_flight[call] = None
         return call
 
     def arrive(self, call: Call) -> None:

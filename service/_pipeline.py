@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import orjson
 
@@ -26,11 +26,11 @@ _SLICE_SECONDS = 0.002
 _UNSLICED_TOKENS = 1000
 
 
-class Asked(NamedTuple):
+class Asked(NamedTuple, Generic[_T]):
     model: str | None
     texts: str | list[str]
     options: Options
-    render: Callable[[Job, Answers], Sliced[Any]]
+    render: Callable[[Job, Answers], Sliced[_T]]
     field: str = "texts"  # what the caller named them
 
 
@@ -57,7 +57,7 @@ class Pipeline:
         self._admission.admit(exchange, body)
         return body
 
-    async def answer(self, exchange: Exchange, asked: Asked) -> Any:
+    async def answer(self, exchange: Exchange, asked: Asked[_T]) -> _T:
         # Validation comes before the queue, so that one bad request never fails a batch.
         job = Job(self._state.registry.get(asked.model), (), asked.options, self.limits.tokens)
         await self._in_slices(exchange, job.read(asked.texts, asked.field))

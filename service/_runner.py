@@ -1,7 +1,7 @@
 """Runs one batch at a time: on a thread, or on the event loop if it is sure to be brief.
 
 Handing a batch to the thread adds a seventh to a lone request's latency. An executor with a
-timeout would add as much again, through its locks and timers.
+timeout would add more, through its locks and timers.
 """
 
 import asyncio

@@ -123,8 +123,7 @@ def v2_routes(pipeline: Pipeline, state: State) -> APIRouter:
         explain = any(v2.OUTPUTS[output].per == "token" for output in writers)
         options = Options(MOST_TOP_K, explain, given.target, given.versus)
         asked = Asked(name, texts, options, partial(_render, body.id, writers), "text")
-        response: Response = await pipeline.answer(exchange, asked)
-        return response
+        return await pipeline.answer(exchange, asked)
 
     infer_body = request_body([v2.InferRequest], pipeline.limits, {"One text": EXAMPLE})
     binary: dict[str, Any] = {"content": {"application/octet-stream": {}}}
