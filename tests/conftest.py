@@ -4,7 +4,8 @@ import hypothesis
 import pytest
 
 import attnserve
-from tests.helpers import serving, succeeds, tickets, write_csv
+from tests.helpers import succeeds, tickets, write_csv
+from tests.servers import serving
 
 # The real program. A batch that starts with "hold" waits for a file; with "boom", it fails.
 FAULTY = """

@@ -12,7 +12,7 @@ from attnserve._session import Runtime
 from attnserve.service._app import create_app
 from attnserve.service._settings import Limits, Settings
 from attnserve.service._state import State
-from tests.helpers import assert_error
+from tests.servers import assert_error
 
 
 class Bench:

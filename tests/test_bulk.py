@@ -9,7 +9,8 @@ import pyarrow.parquet
 import pytest
 
 import attnserve
-from tests.helpers import PROGRAM, refusal, started, succeeds, tickets, wait_until, write_csv
+from tests.helpers import refusal, succeeds, tickets, write_csv
+from tests.servers import PROGRAM, started, wait_until
 from tests.test_formats import saved, workbook
 
 

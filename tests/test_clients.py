@@ -13,7 +13,7 @@ import tritonclient.http as triton
 from tritonclient.utils import InferenceServerException
 
 import attnserve
-from tests.helpers import assert_error, serving
+from tests.servers import assert_error, serving
 
 TEXTS = ["I want a refund 👍", "快递 " + "my parcel " * 200]
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.helpers import assert_error, metric, post, serving, wait_until
+from tests.servers import assert_error, metric, post, serving, wait_until
 from tests.wire import raw, raw_post, replies, until_closed
 
 # A query string sends a call through FastAPI, whatever its size.

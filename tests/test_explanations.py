@@ -12,7 +12,7 @@ from attnserve._loading import open_network
 from attnserve._phrases import top_phrases
 from attnserve._tokenizer import tokenize
 from tests.helpers import CUES, refusal, succeeds, tickets, write_csv
-from tests.test_http import assert_error
+from tests.servers import assert_error
 
 LONG = " ".join(text for text, _ in tickets(90))
 

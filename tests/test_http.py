@@ -6,7 +6,8 @@ import jsonschema
 import pytest
 
 import attnserve
-from tests.helpers import assert_error, post, refusal, serving
+from tests.helpers import refusal
+from tests.servers import assert_error, post, serving
 
 
 @pytest.mark.parametrize("options", [{}, {"explain": False, "top_k": 1}, {"versus": "login"}])

@@ -11,7 +11,8 @@ import pytest
 
 from attnserve.service._server import _announce, worker_settings
 from attnserve.service._settings import Settings
-from tests.helpers import assert_error, logged, metric, post, refusal, serving, wait_until
+from tests.helpers import refusal
+from tests.servers import assert_error, logged, metric, post, serving, wait_until
 
 
 @pytest.mark.parametrize("padding", [0, 10_000])  # the fast path, and the application

@@ -7,7 +7,8 @@ import zipfile
 import pytest
 
 from attnserve._model_file import BUILT_IN, locate
-from tests.helpers import ROOT, serving
+from tests.helpers import ROOT
+from tests.servers import serving
 
 TORCH_SIDE = ("torch", "onnx", "safetensors", "attnserve.models", "attnserve.export")
 WEB_SIDE = ("fastapi", "starlette", "uvicorn", "attnserve.service")

@@ -10,7 +10,8 @@ import httpx
 import pytest
 
 from attnserve import AttnserveError
-from tests.helpers import assert_error, post, succeeds, tickets, wait_until, write_csv
+from tests.helpers import succeeds, tickets, write_csv
+from tests.servers import assert_error, post, wait_until
 
 pytestmark = [pytest.mark.ray, pytest.mark.filterwarnings("ignore")]
 

@@ -11,7 +11,8 @@ import attnserve
 from attnserve.export._export import export
 from attnserve.service._registry import Registry
 from attnserve.service._settings import Settings
-from tests.helpers import assert_error, logged, metric, post, random_checkpoint, serving, wait_until
+from tests.helpers import random_checkpoint
+from tests.servers import assert_error, logged, metric, post, serving, wait_until
 
 
 @pytest.fixture(scope="module")

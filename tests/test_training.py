@@ -15,7 +15,8 @@ from attnserve.models._corpus import Corpus, build_vocabulary
 from attnserve.models._fit import Fit, Task
 from attnserve.models._settings import Settings
 from attnserve.models._split import held_out_sets, linked_groups
-from tests.helpers import PROGRAM, refusal, run, started, succeeds, tickets, wait_until, write_csv
+from tests.helpers import refusal, run, succeeds, tickets, write_csv
+from tests.servers import PROGRAM, started, wait_until
 
 
 @pytest.fixture

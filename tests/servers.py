@@ -1,0 +1,90 @@
+"""Real server processes on loopback, and what tests ask of them."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+
+PROGRAM = [sys.executable, "-m", "attnserve"]
+
+
+def assert_error(reply, status, code, mention=""):
+    assert (reply.status_code, reply.json()["code"]) == (status, code)
+    assert set(reply.json()) == {"error", "code"}
+    assert mention in reply.json()["error"]
+    assert len(reply.content) < 2000
+    assert "secret" not in reply.text
+
+
+def post(server, **body):
+    return server.post("/classify", json=body)
+
+
+def logged(server, event):
+    """Every line of a server's log must be JSON."""
+    records = map(json.loads, server.log.read_text().splitlines())
+    return [record for record in records if record["event"] == event]
+
+
+def metric(server, name, **labels):
+    """The sum of the samples that have these labels."""
+    from prometheus_client.parser import text_string_to_metric_families
+
+    families = text_string_to_metric_families(server.get("/metrics").raise_for_status().text)
+    return sum(
+        sample.value
+        for family in families
+        for sample in family.samples
+        if sample.name == f"attnserve_{name}" and labels.items() <= sample.labels.items()
+    )
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+    return value
+
+
+@contextmanager
+def started(command, **options):
+    with subprocess.Popen(list(map(str, command)), **options) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+            try:
+                process.wait(20)
+            finally:
+                process.kill()
+
+
+@contextmanager
+def serving(*words, program=PROGRAM, variables=None, cwd=None):
+    """A client of a real server process on a free loopback port."""
+    with tempfile.TemporaryDirectory() as folder:
+        log = Path(folder) / "log"
+        command = [*program, "serve", *words, "--port", 0]
+        environment = os.environ | (variables or {})
+        with (
+            log.open("wb") as file,
+            started(command, stderr=file, env=environment, cwd=cwd) as process,
+        ):
+
+            def address():
+                assert process.poll() is None, log.read_text()
+                return re.search(r"http://127\.0\.0\.1:\d+(?= )", log.read_text())
+
+            with httpx.Client(
+                base_url=wait_until(address)[0], timeout=60, trust_env=False
+            ) as client:
+                client.process, client.log = process, log
+                yield client
