@@ -1,4 +1,4 @@
-from attnserve._cli import main
+from attnserve._cli.main import main
 
 if __name__ == "__main__":
     main()

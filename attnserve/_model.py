@@ -3,24 +3,24 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from attnserve._classify.job import Job, Options
 from attnserve._errors import AttnserveError
-from attnserve._explanation import Depth, ExplainJob
-from attnserve._job import Job, Options
-from attnserve._loading import open_network
-from attnserve._network import Network
+from attnserve._explain.job import Depth, ExplainJob
 from attnserve._result import Explanation, Result, typed_fields
-from attnserve._session import Device
+from attnserve._runtime.loading import open_predictor
+from attnserve._runtime.predictor import Predictor
+from attnserve._runtime.session import Device
 
 
 class Model:
     """Made by `load`. Threads may share one."""
 
-    def __init__(self, _network: Network) -> None:
-        self._network = _network
-        self.name: str = _network.name
-        self.version: str = _network.version
-        self.labels: tuple[str, ...] = tuple(_network.card.labels)
-        self.device: str = _network.device
+    def __init__(self, _predictor: Predictor) -> None:
+        self._predictor = _predictor
+        self.name: str = _predictor.name
+        self.version: str = _predictor.version
+        self.labels: tuple[str, ...] = tuple(_predictor.card.labels)
+        self.device: str = _predictor.device
 
     def classify(
         self,
@@ -63,13 +63,13 @@ class Model:
     ) -> Explanation:
         """The result with its top `phrases` for and against, and on request more."""
         options, depth = Options(top_k, True, target, versus), Depth(phrases, occlusion, matrices)
-        return Explanation(**typed_fields(ExplainJob(self._network, text, options, depth).run()))
+        return Explanation(**typed_fields(ExplainJob(self._predictor, text, options, depth).run()))
 
     def _run(self, texts: str | list[str], options: Options) -> list[Result]:
-        job = Job(self._network, texts, options)
+        job = Job(self._predictor, texts, options)
         return [Result(**typed_fields(reply)) for reply in job.run()]
 
 
 def load(model: str | Path, *, device: Device = "auto") -> Model:
     """Open a model file, or a built-in model by its name."""
-    return Model(open_network(model, device))
+    return Model(open_predictor(model, device))

@@ -7,13 +7,13 @@ from typing import Any, Literal
 
 import ray.data
 
-from attnserve._atomic import remove_leftovers
-from attnserve._bulk_file import classify_file
+from attnserve._bulk.files import classify_file
 from attnserve._data.table import ReadOptions
 from attnserve._errors import AttnserveError
-from attnserve._loading import open_network
-from attnserve._model_file import BUILT_IN, locate
-from attnserve._session import Runtime
+from attnserve._runtime.loading import open_predictor
+from attnserve._runtime.model_file import BUILT_IN, locate
+from attnserve._runtime.session import Runtime
+from attnserve._system.files import remove_leftovers
 
 __all__ = ["classify_shards"]
 
@@ -22,15 +22,15 @@ class _Worker:
     def __init__(
         self, model: str, version: str, runtime: Runtime, reading: ReadOptions, evidence: int
     ) -> None:
-        self._network = open_network(model, runtime)
+        self._predictor = open_predictor(model, runtime)
         self._version, self._reading, self._evidence = version, reading, evidence
 
     def __call__(self, shard: dict[str, Any]) -> dict[str, Any]:
         try:
-            if self._network.version != self._version:
+            if self._predictor.version != self._version:
                 raise AttnserveError("A worker has another version of the model than the driver.")
             source, output = Path(shard["source"]), Path(shard["output"])
-            rows = classify_file(self._network, source, output, self._reading, self._evidence)
+            rows = classify_file(self._predictor, source, output, self._reading, self._evidence)
         except (AttnserveError, OSError) as error:
             return shard | {"rows": 0, "error": str(error)}
         return shard | {"rows": rows, "error": ""}
@@ -69,7 +69,7 @@ def classify_shards(
     name = str(model if model in BUILT_IN else locate(model).resolve())
     columns = (text_columns,) if isinstance(text_columns, str) else tuple(text_columns)
     reading = ReadOptions(columns)
-    version = open_network(name, "cpu").version
+    version = open_predictor(name, "cpu").version
     items = [{"source": str(s), "output": str(o)} for s, o in zip(sources, outputs, strict=True)]
     done = (
         ray.data.from_items(items, override_num_blocks=len(items))

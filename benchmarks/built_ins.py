@@ -3,7 +3,7 @@
 import re
 import shutil
 
-from attnserve._model_file import locate
+from attnserve._runtime.model_file import locate
 from benchmarks import common
 
 # The data set, and the options of `attnserve train`.

@@ -10,7 +10,7 @@ from statistics import mean, stdev
 import numpy as np
 import torch
 
-from attnserve._metrics import macro_f1
+from attnserve._evaluate.metrics import macro_f1
 from attnserve.models._corpus import Corpus
 from attnserve.models._device import prepare_device
 from attnserve.models._fit import Fit, Task

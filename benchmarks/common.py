@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from attnserve._atomic import write_whole
 from attnserve._data.examples import Examples, read_examples
 from attnserve._data.table import ReadOptions
-from attnserve._evaluation import predictions_for
-from attnserve._loading import open_network
-from attnserve._metrics import summary
+from attnserve._evaluate.evaluation import predictions_for
+from attnserve._evaluate.metrics import summary
+from attnserve._runtime.loading import open_predictor
+from attnserve._system.files import write_whole
 
 Figures = dict[str, Any]
 
@@ -66,7 +66,7 @@ def run_attnserve(*words: object) -> Figures:
 
 
 def scores_of(model: str | Path, examples: Examples) -> Figures:
-    return summary(predictions_for(open_network(model, "cpu"), examples))
+    return summary(predictions_for(open_predictor(model, "cpu"), examples))
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -9,17 +9,17 @@ from statistics import fmean, median
 import numpy as np
 import torch
 
-from attnserve._faithfulness import (
+from attnserve._classify.job import Job, Options, predict
+from attnserve._evaluate.faithfulness import (
     erasure_scores,
     faithfulness,
     sample_rows,
 )
-from attnserve._job import Job, Options, predict
-from attnserve._loading import open_network
-from attnserve._network import Network
-from attnserve._occlusion import Occlusion
-from attnserve._session import Runtime
-from attnserve._tokenizer import tokenize
+from attnserve._explain.occlusion import Occlusion
+from attnserve._runtime.loading import open_predictor
+from attnserve._runtime.predictor import Predictor
+from attnserve._runtime.session import Runtime
+from attnserve._text.tokenizer import tokenize
 from benchmarks import common
 from benchmarks.twin import Twin
 
@@ -38,24 +38,26 @@ METHODS = ("random", "attention", "contribution", "leave_one_out", "integrated_g
 Explainer = Callable[[str], np.ndarray]
 
 
-def explainers(network: Network, lime_samples: int = 5000) -> dict[str, Explainer]:
+def explainers(predictor: Predictor, lime_samples: int = 5000) -> dict[str, Explainer]:
     """Each goes from a text to a score for each token, for the predicted label."""
     from captum.attr import IntegratedGradients
     from lime.lime_text import LimeTextExplainer
 
-    twin, random = Twin(network), np.random.default_rng(0)
+    twin, random = Twin(predictor), np.random.default_rng(0)
 
     def one_pass(field: str, text: str) -> np.ndarray:
         return np.array(
-            [token[field] for token in Job(network, text, Options()).run()[0]["tokens"]]
+            [token[field] for token in Job(predictor, text, Options()).run()[0]["tokens"]]
         )
 
     def leave_one_out(text: str) -> np.ndarray:
-        return -Occlusion(network, tokenize(text).texts).run()[:, predict(network, [text]).argmax()]
+        return -Occlusion(predictor, tokenize(text).texts).run()[
+            :, predict(predictor, [text]).argmax()
+        ]
 
     def integrated_gradients(text: str) -> np.ndarray:
         x, mask = twin.embed(text)
-        label = int(predict(network, [text]).argmax())
+        label = int(predict(predictor, [text]).argmax())
         scores = IntegratedGradients(partial(twin.logits, mask=mask)).attribute(
             x[None], target=label
         )
@@ -63,13 +65,13 @@ def explainers(network: Network, lime_samples: int = 5000) -> dict[str, Explaine
 
     def lime(text: str) -> np.ndarray:
         """Its default bag of words, over our tokens, with a weight for each."""
-        tokens, label = tokenize(text), int(predict(network, [text]).argmax())
+        tokens, label = tokenize(text), int(predict(predictor, [text]).argmax())
         explainer = LimeTextExplainer(
             random_state=0, split_expression=r"\s+", feature_selection="none"
         )
 
         def probabilities(texts: list[str]) -> np.ndarray:
-            return np.exp(predict(network, [t if t.strip() else "\ufffd" for t in texts]))
+            return np.exp(predict(predictor, [t if t.strip() else "\ufffd" for t in texts]))
 
         found = explainer.explain_instance(
             " ".join(tokens.texts), probabilities, [label], num_samples=lime_samples
@@ -98,20 +100,20 @@ def _texts(data, case: str, count: int) -> list[str]:
 
 
 def _faithfulness(data, case: str, count: int, lime_samples: int) -> common.Figures:
-    network, texts = (
-        open_network(CASES[case][0], Runtime("cpu", threads=1)),
+    predictor, texts = (
+        open_predictor(CASES[case][0], Runtime("cpu", threads=1)),
         _texts(data, case, count),
     )
     figures = {}
-    for method, explain in explainers(network, lime_samples).items():
-        scores = [erasure_scores(network, text, explain(text)) for text in texts]
+    for method, explain in explainers(predictor, lime_samples).items():
+        scores = [erasure_scores(predictor, text, explain(text)) for text in texts]
         figures[method] = {key: fmean(score[key] for score in scores) for key in scores[0]}
     return figures
 
 
 def _time(data, case: str, count: int) -> common.Figures:
     """Milliseconds on one thread, for the text of median length."""
-    network = open_network(CASES[case][0], Runtime("cpu", threads=1))
+    predictor = open_predictor(CASES[case][0], Runtime("cpu", threads=1))
     text = sorted(_texts(data, case, count), key=len)[count // 2]
 
     def once(explain: Explainer) -> float:
@@ -121,7 +123,7 @@ def _time(data, case: str, count: int) -> common.Figures:
 
     times = {
         method: median(once(explain) for _ in range(3 if method == "lime" else 9))
-        for method, explain in explainers(network).items()
+        for method, explain in explainers(predictor).items()
     }
     return times | {"tokens": len(tokenize(text).texts)}
 
@@ -129,7 +131,7 @@ def _time(data, case: str, count: int) -> common.Figures:
 def _agreement(data, model: str) -> common.Figures:
     examples = common.read_split(data, "movie_rationales", "dev")
     return faithfulness(
-        open_network(model, Runtime("cpu", threads=1)), examples, sample_rows(examples, 100)
+        open_predictor(model, Runtime("cpu", threads=1)), examples, sample_rows(examples, 100)
     )
 
 

@@ -9,10 +9,10 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from attnserve import _cuda
-from attnserve._job import Job, Options
-from attnserve._loading import open_network
-from attnserve._self_test import self_test
+from attnserve._classify.job import Job, Options
+from attnserve._runtime import cuda
+from attnserve._runtime.loading import open_predictor
+from attnserve._runtime.self_test import self_test
 from attnserve.models._corpus import Corpus
 from attnserve.models._device import prepare_device
 from attnserve.models._fit import Fit, Task
@@ -39,25 +39,25 @@ def _rate(work: Callable[[], object], texts: int, seconds: float = 1) -> str:
 
 
 def _training(model: str, device: str, batch_size: int) -> str:
-    network, rows = open_network(model, "cpu"), np.arange(1024)
-    shape = network.card.architecture | {"batch_size": batch_size, "epochs": 10**6}
-    corpus = Corpus.of(_texts(network.vocabulary.words, len(rows)))
+    predictor, rows = open_predictor(model, "cpu"), np.arange(1024)
+    shape = predictor.card.architecture | {"batch_size": batch_size, "epochs": 10**6}
+    corpus = Corpus.of(_texts(predictor.vocabulary.words, len(rows)))
     task = Task(corpus, torch.from_numpy(rows % 2), 2, Settings(**shape), prepare_device(device))
     fit = Fit(task, rows, rows[:1])  # scoring the held-out row waits for the GPU
     return _rate(lambda: fit.train_epoch(lambda _: None), len(rows))
 
 
 def _inference(model: str, device: str, batch_size: int) -> str:
-    network = open_network(model, device)
-    windows = Job(network, _texts(network.vocabulary.words, batch_size), Options()).windows
-    return _rate(lambda: network.run(windows), batch_size)
+    predictor = open_predictor(model, device)
+    windows = Job(predictor, _texts(predictor.vocabulary.words, batch_size), Options()).windows
+    return _rate(lambda: predictor.run(windows), batch_size)
 
 
 def main() -> None:
     no_torch_gpu = None if torch.cuda.is_available() else "PyTorch finds no GPU"
     for title, measure, sizes, obstacle in (
         ("Training", _training, (32, 128, 256), no_torch_gpu),
-        ("Inference", _inference, (1, 16, 64, 256, 1024), _cuda.obstacle(0)),
+        ("Inference", _inference, (1, 16, 64, 256, 1024), cuda.obstacle(0)),
     ):
         if obstacle:
             print(f"{title} on CUDA is skipped: {obstacle}.\n")
@@ -69,8 +69,8 @@ def main() -> None:
         common.print_table(
             [f"{title}: texts of {TOKENS} tokens a second", "Device", *map(str, sizes)], rows
         )
-    for model in () if _cuda.obstacle(0) else MODELS:
-        gap = self_test(open_network(model, "cuda"), open_network(model, "cpu"))
+    for model in () if cuda.obstacle(0) else MODELS:
+        gap = self_test(open_predictor(model, "cuda"), open_predictor(model, "cpu"))
         print(f"{model}: CUDA is within {gap:.1e} of the CPU.")
 
 

@@ -9,14 +9,14 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
-from attnserve._bulk import chunks_of
+from attnserve._bulk.chunks import chunks_of
+from attnserve._classify.job import Job, Options
 from attnserve._data.columns import Columns
 from attnserve._data.table import Row
-from attnserve._job import Job, Options
-from attnserve._loading import open_network
-from attnserve._network import OUTPUTS
-from attnserve._processes import usable_cores
-from attnserve._session import Runtime
+from attnserve._runtime.loading import open_predictor
+from attnserve._runtime.predictor import OUTPUTS
+from attnserve._runtime.session import Runtime
+from attnserve._system.processes import usable_cores
 from benchmarks import common
 
 
@@ -51,17 +51,19 @@ def _bare_seconds(path: Path) -> dict[str, float]:
     with path.open(encoding="utf-8") as file:
         rows = [Row(0, [json.loads(line)["text"]]) for line in file]
     cores = usable_cores()
-    single, threaded = (open_network("imdb-rnn", Runtime("cpu", threads)) for threads in (1, cores))
+    single, threaded = (
+        open_predictor("imdb-rnn", Runtime("cpu", threads)) for threads in (1, cores)
+    )
     feeds = []
     for chunk in chunks_of(rows, Columns([0], None, None)):
         windows = Job(single, chunk.texts, Options(explain=False)).windows
         groups = single.batching.groups([window.size for window in windows])
         feeds += [single.feed([windows[index] for index in group]) for group in groups]
 
-    def seconds(network, callers: int) -> float:
+    def seconds(predictor, callers: int) -> float:
         started = time.perf_counter()
         with ThreadPoolExecutor(callers) as pool:
-            sum(pool.map(lambda feed: len(network.session.run(OUTPUTS, feed)), feeds))
+            sum(pool.map(lambda feed: len(predictor.session.run(OUTPUTS, feed)), feeds))
         return time.perf_counter() - started
 
     return {

@@ -5,8 +5,8 @@ import json
 import time
 from statistics import median
 
-from attnserve._job import predict
-from attnserve._loading import open_network
+from attnserve._classify.job import predict
+from attnserve._runtime.loading import open_predictor
 from benchmarks import common, servers
 
 _REVIEW = "I expected a dull sequel, but the acting is superb and the ending left me in tears."
@@ -31,11 +31,11 @@ def _lime_milliseconds(model: str, text: str) -> float:
     import numpy as np
     from lime.lime_text import LimeTextExplainer
 
-    network = open_network(model, "cpu")
+    predictor = open_predictor(model, "cpu")
     explainer = LimeTextExplainer(char_level=not text.isascii())
     started = time.perf_counter()
     explainer.explain_instance(
-        text, lambda texts: np.exp(predict(network, [f"{t}." for t in texts]))
+        text, lambda texts: np.exp(predict(predictor, [f"{t}." for t in texts]))
     )
     return 1000 * (time.perf_counter() - started)
 

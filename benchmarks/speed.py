@@ -15,11 +15,11 @@ from itertools import cycle, product
 from pathlib import Path
 from statistics import mean, median
 
-from attnserve._job import Job, Options
-from attnserve._loading import open_network
-from attnserve._network import OUTPUTS
-from attnserve._session import Runtime
-from attnserve._tokenizer import token_texts, tokenize
+from attnserve._classify.job import Job, Options
+from attnserve._runtime.loading import open_predictor
+from attnserve._runtime.predictor import OUTPUTS
+from attnserve._runtime.session import Runtime
+from attnserve._text.tokenizer import token_texts, tokenize
 from benchmarks import common
 from benchmarks.servers import ATTNSERVE, SERVER_CORE, Server, started, write_bodies
 
@@ -97,11 +97,15 @@ class Bench:
 
     def bare_rate(self, kind: str) -> float:
         """Texts a second through ONNX Runtime alone, 64 at a time, from ready-made inputs."""
-        network, texts, calls = open_network("imdb-rnn", Runtime("cpu", 1)), self.texts[kind], []
+        predictor, texts, calls = (
+            open_predictor("imdb-rnn", Runtime("cpu", 1)),
+            self.texts[kind],
+            [],
+        )
         for start in range(0, 1920, 64):
-            windows = Job(network, texts[start : start + 64], Options(explain=False)).windows
-            groups = network.batching.groups([window.size for window in windows])
-            calls.append([network.feed([windows[index] for index in group]) for group in groups])
+            windows = Job(predictor, texts[start : start + 64], Options(explain=False)).windows
+            groups = predictor.batching.groups([window.size for window in windows])
+            calls.append([predictor.feed([windows[index] for index in group]) for group in groups])
         cores = os.sched_getaffinity(0)
         os.sched_setaffinity(0, [SERVER_CORE])
         try:
@@ -110,7 +114,7 @@ class Bench:
                 if (spent := time.perf_counter() - start) > self.seconds:
                     return 64 * done / spent
                 for feed in feeds:
-                    network.session.run(OUTPUTS, feed)
+                    predictor.session.run(OUTPUTS, feed)
         finally:
             os.sched_setaffinity(0, cores)
 
@@ -122,7 +126,7 @@ def _body(name: str, text: str) -> dict:
 def _check_reply(name: str, server: Server, text: str) -> None:
     reply = server.post(_body(name, text))
     reply = reply[0] if name == "bentoml" else reply
-    [expected] = Job(open_network("imdb-rnn", "cpu"), text, Options()).run()
+    [expected] = Job(open_predictor("imdb-rnn", "cpu"), text, Options()).run()
     if reply != expected:
         raise SystemExit(f"{name} gives another reply: {reply}")
 

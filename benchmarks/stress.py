@@ -13,7 +13,7 @@ import orjson
 import uvloop
 
 import attnserve
-from attnserve._tokenizer import token_texts
+from attnserve._text.tokenizer import token_texts
 from benchmarks import common
 from benchmarks.servers import ATTNSERVE, LOAD_CORE, Server, started
 

@@ -10,10 +10,10 @@ import torch
 from onnx import helper, numpy_helper
 from torch.nn import functional
 
-from attnserve._job import predict
-from attnserve._model_file import locate
-from attnserve._network import Network
-from attnserve._tokenizer import token_texts
+from attnserve._classify.job import predict
+from attnserve._runtime.model_file import locate
+from attnserve._runtime.predictor import Predictor
+from attnserve._text.tokenizer import token_texts
 from attnserve.models._textrnn_att import _reverse
 
 
@@ -62,8 +62,8 @@ _OPERATORS = {
 
 
 class Twin:
-    def __init__(self, network: Network) -> None:
-        self._network, graph = network, onnx.load(locate(network.name)).graph
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor, graph = predictor, onnx.load(locate(predictor.name)).graph
         self._constants = {
             t.name: torch.tensor(numpy_helper.to_array(t)) for t in graph.initializer
         }
@@ -82,11 +82,11 @@ class Twin:
 
     def embed(self, text: str) -> tuple[torch.Tensor, torch.Tensor]:
         """Vectors [W, T, E], and the mask [W, T]."""
-        feed = self._network.feed([*self._network.windows(token_texts(text))])
+        feed = self._predictor.feed([*self._predictor.windows(token_texts(text))])
         values = self._run(self._embedding, {name: torch.tensor(feed[name]) for name in feed})
         x, mask = values[self._x], values[self._mask] > 0
         own = self.logits(x[None], mask).softmax(-1).detach()
-        np.testing.assert_allclose(own, np.exp(predict(self._network, [text])), atol=5e-3)
+        np.testing.assert_allclose(own, np.exp(predict(self._predictor, [text])), atol=5e-3)
         return x, mask
 
     def logits(self, x: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:

@@ -9,8 +9,8 @@ from dataclasses import asdict
 import onnx
 import torch
 
-from attnserve import _model_file
-from attnserve._card import FORMAT_VERSION, compact_json
+from attnserve._runtime import model_file
+from attnserve._runtime.card import FORMAT_VERSION, compact_json
 from attnserve.export._builder import Graph, Shape
 from attnserve.export._encoders import Windows, mixed_attention, textrnn_att
 from attnserve.export._table import StoredTable
@@ -44,7 +44,7 @@ def model_bytes(checkpoint: Checkpoint, table: StoredTable) -> bytes:
     g.output("attention", reading.attention, _TOKENS)
     g.output("contributions", contributions, [*_TOKENS, len(bias)])
     g.output("bias", bias, [len(bias)])
-    return _sealed(g.model(_model_file.PRODUCER), checkpoint)
+    return _sealed(g.model(model_file.PRODUCER), checkpoint)
 
 
 def _embed(g: Graph, table: StoredTable) -> Windows:
@@ -71,12 +71,12 @@ def _embed(g: Graph, table: StoredTable) -> Windows:
 
 def _sealed(model: onnx.ModelProto, checkpoint: Checkpoint) -> bytes:
     metadata = {
-        _model_file.VERSION_KEY: str(FORMAT_VERSION),
-        _model_file.CARD_KEY: compact_json(asdict(checkpoint.card)),
-        _model_file.VOCABULARY_KEY: compact_json(checkpoint.vocabulary.to_json()),
-        _model_file.SEAL_KEY: "0" * _model_file.SEAL_SIZE,
+        model_file.VERSION_KEY: str(FORMAT_VERSION),
+        model_file.CARD_KEY: compact_json(asdict(checkpoint.card)),
+        model_file.VOCABULARY_KEY: compact_json(checkpoint.vocabulary.to_json()),
+        model_file.SEAL_KEY: "0" * model_file.SEAL_SIZE,
     }
     onnx.helper.set_model_props(model, metadata)
     onnx.checker.check_model(model, full_check=True)
     content: bytes = model.SerializeToString()
-    return content[: -_model_file.SEAL_SIZE] + _model_file.seal_of(content)
+    return content[: -model_file.SEAL_SIZE] + model_file.seal_of(content)

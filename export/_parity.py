@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
+from attnserve._classify.job import Job, Options
 from attnserve._errors import AttnserveError
-from attnserve._job import Job, Options
-from attnserve._network import Network
-from attnserve._vocabulary import NOTHING, UNKNOWN, Vocabulary
+from attnserve._runtime.predictor import Predictor
+from attnserve._text.vocabulary import NOTHING, UNKNOWN, Vocabulary
 from attnserve.export._table import StoredTable
 from attnserve.models._batches import Batch, Batches
 from attnserve.models._checkpoint import Checkpoint
@@ -42,7 +42,7 @@ def _probe_batches(vocabulary: Vocabulary, window: int) -> Iterator[list[str]]:
 
 
 @torch.no_grad()
-def check_parity(checkpoint: Checkpoint, table: StoredTable, network: Network) -> None:
+def check_parity(checkpoint: Checkpoint, table: StoredTable, predictor: Predictor) -> None:
     """Compare scores and attention over several batch sizes and lengths; raise if they differ."""
     rounded = copy.deepcopy(checkpoint.classifier)
     rounded.embedding.table.copy_(table.restored())
@@ -50,8 +50,8 @@ def check_parity(checkpoint: Checkpoint, table: StoredTable, network: Network) -
     for texts in _probe_batches(checkpoint.vocabulary, window):
         corpus = Corpus.of(texts)
         batch = Batches(corpus, checkpoint.vocabulary, window, "cpu").load(np.arange(len(texts)))
-        job = Job(network, texts, Options())
-        outputs = network.run_batch(job.windows)
+        job = Job(predictor, texts, Options())
+        outputs = predictor.run_batch(job.windows)
         served = torch.from_numpy(job.log_probabilities(outputs)).exp()
         served_attention = torch.from_numpy(np.stack([output.attention for output in outputs]))
 

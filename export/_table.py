@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from attnserve._vocabulary import FIRST_WORD, Vocabulary
+from attnserve._text.vocabulary import FIRST_WORD, Vocabulary
 from attnserve.models._embedding import TokenEmbedding
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from attnserve._vocabulary import Vocabulary
-from attnserve._windows import window_spans
+from attnserve._text.vocabulary import Vocabulary
+from attnserve._text.windows import window_spans
 from attnserve.models._corpus import Corpus, Indices, left_neighbours
 
 # Bounds a step's memory when texts are long.

@@ -8,10 +8,10 @@ from typing import Self
 
 import safetensors.torch
 
-from attnserve._atomic import replacing
-from attnserve._card import FORMAT_VERSION, Card, check_format_version, compact_json
 from attnserve._errors import AttnserveError, first_line
-from attnserve._vocabulary import Vocabulary
+from attnserve._runtime.card import FORMAT_VERSION, Card, check_format_version, compact_json
+from attnserve._system.files import replacing
+from attnserve._text.vocabulary import Vocabulary
 from attnserve.models._classifier import Classifier
 from attnserve.models._settings import Settings
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from attnserve._vocabulary import Vocabulary
+from attnserve._text.vocabulary import Vocabulary
 from attnserve.models._batches import Batch
 from attnserve.models._embedding import TokenEmbedding
 from attnserve.models._encoder import Encoder

@@ -11,8 +11,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from attnserve._tokenizer import token_keys
-from attnserve._vocabulary import FIRST_WORD, NOTHING, Rows, Vocabulary, pair_codes, pieces_of
+from attnserve._text.tokenizer import token_keys
+from attnserve._text.vocabulary import FIRST_WORD, NOTHING, Rows, Vocabulary, pair_codes, pieces_of
 from attnserve.models._settings import Settings
 
 Indices = NDArray[np.int64]

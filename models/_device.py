@@ -5,8 +5,8 @@ import os
 import torch
 
 from attnserve._errors import AttnserveError
-from attnserve._processes import usable_cores
-from attnserve._session import Device
+from attnserve._runtime.session import Device
+from attnserve._system.processes import usable_cores
 
 # These networks are small: more threads spend their time waiting for each other.
 _MOST_THREADS = 4

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from attnserve._vocabulary import NOTHING, Vocabulary
+from attnserve._text.vocabulary import NOTHING, Vocabulary
 from attnserve.models._batches import Batch
 from attnserve.models._settings import Settings
 

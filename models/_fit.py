@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from attnserve._atomic import write_whole
 from attnserve._errors import AttnserveError, first_line
+from attnserve._system.files import write_whole
 from attnserve.models._batches import Batch, Batches
 from attnserve.models._calibration import calibrate
 from attnserve.models._classifier import Classifier, MakeEncoder, product_encoder

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from attnserve._card import Card
+from attnserve._runtime.card import Card
 
 # In tokens. Training drops the middle of a longer text, to bound a step's memory.
 LONGEST_TEXT = 10_000

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from attnserve._atomic import write_whole
-from attnserve._card import Card
+from attnserve._cli.terminal import ProgressBar, notify, warn
 from attnserve._data.examples import Examples
 from attnserve._errors import AttnserveError, listed
-from attnserve._metrics import Predictions, by_class, summary
-from attnserve._terminal import ProgressBar, notify, warn
+from attnserve._evaluate.metrics import Predictions, by_class, summary
+from attnserve._runtime.card import Card
+from attnserve._system.files import write_whole
 from attnserve.models._calibration import calibrate
 from attnserve.models._checkpoint import Checkpoint
 from attnserve.models._corpus import Corpus, Indices

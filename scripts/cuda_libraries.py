@@ -11,7 +11,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from attnserve._cuda import load_libraries
+from attnserve._runtime.cuda import load_libraries
 
 if complaint := load_libraries():
     sys.exit(complaint)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 
 from attnserve._errors import AttnserveError, first_line
-from attnserve._network import Network, Window
+from attnserve._runtime.predictor import Predictor, Window
 from attnserve.service._failures import InferenceError
 from attnserve.service._health import Health
 from attnserve.service._lanes import Batch, Lanes, Ticket
@@ -31,10 +31,14 @@ class Batcher:
         self._failures = 0
 
     def submit(
-        self, network: Network, windows: list[Window], tokens: int, on_done: Callable[[], object]
+        self,
+        predictor: Predictor,
+        windows: list[Window],
+        tokens: int,
+        on_done: Callable[[], object],
     ) -> Ticket:
         self._health.check_alive()
-        self._lanes.add(ticket := Ticket(network, windows, on_done), tokens)
+        self._lanes.add(ticket := Ticket(predictor, windows, on_done), tokens)
         self._has_work.set()
         return ticket
 
@@ -63,8 +67,11 @@ class Batcher:
 
     async def _run(self, batch: Batch) -> None:
         """A failed batch is halved and retried: it may be too large, or fail for one text only."""
-        network, windows = batch[0][0].network, [ticket.windows[index] for ticket, index in batch]
-        outputs = await self.runner.run(network, windows)
+        predictor, windows = (
+            batch[0][0].predictor,
+            [ticket.windows[index] for ticket, index in batch],
+        )
+        outputs = await self.runner.run(predictor, windows)
         if isinstance(outputs, list):
             self._failures = 0
             for (ticket, index), output in zip(batch, outputs, strict=True):

@@ -5,9 +5,9 @@ from functools import partial
 import orjson
 from fastapi import APIRouter, Request, Response
 
+from attnserve._classify.job import Job, Options
 from attnserve._errors import AttnserveError
-from attnserve._explanation import Depth, ExplainJob
-from attnserve._job import Job, Options
+from attnserve._explain.job import Depth, ExplainJob
 from attnserve.service import _schemas as schemas
 from attnserve.service._exchange import SCOPE_KEY
 from attnserve.service._openapi import INFERENCE_ERRORS, request_body
@@ -40,7 +40,7 @@ def _render(single: bool, job: Job, answers: Answers) -> Sliced[bytes]:
     """Parts of JSON are joined by hand, so that no step is longer than one window's."""
     parts = []
     if not single:
-        head = {"model": job.network.name, "version": job.network.version}
+        head = {"model": job.predictor.name, "version": job.predictor.version}
         parts.append(orjson.dumps(head)[:-1] + b',"results":[')
     for result, windows in answers:
         if job.options.explain:

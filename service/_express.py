@@ -10,8 +10,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Protocol
 
+from attnserve._classify.job import Job
 from attnserve._errors import AttnserveError
-from attnserve._job import Job
 from attnserve.service._admission import queue_full
 from attnserve.service._classify_routes import CLASSIFY, read_classify
 from attnserve.service._exchange import Exchange, Headers
@@ -108,15 +108,15 @@ class Express:
 
     def _tokenise(self, call: Call) -> None:
         asked = call.asked
-        network = self._state.registry.get(asked.model)
-        call.job = Job(network, asked.texts, asked.options, self._limits.tokens)
+        predictor = self._state.registry.get(asked.model)
+        call.job = Job(predictor, asked.texts, asked.options, self._limits.tokens)
 
     def _queue(self, call: Call) -> None:
         job = call.job
         self._state.admission.hold(call, job.token_count)
         call.mark("read")
         call.ticket = self._state.batcher.submit(
-            job.network, job.windows, job.token_count, partial(self._on_inferred, call)
+            job.predictor, job.windows, job.token_count, partial(self._on_inferred, call)
         )
 
     def _on_inferred(self, call: Call) -> None:

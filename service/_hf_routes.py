@@ -6,8 +6,8 @@ import orjson
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
+from attnserve._classify.job import MOST_TOP_K, Job, Options
 from attnserve._errors import AttnserveError
-from attnserve._job import MOST_TOP_K, Job, Options
 from attnserve.service._exchange import SCOPE_KEY
 from attnserve.service._openapi import INFERENCE_ERRORS, request_body
 from attnserve.service._pipeline import Answers, Asked, Pipeline, Sliced

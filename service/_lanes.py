@@ -9,7 +9,7 @@ from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable
 
-from attnserve._network import Network, Window, WindowOutput
+from attnserve._runtime.predictor import Predictor, Window, WindowOutput
 from attnserve.service._exchange import Exchange
 
 # The most tokens of a request in each lane but the last.
@@ -20,9 +20,9 @@ class Ticket:
     """One caller's windows. `on_done` is called when they have all run, or one has failed."""
 
     def __init__(
-        self, network: Network, windows: list[Window], on_done: Callable[[], object]
+        self, predictor: Predictor, windows: list[Window], on_done: Callable[[], object]
     ) -> None:
-        self.network, self.windows = network, windows
+        self.predictor, self.windows = predictor, windows
         self.on_done: Callable[[], object] | None = on_done  # None once nothing more is wanted
         self.first_taken = 0.0
         # Indices of the windows that are still to run. Like lengths are taken together.
@@ -65,7 +65,7 @@ Batch = list[tuple[Ticket, int]]  # each window's ticket, and its index there
 
 class Lanes:
     def __init__(self) -> None:
-        self._models: dict[Network, list[deque[Ticket]]] = {}  # in the order of their turns
+        self._models: dict[Predictor, list[deque[Ticket]]] = {}  # in the order of their turns
 
     def tickets(self) -> list[Ticket]:
         return [ticket for lanes in self._models.values() for lane in lanes for ticket in lane]
@@ -74,19 +74,19 @@ class Lanes:
         return bool(self._models)
 
     def add(self, ticket: Ticket, tokens: int) -> None:
-        if ticket.network not in self._models:
-            self._models[ticket.network] = [deque() for _ in range(len(_LANE_LIMITS) + 1)]
-        self._models[ticket.network][bisect_left(_LANE_LIMITS, tokens)].append(ticket)
+        if ticket.predictor not in self._models:
+            self._models[ticket.predictor] = [deque() for _ in range(len(_LANE_LIMITS) + 1)]
+        self._models[ticket.predictor][bisect_left(_LANE_LIMITS, tokens)].append(ticket)
 
     def take(self) -> tuple[Batch, int]:
         """The next batch, which is empty if all of its callers have left; and its tokens."""
-        network = next(iter(self._models))
-        lanes = self._models.pop(network)
+        predictor = next(iter(self._models))
+        lanes = self._models.pop(predictor)
         busy = [lane for lane in lanes if lane]
         batch: Batch = []
         tokens, now = 0, time.perf_counter()
         for served, lane in enumerate(busy):
-            until = tokens + (network.batching.tokens - tokens) / (len(busy) - served)
+            until = tokens + (predictor.batching.tokens - tokens) / (len(busy) - served)
             while lane and tokens < until:
                 ticket = lane[0]
                 if ticket.on_done:  # else its caller left, or an earlier batch of it failed
@@ -96,5 +96,5 @@ class Lanes:
                 if not (ticket.on_done and ticket.waiting):
                     lane.popleft()
         if any(busy):
-            self._models[network] = lanes
+            self._models[predictor] = lanes
         return batch, tokens

@@ -6,7 +6,7 @@ import sys
 import traceback
 from datetime import UTC, datetime
 
-from attnserve._terminal import printable
+from attnserve._cli.terminal import printable
 
 _logger = logging.getLogger("attnserve")
 

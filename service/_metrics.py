@@ -10,7 +10,7 @@ import prometheus_client as prometheus
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 
-from attnserve._job import Prediction
+from attnserve._classify.job import Prediction
 from attnserve.service._registry import Registry
 
 FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
@@ -97,15 +97,15 @@ class _Models:
         self._registry = registry
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        networks, errors = self._registry.networks, self._registry.errors
+        predictors, errors = self._registry.predictors, self._registry.errors
         served = GaugeMetricFamily(
             "attnserve_model_info", "Served models.", labels=["model", "version", "device"]
         )
-        for network in networks.values():
-            served.add_metric([network.name, network.version, network.device], 1)
+        for predictor in predictors.values():
+            served.add_metric([predictor.name, predictor.version, predictor.device], 1)
         failed = GaugeMetricFamily(
             "attnserve_model_load_failed", "1 while a model's file is unusable.", labels=["model"]
         )
-        for name in sorted({*networks, *errors}):
+        for name in sorted({*predictors, *errors}):
             failed.add_metric([name], name in errors)
         yield from (served, failed)

@@ -8,10 +8,10 @@ from typing import Generic, NamedTuple, TypeVar
 
 import orjson
 
-from attnserve._explanation import ExplainJob
-from attnserve._job import Job, Options, Reply
-from attnserve._network import Network, Window, WindowOutput
-from attnserve._token_columns import TokenColumns
+from attnserve._classify.job import Job, Options, Reply
+from attnserve._classify.token_columns import TokenColumns
+from attnserve._explain.job import ExplainJob
+from attnserve._runtime.predictor import Predictor, Window, WindowOutput
 from attnserve.service._exchange import AsgiExchange, Exchange
 from attnserve.service._state import State
 
@@ -63,7 +63,7 @@ class Pipeline:
         await self._in_slices(exchange, job.read(asked.texts, asked.field))
         self._admission.hold(exchange, job.token_count)
         exchange.mark("read")
-        outputs = await self._infer(exchange, job.network, job.windows, job.token_count)
+        outputs = await self._infer(exchange, job.predictor, job.windows, job.token_count)
         reply = await self._in_slices(exchange, asked.render(job, job.answers(outputs)))
         self._state.metrics.count_predictions(job.predictions)
         exchange.mark("render")
@@ -78,17 +78,17 @@ class Pipeline:
         for windows in job.steps():
             tokens = sum(window.size for window in windows)
             self._admission.hold(exchange, tokens, refusable=False)
-            job.take(await self._infer(exchange, job.network, windows, tokens))
+            job.take(await self._infer(exchange, job.predictor, windows, tokens))
         content = await in_thread(self._explaining, lambda: orjson.dumps(job.reply()))
         self._state.metrics.count_predictions(job.predictions)
         exchange.mark("render")
         return content
 
     async def _infer(
-        self, exchange: Exchange, network: Network, windows: list[Window], tokens: int
+        self, exchange: Exchange, predictor: Predictor, windows: list[Window], tokens: int
     ) -> list[WindowOutput]:
         done = asyncio.Event()
-        ticket = self._state.batcher.submit(network, windows, tokens, done.set)
+        ticket = self._state.batcher.submit(predictor, windows, tokens, done.set)
         try:
             await done.wait()
         finally:

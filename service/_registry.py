@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from attnserve._errors import AttnserveError, first_line, listed, quoted
-from attnserve._loading import open_network
-from attnserve._network import Network
+from attnserve._runtime.loading import open_predictor
+from attnserve._runtime.predictor import Predictor
 from attnserve.service._logs import log
 from attnserve.service._settings import Settings
 from attnserve.service._sources import model_files, only_file
@@ -26,33 +26,33 @@ class Registry:
 
     def __init__(self, settings: Settings) -> None:
         self._sources, self._runtime = settings.sources, settings.runtime
-        self.networks: dict[str, Network] = {}
+        self.predictors: dict[str, Predictor] = {}
         self.errors: dict[str, str] = {}
         self._stamps: dict[str, _Stamp] = {}
         self._missing: set[str] = set()
         self._unreadable = False
         for name, paths in model_files(self._sources).items():
             self._stamps[name] = _stamp(paths)
-            network = self.networks[name] = open_network(only_file(paths), self._runtime)
+            predictor = self.predictors[name] = open_predictor(only_file(paths), self._runtime)
             # `auto` chooses once. A model that arrives later never falls back to the CPU.
-            self._runtime = replace(self._runtime, device=network.device)
-        self.default_name = settings.default_model or next(iter(self.networks), "")
+            self._runtime = replace(self._runtime, device=predictor.device)
+        self.default_name = settings.default_model or next(iter(self.predictors), "")
         self.get(self.default_name)
 
     def announce(self) -> None:
-        first = next(iter(self.networks.values()))
+        first = next(iter(self.predictors.values()))
         message = f"Device: {first.device}. {first.device_reason}."
         log(logging.INFO, "device", message, device=first.device)
-        for network in self.networks.values():
-            self._log_loaded(network)
+        for predictor in self.predictors.values():
+            self._log_loaded(predictor)
 
-    def get(self, name: str | None) -> Network:
-        name, networks = self.default_name if name is None else name, self.networks
-        if name not in networks:
-            known = f"Use one of: {listed(list(networks))}" if networks else "Nor is any other"
+    def get(self, name: str | None) -> Predictor:
+        name, predictors = self.default_name if name is None else name, self.predictors
+        if name not in predictors:
+            known = f"Use one of: {listed(list(predictors))}" if predictors else "Nor is any other"
             message = f"No model named {quoted(name)} is served. {known}."
             raise AttnserveError(message, "unknown_model")
-        return networks[name]
+        return predictors[name]
 
     def refresh(self) -> None:
         try:
@@ -73,7 +73,7 @@ class Registry:
         missing = self._stamps.keys() - stamps.keys()
         for name in missing & self._missing:
             del self._stamps[name]
-            self.networks = {key: net for key, net in self.networks.items() if key != name}
+            self.predictors = {key: net for key, net in self.predictors.items() if key != name}
             self._set_error(name, None)
             message = f"Model {quoted(name)} is unloaded, since its file is gone."
             log(logging.INFO, "model_unloaded", message, model=name)
@@ -81,22 +81,22 @@ class Registry:
 
     def _load(self, name: str, paths: list[Path]) -> None:
         try:
-            network = open_network(only_file(paths), self._runtime)
+            predictor = open_predictor(only_file(paths), self._runtime)
         except Exception as error:  # whatever is wrong with a new file, the old model goes on
             self._set_error(name, first_line(error))
-            kept = " The earlier version still serves." * (name in self.networks)
+            kept = " The earlier version still serves." * (name in self.predictors)
             message = f"Model {quoted(name)} was not loaded: {first_line(error)}{kept}"
             log(logging.ERROR, "model_load_failed", message, model=name)
             return
-        self.networks = self.networks | {name: network}
+        self.predictors = self.predictors | {name: predictor}
         self._set_error(name, None)
-        self._log_loaded(network)
+        self._log_loaded(predictor)
 
     def _set_error(self, name: str, error: str | None) -> None:
         others = {key: message for key, message in self.errors.items() if key != name}
         self.errors = others if error is None else others | {name: error}
 
-    def _log_loaded(self, network: Network) -> None:
-        default = " (the default)" * (network.name == self.default_name)
-        message = f"Model {quoted(network.name)}{default} is loaded, version {network.version}."
-        log(logging.INFO, "model_loaded", message, model=network.name, version=network.version)
+    def _log_loaded(self, predictor: Predictor) -> None:
+        default = " (the default)" * (predictor.name == self.default_name)
+        message = f"Model {quoted(predictor.name)}{default} is loaded, version {predictor.version}."
+        log(logging.INFO, "model_loaded", message, model=predictor.name, version=predictor.version)

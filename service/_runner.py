@@ -12,7 +12,7 @@ from collections.abc import Callable
 from queue import Empty, SimpleQueue
 from weakref import WeakKeyDictionary
 
-from attnserve._network import Network, Window, WindowOutput
+from attnserve._runtime.predictor import Predictor, Window, WindowOutput
 
 # None stands for a batch that is stuck.
 Outcome = list[WindowOutput] | Exception | None
@@ -26,8 +26,8 @@ class Runner:
     ) -> None:
         self._brief_seconds, self._stuck_seconds = brief_seconds, stuck_seconds
         self._on_stuck, self._deadline = on_stuck, math.inf
-        self._seconds_a_token: WeakKeyDictionary[Network, float] = WeakKeyDictionary()
-        self._batches: SimpleQueue[tuple[Network, list[Window], int] | None] = SimpleQueue()
+        self._seconds_a_token: WeakKeyDictionary[Predictor, float] = WeakKeyDictionary()
+        self._batches: SimpleQueue[tuple[Predictor, list[Window], int] | None] = SimpleQueue()
         self._outcome: asyncio.Future[Outcome] | None = None
 
     def start(self) -> None:
@@ -37,14 +37,14 @@ class Runner:
     def stop(self) -> None:
         self._batches.put(None)
 
-    async def run(self, network: Network, windows: list[Window]) -> Outcome:
-        tokens = network.batching.most_padding + sum([window.size for window in windows])
+    async def run(self, predictor: Predictor, windows: list[Window]) -> Outcome:
+        tokens = predictor.batching.most_padding + sum([window.size for window in windows])
         self._deadline = time.monotonic() + self._stuck_seconds
         try:
-            if self._seconds_a_token.get(network, math.inf) * tokens < self._brief_seconds:
-                return self._attempt(network, windows, tokens)
+            if self._seconds_a_token.get(predictor, math.inf) * tokens < self._brief_seconds:
+                return self._attempt(predictor, windows, tokens)
             self._outcome = self._loop.create_future()
-            self._batches.put((network, windows, tokens))
+            self._batches.put((predictor, windows, tokens))
             return await self._outcome
         finally:
             self._deadline = math.inf
@@ -55,14 +55,14 @@ class Runner:
             self._on_stuck()
             self._loop.call_soon_threadsafe(self._settle, None)
 
-    def _attempt(self, network: Network, windows: list[Window], tokens: int) -> Outcome:
+    def _attempt(self, predictor: Predictor, windows: list[Window], tokens: int) -> Outcome:
         started = time.thread_time()
         try:
-            outputs = network.run(windows)
+            outputs = predictor.run(windows)
         except Exception as error:  # whatever it is, its callers must hear, and the rest go on
             return error
-        if network.device == "cpu":  # a GPU may stall at any time
-            self._seconds_a_token[network] = (time.thread_time() - started) / tokens
+        if predictor.device == "cpu":  # a GPU may stall at any time
+            self._seconds_a_token[predictor] = (time.thread_time() - started) / tokens
         return outputs
 
     def _settle(self, outcome: Outcome) -> None:

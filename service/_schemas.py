@@ -5,8 +5,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic.json_schema import SkipJsonSchema
 
-from attnserve._explanation import MOST_OCCLUDED_TOKENS, MOST_PHRASES, Depth
-from attnserve._job import MOST_TOP_K, Options
+from attnserve._classify.job import MOST_TOP_K, Options
+from attnserve._explain.job import MOST_OCCLUDED_TOKENS, MOST_PHRASES, Depth
 
 _DEFAULTS = Options()
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from attnserve._errors import AttnserveError, quoted
-from attnserve._processes import usable_cores
+from attnserve._system.processes import usable_cores
 from attnserve.service._logs import log, start_logging
 from attnserve.service._settings import Settings
 from attnserve.service._state import State

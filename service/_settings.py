@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from attnserve._session import Runtime
+from attnserve._runtime.session import Runtime
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from attnserve._errors import AttnserveError, quoted
-from attnserve._model_file import BUILT_IN, locate
+from attnserve._runtime.model_file import BUILT_IN, locate
 
 
 def find_sources(names: list[str], mount: Path | None) -> list[Path]:

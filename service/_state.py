@@ -50,7 +50,7 @@ class State:
 
     def check_ready(self) -> None:
         self.health.check_ready()
-        if not self.registry.networks:
+        if not self.registry.predictors:
             raise AttnserveError("No model is loaded: their files are gone.", "not_ready")
 
     @asynccontextmanager

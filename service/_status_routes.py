@@ -4,7 +4,7 @@ import asyncio
 
 from fastapi import APIRouter, Response
 
-from attnserve._network import Network
+from attnserve._runtime.predictor import Predictor
 from attnserve.service._openapi import LOOK_UP_ERRORS, error_responses
 from attnserve.service._schemas import ModelInfo, ModelList, Probe
 from attnserve.service._state import State
@@ -33,23 +33,23 @@ def probe_routes(state: State) -> APIRouter:
 def status_routes(state: State) -> APIRouter:
     router, registry = APIRouter(tags=["Status"]), state.registry
 
-    def describe(network: Network) -> ModelInfo:
+    def describe(predictor: Predictor) -> ModelInfo:
         return ModelInfo(
-            name=network.name,
-            version=network.version,
-            default=network.name == registry.default_name,
-            device=network.device,
-            load_error=registry.errors.get(network.name),
-            labels=network.card.labels,
-            architecture=network.card.architecture,
-            training=network.card.training,
-            scores=network.card.scores,
+            name=predictor.name,
+            version=predictor.version,
+            default=predictor.name == registry.default_name,
+            device=predictor.device,
+            load_error=registry.errors.get(predictor.name),
+            labels=predictor.card.labels,
+            architecture=predictor.card.architecture,
+            training=predictor.card.training,
+            scores=predictor.card.scores,
         )
 
     @router.get("/models")
     async def list_models() -> ModelList:
         """Every model that is served, and every file that could not be loaded."""
-        models = list(map(describe, registry.networks.values()))
+        models = list(map(describe, registry.predictors.values()))
         return ModelList(default=registry.default_name, models=models, load_errors=registry.errors)
 
     @router.get("/models/{name}", responses=LOOK_UP_ERRORS)

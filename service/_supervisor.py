@@ -14,7 +14,7 @@ from pathlib import Path
 from prometheus_client.multiprocess import mark_process_dead
 
 from attnserve._errors import AttnserveError
-from attnserve._processes import exit_with_parent
+from attnserve._system.processes import exit_with_parent
 from attnserve.service._logs import log, start_logging
 from attnserve.service._metrics import FOLDER_VARIABLE
 from attnserve.service._settings import Settings

@@ -7,9 +7,9 @@ from typing import Any
 import orjson
 from fastapi import APIRouter, Request, Response
 
+from attnserve._classify.job import MOST_TOP_K, Job, Options
 from attnserve._errors import AttnserveError, quoted
-from attnserve._job import MOST_TOP_K, Job, Options
-from attnserve._network import Network
+from attnserve._runtime.predictor import Predictor
 from attnserve.service import _v2_schemas as v2
 from attnserve.service._exchange import SCOPE_KEY
 from attnserve.service._openapi import (
@@ -43,7 +43,7 @@ def _render(
         for name in columns.keys() & writers.keys():
             writers[name].add(columns[name])
 
-    labels = job.network.card.labels
+    labels = job.predictor.card.labels
     add(labels=labels)
     for index, (result, windows) in enumerate(answers):
         scores = {entry["label"]: entry["score"] for entry in result["scores"]}
@@ -59,8 +59,8 @@ def _render(
     finished = [w.finish(len(labels) if name == "scores" else None) for name, w in writers.items()]
     head = orjson.dumps(
         {
-            "model_name": job.network.name,
-            "model_version": job.network.version,
+            "model_name": job.predictor.name,
+            "model_version": job.predictor.version,
             **({} if request_id is None else {"id": request_id}),
             "outputs": [entry for entry, _ in finished],
         }
@@ -74,12 +74,12 @@ def _render(
 def v2_routes(pipeline: Pipeline, state: State) -> APIRouter:
     router = APIRouter(tags=["Open Inference Protocol"])
 
-    def network_of(name: str, request: Request) -> Network:
-        network, version = state.registry.get(name), request.path_params.get("version")
-        if version not in (None, network.version):
-            message = f"Version {quoted(version)} is not served. Use {network.version}, or none."
+    def predictor_of(name: str, request: Request) -> Predictor:
+        predictor, version = state.registry.get(name), request.path_params.get("version")
+        if version not in (None, predictor.version):
+            message = f"Version {quoted(version)} is not served. Use {predictor.version}, or none."
             raise AttnserveError(message, "unknown_model")
-        return network
+        return predictor
 
     @router.get("/v2")
     async def v2_server() -> v2.ServerMetadata:
@@ -91,12 +91,12 @@ def v2_routes(pipeline: Pipeline, state: State) -> APIRouter:
 
     async def v2_model(name: str, request: Request) -> v2.ModelMetadata:
         """A model's input and outputs."""
-        network = network_of(name, request)
-        labels = len(network.card.labels)
+        predictor = predictor_of(name, request)
+        labels = len(predictor.card.labels)
         shapes = {"label": [labels], "text and label": [-1, labels]}
         return v2.ModelMetadata(
             name=name,
-            versions=[network.version],
+            versions=[predictor.version],
             platform="onnx_onnxv1",
             inputs=[v2.TensorMetadata(name="text", datatype="BYTES", shape=[-1])],
             outputs=[
@@ -107,7 +107,7 @@ def v2_routes(pipeline: Pipeline, state: State) -> APIRouter:
 
     async def v2_model_ready(name: str, request: Request) -> v2.ModelReady:
         """This model is loaded, and the server is ready."""
-        network_of(name, request)
+        predictor_of(name, request)
         state.check_ready()
         return v2.ModelReady(name=name, ready=True)
 
@@ -115,7 +115,7 @@ def v2_routes(pipeline: Pipeline, state: State) -> APIRouter:
         """Classify. The tokens of all texts stand end to end, and `token_count` parts them."""
         exchange = request.scope[SCOPE_KEY]
         content = await pipeline.admit(exchange)
-        network_of(name, request)
+        predictor_of(name, request)
         json_size = exchange.headers.get(JSON_SIZE_HEADER.encode())
         body, texts = read_request(content, json_size, pipeline.limits)
         given = body.parameters or v2.RequestParameters()

@@ -7,7 +7,7 @@ from fastapi import FastAPI
 from ray import serve
 
 from attnserve._errors import AttnserveError
-from attnserve._session import Device, Runtime
+from attnserve._runtime.session import Device, Runtime
 from attnserve.service._app import create_app
 from attnserve.service._auth import chosen_key
 from attnserve.service._settings import Settings

@@ -10,18 +10,18 @@ from tests.servers import serving
 # The real program. A batch that starts with "hold" waits for a file; with "boom", it fails.
 FAULTY = """
 import pathlib, sys, time
-from attnserve._cli import main
-from attnserve._network import Network
-folder, real = pathlib.Path(sys.argv.pop(1)), Network.run
-def run(network, windows):
+from attnserve._cli.main import main
+from attnserve._runtime.predictor import Predictor
+folder, real = pathlib.Path(sys.argv.pop(1)), Predictor.run
+def run(predictor, windows):
     for window in windows:
         (folder / window.tokens[0]).touch()
     while windows[0].tokens[0] == "hold" and not (folder / "go").exists():
         time.sleep(0.01)
     if windows[0].tokens[0] == "boom":
         raise RuntimeError("CUDA failure 700")
-    return real(network, windows)
-Network.run = run
+    return real(predictor, windows)
+Predictor.run = run
 main()
 """
 

@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 import torch
 
-from attnserve._card import Card
-from attnserve._cli import main
+from attnserve._cli.main import main
 from attnserve._data.examples import Examples
+from attnserve._runtime.card import Card
 from attnserve.export._export import export
 from attnserve.models._checkpoint import Checkpoint
 from attnserve.models._classifier import Classifier

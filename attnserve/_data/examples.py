@@ -12,7 +12,7 @@ from attnserve._data.grid import SAMPLE_ROWS
 from attnserve._data.profile import fold
 from attnserve._data.table import ReadOptions, Row, Table, cell_text, is_empty
 from attnserve._errors import AttnserveError, listed, quoted
-from attnserve._tokenizer import is_blank
+from attnserve._text.tokenizer import is_blank
 
 _LONGEST_LABEL = 200
 _PLACES_SHOWN = 5

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
-from attnserve._card import Card
+from attnserve._runtime.card import Card
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any, cast
 
-from attnserve._atomic import replacing
 from attnserve._data.table import cell_text
 from attnserve._errors import AttnserveError
+from attnserve._system.files import replacing
 
 WriteRows = Callable[[list[list[Any]]], None]
 

@@ -3,7 +3,7 @@
 import os
 
 import attnserve
-from attnserve._job import Job, Options
+from attnserve._classify.job import Job, Options
 
 PORT = int(os.environ["PORT"])
 BATCH, WAIT_MS = int(os.environ["BATCH"]), int(os.environ["WAIT_MS"])
@@ -16,5 +16,5 @@ class Classifier:
 
     def __call__(self, texts: list[str]) -> list[dict]:
         if self._internals:  # our server's private path, which makes no typed results
-            return Job(self._model._network, texts, Options()).run()
+            return Job(self._model._predictor, texts, Options()).run()
         return [result.to_dict() for result in self._model.classify_many(texts)]

@@ -1,0 +1,1 @@
+"""Classifying every row of a file."""

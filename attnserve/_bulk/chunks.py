@@ -1,0 +1,136 @@
+"""Classifying a whole table: in chunks, on every core, in the order of its rows."""
+
+import multiprocessing
+import os
+import signal
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from attnserve._classify.job import Job, Options, predict
+from attnserve._data.columns import Columns
+from attnserve._data.table import Row, is_empty
+from attnserve._errors import AttnserveError
+from attnserve._explain.phrases import top_phrases
+from attnserve._runtime.loading import open_predictor
+from attnserve._runtime.predictor import Predictor
+from attnserve._runtime.session import Runtime
+from attnserve._system.processes import exit_with_parent
+from attnserve._text.tokenizer import is_blank
+
+# A chunk is large enough to sort into full batches, and small enough to keep memory flat.
+_CHUNK_ROWS, _CHUNK_CHARACTERS = 2048, 600_000
+
+
+class Chunk(NamedTuple):
+    rows: list[Row]  # those that cannot be classified have a fault
+    texts: list[str]  # of the others
+
+
+def added_columns(existing: list[str], evidence: int) -> list[str]:
+    """Names for the results, which never take the place of a column of the input."""
+    names = ["predicted_label", "predicted_score", *["evidence"] * (evidence > 0), "skip_reason"]
+    suffixes = ("" if number == 1 else f"_{number}" for number in range(1, len(existing) + 2))
+    suffix = next(end for end in suffixes if not {name + end for name in names} & set(existing))
+    return [name + suffix for name in names]
+
+
+def classify_texts(predictor: Predictor, texts: list[str], evidence: int) -> list[list[Any]]:
+    """For each text: its label, its score, and on request its strongest phrases."""
+    if not texts:
+        return []
+    if evidence:
+        job = Job(predictor, texts, Options(top_k=1))
+        return [
+            [
+                result["label"],
+                round(result["score"], 6),
+                _shown(top_phrases(text, result, job.tokens_of(index), predictor, evidence)[0]),
+            ]
+            for index, (text, result) in enumerate(zip(texts, job.run(), strict=True))
+        ]
+    log_probabilities = predict(predictor, texts)
+    scores = np.exp(log_probabilities.max(1)).round(6).tolist()
+    labels = (predictor.card.labels[label] for label in log_probabilities.argmax(1).tolist())
+    return list(map(list, zip(labels, scores, strict=True)))
+
+
+def _shown(phrases: list[dict[str, Any]]) -> str:
+    return "; ".join(f"{phrase['text']} ({phrase['contribution']:+.2f})" for phrase in phrases)
+
+
+def chunks_of(rows: Iterable[Row], columns: Columns) -> Iterator[Chunk]:
+    chunk, characters = Chunk([], []), 0
+    for row in rows:
+        text = columns.text_of(row.cells)
+        if not row.fault and is_blank(text):
+            row = row._replace(fault="is blank" if is_empty(row.cells) else "has no text")
+        chunk.rows.append(row)
+        if not row.fault:
+            chunk.texts.append(text)
+        characters += sum(len(cell) for cell in row.cells if isinstance(cell, str))
+        if len(chunk.rows) >= _CHUNK_ROWS or characters >= _CHUNK_CHARACTERS:
+            yield chunk
+            chunk, characters = Chunk([], []), 0
+    if chunk.rows:
+        yield chunk
+
+
+def output_rows(chunk: Chunk, answers: list[list[Any]], evidence: int) -> list[list[Any]]:
+    remaining, nothing = iter(answers), [None] * (2 + (evidence > 0))
+    return [
+        [*row.cells, *nothing, f"This row {row.fault}."]
+        if row.fault
+        else [*row.cells, *next(remaining), None]
+        for row in chunk.rows
+    ]
+
+
+def classified(
+    predictor: Predictor, chunks: Iterator[Chunk], evidence: int, workers: int
+) -> Iterator[tuple[Chunk, list[list[Any]]]]:
+    """Tokenising holds the GIL, so the cores are used through processes, not threads."""
+    first = list(islice(chunks, 4))
+    if workers == 1 or len(first) < 4:  # less work than starting the processes
+        for chunk in chain(first, chunks):
+            yield chunk, classify_texts(predictor, chunk.texts, evidence)
+        return
+    spawn = multiprocessing.get_context("spawn")
+    pool = ProcessPoolExecutor(workers, spawn, _start_worker, (predictor.source, predictor.version))
+    pending: deque[tuple[Chunk, Future[list[list[Any]]]]] = deque()
+    try:
+        for chunk in chain(first, chunks):
+            pending.append((chunk, pool.submit(_work, chunk.texts, evidence)))
+            if len(pending) > 2 * workers:
+                oldest, answers = pending.popleft()
+                yield oldest, answers.result()
+        yield from ((chunk, answers.result()) for chunk, answers in pending)
+    except BrokenProcessPool:
+        raise AttnserveError(
+            "A worker process ended early: it was killed, ran out of memory, or found that the "
+            "model file had changed. Nothing was written."
+        ) from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+_worker_predictor: Predictor
+
+
+def _start_worker(model: Path, version: str) -> None:
+    global _worker_predictor
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C for all
+    exit_with_parent()
+    _worker_predictor = open_predictor(model, Runtime("cpu", threads=1))
+    if _worker_predictor.version != version:
+        os._exit(1)
+
+
+def _work(texts: list[str], evidence: int) -> list[list[Any]]:
+    return classify_texts(_worker_predictor, texts, evidence)

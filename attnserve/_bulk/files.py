@@ -1,0 +1,72 @@
+"""From a file of texts to a file of results."""
+
+import os
+import sys
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+from attnserve._bulk.chunks import added_columns, chunks_of, classified, output_rows
+from attnserve._cli.terminal import ProgressBar, notify, warn
+from attnserve._data.columns import choose_columns
+from attnserve._data.examples import Skips
+from attnserve._data.formats import open_table
+from attnserve._data.grid import SAMPLE_ROWS
+from attnserve._data.source import STANDARD_INPUT
+from attnserve._data.table import ReadOptions, is_empty
+from attnserve._data.writers import STANDARD_OUTPUT, open_writer
+from attnserve._errors import AttnserveError
+from attnserve._runtime.predictor import Predictor
+
+
+def classify_file(
+    predictor: Predictor,
+    source: Path,
+    output: Path,
+    reading: ReadOptions,
+    evidence: int,
+    workers: int = 1,
+) -> int:
+    """Returns the number of rows written."""
+    if output != STANDARD_OUTPUT:
+        _check_distinct(source, output)
+    reading = replace(reading.preferring_columns_of(predictor.card), labelled=False)
+    with open_table(source, reading) as table:
+        sample = list(islice((row for row in table.rows() if not is_empty(row.cells)), SAMPLE_ROWS))
+        if not sample:
+            raise AttnserveError(f"{source} has no rows, beyond perhaps a header.")
+        columns = choose_columns(table, sample, reading)
+        notify(f"Reading {source}: {table.description}; {columns.describe(table)}.")
+        for notice in table.notices:
+            warn(notice)
+
+        added = added_columns(table.columns, evidence)
+        types = table.arrow_types | {added[1]: "float64"}
+        skips, rows, reached = Skips(), 0, 0
+        with (
+            open_writer(output, table.columns + added, types, sys.stdout.buffer) as write,
+            ProgressBar(table.size, "Classifying") as bar,
+        ):
+            chunks = chunks_of(table.rows(), columns)
+            for chunk, answers in classified(predictor, chunks, evidence, workers):
+                write(output_rows(chunk, answers, evidence))
+                for row in chunk.rows:
+                    if row.fault:
+                        skips.add(row.fault, table.where(row.place))
+                rows += len(chunk.rows)
+                place = chunk.rows[-1].place
+                before, reached = reached, place if isinstance(place, int) else rows
+                bar.advance(reached - before)
+    for skip in skips.describe():
+        warn(f"Kept without a label: {skip}.")
+    notify(f"Wrote {rows:,} rows to {'standard output' if output == STANDARD_OUTPUT else output}.")
+    return rows
+
+
+def _check_distinct(source: Path, output: Path) -> None:
+    if not output.exists():
+        return
+    read = os.fstat(sys.stdin.fileno()) if source == STANDARD_INPUT else source.stat()
+    inside = source.is_dir() and output.resolve().is_relative_to(source.resolve())
+    if inside or os.path.samestat(read, output.stat()):
+        raise AttnserveError(f"--output {output} is the input. Give the results another name.")

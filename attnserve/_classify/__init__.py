@@ -1,0 +1,1 @@
+"""From texts to results: inference, the decision and rendering."""

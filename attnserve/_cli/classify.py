@@ -1,0 +1,74 @@
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from attnserve._bulk.files import classify_file
+from attnserve._cli.common import (
+    DeviceOption,
+    JsonOption,
+    ModelArgument,
+    TargetOption,
+    TextArgument,
+    TopKOption,
+    VersusOption,
+    given_text,
+    prepare_output,
+    print_json,
+)
+from attnserve._cli.heat_map import show_result
+from attnserve._cli.reading import reads_data
+from attnserve._data.table import ReadOptions
+from attnserve._data.writers import STANDARD_OUTPUT, output_format
+from attnserve._errors import AttnserveError
+from attnserve._model import load
+from attnserve._runtime.loading import open_predictor
+from attnserve._system.processes import usable_cores
+
+
+@reads_data("label_column", "group_column")
+def classify(
+    model: ModelArgument,
+    reading: ReadOptions,
+    text: TextArgument = None,
+    top_k: TopKOption = 5,
+    target: TargetOption = None,
+    versus: VersusOption = None,
+    source: Annotated[
+        Path | None, typer.Option("--input", help="A file of texts, or - for standard input.")
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(help="A .csv, .jsonl or .parquet file. Default: JSON Lines, printed."),
+    ] = None,
+    evidence: Annotated[
+        int, typer.Option(min=0, help="With --input: add this many of the strongest phrases.")
+    ] = 0,
+    as_json: JsonOption = False,
+    device: DeviceOption = "auto",
+) -> None:
+    """Classify a text and show why, or classify every row of a file."""
+    if source is not None:
+        if (text, target, versus) != (None, None, None):
+            raise AttnserveError("A text, --target and --versus do not go with --input.")
+        output = output or STANDARD_OUTPUT
+        output_format(output)
+        if output != STANDARD_OUTPUT:
+            prepare_output(output)
+        predictor = open_predictor(model, device)
+        # An orderly exit removes the temporary files, which the default action would leave.
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        workers = usable_cores() if predictor.device == "cpu" else 1
+        classify_file(predictor, source, output, reading, evidence, workers)
+        return
+    if output or evidence:
+        raise AttnserveError("--output and --evidence need a file to classify. Add --input FILE.")
+    loaded = load(model, device=device)
+    text = given_text(text)
+    result = loaded.classify(text, top_k=top_k, target=target, versus=versus)
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        show_result(text, result)

@@ -1,0 +1,64 @@
+"""Arguments and checks that several commands share."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from attnserve._data.encoding import choose_encoding
+from attnserve._errors import AttnserveError
+from attnserve._runtime.session import Device
+
+ModelArgument = Annotated[
+    str, typer.Argument(metavar="MODEL", help="A model file, or the name of a built-in model.")
+]
+DataArgument = Annotated[
+    Path,
+    typer.Argument(
+        metavar="DATA", help="Labelled texts: a file, a folder, or - for standard input."
+    ),
+]
+DeviceOption = Annotated[Device, typer.Option(help="auto takes a GPU if one can be used.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
+OutOption = Annotated[Path, typer.Option(metavar="NAME.onnx", help="The model file to write.")]
+TextArgument = Annotated[
+    str | None, typer.Argument(metavar="TEXT", help="Default: standard input.")
+]
+TopKOption = Annotated[int, typer.Option(help="How many labels to show.")]
+TargetOption = Annotated[
+    str | None, typer.Option(help="The label to explain. Default: the predicted one.")
+]
+VersusOption = Annotated[str | None, typer.Option(help="A label to contrast it with.")]
+
+
+def given_text(text: str | None) -> str:
+    if text is not None:
+        return text
+    if sys.stdin.isatty():
+        raise AttnserveError("Give a text, after the model's name.")
+    content = sys.stdin.buffer.read()
+    return content.decode(choose_encoding("The text", lambda: iter([content]), None))
+
+
+def print_json(content: object) -> None:
+    # Escaped for a terminal, which would obey some of the characters that JSON lets through.
+    text = json.dumps(content, ensure_ascii=sys.stdout.isatty())
+    sys.stdout.buffer.write(f"{text}\n".encode(errors="backslashreplace"))
+
+
+def prepare_output(path: Path) -> None:
+    """Find out now, and not after the work, whether the file can be written."""
+    if path.is_dir():
+        raise AttnserveError(f"{path} is a folder. Give the name of a file to write.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(path.parent, os.W_OK):
+        raise AttnserveError(f"The folder {path.parent} cannot be written to. Choose another.")
+
+
+def prepare_model_output(out: Path) -> None:
+    if out.suffix != ".onnx":
+        raise AttnserveError(f"--out must end in .onnx, as in {out.stem or 'model'}.onnx.")
+    prepare_output(out)

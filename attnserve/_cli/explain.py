@@ -1,0 +1,50 @@
+from typing import Annotated
+
+import typer
+
+from attnserve._cli.common import (
+    DeviceOption,
+    JsonOption,
+    ModelArgument,
+    TargetOption,
+    TextArgument,
+    TopKOption,
+    VersusOption,
+    given_text,
+    print_json,
+)
+from attnserve._cli.heat_map import show_explanation
+from attnserve._model import load
+
+
+def explain(
+    model: ModelArgument,
+    text: TextArgument = None,
+    top_k: TopKOption = 5,
+    target: TargetOption = None,
+    versus: VersusOption = None,
+    phrases: Annotated[int, typer.Option(help="How many for, and how many against.")] = 5,
+    occlusion: Annotated[
+        bool, typer.Option("--occlusion", help="Also leave out each token in turn.")
+    ] = False,
+    matrices: Annotated[
+        bool, typer.Option("--matrices", help="Also show mixed attention's matrices.")
+    ] = False,
+    as_json: JsonOption = False,
+    device: DeviceOption = "auto",
+) -> None:
+    """Explain one text in depth, with the phrases for and against its class."""
+    loaded, text = load(model, device=device), given_text(text)
+    explanation = loaded.explain(
+        text,
+        top_k=top_k,
+        target=target,
+        versus=versus,
+        phrases=phrases,
+        occlusion=occlusion,
+        matrices=matrices,
+    )
+    if as_json:
+        print_json(explanation.to_dict())
+    else:
+        show_explanation(text, explanation)

@@ -1,0 +1,71 @@
+"""One result in the terminal, with the text coloured by each token's contribution."""
+
+from rich.text import Text
+
+from attnserve._cli.terminal import printable, say, show_table, stdout, warn
+from attnserve._errors import quoted
+from attnserve._result import Explanation, Result, Token
+
+# Blue and orange, pale to strong, which colour-blind people can tell apart.
+_FOR = ("#d7e8ff", "#a6ccff", "#6badff")
+_AGAINST = ("#ffe7cc", "#ffc88f", "#ffa347")
+_STRONGEST = 8
+_LOW_COVERAGE = 0.5
+
+
+def show_result(text: str, result: Result, occlusion: list[float] | None = None) -> None:
+    say("   ".join(f"{score.label} {score.score:.1%}" for score in result.scores), "bold")
+    if result.coverage < _LOW_COVERAGE:
+        warn(f"The model knows only {result.coverage:.0%} of these tokens. Is it the right one?")
+    tokens = result.tokens or []
+    say()
+    stdout.print(_coloured(text, tokens), soft_wrap=True)
+    versus = f", versus {quoted(result.versus)}" if result.versus else ""
+    strongest = sorted(enumerate(tokens), key=lambda item: -abs(item[1].contribution))
+    show_table(
+        f"Evidence for (+, blue) and against (-, orange) {quoted(result.target)}{versus}",
+        ["Token", "Contribution", "Attention", *["Probability lost without it"] * bool(occlusion)],
+        [
+            [token.text[:40], f"{token.contribution:+.3f}", f"{token.attention:.3f}"]
+            + ([f"{occlusion[index]:+.1%}"] if occlusion else [])
+            for index, token in strongest[:_STRONGEST]
+        ],
+    )
+
+
+def show_explanation(text: str, explanation: Explanation) -> None:
+    show_result(text, explanation, explanation.occlusion)
+    sides = {"Phrases for": explanation.phrases_for, "Phrases against": explanation.phrases_against}
+    for title, phrases in sides.items():
+        if phrases:
+            rows = [[phrase.text[:80], f"{phrase.contribution:+.3f}"] for phrase in phrases]
+            show_table(title, ["Phrase", "Contribution"], rows)
+    for name, matrix in (explanation.matrices or {}).items():
+        _show_matrix(name, matrix, explanation.tokens or [])
+
+
+def _shade(value: float, scale: float) -> str:
+    level = round(len(_FOR) * abs(value) / (scale or 1.0))
+    return f"black on {(_FOR if value > 0 else _AGAINST)[level - 1]}" if level else ""
+
+
+def _coloured(text: str, tokens: list[Token]) -> Text:
+    scale = max((abs(token.contribution) for token in tokens), default=0.0)
+    coloured, shown = Text(), 0
+    for token in tokens:
+        coloured.append(printable(text[shown : token.start].replace("\r\n", "\n"), keep="\n\t"))
+        coloured.append(printable(token.text), _shade(token.contribution, scale))
+        shown = token.end
+    return coloured
+
+
+def _show_matrix(name: str, matrix: list[list[float]], tokens: list[Token]) -> None:
+    say()
+    say(f"{name.capitalize()} attention, in %: what each row's token gives to each token", "bold")
+    scale = max(abs(weight) for row in matrix for weight in row)
+    for token, row in zip(tokens, matrix, strict=True):
+        line = Text(printable(token.text))
+        line.truncate(12, overflow="ellipsis", pad=True)
+        for weight in row:
+            line.append(f"{round(100 * weight):4d}" if weight else "   .", _shade(weight, scale))
+        stdout.print(line, soft_wrap=True)

@@ -1,0 +1,47 @@
+from collections import Counter
+
+from attnserve._cli.common import DataArgument, JsonOption, print_json
+from attnserve._cli.reading import read_aloud, reads_data
+from attnserve._cli.terminal import show_table, warn
+from attnserve._data.quality import quality_warnings
+from attnserve._data.table import ReadOptions
+
+_MOST_LABELS_SHOWN = 100
+
+
+@reads_data()
+def inspect(data: DataArgument, reading: ReadOptions, as_json: JsonOption = False) -> None:
+    """Show how a data file is understood, and what in it would spoil a model."""
+    examples = read_aloud(data, reading)
+    warnings = quality_warnings(examples)
+    for warning in warnings:
+        warn(warning)
+    counts, rows = Counter(examples.labels), len(examples.texts)
+    first = list(zip(examples.labels[:5], examples.texts[:5], strict=True))
+    if as_json:
+        skips = examples.skips
+        print_json(
+            {
+                "rows": rows,
+                "skipped": skips.counts.total(),
+                "labels": dict(counts.most_common()),
+                "examples": [{"text": text, "label": label} for label, text in first],
+                "read_as": examples.description,
+                "text_columns": examples.text_columns,
+                "label_column": examples.label_column,
+                "skip_reasons": [
+                    {"reason": reason, "rows": count, "first": skips.places[reason]}
+                    for reason, count in skips.counts.most_common()
+                ],
+                "warnings": examples.notices + warnings,
+            }
+        )
+        return
+    commonest = counts.most_common(_MOST_LABELS_SHOWN)
+    show_table(
+        "Labels" if len(commonest) == len(counts) else f"The {len(commonest)} commonest labels",
+        ["Label", "Rows", "Share"],
+        [[label, f"{count:,}", f"{count / rows:.1%}"] for label, count in commonest],
+    )
+    shortened = [[label, text[:150] + "…" * (len(text) > 150)] for label, text in first]
+    show_table("First rows", ["Label", "Text"], shortened, left=2)

@@ -1,0 +1,84 @@
+"""The `attnserve` program."""
+
+import io
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from attnserve._cli.classify import classify
+from attnserve._cli.doctor import doctor
+from attnserve._cli.evaluate import evaluate
+from attnserve._cli.explain import explain
+from attnserve._cli.export import export
+from attnserve._cli.inspect import inspect
+from attnserve._cli.serve import serve
+from attnserve._cli.terminal import notify
+from attnserve._cli.train import train
+from attnserve._errors import AttnserveError
+
+_EXTRA_WITH = {
+    "torch": "train",
+    "onnx": "train",
+    "safetensors": "train",
+    "openpyxl": "formats",
+    "pyarrow": "formats",
+}
+
+app = typer.Typer(
+    help="Train, export and serve text classifiers that say which class, and why.",
+    epilog="Example: attnserve classify imdb-rnn 'Slow at first, but superb.'",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command, example in (
+    (serve, "serve tickets.onnx imdb-rnn --port 8080"),
+    (train, "train tickets.csv --out tickets.onnx"),
+    (export, "export tickets.checkpoint --out tickets.onnx"),
+    (evaluate, "evaluate tickets.onnx last-week.csv"),
+    (classify, "classify imdb-rnn 'Slow at first, but superb.'"),
+    (explain, "explain imdb-rnn 'Fine acting, weak plot.' --occlusion"),
+    (inspect, "inspect tickets.xlsx --text-column Subject --text-column Body"),
+    (doctor, "doctor tickets.onnx --device cuda"),
+):
+    app.command(epilog=f"Example: attnserve {example}")(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"attnserve {version('attnserve')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Chinese labels on a cp1252 console
+    try:
+        app(prog_name="attnserve")
+    except AttnserveError as error:
+        message = str(error)
+    except OSError as error:
+        message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
+    except ModuleNotFoundError as error:
+        package = (error.name or "").partition(".")[0]
+        if package not in _EXTRA_WITH:
+            raise
+        message = (
+            f"This needs {package}, which comes with attnserve's `{_EXTRA_WITH[package]}` extra. "
+            f"In the checkout, run: pip install '.[{_EXTRA_WITH[package]}]'"
+        )
+    notify(f"Error: {message}", "red")
+    sys.exit(2)

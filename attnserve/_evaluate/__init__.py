@@ -1,0 +1,1 @@
+"""Scoring a model, its explanations, and the report."""

@@ -1,0 +1,121 @@
+"""Whether an explanation is true, by the measures of ERASER (DeYoung et al., 2020)."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from attnserve._classify.job import Job, Options, predict
+from attnserve._data.examples import Examples
+from attnserve._errors import AttnserveError, quoted
+from attnserve._explain.occlusion import Occlusion
+from attnserve._runtime.predictor import Floats, Predictor
+from attnserve._text.tokenizer import Tokens, is_blank, token_texts, tokenize
+
+_SHARES = (0.01, 0.05, 0.1, 0.2, 0.5)
+
+
+def sample_rows(examples: Examples, count: int) -> list[int]:
+    """A fixed random sample. A text of one token has nothing to rank, and is passed over."""
+    rows = []
+    for row in np.random.default_rng(0).permutation(len(examples.texts)).tolist():
+        if len(token_texts(examples.texts[row])) > 1:
+            rows.append(row)
+            if len(rows) == count:
+                break
+    if not rows:
+        raise AttnserveError("Explanations can be measured only on texts of two or more tokens.")
+    return rows
+
+
+def faithfulness(
+    predictor: Predictor,
+    examples: Examples,
+    rows: Sequence[int],
+    on_rows: Callable[[int], None] = lambda _: None,
+) -> dict[str, Any]:
+    labels, random = predictor.card.labels, np.random.default_rng(0)
+    measured: dict[str, dict[str, list[float]]] = {}
+    marked_texts = 0
+    for row in rows:
+        text, truth = examples.texts[row], examples.labels[row]
+        tokens, whole = tokenize(text), predict(predictor, [text])[0]
+        left_out = Occlusion(predictor, tokens.texts).run()
+        predicted = labels[whole.argmax()]
+        figures = {
+            method: erasure_scores(predictor, text, ranking)
+            for method, ranking in _rankings(predictor, text, predicted, left_out, random).items()
+        }
+        marked = marked_tokens(tokens, examples.rationales.get(row, []))
+        if marked.any() and truth in labels:
+            # People marked the evidence for the true label, whatever the model predicted.
+            marked_texts += 1
+            for method, ranking in _rankings(predictor, text, truth, left_out, random).items():
+                figures[method]["auprc"] = average_precision(marked, ranking)
+        for method in figures:
+            for name, value in figures[method].items():
+                measured.setdefault(method, {}).setdefault(name, []).append(value)
+        on_rows(1)
+    means = {m: {name: fmean(v) for name, v in measured[m].items()} for m in measured}
+    return {"texts": len(rows), "texts_with_rationales": marked_texts, "methods": means}
+
+
+def _rankings(
+    predictor: Predictor, text: str, label: str, left_out: Floats, random: np.random.Generator
+) -> dict[str, Floats]:
+    tokens = Job(predictor, text, Options(target=label)).run()[0]["tokens"]
+    return {
+        "random": random.random(len(tokens)),
+        "attention": np.array([token["attention"] for token in tokens]),
+        "contribution": np.array([token["contribution"] for token in tokens]),
+        "leave_one_out": -left_out[:, predictor.card.labels.index(label)],
+    }
+
+
+def erasure_scores(predictor: Predictor, text: str, ranking: Floats) -> dict[str, float]:
+    """The fall in the predicted class's probability without the top tokens, and with only them."""
+    tokens, order = tokenize(text), np.argsort(-ranking, kind="stable").tolist()
+    sizes = [min(max(1, round(share * len(order))), len(order) - 1) for share in _SHARES]
+    texts = [text]
+    texts += [erased(text, tokens, order[:size]) for size in sizes]
+    texts += [erased(text, tokens, order[size:]) for size in sizes]
+    # What is left may by chance spell a line-break tag, and so be blank.
+    probabilities = np.exp(predict(predictor, ["\ufffd" if is_blank(t) else t for t in texts]))
+    drops = (probabilities[0] - probabilities[1:])[:, probabilities[0].argmax()]
+    return {
+        "comprehensiveness": float(drops[: len(sizes)].mean()),
+        "sufficiency": float(drops[len(sizes) :].mean()),
+    }
+
+
+def erased(text: str, tokens: Tokens, indices: Iterable[int]) -> str:
+    """The text with a space in place of each of these tokens."""
+    parts, end = [], 0
+    for start, stop in tokens.spans[sorted(indices)].tolist():
+        parts.append(text[end:start])
+        end = stop
+    return " ".join([*parts, text[end:]])
+
+
+def marked_tokens(tokens: Tokens, rationales: Any) -> np.typing.NDArray[np.bool_]:
+    """Which tokens overlap one of the [start, end) spans."""
+    starts, ends = tokens.spans.T
+    marked = np.zeros(len(starts), bool)
+    try:
+        for start, end in json.loads(rationales) if isinstance(rationales, str) else rationales:
+            marked |= (starts < int(end)) & (ends > int(start))
+    except (ValueError, TypeError, OverflowError):
+        raise AttnserveError(
+            f"The column 'rationales' must hold lists of [start, end] character spans, not "
+            f"{quoted(rationales)}."
+        ) from None
+    return marked
+
+
+def average_precision(marked: np.typing.NDArray[np.bool_], ranking: Floats) -> float:
+    """The area under the precision-recall curve. Tied tokens count as ranked together."""
+    everyone, hits = np.sort(-ranking), np.sort(-ranking[marked])
+    precision = hits.searchsorted(hits, "right") / everyone.searchsorted(hits, "right")
+    return float(precision.mean())

@@ -1,0 +1,1 @@
+"""Explanations in depth: phrases, occlusion and attention matrices."""

@@ -1,0 +1,109 @@
+"""From tokens to the phrases that a person would point at."""
+
+from typing import Any, NamedTuple
+
+from attnserve._runtime.predictor import Predictor
+from attnserve._text.tokenizer import Tokens, is_unspaced, key_of
+
+PhraseDict = dict[str, Any]
+
+# These only echo the words around them, and tell a reader nothing.
+_PAUSES = set(",.;:。、")
+_MOST_WORDS = 4
+_MOST_CHARACTERS_IN_A_WORD = 4
+# A neighbour joins a phrase if it has this share of the evidence of the phrase's strongest word.
+_JOINS_FROM = 0.3
+# A phrase with less than this share of the strongest one's evidence is noise.
+_SHOWN_FROM = 0.02
+# The bond, from 0 to 9, that makes two characters a word; and that makes a word longer still.
+_PAIR_BOND, _LONG_WORD_BOND = 2, 5
+
+
+class _Word(NamedTuple):
+    first: int  # token indices
+    last: int
+    evidence: float
+
+
+def top_phrases(
+    text: str, result: dict[str, Any], tokens: Tokens, predictor: Predictor, count: int
+) -> tuple[list[PhraseDict], list[PhraseDict]]:
+    """Up to `count` phrases for the result's target, and as many against. None overlap."""
+    found, keys = result["tokens"], list(map(key_of, tokens.texts))
+    words = [
+        _Word(first, last, sum(token["contribution"] for token in found[first : last + 1]))
+        for first, last in _word_spans(tokens, predictor.vocabulary.bonds(keys))
+    ]
+
+    def touches(left: _Word, right: _Word) -> bool:
+        """A phrase stops at punctuation and at the end of a line."""
+        gap = text[found[left.last]["end"] : found[right.first]["start"]]
+        ends = keys[left.last][:1], keys[right.first][:1]
+        return all(map(str.isalnum, ends)) and not set(gap) & set("\r\n<")
+
+    phrases, taken = [], [False] * len(words)
+    for seed in sorted(range(len(words)), key=lambda index: -abs(words[index].evidence)):
+        if taken[seed] or not words[seed].evidence or keys[words[seed].first] in _PAUSES:
+            continue
+        low = high = seed
+        taken[seed] = True
+        while high - low + 1 < _MOST_WORDS:
+            shares = {
+                side: words[side].evidence / words[seed].evidence
+                for side, left in ((low - 1, low - 1), (high + 1, high))
+                if 0 <= side < len(words) and not taken[side] and touches(*words[left : left + 2])
+            }
+            side = max(shares, key=shares.__getitem__, default=None)
+            if side is None or shares[side] < _JOINS_FROM:
+                break
+            low, high, taken[side] = min(low, side), max(high, side), True
+        start, end = found[words[low].first]["start"], found[words[high].last]["end"]
+        evidence = sum(word.evidence for word in words[low : high + 1])
+        phrases.append(
+            {"text": text[start:end], "start": start, "end": end, "contribution": evidence}
+        )
+
+    phrases.sort(key=lambda phrase: -abs(phrase["contribution"]))
+    floor = _SHOWN_FROM * abs(phrases[0]["contribution"]) if phrases else 0
+    return (
+        [phrase for phrase in phrases if phrase["contribution"] > floor][:count],
+        [phrase for phrase in phrases if phrase["contribution"] < -floor][:count],
+    )
+
+
+def _word_spans(tokens: Tokens, bonds: list[int]) -> list[tuple[int, int]]:
+    """Each word's first and last token. Unspaced characters are joined, strongest bond first."""
+    texts, (starts, ends) = tokens.texts, tokens.spans.T.tolist()
+    unspaced = list(map(is_unspaced, texts))
+    joints = [
+        index
+        for index in range(len(texts) - 1)
+        if unspaced[index] and unspaced[index + 1] and ends[index] == starts[index + 1]
+    ]
+    joints.sort(key=lambda index: -bonds[index])
+    other_end = list(range(len(texts)))  # right at both ends of each word
+
+    def join(index: int) -> None:
+        first, last = other_end[index], other_end[index + 1]
+        other_end[first], other_end[last] = last, first
+
+    left_over = []
+    for index in joints:
+        size = other_end[index + 1] - other_end[index] + 1
+        needed = _PAIR_BOND if size == 2 else _LONG_WORD_BOND
+        if size <= _MOST_CHARACTERS_IN_A_WORD and bonds[index] >= needed:
+            join(index)
+        else:
+            left_over.append(index)
+    # A character that is still alone says little, so it goes with its likelier neighbour.
+    for index in left_over:
+        if other_end[index] == index or other_end[index + 1] == index + 1:
+            size = other_end[index + 1] - other_end[index] + 1
+            if size <= _MOST_CHARACTERS_IN_A_WORD:
+                join(index)
+
+    spans, first = [], 0
+    while first < len(texts):
+        spans.append((first, other_end[first]))
+        first = other_end[first] + 1
+    return spans

@@ -1,0 +1,1 @@
+"""The model file, and running it with ONNX Runtime."""

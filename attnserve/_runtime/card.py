@@ -1,0 +1,32 @@
+"""What a model file and a checkpoint say about their model."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from attnserve._errors import AttnserveError
+from attnserve._text.tokenizer import TOKENIZER_SETTINGS
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Card:
+    labels: list[str]
+    architecture: dict[str, Any]
+    training: dict[str, Any]
+    scores: dict[str, Any]
+    tokenizer: dict[str, Any] = field(default_factory=TOKENIZER_SETTINGS.copy)
+
+
+def compact_json(content: object) -> str:
+    return json.dumps(content, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+
+
+def check_format_version(version: int, source: object) -> None:
+    if version > FORMAT_VERSION:
+        raise AttnserveError(
+            f"{source} has format version {version}, which is newer than this attnserve reads "
+            f"({FORMAT_VERSION}). Upgrade attnserve.",
+            "newer_format",
+        )

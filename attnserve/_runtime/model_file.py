@@ -1,0 +1,62 @@
+"""The model file: where it is found, its metadata keys, and the seal that shows it is whole."""
+
+import hashlib
+import re
+from pathlib import Path
+
+from attnserve._errors import AttnserveError, quoted
+from attnserve._runtime.card import check_format_version
+
+PRODUCER = "attnserve"
+VERSION_KEY = "attnserve.format_version"
+CARD_KEY = "attnserve.card"
+VOCABULARY_KEY = "attnserve.vocabulary"
+# The last metadata entry, so that its value is the file's last bytes: the hash of all before it.
+SEAL_KEY = "attnserve.sha256"
+SEAL_SIZE = 64
+
+BUILT_IN = ("imdb-rnn", "imdb-mixed", "toutiao-rnn")
+_BUILT_IN_FOLDER = Path(__file__).parents[1] / "builtin"
+
+# Read from the bytes, since ONNX Runtime may be unable to open a newer file at all.
+_STORED_VERSION = re.compile(re.escape(VERSION_KEY.encode()) + rb"\x12[\x01-\x09](\d+)")
+
+
+def locate(model: str | Path) -> Path:
+    """The file that a path or a built-in name stands for."""
+    if model in BUILT_IN:
+        return _BUILT_IN_FOLDER / f"{model}.onnx"
+    path = Path(model)
+    if path.is_dir():
+        raise AttnserveError(f"{path} is a folder. Name a model's .onnx file.", "unknown_model")
+    if not path.exists():
+        raise AttnserveError(
+            f"There is no model file {quoted(model)}. Give the path of an .onnx file, or a "
+            f"built-in name: {', '.join(BUILT_IN)}.",
+            "unknown_model",
+        )
+    return path
+
+
+def seal_of(content: bytes) -> bytes:
+    return hashlib.sha256(memoryview(content)[:-SEAL_SIZE]).hexdigest().encode()
+
+
+def check_whole(content: bytes, source: Path) -> None:
+    """Refuse a foreign, newer, cut or damaged file before ONNX Runtime parses it."""
+    version = _STORED_VERSION.search(content)
+    if version:
+        check_format_version(int(version[1]), source)
+    if content[-SEAL_SIZE:] == seal_of(content):
+        return
+    if not content:
+        reason = "is empty. Copy or export it again."
+    elif content.startswith(b"version https://git-lfs"):
+        reason = "is a Git LFS pointer, not the model. Run `git lfs pull`."
+    elif not version and PRODUCER.encode() not in content[:32]:
+        reason = "is not an attnserve model. Make one with `attnserve train`."
+    elif SEAL_KEY.encode() not in content[-SEAL_SIZE - 2 - len(SEAL_KEY) : -SEAL_SIZE]:
+        reason = "is truncated, or its end was changed. Copy or export it again."
+    else:
+        reason = "is corrupt: its checksum does not match. Copy or export it again."
+    raise AttnserveError(f"{source} {reason}", "bad_model_file")

@@ -1,0 +1,57 @@
+"""Proof, on the user's own machine, that a device gives the CPU's answers."""
+
+import numpy as np
+
+from attnserve._errors import AttnserveError
+from attnserve._runtime.predictor import Predictor, Window
+
+_TOLERANCE, _TF32_TOLERANCE = 1e-3, 2e-2
+
+
+def _probes(reference: Predictor) -> list[Window]:
+    """Unsorted lengths up to a whole window, of common words and one unknown."""
+    random = np.random.default_rng(0)
+    words = [*reference.vocabulary.words[:200], "qzqing"]
+
+    def probe(length: int) -> Window:
+        drawn = [reference.window_of(random.choice(words, length).tolist()) for _ in range(16)]
+        return max(drawn, key=lambda window: _margin(reference, window))
+
+    lengths = (3, 17, 1, 9, reference.window, 2, reference.window // 2 + 1, 30)
+    return [probe(min(length, reference.window)) for length in lengths]
+
+
+def _margin(reference: Predictor, window: Window) -> float:
+    """How far mixed attention keeps from its threshold, across which rounding could move it."""
+    if "threshold" not in reference.card.architecture:
+        return 0
+    uncut = reference.session.run(
+        ["uncut_enhancement", "uncut_reduction"], reference.feed([window])
+    )
+    mu = reference.card.architecture["threshold"] / window.size
+    return float(np.abs(np.array(uncut) / mu - 1).min())
+
+
+def self_test(predictor: Predictor, reference: Predictor, tf32: bool = False) -> float:
+    """The largest gap between one padded batch, and the reference's answers to each text alone."""
+    windows, gaps = _probes(reference), []
+    for window, output in zip(windows, predictor.run_batch(windows), strict=True):
+        [expected], real = reference.run_batch([window]), slice(window.size)
+        pairs = (
+            (
+                np.array([*output.logits, output.weight]),
+                np.array([*expected.logits, expected.weight]),
+            ),
+            (output.attention[real], expected.attention[real]),
+            (output.contributions[real], expected.contributions[real]),
+        )
+        gaps += [np.max(np.abs(got - want) / np.maximum(1, np.abs(want))) for got, want in pairs]
+    gap, tolerance = float(np.max(gaps)), _TF32_TOLERANCE if tf32 else _TOLERANCE
+    if not gap <= tolerance:  # also true of NaN
+        raise AttnserveError(
+            f"The self-test failed: on {predictor.device}, the answers of {predictor.name} differ "
+            f"from the CPU's by {gap:.2g} (allowed: {tolerance:g}). Use --device cpu, and report "
+            "this with the output of `attnserve doctor`.",
+            "self_test",
+        )
+    return gap

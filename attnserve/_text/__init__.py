@@ -1,0 +1,1 @@
+"""From text to a network's inputs, for training and serving alike."""

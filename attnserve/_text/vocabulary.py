@@ -1,0 +1,110 @@
+"""Which rows of the embedding table stand for a token.
+
+The table holds, in order: a zero row, the unknown word, words, pieces of words, pairs of words.
+"""
+
+from functools import cache
+from itertools import repeat
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from attnserve._text.tokenizer import PLACEHOLDERS, Cache, key_of
+
+NOTHING, UNKNOWN, FIRST_WORD = 0, 1, 2
+_SHARED = -1  # a slot that several pairs hash to
+_MIXER = 0x2545F4914F6CDD1D  # any odd number with well-mixed bits
+
+Rows = NDArray[np.int32]
+PairCodes = NDArray[np.int64]
+
+
+def rows_from(codes: list[str], width: int = 0) -> Rows:
+    """[strings, width] from a code point for each row, filled up with `NOTHING`.
+
+    A string is the quickest way from Python to an array. Code points reach 1.1 million, which is
+    three times the most words and pieces that training keeps.
+    """
+    width = width or max([1, *map(len, codes)])
+    return np.array(codes, f"U{width}").view(np.int32).reshape(-1, width)
+
+
+def pieces_of(key: str) -> list[str]:
+    """The character 3-, 4- and 5-grams of a word's first 16 characters, with its ends marked."""
+    if key in PLACEHOLDERS:
+        return []
+    marked = f"<{key}>"[:18]
+    return [marked[piece] for piece in _piece_slices(len(marked))]
+
+
+@cache
+def _piece_slices(length: int) -> list[slice]:
+    sizes = range(3, min(6, length))
+    return [slice(start, start + size) for size in sizes for start in range(length - size + 1)]
+
+
+def pair_codes(left: Rows, right: Rows, word_count: int) -> PairCodes:
+    """One number for each pair of word rows. `NOTHING` stands left of a text's first word."""
+    return left.astype(np.int64) * (FIRST_WORD + word_count) + right
+
+
+class Vocabulary:
+    def __init__(
+        self, words: list[str], pieces: list[str], pairs: PairCodes, bonds: str = ""
+    ) -> None:
+        """`bonds` has a digit for each pair: how much more than by chance its words meet."""
+        self.words, self.pieces, self.pairs, self._bonds = words, pieces, pairs, bonds
+        self.first_piece = FIRST_WORD + len(words)
+        self.first_pair = self.first_piece + len(pieces)
+        self.size = self.first_pair + len(pairs)
+        rows = self._word_rows = {word: row for row, word in enumerate(words, FIRST_WORD)}
+        # One look-up from a token to its row, not two: each is likely to miss the CPU's cache.
+        self.row_codes = Cache(lambda token: chr(rows.get(key_of(token), UNKNOWN)))
+        self._piece_codes = {piece: chr(row) for row, piece in enumerate(pieces, self.first_piece)}
+        # The sentinel gives a code beyond the last pair something to be compared with.
+        self._sorted_pairs = np.append(pairs, np.iinfo(np.int64).max)
+        # A pair's place, by its hash. A binary search would miss the CPU's cache at most steps.
+        self._places = np.zeros(1 << (4 * len(pairs) + 1).bit_length(), np.int32)
+        slots = self._slots(pairs)
+        self._places[slots] = np.arange(len(pairs))
+        self._places[slots[self._places[slots] != np.arange(len(pairs))]] = _SHARED
+
+    def _slots(self, codes: PairCodes) -> PairCodes:
+        return (codes * _MIXER >> 32) & (len(self._places) - 1)
+
+    def word_rows(self, keys: list[str]) -> Rows:
+        return np.fromiter(map(self._word_rows.get, keys, repeat(UNKNOWN)), np.int32, len(keys))
+
+    def spelling(self, key: str) -> str:
+        """The rows of its known pieces, as code points."""
+        return "".join(map(self._piece_codes.get, pieces_of(key), repeat("")))
+
+    def piece_rows(self, keys: list[str]) -> Rows:
+        """[keys, most pieces]"""
+        return rows_from(list(map(self.spelling, keys)))
+
+    def pair_rows(self, left: Rows, right: Rows) -> Rows:
+        """`NOTHING` where the two are not a known pair."""
+        codes = pair_codes(left, right, len(self.words))
+        places = self._places.take(self._slots(codes))
+        shared = (places == _SHARED).nonzero()
+        places[shared] = self._sorted_pairs.searchsorted(codes[shared])
+        rows: Rows = (places + self.first_pair) * (self._sorted_pairs.take(places) == codes)
+        return rows
+
+    def bonds(self, keys: list[str]) -> list[int]:
+        """From 0 to 9, how strongly each key belongs with the next. Only phrases use this."""
+        rows = self.word_rows(keys)
+        pairs = self.pair_rows(rows[:-1], rows[1:]).tolist()
+        return [int(self._bonds[pair - self.first_pair]) if pair else 0 for pair in pairs]
+
+    def to_json(self) -> dict[str, Any]:
+        # Gaps between sorted codes take a third of the digits that the codes would.
+        gaps = np.diff(self.pairs, prepend=0).tolist()
+        return {"words": self.words, "pieces": self.pieces, "pair_gaps": gaps, "bonds": self._bonds}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        pairs = np.cumsum(np.array(stored["pair_gaps"], np.int64))
+        return cls(stored["words"], stored["pieces"], pairs, stored["bonds"])

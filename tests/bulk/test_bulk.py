@@ -1,0 +1,134 @@
+import csv
+import gzip
+import json
+import signal
+import subprocess
+
+import pyarrow
+import pyarrow.parquet
+import pytest
+
+import attnserve
+from tests.data.test_formats import saved, workbook
+from tests.helpers import refusal, succeeds, tickets, write_csv
+from tests.servers import PROGRAM, started, wait_until
+
+
+@pytest.fixture
+def classify(trained):
+    def printed_rows(source, *flags, **options):
+        result = succeeds("classify", trained / "rnn.onnx", "--input", source, *flags, **options)
+        return [json.loads(line) for line in result.out.splitlines()]
+
+    return printed_rows
+
+
+def csv_rows(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_every_column_and_row_is_kept_in_its_place(classify, trained, tmp_path):
+    text = 'id,text,label\n007,"my 快递,\nplease",x\n8, ,y\n\n9,refund,z,extra\n10,password,\n\n'
+    classify(saved(tmp_path, text), "--output", out := tmp_path / "out.csv", "--evidence", 1)
+    rows = csv_rows(out)
+    assert out.read_bytes().startswith(b"\xef\xbb\xbf")
+    assert [list(row.values())[:4] for row in rows] == [
+        ["007", "my 快递,\nplease", "x", "shipping"],
+        ["8", " ", "y", ""],
+        ["", "", "", ""],
+        ["9", "refund", "z,extra", ""],
+        ["10", "password", "", "login"],
+    ]
+    assert [row["skip_reason"][9:21] for row in rows] == [
+        "",
+        "has no text.",
+        "is blank.",
+        "has more cel",
+        "",
+    ]
+    result = attnserve.load(trained / "rnn.onnx").classify("password")
+    assert float(rows[4]["predicted_score"]) == pytest.approx(result.score, abs=1e-5)
+    assert rows[4]["evidence"] == f"password ({result.tokens[0].contribution:+.2f})"
+
+
+def test_formulas_stay_text_in_csv_and_unchanged_elsewhere(classify, tmp_path):
+    cells = ["=1+1", "+1 refund", "-2+3", "@SUM(A1)", "\t=1", " =1"]
+    source = write_csv(tmp_path / "in.csv", [(cell, "a") for cell in cells], ("text", "=head"))
+    classify(source, "--output", tmp_path / "out.csv")
+    rows = csv_rows(tmp_path / "out.csv")
+    assert [row["text"] for row in rows] == [f"'{cell}" for cell in cells]
+    assert "'=head" in rows[0]
+    assert [row["text"] for row in classify(source)] == cells
+
+
+def test_plain_lines_are_not_split_at_commas(classify):
+    lines = ["text", "hello, my refund", "", '"oh", my parcel', "well, password"]
+    rows = classify("-", stdin="\n".join(lines).encode())
+    assert [row["text"] for row in rows] == lines
+    assert [row["predicted_label"] for row in rows[1:]] == ["billing", None, "shipping", "login"]
+
+
+def test_a_csv_of_one_column_keeps_its_commas(classify, tmp_path):
+    rows = classify(saved(tmp_path, 'Text\nhello, my refund\n"oh, parcel"\nwell, password\n'))
+    assert [row["Text"] for row in rows] == ["hello, my refund", "oh, parcel", "well, password"]
+
+
+def test_json_values_survive_and_results_never_replace_a_column(classify, tmp_path):
+    first = {"text": "refund \ud83d", "id": 2**70, "predicted_label": {"old": [1.5]}}
+    source = saved(tmp_path, json.dumps(first) + '\n{"text": "parcel", "late": true}\n', "in.jsonl")
+    classify(source, "--output", out := tmp_path / "out.jsonl.gz")
+    rows = list(map(json.loads, gzip.decompress(out.read_bytes()).splitlines()))
+    assert rows[0].items() > first.items()
+    assert (rows[1]["late"], rows[1]["predicted_label_2"]) == (True, "shipping")
+
+
+def test_parquet_keeps_its_types_and_excel_becomes_text(classify, tmp_path):
+    table = pyarrow.table({"id": pyarrow.array([1, None], "int8"), "text": ["refund", None]})
+    pyarrow.parquet.write_table(table, tmp_path / "in.parquet")
+    classify(tmp_path / "in.parquet", "--output", out := tmp_path / "out.parquet")
+    written = pyarrow.parquet.read_table(out)
+    assert written.select(["id", "text"]) == table
+    assert written["predicted_label"].to_pylist() == ["billing", None]
+    classify(workbook(tmp_path / "in.xlsx", [("id", "text"), (1, "my parcel")]), "--output", out)
+    assert pyarrow.parquet.read_table(out)["id"].to_pylist() == ["1"]
+
+
+def test_many_rows_keep_their_order_across_workers(classify, tmp_path):
+    rows = tickets(9000, seed=2)
+    classified = classify(write_csv(tmp_path / "in.csv", rows))
+    assert [(row["text"], row["predicted_label"]) for row in classified] == rows
+
+
+def test_the_input_is_never_overwritten(trained, tmp_path):
+    source = write_csv(tmp_path / "in.csv", tickets(3))
+    (tmp_path / "link.csv").symlink_to(source)
+    for out in (source, tmp_path / "link.csv"):
+        assert "is the input" in refusal(
+            "classify", trained / "rnn.onnx", "--input", source, "--output", out
+        )
+
+
+def test_a_fault_late_in_the_input_leaves_no_output(trained, tmp_path):
+    source = write_csv(tmp_path / "in.csv", tickets(2500))
+    source.write_bytes(source.read_bytes() + b'"unclosed,x\n')
+    out = tmp_path / "out.csv"
+    assert "line 2,502" in refusal(
+        "classify", trained / "rnn.onnx", "--input", source, "--output", out
+    )
+    assert list(tmp_path.iterdir()) == [source]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM])
+def test_a_killed_run_leaves_the_old_output_and_no_worker(trained, tmp_path, stop):
+    source, out = (
+        write_csv(tmp_path / "in.csv", tickets(1000) * 500),
+        saved(tmp_path, "old", "out.csv"),
+    )
+    command = [*PROGRAM, "classify", trained / "rnn.onnx", "--input", source, "--output", out]
+    with started(command, stderr=subprocess.PIPE) as process:
+        wait_until(lambda: any(path.stat().st_size for path in tmp_path.glob(".*.tmp")))
+        process.send_signal(stop)
+        process.communicate(timeout=30)  # the pipe closes only when the workers have gone too
+    assert out.read_text() == "old"
+    assert stop == signal.SIGKILL or not list(tmp_path.glob(".*.tmp"))

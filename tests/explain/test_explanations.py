@@ -1,0 +1,178 @@
+import json
+import math
+from html.parser import HTMLParser
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import attnserve
+from attnserve._evaluate.faithfulness import average_precision, erased, erasure_scores
+from attnserve._explain.phrases import top_phrases
+from attnserve._runtime.loading import open_predictor
+from attnserve._text.tokenizer import tokenize
+from tests.helpers import CUES, refusal, succeeds, tickets, write_csv
+from tests.servers import assert_error
+
+LONG = " ".join(text for text, _ in tickets(90))
+
+
+def probability(model, text, label):
+    return next(s.score for s in model.classify(text, explain=False).scores if s.label == label)
+
+
+@pytest.mark.parametrize("length", [2, 9, 64, 65, 66, 258, 530])
+def test_occlusion_equals_deleting_each_token_and_asking_again(model, length):
+    text = " ".join(tokenize(LONG).texts[:length])
+    explanation, tokens = model.explain(text, target="login", occlusion=True), tokenize(text)
+    whole = probability(model, text, "login")
+    assert len(explanation.occlusion) == length
+    for index in {*range(0, length, 7), length - 1, length // 2, length // 2 - 1}:
+        without = probability(model, erased(text, tokens, [index]), "login")
+        assert explanation.occlusion[index] == pytest.approx(whole - without, abs=1e-5)
+
+
+def test_the_only_token_is_occluded_by_an_unknown_one(model):
+    [fall] = model.explain("refund", occlusion=True).occlusion
+    expected = probability(model, "refund", "billing") - probability(model, "zzz", "billing")
+    assert fall == pytest.approx(expected, abs=1e-5)
+
+
+def test_occlusion_with_versus_compares_those_two_labels(model):
+    def share(text):
+        ours, theirs = (probability(model, text, label) for label in ("billing", "login"))
+        return ours / (ours + theirs)
+
+    fall = model.explain("my refund", target="billing", versus="login", occlusion=True).occlusion[1]
+    assert fall == pytest.approx(share("my refund") - share("my"), abs=1e-5)
+
+
+def test_matrices_add_up_to_the_tokens_attention(trained):
+    explanation = attnserve.load(trained / "mixed.onnx").explain(
+        "my refund is not help", matrices=True
+    )
+    soft, plus, minus, combined = map(np.array, explanation.matrices.values())
+    np.testing.assert_allclose([m.sum(1) for m in (soft, plus, minus)], 1, atol=1e-5)
+    np.testing.assert_allclose(combined, soft + plus - minus, atol=1e-6)
+    np.testing.assert_allclose(
+        combined.mean(0), [t.attention for t in explanation.tokens], atol=1e-5
+    )
+    assert (plus == 0).any(), "training should leave the state in which the threshold cuts nothing"
+
+
+def phrases_of(text, contributions, bonds=None):
+    tokens = tokenize(text)
+    found = [
+        {"start": start, "end": start + len(token), "contribution": contribution}
+        for token, start, contribution in zip(
+            tokens.texts, tokens.spans[:, 0].tolist(), contributions, strict=True
+        )
+    ]
+    predictor = SimpleNamespace(vocabulary=SimpleNamespace(bonds=lambda keys: bonds))
+    sides = top_phrases(text, {"tokens": found}, tokens, predictor, 5)
+    return [[(phrase["text"], phrase["contribution"]) for phrase in side] for side in sides]
+
+
+def test_neighbours_of_one_sign_merge_but_not_across_punctuation():
+    assert phrases_of("a  highly  moving film, fine but slow", [0, 2, 4, 0.0625, 0, 3, -1, -2]) == [
+        [("highly  moving", 6), ("fine", 3)],
+        [("but slow", -3)],
+    ]
+
+
+def test_characters_become_words_even_when_one_of_them_holds_all_the_evidence():
+    assert phrases_of("手机价格太贵", [0, 4, 0, -0.5, 0, -3], bonds=[7, 1, 6, 0, 1]) == [
+        [("手机", 4)],
+        [("太贵", -3), ("价格", -0.5)],
+    ]
+
+
+def test_a_built_in_shows_chinese_words():
+    text = "华为发布新款手机，芯片性能大幅提升"
+    phrases = attnserve.load("toutiao-rnn").explain(text).phrases_for
+    assert all(len(p.text) > 1 and text[p.start : p.end] == p.text for p in phrases[:3])
+    assert any("手机" in phrase.text for phrase in phrases)
+
+
+def test_explain_is_the_same_over_http_in_python_and_in_the_terminal(server, trained):
+    text, flags = "my parcel is not a refund", {"occlusion": True, "matrices": True}
+    reply = server.post("/explain", json={"text": text, "model": "mixed", **flags}).json()
+    assert reply == attnserve.load(trained / "mixed.onnx").explain(text, **flags).to_dict()
+    command = ["explain", trained / "mixed.onnx", text, "--occlusion", "--matrices"]
+    assert reply == json.loads(succeeds(*command, "--json").out)
+    assert "Reduction attention" in succeeds(*command).out
+    assert (
+        reply.items()
+        > server.post("/classify", json={"text": text, "model": "mixed"}).json().items()
+    )
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "code", "mention"),
+    [
+        ({"texts": ["a"]}, 422, "unknown_field", "texts"),
+        ({}, 422, "invalid_field", "text"),
+        ({"text": " "}, 422, "blank_text", ""),
+        ({"text": "a", "matrices": True}, 422, "no_matrices", "mixed-attention"),
+        ({"text": "a " * 65, "model": "mixed", "matrices": True}, 413, "too_long_to_explain", "64"),
+        ({"text": "a " * 4001, "occlusion": True}, 413, "too_long_to_explain", "4,000"),
+    ],
+)
+def test_what_explain_refuses(server, body, status, code, mention):
+    assert_error(server.post("/explain", json=body), status, code, mention)
+
+
+def test_erasure_scores_on_a_text_worked_out_by_its_definition(trained):
+    model, text = attnserve.load(trained / "rnn.onnx"), "please help,refund today"
+    scores = erasure_scores(open_predictor(trained / "rnn.onnx"), text, np.array([1, 2, 3, 5, 4]))
+
+    def fall(rest):
+        return probability(model, text, "billing") - probability(model, rest, "billing")
+
+    # Of five tokens, 1, 5, 10 and 20% are one token, and 50% is two.
+    without = (4 * fall("please help, today") + fall("please help,")) / 5
+    only = (4 * fall("refund") + fall("refund today")) / 5
+    assert scores == pytest.approx({"comprehensiveness": without, "sufficiency": only}, abs=1e-5)
+
+
+def test_average_precision():
+    marked = np.array([True, False, True, False])
+    assert average_precision(marked, np.array([4, 3, 2, 1])) == pytest.approx((1 + 2 / 3) / 2)
+    assert average_precision(marked, np.zeros(4)) == 0.5
+
+
+def test_evaluate_measures_explanations_against_rationales(trained, tmp_path):
+    with (data := tmp_path / "d.jsonl").open("w") as file:
+        for text, label in tickets(30, seed=3):
+            cue = next(cue for cue in CUES[label] if cue in text)
+            spans = [[text.index(cue), text.index(cue) + len(cue)]]
+            print(json.dumps({"text": text, "label": label, "rationales": spans}), file=file)
+    command = ["evaluate", trained / "rnn.onnx", data, "--explanations"]
+    found = json.loads(succeeds(*command, "--json").out)["explanations"]
+    methods = found["methods"]
+    assert (found["texts"], found["texts_with_rationales"]) == (30, 30)
+    assert list(methods) == ["random", "attention", "contribution", "leave_one_out"]
+    assert methods["contribution"]["auprc"] > 0.9 > methods["random"]["auprc"]
+    assert methods["contribution"]["comprehensiveness"] > 2 * methods["random"]["comprehensiveness"]
+    assert all(math.isfinite(figures["sufficiency"]) for figures in methods.values())
+    assert "AUPRC" in succeeds(*command).out
+    data.write_text('{"text": "my refund", "label": "billing", "rationales": "the end"}\n' * 2)
+    assert "[start, end]" in refusal(*command)
+
+
+def test_the_report_finds_a_wrong_label_and_keeps_text_as_text(trained, tmp_path):
+    attack = '<script>alert(1)</script><img src="x"> refund'
+    rows = [*tickets(60, seed=5), (attack, "login"), ("my parcel", '"><script>')]
+    data, report = write_csv(tmp_path / "d.csv", rows), tmp_path / "out.html"
+    succeeds("evaluate", trained / "rnn.onnx", data, "--report", report)
+    tags, attributes, text = [], set(), []
+    parser = HTMLParser()
+    parser.handle_starttag = lambda tag, pairs: (tags.append(tag), attributes.update(dict(pairs)))
+    parser.handle_data = text.append
+    parser.feed(report.read_text(encoding="utf-8"))
+    assert (tags.count("svg"), tags.count("article")) == (2, 2)
+    assert not {"script", "img", "link"} & set(tags)
+    assert not {"src", "href"} & attributes
+    assert attack in "".join(text)
+    assert "Labelled login, but the model says billing" in "".join(text)
+    assert "courier" in "".join(text)

@@ -1,0 +1,117 @@
+import json
+import shutil
+
+import onnx
+import onnxruntime
+import pytest
+import torch
+
+import attnserve
+from attnserve.export import _encoders
+from attnserve.export._export import export
+from attnserve.models._batches import Batches
+from attnserve.models._corpus import Corpus
+from tests.helpers import ROOT, random_checkpoint, refusal, succeeds
+from tests.models.test_networks import SHAPES, TEXTS
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_every_shape_exports_and_answers_as_pytorch_does(shape, tmp_path):
+    checkpoint = random_checkpoint(**shape)
+    export(checkpoint, tmp_path / "m.onnx")
+    batch = Batches(Corpus.of(TEXTS), checkpoint.vocabulary, 16, "cpu").load(
+        torch.arange(4).numpy()
+    )
+    expected = (checkpoint.classifier(batch) / checkpoint.temperature).softmax(-1).tolist()
+    results = attnserve.load(tmp_path / "m.onnx").classify_many(TEXTS)
+    for result, scores in zip(results, expected, strict=True):
+        served = {score.label: score.score for score in result.scores}
+        assert served == pytest.approx(
+            dict(zip(checkpoint.card.labels, scores, strict=True)), abs=0.02
+        )
+
+
+@pytest.mark.parametrize("arch", ["textrnn-att", "mixed-attention"])
+def test_a_graph_that_attends_to_padding_is_not_written(arch, tmp_path, monkeypatch):
+    out = tmp_path / "m.onnx"
+    out.write_bytes(b"the old model")
+    monkeypatch.setattr(_encoders, "_EXCLUDED", 0.0)
+    with pytest.raises(attnserve.AttnserveError, match="Nothing was written"):
+        export(random_checkpoint(arch=arch), out)
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"the old model"]
+
+
+def test_exporting_the_checkpoint_gives_the_file_that_training_wrote(trained, tmp_path):
+    succeeds("export", trained / "rnn.checkpoint", "--out", tmp_path / "again.onnx")
+    assert (tmp_path / "again.onnx").read_bytes() == (trained / "rnn.onnx").read_bytes()
+
+
+def test_stock_onnx_runtime_opens_the_file_and_finds_its_metadata(trained):
+    session = onnxruntime.InferenceSession(trained / "rnn.onnx", providers=["CPUExecutionProvider"])
+    metadata = session.get_modelmeta().custom_metadata_map
+    card = json.loads(metadata["attnserve.card"])
+    assert metadata["attnserve.format_version"] == "1"
+    assert card["labels"] == ["billing", "login", "shipping"]
+    assert set(card) == {"labels", "architecture", "training", "scores", "tokenizer"}
+    assert "refund" in json.loads(metadata["attnserve.vocabulary"])["words"]
+
+
+def with_format_version(content, version):
+    model = onnx.load_from_string(content)
+    model.metadata_props[0].value = version
+    return model.SerializeToString()
+
+
+def foreign_model(_):
+    graph = onnx.helper.make_graph([], "other", [], [])
+    return onnx.helper.make_model(graph, producer_name="other").SerializeToString()
+
+
+@pytest.mark.parametrize(
+    ("damage", "reason"),
+    [
+        (lambda content: b"", "is empty"),
+        (lambda content: content[: len(content) // 2], "is truncated"),
+        (lambda content: content[:-1], "Copy or export it again"),
+        (
+            lambda content: content[:9000] + bytes([content[9000] ^ 1]) + content[9001:],
+            "is corrupt",
+        ),
+        (lambda content: b"<html>Not found</html>", "not an attnserve model"),
+        (foreign_model, "not an attnserve model"),
+        (lambda content: with_format_version(content, "12"), "format version 12, which is newer"),
+    ],
+)
+def test_a_bad_model_file_gets_a_one_line_reason(damage, reason, trained, tmp_path):
+    (tmp_path / "bad.onnx").write_bytes(damage((trained / "rnn.onnx").read_bytes()))
+    message = refusal("serve", tmp_path / "bad.onnx")
+    assert reason in message
+    assert message.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("file", "damage", "reason"),
+    [
+        ("weights.safetensors", lambda content: content[:-4], "weights.safetensors is damaged"),
+        ("model.json", lambda content: content[:50], "not a whole checkpoint"),
+        ("model.json", lambda content: content.replace(b":1,", b":2,", 1), "newer"),
+    ],
+)
+def test_a_bad_checkpoint_is_refused(file, damage, reason, trained, tmp_path):
+    folder = shutil.copytree(trained / "rnn.checkpoint", tmp_path / "c")
+    (folder / file).write_bytes(damage((folder / file).read_bytes()))
+    assert reason in refusal("export", folder, "--out", tmp_path / "m.onnx")
+
+
+@pytest.mark.parametrize("arch", ["textrnn-att", "mixed-attention"])
+@pytest.mark.parametrize("version", ["format-1"])
+def test_files_of_every_format_version_still_give_their_answers(version, arch, tmp_path):
+    folder = ROOT / "tests" / "fixtures" / version
+    recorded = json.loads((folder / "answers.json").read_bytes())[arch]
+    succeeds("export", folder / f"{arch}.checkpoint", "--out", tmp_path / "m.onnx")
+    for path in (folder / f"{arch}.onnx", tmp_path / "m.onnx"):
+        for text, answer in recorded.items():
+            result = attnserve.load(path).classify(text)
+            assert result.label == answer["label"]
+            numbers = [result.score, *(token.contribution for token in result.tokens)]
+            assert numbers == pytest.approx([answer["score"], *answer["contributions"]], abs=1e-3)

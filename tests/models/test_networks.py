@@ -1,0 +1,152 @@
+"""Each network against a slow version with loops, written from the equations in docs/models.md."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from attnserve._text.tokenizer import token_keys
+from attnserve._text.vocabulary import pieces_of
+from attnserve.models._batches import Batches
+from attnserve.models._corpus import Corpus
+from tests.helpers import random_checkpoint, tickets
+
+TEXTS = [
+    "refund",
+    "my invoices is bad",
+    " ".join(text for text, _ in tickets(6)),
+    "zzz parcel help",
+]
+
+
+def softmax(scores):
+    exps = [math.exp(score - max(scores)) for score in scores]
+    return np.array(exps) / sum(exps)
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def slow_vectors(vocabulary, table, text):
+    """For each token: its own vector, and that of its pair with the word before."""
+    stored = np.cumsum(vocabulary.to_json()["pair_gaps"]).tolist()
+    words, vectors, left = vocabulary.words, [], 0
+    for key in token_keys(text):
+        row = 2 + words.index(key) if key in words else 1
+        vector = table[row].copy()
+        pieces = [piece for piece in pieces_of(key) if piece in vocabulary.pieces]
+        for piece in pieces:
+            vector += table[2 + len(words) + vocabulary.pieces.index(piece)] / len(pieces) ** 0.5
+        pair = 0
+        if (code := left * (2 + len(words)) + row) in stored:
+            pair = table[2 + len(words) + len(vocabulary.pieces) + stored.index(code)]
+        vectors.append((vector, pair))
+        left = row
+    return vectors
+
+
+def slow_window(tokens):
+    following = [pair for _, pair in tokens[1:]] + [0]
+    return [own + (pair + after) / 2 for (own, pair), after in zip(tokens, following, strict=True)]
+
+
+def slow_cell(w, name, cell, xs):
+    h = c = np.zeros(w[f"{name}.weight_hh_l0"].shape[1])
+    for x in xs:
+        new = w[f"{name}.weight_ih_l0"] @ x + w[f"{name}.bias_ih_l0"]
+        old = w[f"{name}.weight_hh_l0"] @ h + w[f"{name}.bias_hh_l0"]
+        if cell == "rnn":
+            h = np.tanh(new + old)
+        elif cell == "lstm":
+            i, f, g, o = np.split(new + old, 4)
+            c = sigmoid(f) * c + sigmoid(i) * np.tanh(g)
+            h = sigmoid(o) * np.tanh(c)
+        else:
+            r, z, _ = np.split(sigmoid(new + old), 3)
+            h = (1 - z) * np.tanh(np.split(new, 3)[2] + r * np.split(old, 3)[2]) + z * h
+        yield h
+
+
+def slow_textrnn(w, settings, windows):
+    scores, values = [], []
+    for xs in windows:
+        hs = xs
+        for layer in range(settings.layers):
+            name = f"encoder.layers.{layer}.directions"
+            parts = [list(slow_cell(w, f"{name}.0", settings.cell, hs))]
+            if settings.bidirectional:
+                parts.append(list(slow_cell(w, f"{name}.1", settings.cell, hs[::-1]))[::-1])
+            hs = [np.concatenate(states) for states in zip(*parts, strict=True)]
+        query = w["encoder.luong.weight"] @ w["encoder.query"] + w["encoder.luong.bias"]
+        scores += [h @ query for h in hs]
+        values += [np.concatenate(pair) for pair in zip(hs, xs, strict=True)]
+    return sum(a * v for a, v in zip(softmax(scores), values, strict=True))
+
+
+def slow_mixed(w, settings, windows):
+    def linear(name, x):
+        return w[f"encoder.{name}.weight"] @ x + w[f"encoder.{name}.bias"]
+
+    rows, cut = [], 0
+    for xs in windows:
+        n = len(xs)
+        zs = [(x - x.mean()) / np.sqrt(x.var() + 0.01) for x in xs]
+        zs = [z * w["encoder.norm.weight"] + w["encoder.norm.bias"] for z in zs]
+        keys = [linear("key", z) / math.sqrt(settings.hidden_size) for z in zs]
+        for i in range(n):
+            a = softmax([linear("query", zs[i]) @ key for key in keys])
+            for sign, name in ((1, "enhancement"), (-1, "reduction")):
+                alpha, beta = w[f"encoder.{name}.alpha"], w[f"encoder.{name}.beta"]
+                query = linear(f"{name}.query", zs[i])
+                g = [alpha * math.exp(-abs(i - j)) + beta * query @ keys[j] for j in range(n)]
+                kept = [
+                    s if p >= 0.9 / n else -math.inf for s, p in zip(g, softmax(g), strict=True)
+                ]
+                cut += kept.count(-math.inf)
+                a = a + sign * softmax(kept)
+            rows.append(sum(a[j] * linear("value", xs[j]) for j in range(n)))
+    assert cut or len(rows) == 1, "a threshold that cuts nothing tests nothing"
+    return np.mean(rows, axis=0)
+
+
+SHAPES = [{"arch": "mixed-attention"}] + [
+    {"cell": cell, "layers": layers, "bidirectional": both}
+    for cell in ("rnn", "lstm", "gru")
+    for layers in (1, 2)
+    for both in (False, True)
+]
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+@torch.no_grad()
+def test_a_padded_batch_matches_loops_over_each_text_alone(shape):
+    checkpoint = random_checkpoint(**shape)
+    settings, vocabulary = checkpoint.settings, checkpoint.vocabulary
+    batch = Batches(Corpus.of(TEXTS), vocabulary, settings.window, "cpu").load(np.arange(4))
+    assert len(batch.mask) > len(TEXTS), "one text should need several windows"
+    w = {name: p.double().numpy() for name, p in checkpoint.classifier.state_dict().items()}
+    slow = slow_textrnn if settings.arch == "textrnn-att" else slow_mixed
+    for text, logits in zip(TEXTS, checkpoint.classifier(batch), strict=True):
+        xs = slow_vectors(vocabulary, w["embedding.table"], text)
+        n, count = len(xs), math.ceil(len(xs) / settings.window)
+        windows = [
+            slow_window(xs[n * part // count : n * (part + 1) // count]) for part in range(count)
+        ]
+        expected = w["head.weight"] @ slow(w, settings, windows) + w["head.bias"]
+        np.testing.assert_allclose(logits, expected, atol=1e-4)
+
+
+def test_a_threshold_above_every_entry_still_keeps_each_rows_maximum():
+    encoder = random_checkpoint(arch="mixed-attention", threshold=100.0).classifier.encoder
+    _, enhancement, _ = encoder.matrices(torch.randn(1, 7, 6), torch.ones(1, 7, dtype=torch.bool))
+    assert enhancement.amax(-1).tolist() == [[1.0] * 7]
+
+
+def test_every_parameter_of_mixed_attention_gets_a_gradient():
+    encoder = random_checkpoint(arch="mixed-attention").classifier.encoder
+    reading = encoder(torch.randn(2, 9, 6), torch.ones(2, 9, dtype=torch.bool))
+    (reading.attention[..., None] * reading.values).sum().backward()
+    assert [name for name, p in encoder.named_parameters() if p.grad is None] == []
+    assert all(sign.alpha.grad.abs() > 1e-6 for sign in (encoder.enhancement, encoder.reduction))

@@ -1,0 +1,179 @@
+"""All of the CUDA path that can be shown without a GPU."""
+
+import json
+from unittest import mock
+
+import numpy as np
+import onnx
+import pytest
+
+from attnserve import AttnserveError
+from attnserve._classify.job import Options
+from attnserve._explain.job import Depth, ExplainJob
+from attnserve._runtime import cuda
+from attnserve._runtime import predictor as predictor_module
+from attnserve._runtime.batching import batching_for
+from attnserve._runtime.loading import open_predictor
+from attnserve._runtime.model_file import BUILT_IN, locate
+from attnserve._runtime.self_test import self_test
+from attnserve._runtime.session import Runtime, cuda_options, open_session
+from attnserve.export._export import verified_bytes
+from tests.helpers import random_checkpoint, refusal, succeeds
+
+# What ONNX Runtime's CUDA provider keeps on the GPU at opset 18: each operator's attributes. An
+# LSTM with `clip`, a Relu RNN and `layout=1` would all leave it.
+RECURRENT = {"hidden_size", "direction"}
+PLAIN = "Abs Add Div Exp Gather GreaterOrEqual Identity Log MatMul Max Min Mul Neg Pad Reshape"
+ON_CUDA = {name: set() for name in f"{PLAIN} Slice Softmax Sqrt Squeeze Sub Unsqueeze".split()} | {
+    "Cast": {"to"},
+    "Concat": {"axis"},
+    "GRU": RECURRENT | {"linear_before_reset"},
+    "LSTM": RECURRENT,
+    "LayerNormalization": {"epsilon"},
+    "RNN": RECURRENT,
+    "ReduceMax": set(),
+    "ReduceSum": {"keepdims"},
+    "Shape": {"start"},
+    "Transpose": {"perm"},
+}
+
+
+def check_operators(content):
+    model = onnx.load_from_string(content)
+    assert [opset.version for opset in model.opset_import] == [18]
+    constants = {tensor.name for tensor in model.graph.initializer}
+    for node in model.graph.node:
+        attributes = {attribute.name: attribute for attribute in node.attribute}
+        assert attributes.keys() <= ON_CUDA[node.op_type], node
+        if node.op_type in ("LSTM", "GRU", "RNN"):
+            assert set(node.input[1:4]) <= constants
+            assert node.input[4] == "lengths"  # computed lengths would be copied back to the host
+            assert node.op_type != "GRU" or attributes["linear_before_reset"].i == 1
+        else:
+            assert "lengths" not in node.input
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_the_built_ins_use_only_what_runs_on_cuda(name):
+    check_operators(locate(name).read_bytes())
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{"arch": "mixed-attention"}, {"bidirectional": False}]
+    + [{"cell": cell, "layers": 2} for cell in ("lstm", "gru", "rnn")],
+)
+def test_new_models_use_only_what_runs_on_cuda(changes, tmp_path):
+    check_operators(verified_bytes(random_checkpoint(**changes), tmp_path / "m.onnx"))
+
+
+@pytest.mark.parametrize(
+    ("needed", "driver", "cause"),
+    [
+        (None, cuda.Driver(13, 1), "build of ONNX Runtime has no CUDA"),
+        (13, None, "no NVIDIA driver"),
+        (13, cuda.Driver(12, 1), "needs CUDA 13. Install driver 580"),
+        (13, cuda.Driver(13, 0), "sees no GPU"),
+    ],
+)
+def test_cuda_names_its_obstacle_and_auto_says_why_it_took_the_cpu(
+    trained, monkeypatch, needed, driver, cause
+):
+    monkeypatch.setattr(cuda, "needed_cuda", lambda: needed)
+    monkeypatch.setattr(cuda, "find_driver", lambda: driver)
+    assert cause in refusal("serve", trained, "--device", "cuda", "--port", 0)
+    assert cause in refusal("doctor", trained / "rnn.onnx", "--device", "cuda")
+    shown = succeeds("doctor", trained / "rnn.onnx").out
+    assert "Device: cpu" in shown
+    assert cause in shown
+
+
+@pytest.mark.skipif(not cuda.obstacle(0), reason="CUDA really works here")
+@pytest.mark.filterwarnings("ignore:Specified provider")
+def test_a_silent_fall_back_to_the_cpu_is_noticed(trained, monkeypatch):
+    monkeypatch.setattr(cuda, "obstacle", lambda _: None)
+    with pytest.raises(AttnserveError, match="CUDA cannot be used"):
+        open_predictor(trained / "rnn.onnx", "cuda")
+
+
+def test_doctor_tests_every_built_in_and_names_clashing_packages(monkeypatch):
+    found = json.loads(succeeds("doctor", "--json").out)
+    assert [test["model"] for test in found["self_tests"]] == list(BUILT_IN)
+    both = {"onnxruntime": "1.32.0", "onnxruntime-gpu": "1.32.0"}
+    monkeypatch.setattr(cuda, "runtime_packages", lambda: both)
+    assert "installed over each other" in refusal("doctor", "imdb-rnn")
+
+
+def test_provider_options():
+    assert cuda_options(Runtime()) == {"device_id": "0", "use_tf32": "0"}
+    options = cuda_options(Runtime(gpu=1, gpu_memory_mb=2, tf32=True))
+    assert (
+        options.items() >= {"device_id": "1", "use_tf32": "1", "gpu_mem_limit": "2097152"}.items()
+    )
+
+
+class StandIn:
+    """A CPU session that claims to be on CUDA, records its shapes, and can ignore lengths."""
+
+    def __init__(self, monkeypatch, ignores_lengths=False):
+        self.shapes, self._ignores_lengths = [], ignores_lengths
+        monkeypatch.setattr(predictor_module, "open_session", self._open)
+        monkeypatch.setattr(
+            predictor_module, "batching_for", lambda *a: batching_for(*a)._replace(tokens=512)
+        )
+
+    def _open(self, content, runtime):
+        opened = open_session(content, Runtime("cpu", 1))
+        if runtime.device == "cpu":
+            return opened
+        self._session, self.get_modelmeta = opened.session, opened.session.get_modelmeta
+        return opened._replace(session=self, device="cuda")
+
+    def run(self, outputs, feed):
+        self.shapes.append(feed["words"].shape)
+        if self._ignores_lengths:
+            feed = feed | {"lengths": np.full_like(feed["lengths"], self.shapes[-1][1])}
+        return self._session.run(outputs, feed)
+
+
+@pytest.mark.parametrize("name", ["rnn", "mixed"])
+def test_buckets_are_warmed_and_change_no_answer(trained, monkeypatch, name):
+    device, path = StandIn(monkeypatch), trained / f"{name}.onnx"
+    bucketed, plain = open_predictor(path, "cuda"), open_predictor(path, "cpu")
+    assert {(512 // width, width) for width in (16, 32, plain.window)} <= set(device.shapes)
+    depth = Depth(occlusion=True, matrices=name == "mixed")
+    got, want = (
+        ExplainJob(n, "my refund " * 10, Options(), depth).run() for n in (bucketed, plain)
+    )
+    assert got["occlusion"] == pytest.approx(want["occlusion"], abs=1e-4)
+    assert got["score"] == pytest.approx(want["score"], abs=1e-4)
+    if depth.matrices:
+        np.testing.assert_allclose(got["matrices"]["soft"], want["matrices"]["soft"], atol=1e-5)
+    assert {width for _, width in device.shapes} <= set(bucketed.batching.buckets)
+
+
+@pytest.mark.parametrize("device", ["cuda", "auto"])
+def test_a_device_that_reads_padding_is_refused(trained, monkeypatch, device):
+    StandIn(monkeypatch, ignores_lengths=True)
+    assert "self-test failed" in refusal(
+        "serve", trained / "rnn.onnx", "--device", device, "--port", 0
+    )
+
+
+def test_a_gpu_that_cannot_run_the_model_is_named(trained, monkeypatch):
+    StandIn(monkeypatch).run = mock.Mock(side_effect=RuntimeError("no kernel image"))
+    assert "no kernel image" in refusal("doctor", trained / "rnn.onnx", "--device", "cuda")
+    predictor = open_predictor(trained / "rnn.onnx", "auto")
+    assert (predictor.device, "no kernel image" in predictor.device_reason) == ("cpu", True)
+
+
+def test_the_self_test_notices_nan(trained, monkeypatch):
+    predictor, reference = (open_predictor(trained / "rnn.onnx", "cpu") for _ in range(2))
+    real = predictor.run_batch
+    monkeypatch.setattr(
+        predictor,
+        "run_batch",
+        lambda windows: [out._replace(weight=np.nan) for out in real(windows)],
+    )
+    with pytest.raises(AttnserveError, match="nan"):
+        self_test(predictor, reference)

@@ -1,0 +1,79 @@
+"""On a real GPU. The training half needs neither FastAPI nor ONNX Runtime's GPU build."""
+
+import numpy as np
+import pytest
+import torch
+
+import attnserve
+from attnserve._classify.job import predict
+from attnserve._runtime import cuda
+from attnserve._runtime.loading import open_predictor
+from attnserve._runtime.model_file import BUILT_IN
+from attnserve.export._export import export
+from attnserve.models._batches import Batches
+from attnserve.models._corpus import Corpus
+from tests.helpers import random_checkpoint, tickets, train_tickets
+
+pytestmark = pytest.mark.gpu
+for_training = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch finds no GPU")
+for_inference = pytest.mark.skipif(bool(why := cuda.obstacle(0)), reason=why or "")
+every_network = pytest.mark.parametrize(
+    "changes",
+    [
+        {"arch": "mixed-attention"},
+        *({"cell": cell, "layers": 2} for cell in ("lstm", "gru", "rnn")),
+    ],
+)
+TEXTS = [text for text, _ in tickets(40)] + ["refund", "my parcel is late, unknownish " * 90]
+
+
+def assert_close(got, want):
+    """Rounding may move one text's entry across mixed attention's threshold."""
+    gaps = np.sort(np.abs(got - want).max(1))
+    assert gaps[-2] < 1e-3
+    assert gaps[-1] < 0.05
+
+
+@for_training
+@every_network
+@torch.no_grad()
+def test_pytorch_agrees_with_the_cpu(changes, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    checkpoint = random_checkpoint(**changes)
+
+    def scores(device):
+        batches = Batches(Corpus.of(TEXTS), checkpoint.vocabulary, 16, device)
+        logits = checkpoint.classifier.to(device)(batches.load(np.arange(len(TEXTS))))
+        return logits.softmax(-1).cpu().numpy()
+
+    assert_close(scores("cuda"), scores("cpu"))
+
+
+@for_training
+@pytest.mark.parametrize("arch", ["textrnn-att", "mixed-attention"])
+@pytest.mark.filterwarnings("default")
+def test_training_learns_exports_and_repeats(tmp_path, arch):
+    models = [train_tickets(tmp_path / name, arch, "cuda") for name in ("a.onnx", "b.onnx")]
+    texts, labels = zip(*tickets(60, seed=2), strict=True)
+    results = attnserve.load(models[0], device="cpu").classify_many(texts, explain=False)
+    assert np.mean(np.array([result.label for result in results]) == labels) > 0.9
+    assert models[0].read_bytes() == models[1].read_bytes()
+
+
+def assert_served_alike(model):
+    on_gpu, on_cpu = open_predictor(model, "cuda"), open_predictor(model, "cpu")
+    assert on_gpu.device == "cuda"
+    assert_close(np.exp(predict(on_gpu, TEXTS)), np.exp(predict(on_cpu, TEXTS)))
+
+
+@for_inference
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_a_built_in_agrees_with_the_cpu(name):
+    assert_served_alike(name)
+
+
+@for_inference
+@every_network
+def test_a_new_model_agrees_with_the_cpu(changes, tmp_path):
+    export(random_checkpoint(**changes), tmp_path / "m.onnx")
+    assert_served_alike(tmp_path / "m.onnx")

@@ -1,0 +1,209 @@
+"""The queue and the batcher, over a real network whose batches are held back and recorded."""
+
+import asyncio
+import threading
+import weakref
+from contextlib import asynccontextmanager
+
+import httpx
+import pytest
+
+from attnserve._runtime.session import Runtime
+from attnserve.service._app import create_app
+from attnserve.service._settings import Limits, Settings
+from attnserve.service._state import State
+from tests.servers import assert_error
+
+
+class Bench:
+    """Holds each batch until the gate opens. A batch fails if it is too large or has "boom"."""
+
+    def __init__(self, model, brief=0, **limits):
+        runtime, limits = Runtime("cpu", 1), Limits(**limits)
+        self.state = State(Settings([model], None, runtime, limits, brief_batch_seconds=brief))
+        self.threads = []
+        self.app, self.predictor = create_app(self.state), self.state.registry.get(None)
+        self.batches, self.gate, self.most_windows = [], threading.Event(), 10**6
+        self._run, self.predictor.run = self.predictor.run, self.run
+        transport = httpx.ASGITransport(self.app)
+        self.client = httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1")
+
+    def run(self, windows):
+        self.batches.append(first_words := [window.tokens[0] for window in windows])
+        self.threads.append(threading.current_thread().name)
+        assert self.gate.wait(30)
+        if "boom" in first_words or len(windows) > self.most_windows:
+            raise RuntimeError("Failed to allocate memory")
+        return self._run(windows)
+
+    def post(self, text, path="/classify", **more):
+        return asyncio.create_task(self.client.post(path, json={"text": text, **more}))
+
+    async def until(self, condition):
+        while not condition():
+            await asyncio.sleep(0.001)
+
+    async def behind_a_busy_model(self, *texts):
+        """Tasks for these requests, which are all queued while a first one runs."""
+        self.first = self.post("first")
+        await self.until(lambda: self.batches)
+        calls = [self.post(text) for text in texts]
+        queued = self.state.batcher._lanes.tickets
+        await self.until(lambda: len(queued()) + sum(call.done() for call in calls) == len(calls))
+        return calls
+
+    async def release(self, calls):
+        self.gate.set()
+        return await asyncio.gather(*calls)
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture
+def running(trained):
+    @asynccontextmanager
+    async def start(**limits):
+        bench = Bench(trained / "rnn.onnx", **limits)
+        assert_error(await bench.client.get("/readyz"), 503, "not_ready")
+        try:
+            async with asyncio.timeout(30), bench.state.running():
+                yield bench
+        finally:
+            bench.gate.set()
+
+    return start
+
+
+pytestmark = pytest.mark.anyio
+
+
+async def test_a_lone_text_runs_at_once_and_what_waits_runs_together(running):
+    async with running() as bench:
+        await bench.release(await bench.behind_a_busy_model("a", "b", "c"))
+    assert bench.batches == [["first"], ["a", "b", "c"]]
+
+
+@pytest.mark.parametrize(
+    ("device", "brief", "second"),
+    [("cpu", 60, "MainThread"), ("cpu", 1e-9, "inference"), ("cuda", 60, "inference")],
+)
+async def test_only_a_cpu_batch_known_to_be_brief_runs_on_the_loop(running, device, brief, second):
+    async with running(brief=brief) as bench:
+        bench.predictor.device = device
+        bench.gate.set()
+        assert [(await bench.post("refund")).json()["label"] for _ in range(2)] == ["billing"] * 2
+    assert bench.threads == ["inference", second]
+
+
+async def test_a_long_text_runs_in_parts_and_a_short_one_passes_it(running):
+    async with running() as bench:
+        tokens = 3 * bench.predictor.batching.tokens
+        long, _ = await bench.release(await bench.behind_a_busy_model("long " * tokens, "short"))
+    assert bench.batches[1][0] == "short"
+    assert len(bench.batches) >= 4
+    assert len(long.json()["tokens"]) == tokens
+
+
+async def test_a_short_text_passes_a_flood_of_middling_ones_and_a_long_one_is_not_starved(running):
+    async with running() as bench:
+        texts = [*["review " * 200] * 100, "book " * 3000, "short"]
+        await bench.release(await bench.behind_a_busy_model(*texts))
+    assert set(bench.batches[1]) == {"short", "review", "book"}
+    assert "book" not in bench.batches[-1]
+
+
+async def test_a_full_queue_refuses_long_requests_first_and_empties_again(running):
+    async with running(queued_tokens=2000) as bench:
+        calls = await bench.behind_a_busy_model(*["a " * 300] * 6, *["a b"] * 12)
+        replies = await bench.release(calls)
+        assert [reply.status_code for reply in replies] == [200] * 5 + [429] + [200] * 9 + [429] * 3
+        assert_error(replies[-1], 429, "queue_full")
+        assert replies[-1].headers["Retry-After"] == "1"
+        assert bench.state.admission.held == 0
+        assert (await bench.post("a " * 5000)).status_code == 200  # an empty queue takes it
+
+
+async def test_work_past_its_deadline_gets_a_504_and_is_not_run(running):
+    async with running(request_seconds=0.3) as bench:
+        [late] = await bench.behind_a_busy_model("late")
+        assert_error(await late, 504, "deadline_passed", "0.3 seconds")
+        bench.gate.set()
+        assert (await bench.post("next")).status_code == 200
+    assert bench.batches == [["first"], ["next"]]
+
+
+async def test_a_scope_that_outlives_its_request_does_not_hold_on_to_it(running):
+    scope = {
+        "type": "http",
+        "method": "POST",
+        "path": "/classify",
+        "headers": [],
+        "query_string": b"",
+    }
+
+    (received := asyncio.Queue()).put_nowait({"type": "http.request", "body": b'{"text": "a"}'})
+
+    async with running() as bench:
+        sent = asyncio.Queue()
+        call = asyncio.create_task(bench.app(scope, received.get, sent.put))
+        await bench.until(lambda: bench.state.in_flight)
+        exchange = weakref.ref(next(iter(bench.state.in_flight)))
+        await bench.release([call])
+        assert sent.qsize() == 2
+        assert exchange() is None
+
+
+async def test_a_batch_that_runs_out_of_memory_is_split(running):
+    async with running() as bench:
+        bench.most_windows = 2
+        texts = ["refund", "password", "parcel"] * 5
+        replies = await bench.release(await bench.behind_a_busy_model(*texts))
+        assert [reply.json()["label"] for reply in replies] == ["billing", "login", "shipping"] * 5
+        assert (await bench.client.get("/healthz")).status_code == 200
+
+
+async def test_a_failing_text_fails_alone_and_is_logged_under_its_id(running, caplog):
+    async with running() as bench:
+        before, failed, after = await bench.release(
+            await bench.behind_a_busy_model("a", "boom", "c")
+        )
+        assert (before.status_code, after.status_code) == (200, 200)
+        assert_error(failed, 500, "internal_error", failed.headers["X-Request-ID"])
+        for _ in range(6):  # never twice in a row
+            assert [(await bench.post(text)).status_code for text in ("boom", "a")] == [500, 200]
+    assert f"{failed.headers['X-Request-ID']} failed: Failed to allocate" in caplog.text
+    assert "allocate" not in failed.text
+
+
+async def test_repeated_failures_fail_the_probes_and_what_waits(running):
+    async with running() as bench:
+        replies = await bench.release(await bench.behind_a_busy_model(*["boom"] * 8))
+        assert [reply.status_code for reply in replies] == [500] * 5 + [503] * 3
+        for probe in ("/healthz", "/readyz", "/v2/health/live"):
+            assert_error(await bench.client.get(probe), 503, "not_ready", "5 times in a row")
+
+
+async def test_a_large_request_leaves_the_loop_its_turns(running):
+    async with running() as bench:
+        bench.gate.set()
+        call, turns = bench.post("好" * 100_000), 0
+        while not bench.batches:
+            turns += 1
+            await asyncio.sleep(0)
+        assert turns > 8  # while it was tokenised
+        assert (await call).status_code == 200
+
+
+async def test_occlusion_lets_classify_calls_in_between_its_steps(running):
+    async with running() as bench:
+        explaining = bench.post("a " * 100, "/explain", occlusion=True)
+        await bench.until(lambda: bench.batches)
+        classifying = bench.post("refund")
+        await bench.until(bench.state.batcher._lanes.tickets)
+        replies = await bench.release([explaining, classifying])
+    assert [reply.status_code for reply in replies] == [200, 200]
+    assert len(bench.batches) >= 4
+    assert bench.batches[1][0] == "refund"
