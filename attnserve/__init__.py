@@ -9,16 +9,24 @@ import os as _os
 _os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 from attnserve._errors import AttnserveError
+from attnserve._evaluate.evaluation import evaluate
+from attnserve._evaluate.scores import Evaluation, Verdict
 from attnserve._model import Model, load
 from attnserve._result import Explanation, LabelScore, Phrase, Result, Token
+from attnserve._train import TrainedModel, train
 
 __all__ = [
     "AttnserveError",
+    "Evaluation",
     "Explanation",
     "LabelScore",
     "Model",
     "Phrase",
     "Result",
     "Token",
+    "TrainedModel",
+    "Verdict",
+    "evaluate",
     "load",
+    "train",
 ]

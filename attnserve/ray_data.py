@@ -14,6 +14,7 @@ from attnserve._runtime.loading import open_predictor
 from attnserve._runtime.model_file import BUILT_IN, locate
 from attnserve._runtime.session import Runtime
 from attnserve._system.files import remove_leftovers
+from attnserve._system.reporter import Reporter
 
 __all__ = ["classify_shards"]
 
@@ -30,7 +31,9 @@ class _Worker:
             if self._predictor.version != self._version:
                 raise AttnserveError("A worker has another version of the model than the driver.")
             source, output = Path(shard["source"]), Path(shard["output"])
-            rows = classify_file(self._predictor, source, output, self._reading, self._evidence)
+            rows = classify_file(
+                self._predictor, source, output, self._reading, self._evidence, Reporter()
+            )
         except (AttnserveError, OSError) as error:
             return shard | {"rows": 0, "error": str(error)}
         return shard | {"rows": rows, "error": ""}

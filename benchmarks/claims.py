@@ -11,17 +11,16 @@ import numpy as np
 import torch
 
 from attnserve._evaluate.metrics import macro_f1
-from attnserve.models._corpus import Corpus
-from attnserve.models._device import prepare_device
-from attnserve.models._fit import Fit, Task
-from attnserve.models._settings import Settings
-from attnserve.models._split import held_out_sets
+from attnserve.models._training.corpus import Corpus
+from attnserve.models._training.device import run_isolated
+from attnserve.models._training.split import held_out_sets
+from attnserve.models._training.trainer import Task, Trainer
 from benchmarks import common
-from benchmarks.variants import Mixed, PooledRNN, TextCNN
+from benchmarks.variants import Mixed, PooledRNN, TextCNN, WithEncoder
 
 IMDB_TOKENS = 96
 # As in both sources: words or characters alone, and no adversarial training.
-_PLAIN = Settings(pieces_and_pairs=False, adversarial_norm=0, learning_rate=1e-2, table_rate=0.3)
+_PLAIN = WithEncoder(pieces_and_pairs=False, adversarial_norm=0, learning_rate=1e-2, table_rate=0.3)
 _BASE = {
     "toutiao": replace(_PLAIN, embedding_size=64, epochs=4, batch_size=128, table_rate=0.7),
     "imdb": replace(_PLAIN, epochs=2, batch_size=64),
@@ -79,31 +78,31 @@ def _load(data: Path, name: str) -> tuple[Corpus, np.ndarray, int]:
 
 def _measure(data: Path, variant: Variant, seed: int) -> common.Figures:
     corpus, labels, size = _load(data, variant.data)
-    settings = replace(_BASE[variant.data], seed=seed, **variant.changes)
-    task = Task(
-        corpus, torch.from_numpy(labels), labels.max() + 1, settings, "cpu", variant.encoder
-    )
+    hparams = replace(_BASE[variant.data], seed=seed, encoder=variant.encoder, **variant.changes)
+    task = Task(corpus, torch.from_numpy(labels), labels.max() + 1, hparams)
     held_out = held_out_sets(labels[:size], corpus.twins()[:size], seed=0)[0]
-    fit = Fit(task, np.setdiff1d(np.arange(size), held_out), held_out)
-    for _ in range(settings.epochs):
-        fit.train_epoch(lambda _: None)
-    fit.keep_best_epoch()
-    predicted = fit.predict(np.arange(size, len(labels))).argmax(1).numpy()
+    trainer = Trainer(task, np.setdiff1d(np.arange(size), held_out), held_out)
+    for _ in range(hparams.epochs):
+        trainer.train_epoch(lambda _: None)
+    trainer.keep_best_epoch()
+    predicted = trainer.predict(np.arange(size, len(labels))).argmax(1).numpy()
     figures = {
-        "held_out": float((fit.predict(held_out).argmax(1) == fit.held_out_labels).float().mean()),
+        "held_out": float(
+            (trainer.predict(held_out).argmax(1) == trainer.held_out_labels).float().mean()
+        ),
         "accuracy": float((predicted == labels[size:]).mean()),
         "macro_f1": macro_f1(labels[size:], predicted),
     }
-    return figures | _sparsity(fit, held_out[:256])
+    return figures | _sparsity(trainer, held_out[:256])
 
 
 @torch.no_grad()
-def _sparsity(fit: Fit, rows: np.ndarray) -> common.Figures:
-    encoder = fit.classifier.encoder
+def _sparsity(trainer: Trainer, rows: np.ndarray) -> common.Figures:
+    encoder = trainer.classifier.encoder
     if not isinstance(encoder, Mixed) or encoder.change in ("soft", "no-reduction"):
         return {}
-    batch = fit.batches.load(rows)
-    _, plus, minus = encoder.matrices(fit.classifier.embedding(batch), batch.mask)
+    batch = trainer.batches.load(rows)
+    _, plus, minus = encoder.matrices(trainer.classifier.embedding(**batch.inputs), batch.mask)
     real = batch.mask[:, :, None] & batch.mask[:, None, :]
     return {
         "zeros_plus": float((plus[real] == 0).float().mean()),
@@ -162,14 +161,15 @@ def _plot(results: dict[str, list[common.Figures]], path: Path) -> None:
 
 def main() -> None:
     options = common.arguments(__doc__).parse_args()
-    prepare_device("cpu")
     work, results = options.work / "claims", {}
     for name, variant in VARIANTS.items():
         wanted = re.search(options.only, f"{variant.data}-{name}")
         runs = [
             common.remembered(
                 work / f"{variant.data}-{name}-{seed}.json",
-                partial(_measure, options.data, variant, seed) if wanted else None,
+                partial(run_isolated, "cpu", partial(_measure, options.data, variant, seed))
+                if wanted
+                else None,
             )
             for seed in range(variant.seeds)
         ]

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from attnserve._evaluate.evaluation import predictions_for
 from attnserve._evaluate.metrics import summary
 from attnserve._runtime.loading import open_predictor
 from attnserve._system.files import write_whole
+from attnserve._system.reporter import Reporter
 
 Figures = dict[str, Any]
 
@@ -66,7 +68,7 @@ def run_attnserve(*words: object) -> Figures:
 
 
 def scores_of(model: str | Path, examples: Examples) -> Figures:
-    return summary(predictions_for(open_predictor(model, "cpu"), examples))
+    return asdict(summary(predictions_for(open_predictor(model, "cpu"), examples, Reporter())))
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

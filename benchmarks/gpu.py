@@ -13,10 +13,10 @@ from attnserve._classify.job import Job, Options
 from attnserve._runtime import cuda
 from attnserve._runtime.loading import open_predictor
 from attnserve._runtime.self_test import self_test
-from attnserve.models._corpus import Corpus
-from attnserve.models._device import prepare_device
-from attnserve.models._fit import Fit, Task
-from attnserve.models._settings import Settings
+from attnserve.models._hyperparameters import Hyperparameters
+from attnserve.models._training.corpus import Corpus
+from attnserve.models._training.device import run_isolated
+from attnserve.models._training.trainer import Task, Trainer
 from benchmarks import common
 
 MODELS = ("imdb-rnn", "imdb-mixed")
@@ -42,9 +42,13 @@ def _training(model: str, device: str, batch_size: int) -> str:
     predictor, rows = open_predictor(model, "cpu"), np.arange(1024)
     shape = predictor.card.architecture | {"batch_size": batch_size, "epochs": 10**6}
     corpus = Corpus.of(_texts(predictor.vocabulary.words, len(rows)))
-    task = Task(corpus, torch.from_numpy(rows % 2), 2, Settings(**shape), prepare_device(device))
-    fit = Fit(task, rows, rows[:1])  # scoring the held-out row waits for the GPU
-    return _rate(lambda: fit.train_epoch(lambda _: None), len(rows))
+    task = Task(corpus, torch.from_numpy(rows % 2), 2, Hyperparameters(**shape), device)
+
+    def measure() -> str:
+        trainer = Trainer(task, rows, rows[:1])  # scoring the held-out row waits for the GPU
+        return _rate(lambda: trainer.train_epoch(lambda _: None), len(rows))
+
+    return run_isolated(device, measure)
 
 
 def _inference(model: str, device: str, batch_size: int) -> str:

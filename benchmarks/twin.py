@@ -14,7 +14,7 @@ from attnserve._classify.job import predict
 from attnserve._runtime.model_file import locate
 from attnserve._runtime.predictor import Predictor
 from attnserve._text.tokenizer import token_texts
-from attnserve.models._textrnn_att import _reverse
+from attnserve.models._networks.textrnn_att import _reverse
 
 
 def _reduce(function):

@@ -1,49 +1,66 @@
 """Baselines and ablations. They train in the product's loop, but do not export."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor, nn
 
-from attnserve.models._encoder import Encoder, Reading
-from attnserve.models._mixed_attention import MixedAttention, SparseAttention
-from attnserve.models._settings import Settings
-from attnserve.models._textrnn_att import TextRNNAtt
+from attnserve.models._hyperparameters import Hyperparameters
+from attnserve.models._networks.encoder import Encoder, EncoderOutput
+from attnserve.models._networks.mixed_attention import MixedAttention, SparseAttention
+from attnserve.models._networks.textrnn_att import TextRNNAtt
 
 
-def _whole_window(vector: Tensor, mask: Tensor) -> Reading:
+@dataclass(frozen=True)
+class WithEncoder(Hyperparameters):
+    encoder: Callable[[Hyperparameters], Encoder] = Hyperparameters.make_encoder
+
+    def make_encoder(self) -> Encoder:
+        return self.encoder(self)
+
+
+def _whole_window(vector: Tensor, mask: Tensor) -> EncoderOutput:
     """For pooling that has no token weights. [W, D] stands in as a window of one token."""
-    return Reading(vector.new_ones(len(vector), 1), vector[:, None], mask.sum(1).log())
+    return EncoderOutput(vector.new_ones(len(vector), 1), vector[:, None], mask.sum(1).log())
 
 
 class PooledRNN(TextRNNAtt):
     """The book's network: its values are the states alone, without the token's own vector."""
 
-    def __init__(self, settings: Settings, pooling: str) -> None:
-        super().__init__(settings)
-        self.pooling, self.hidden = pooling, settings.hidden_size
-        self.size -= settings.embedding_size
+    def __init__(self, hparams: Hyperparameters, pooling: str) -> None:
+        super().__init__(
+            hparams.embedding_size,
+            hparams.hidden_size,
+            cell=hparams.cell,
+            layers=hparams.layers,
+            bidirectional=hparams.bidirectional,
+        )
+        self.pooling = pooling
+        self.output_size -= hparams.embedding_size
 
-    def forward(self, x: Tensor, mask: Tensor) -> Reading:
+    def forward(self, x: Tensor, mask: Tensor) -> EncoderOutput:
         if self.pooling == "attention":
-            reading = super().forward(x, mask)
-            return reading._replace(values=reading.values[..., : self.size])
+            output = super().forward(x, mask)
+            return output._replace(values=output.values[..., : self.output_size])
         h, n = self.states(x, mask), mask.sum(1)
         if self.pooling == "mean":
-            return Reading(mask / n[:, None], h, n.log())
+            return EncoderOutput(mask / n[:, None], h, n.log())
         # Each direction's last state: the backward one ends on the first token.
-        ends = [h[torch.arange(len(h)), n - 1, : self.hidden], h[:, 0, self.hidden :]]
+        ends = [h[torch.arange(len(h)), n - 1, : self.hidden_size], h[:, 0, self.hidden_size :]]
         return _whole_window(torch.cat(ends, -1), mask)
 
 
 class TextCNN(Encoder):
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, hparams: Hyperparameters) -> None:
         super().__init__()
-        self.size = 3 * settings.hidden_size
+        self.output_size = 3 * hparams.hidden_size
         self.convolutions = nn.ModuleList(
-            nn.Conv1d(settings.embedding_size, settings.hidden_size, width, padding=width - 1)
+            nn.Conv1d(hparams.embedding_size, hparams.hidden_size, width, padding=width - 1)
             for width in (3, 4, 5)
         )
 
-    def forward(self, x: Tensor, mask: Tensor) -> Reading:
+    def forward(self, x: Tensor, mask: Tensor) -> EncoderOutput:
         x = (x * mask[..., None]).mT  # [W, E, T]
         maps = (conv(x)[..., : mask.shape[1]].relu() * mask[:, None] for conv in self.convolutions)
         return _whole_window(torch.cat([feature.amax(-1) for feature in maps], -1), mask)
@@ -71,13 +88,15 @@ class Absent(nn.Module):
 
 
 class Mixed(MixedAttention):
-    def __init__(self, settings: Settings, change: str = "") -> None:
-        super().__init__(settings)
+    def __init__(self, hparams: Hyperparameters, change: str = "") -> None:
+        sizes = hparams.embedding_size, hparams.hidden_size
+        super().__init__(*sizes, threshold=hparams.threshold)
         self.change = change
         if change == "hard":
-            self.enhancement, self.reduction = HardAttention(settings), HardAttention(settings)
+            self.enhancement = HardAttention(*sizes, hparams.threshold)
+            self.reduction = HardAttention(*sizes, hparams.threshold)
         if change == "below":
-            self.reduction = BelowThreshold(settings)
+            self.reduction = BelowThreshold(*sizes, hparams.threshold)
         for sign in (self.enhancement, self.reduction):
             if change == "no-distance":
                 sign.alpha.requires_grad_(False).zero_()

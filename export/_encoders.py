@@ -1,14 +1,15 @@
 """The two encoders as ONNX nodes. `models/` has their equations."""
 
+from functools import singledispatch
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from attnserve.export._builder import Graph, Shape
-from attnserve.models._mixed_attention import MixedAttention, SparseAttention
-from attnserve.models._settings import Settings
-from attnserve.models._textrnn_att import RecurrentLayer, TextRNNAtt
+from attnserve.models._networks.encoder import Encoder
+from attnserve.models._networks.mixed_attention import MixedAttention, SparseAttention
+from attnserve.models._networks.textrnn_att import RecurrentLayer, TextRNNAtt
 
 # Minus infinity for a softmax, but finite, so that 0 times it is 0.
 _EXCLUDED = 1e30
@@ -21,9 +22,10 @@ class Windows(NamedTuple):
     x: str  # [W, T, E]
     mask: str  # [W, T] 1.0 on tokens, 0.0 on padding
     lengths: str  # [W] int32
+    longest: int  # the most that T can be
 
 
-class ReadingNodes(NamedTuple):
+class OutputNodes(NamedTuple):
     attention: str  # [W, T]
     values: str  # [W, T, D]
     weight: str  # [W]
@@ -33,54 +35,57 @@ def _exclude_zeros(g: Graph, keep: str) -> str:
     return g("Mul", g("Sub", keep, 1.0), _EXCLUDED)
 
 
-def textrnn_att(g: Graph, net: TextRNNAtt, settings: Settings, windows: Windows) -> ReadingNodes:
+@singledispatch
+def encoder_nodes(net: Encoder, g: Graph, windows: Windows) -> OutputNodes:
+    raise TypeError(f"No graph is registered for {type(net).__name__}.")
+
+
+@encoder_nodes.register
+def _textrnn_att(net: TextRNNAtt, g: Graph, windows: Windows) -> OutputNodes:
     h = windows.x
     for layer in net.layers:
         assert isinstance(layer, RecurrentLayer)
-        h = _recurrent_layer(g, layer, settings, h, windows.lengths)
+        h = _recurrent_layer(g, net, layer, h, windows.lengths)
     scores = g("MatMul", h, net.luong(net.query)[:, None])  # [W, T, 1]
     scores = g("Add", g("Squeeze", scores, [2]), _exclude_zeros(g, windows.mask))
     top = g("ReduceMax", scores, [1])
     spread = g("ReduceSum", g("Exp", g("Sub", scores, top)), [1])
     weight = g("Squeeze", g("Add", top, g("Log", spread)), [1])
-    return ReadingNodes(g("Softmax", scores), g("Concat", h, windows.x, axis=2), weight)
+    return OutputNodes(g("Softmax", scores), g("Concat", h, windows.x, axis=2), weight)
 
 
-def _recurrent_layer(
-    g: Graph, layer: RecurrentLayer, settings: Settings, x: str, lengths: str
-) -> str:
-    order = _GATE_ORDER[settings.cell]
+def _recurrent_layer(g: Graph, net: TextRNNAtt, layer: RecurrentLayer, x: str, lengths: str) -> str:
+    order = _GATE_ORDER[net.cell]
 
     def gates(name: str) -> Tensor:
         parts = [getattr(cell, name).chunk(len(order)) for cell in layer.directions]
         return torch.stack([torch.cat([part[gate] for gate in order]) for part in parts])
 
     y = g(
-        settings.cell.upper(),
+        net.cell.upper(),
         g("Transpose", x, perm=[1, 0, 2]),  # CUDA takes only the time-major layout
         gates("weight_ih_l0"),
         gates("weight_hh_l0"),
         torch.cat([gates("bias_ih_l0"), gates("bias_hh_l0")], dim=1),
         lengths,
-        hidden_size=settings.hidden_size,
-        direction="bidirectional" if settings.bidirectional else "forward",
-        **({"linear_before_reset": 1} if settings.cell == "gru" else {}),
+        hidden_size=net.hidden_size,
+        direction="bidirectional" if net.bidirectional else "forward",
+        **({"linear_before_reset": 1} if net.cell == "gru" else {}),
     )  # [T, directions, W, H]
     return g("Reshape", g("Transpose", y, perm=[2, 0, 1, 3]), [0, 0, -1])
 
 
-def mixed_attention(
-    g: Graph, net: MixedAttention, settings: Settings, windows: Windows
-) -> ReadingNodes:
+@encoder_nodes.register
+def _mixed_attention(net: MixedAttention, g: Graph, windows: Windows) -> OutputNodes:
     z = _layer_norm(g, windows.x, net.norm)
-    keys = g("Transpose", g.linear(z, net.key, settings.hidden_size**-0.5), perm=[0, 2, 1])
+    keys = g("Transpose", g.linear(z, net.key, net.output_size**-0.5), perm=[0, 2, 1])
     real = g("Unsqueeze", windows.mask, [1])  # [W, 1, T]
     padding = _exclude_zeros(g, real)
     n = g("ReduceSum", real, [2])  # [W, 1, 1]
-    mu = g("Div", float(settings.threshold), n)
+    mu = g("Div", float(net.enhancement.threshold), n)
 
     length = g("Shape", windows.mask, start=1)
-    steps = g("Slice", torch.arange(settings.window, dtype=torch.float32), [0], length)
+    steps = g("Slice", torch.arange(windows.longest, dtype=torch.float32), [0], length)
     nearness = g("Exp", g("Neg", g("Abs", g("Sub", g("Unsqueeze", steps, [1]), steps))))
 
     def sparse(name: str, sign: SparseAttention) -> str:
@@ -103,7 +108,7 @@ def mixed_attention(
     soft, enhancement, reduction = (g("MatMul", row_shares, part) for part in matrices.values())
     attention = g("Squeeze", g("Sub", g("Add", soft, enhancement), reduction), [1])
     weight = g("Squeeze", g("Log", n), [1, 2])
-    return ReadingNodes(attention, g.linear(windows.x, net.value), weight)
+    return OutputNodes(attention, g.linear(windows.x, net.value), weight)
 
 
 def _layer_norm(g: Graph, x: str, norm: nn.LayerNorm) -> str:

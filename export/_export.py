@@ -2,21 +2,35 @@
 
 from pathlib import Path
 
+from attnserve._errors import AttnserveError
 from attnserve._runtime.predictor import Predictor
 from attnserve._runtime.session import Runtime
 from attnserve._system.files import write_whole
+from attnserve._system.reporter import logger
 from attnserve.export._graph import model_bytes
-from attnserve.export._parity import check_parity
-from attnserve.export._table import stored_table
+from attnserve.export._parity import parity_failure
+from attnserve.export._quantization import PRECISIONS, stored_table
 from attnserve.models._checkpoint import Checkpoint
-
-
-def verified_bytes(checkpoint: Checkpoint, out: Path) -> bytes:
-    table = stored_table(checkpoint.classifier.embedding, checkpoint.vocabulary)
-    content = model_bytes(checkpoint, table)
-    check_parity(checkpoint, table, Predictor(content, out, Runtime("cpu", threads=1)))
-    return content
+from attnserve.models._training.device import run_isolated
 
 
 def export(checkpoint: Checkpoint, out: Path) -> None:
-    write_whole(out, verified_bytes(checkpoint, out))
+    write_whole(out, run_isolated("cpu", lambda: verified_bytes(checkpoint, out)))
+
+
+def verified_bytes(checkpoint: Checkpoint, out: Path) -> bytes:
+    """The smallest file that gives PyTorch's answers."""
+    for precision in PRECISIONS:
+        table = stored_table(checkpoint, precision)
+        content = model_bytes(checkpoint, table)
+        failure = parity_failure(checkpoint, table, Predictor(content, out, Runtime("cpu", 1)))
+        if failure is None:
+            if precision != PRECISIONS[0]:
+                logger.info(
+                    f"The embeddings are stored in {8 * precision.itemsize} bits, which makes the "
+                    "file larger, since fewer would change the model's answers."
+                )
+            return content
+    raise AttnserveError(
+        f"Nothing was written: {failure}. Please report this, with the versions of both.", "parity"
+    )

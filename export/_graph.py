@@ -12,11 +12,9 @@ import torch
 from attnserve._runtime import model_file
 from attnserve._runtime.card import FORMAT_VERSION, compact_json
 from attnserve.export._builder import Graph, Shape
-from attnserve.export._encoders import Windows, mixed_attention, textrnn_att
-from attnserve.export._table import StoredTable
+from attnserve.export._encoders import Windows, encoder_nodes
+from attnserve.export._quantization import StoredTable
 from attnserve.models._checkpoint import Checkpoint
-from attnserve.models._mixed_attention import MixedAttention
-from attnserve.models._textrnn_att import TextRNNAtt
 
 _TOKENS: Shape = ["windows", "tokens"]
 
@@ -24,34 +22,29 @@ _TOKENS: Shape = ["windows", "tokens"]
 @torch.no_grad()
 def model_bytes(checkpoint: Checkpoint, table: StoredTable) -> bytes:
     g, classifier = Graph(), checkpoint.classifier
-    windows = _embed(g, table)
-    if isinstance(classifier.encoder, TextRNNAtt):
-        reading = textrnn_att(g, classifier.encoder, checkpoint.settings, windows)
-    else:
-        assert isinstance(classifier.encoder, MixedAttention)
-        reading = mixed_attention(g, classifier.encoder, checkpoint.settings, windows)
+    encoded = encoder_nodes(classifier.encoder, g, _embed(g, table, checkpoint.hparams.window))
 
     # Centring changes no probability, and makes a logit equal to log p - mean(log p).
     weight, bias = (
         (tensor - tensor.mean(0)) / checkpoint.temperature
         for tensor in (classifier.head.weight, classifier.head.bias)
     )
-    evidence = g("MatMul", reading.values, weight.T)  # [W, T, classes]
-    contributions = g("Mul", g("Unsqueeze", reading.attention, [2]), evidence)
+    evidence = g("MatMul", encoded.values, weight.T)  # [W, T, classes]
+    contributions = g("Mul", g("Unsqueeze", encoded.attention, [2]), evidence)
     logits = g("Add", g("ReduceSum", contributions, [1], keepdims=0), bias)
     g.output("logits", logits, ["windows", len(bias)])
-    g.output("weight", reading.weight, ["windows"])
-    g.output("attention", reading.attention, _TOKENS)
+    g.output("weight", encoded.weight, ["windows"])
+    g.output("attention", encoded.attention, _TOKENS)
     g.output("contributions", contributions, [*_TOKENS, len(bias)])
     g.output("bias", bias, [len(bias)])
     return _sealed(g.model(model_file.PRODUCER), checkpoint)
 
 
-def _embed(g: Graph, table: StoredTable) -> Windows:
+def _embed(g: Graph, table: StoredTable, window: int) -> Windows:
     levels, scales = g.constant(table.levels), g.constant(table.scales)
 
     def look_up(rows: str) -> str:
-        # Gathering first keeps the table at 8 bits in memory too.
+        # Gathering first keeps the table small in memory too.
         return g("Mul", *(g.to_float(g("Gather", part, rows)) for part in (levels, scales)))
 
     def present(rows: str) -> str:
@@ -66,7 +59,7 @@ def _embed(g: Graph, table: StoredTable) -> Windows:
     with_right = g("Slice", g("Pad", with_left, [0, 0, 0, 0, 1, 0]), [1], [2**31], [1])
     paired = g("Mul", g("Add", with_left, with_right), 0.5)
     x = g("Add", g("Add", look_up(words), paired), g("Gather", spelled, spelling))
-    return Windows(x, present(words), g.input("lengths", ["windows"]))
+    return Windows(x, present(words), g.input("lengths", ["windows"]), window)
 
 
 def _sealed(model: onnx.ModelProto, checkpoint: Checkpoint) -> bytes:

@@ -12,8 +12,8 @@ from attnserve._errors import AttnserveError, first_line
 from attnserve._runtime.card import FORMAT_VERSION, Card, check_format_version, compact_json
 from attnserve._system.files import replacing
 from attnserve._text.vocabulary import Vocabulary
-from attnserve.models._classifier import Classifier
-from attnserve.models._settings import Settings
+from attnserve.models._hyperparameters import Hyperparameters
+from attnserve.models._networks.classifier import Classifier
 
 _WEIGHTS, _DESCRIPTION = "weights.safetensors", "model.json"
 
@@ -25,8 +25,8 @@ class Checkpoint:
     card: Card
 
     @property
-    def settings(self) -> Settings:
-        return Settings.from_card(self.card)
+    def hparams(self) -> Hyperparameters:
+        return Hyperparameters.from_card(self.card)
 
     @property
     def temperature(self) -> float:
@@ -57,7 +57,9 @@ class Checkpoint:
                 raise ValueError(f"{_WEIGHTS} is damaged, or belongs to another model")
             card = Card(**description["card"])
             vocabulary = Vocabulary.from_json(description["vocabulary"])
-            classifier = Classifier(vocabulary, len(card.labels), Settings.from_card(card))
+            classifier = Hyperparameters.from_card(card).make_classifier(
+                vocabulary, len(card.labels)
+            )
             classifier.load_state_dict(safetensors.torch.load(weights))
         except (OSError, ValueError, LookupError, TypeError, RuntimeError) as error:
             raise AttnserveError(

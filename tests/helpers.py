@@ -13,16 +13,12 @@ import numpy as np
 import pytest
 import torch
 
+import attnserve
 from attnserve._cli.main import main
-from attnserve._data.examples import Examples
 from attnserve._runtime.card import Card
-from attnserve.export._export import export
 from attnserve.models._checkpoint import Checkpoint
-from attnserve.models._classifier import Classifier
-from attnserve.models._corpus import Corpus, build_vocabulary
-from attnserve.models._device import prepare_device
-from attnserve.models._settings import Settings
-from attnserve.models._training import train
+from attnserve.models._hyperparameters import Hyperparameters
+from attnserve.models._training.corpus import Corpus, build_vocabulary
 
 ROOT = Path(__file__).parent.parent
 CUES = {
@@ -59,29 +55,25 @@ def write_csv(path, rows, header=("text", "label")):
 
 def random_checkpoint(**changes):
     """Untrained, with weights large enough that every part of the network matters."""
-    settings = Settings(**{"embedding_size": 6, "hidden_size": 5, "window": 16} | changes)
+    hparams = Hyperparameters(**{"embedding_size": 6, "hidden_size": 5, "window": 16} | changes)
     corpus = Corpus.of(text for text, _ in tickets(60))
-    vocabulary = build_vocabulary(corpus, np.arange(60), settings)
+    vocabulary = build_vocabulary(corpus, np.arange(60), hparams)
     torch.manual_seed(0)
-    classifier = Classifier(vocabulary, len(CUES), settings).eval()
+    classifier = hparams.make_classifier(vocabulary, len(CUES)).eval()
     with torch.no_grad():
         for parameter in classifier.parameters():
             parameter += 0.3 * torch.randn_like(parameter)
         classifier.embedding.table[0] = 0
-    training = settings.recipe() | {"temperature": 1.3, "text_columns": [], "label_column": None}
+    training = hparams.recipe() | {"temperature": 1.3, "text_columns": [], "label_column": None}
     return Checkpoint(
-        classifier, vocabulary, Card(list(CUES), settings.architecture(), training, {})
+        classifier, vocabulary, Card(list(CUES), hparams.architecture(), training, {})
     )
 
 
 def train_tickets(out, arch, device, epochs=6):
     """Without the command line, which needs pydantic."""
-    rows, dev = (
-        Examples(*map(list, zip(*part, strict=True)))
-        for part in (tickets(400), tickets(60, seed=1))
-    )
-    choices = {"arch": arch, "epochs": epochs}
-    export(train(rows, dev, choices, prepare_device(device), out.with_suffix(""), False), out)
+    dev = tickets(60, seed=1)
+    attnserve.train(tickets(400), out, dev=dev, arch=arch, device=device, epochs=epochs)
     return out
 
 

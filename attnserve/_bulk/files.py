@@ -7,7 +7,6 @@ from itertools import islice
 from pathlib import Path
 
 from attnserve._bulk.chunks import added_columns, chunks_of, classified, output_rows
-from attnserve._cli.terminal import ProgressBar, notify, warn
 from attnserve._data.columns import choose_columns
 from attnserve._data.examples import Skips
 from attnserve._data.formats import open_table
@@ -17,6 +16,7 @@ from attnserve._data.table import ReadOptions, is_empty
 from attnserve._data.writers import STANDARD_OUTPUT, open_writer
 from attnserve._errors import AttnserveError
 from attnserve._runtime.predictor import Predictor
+from attnserve._system.reporter import Reporter
 
 
 def classify_file(
@@ -25,6 +25,7 @@ def classify_file(
     output: Path,
     reading: ReadOptions,
     evidence: int,
+    reporter: Reporter,
     workers: int = 1,
 ) -> int:
     """Returns the number of rows written."""
@@ -36,17 +37,13 @@ def classify_file(
         if not sample:
             raise AttnserveError(f"{source} has no rows, beyond perhaps a header.")
         columns = choose_columns(table, sample, reading)
-        notify(f"Reading {source}: {table.description}; {columns.describe(table)}.")
-        for notice in table.notices:
-            warn(notice)
+        reporter.info(f"Reading {source}: {table.description}; {columns.describe(table)}.")
+        reporter.warn(*table.notices)
 
         added = added_columns(table.columns, evidence)
         types = table.arrow_types | {added[1]: "float64"}
-        skips, rows, reached = Skips(), 0, 0
-        with (
-            open_writer(output, table.columns + added, types, sys.stdout.buffer) as write,
-            ProgressBar(table.size, "Classifying") as bar,
-        ):
+        skips, rows = Skips(), 0
+        with open_writer(output, table.columns + added, types, sys.stdout.buffer) as write:
             chunks = chunks_of(table.rows(), columns)
             for chunk, answers in classified(predictor, chunks, evidence, workers):
                 write(output_rows(chunk, answers, evidence))
@@ -55,11 +52,11 @@ def classify_file(
                         skips.add(row.fault, table.where(row.place))
                 rows += len(chunk.rows)
                 place = chunk.rows[-1].place
-                before, reached = reached, place if isinstance(place, int) else rows
-                bar.advance(reached - before)
-    for skip in skips.describe():
-        warn(f"Kept without a label: {skip}.")
-    notify(f"Wrote {rows:,} rows to {'standard output' if output == STANDARD_OUTPUT else output}.")
+                reached = place if isinstance(place, int) else rows
+                reporter.progress("Classifying", reached, table.size)
+    reporter.warn(*(f"Kept without a label: {skip}." for skip in skips.describe()))
+    destination = "standard output" if output == STANDARD_OUTPUT else output
+    reporter.info(f"Wrote {rows:,} rows to {destination}.")
     return rows
 
 

@@ -15,23 +15,25 @@ from attnserve._cli.common import (
     TopKOption,
     VersusOption,
     given_text,
-    prepare_output,
     print_json,
 )
 from attnserve._cli.heat_map import show_result
-from attnserve._cli.reading import reads_data
-from attnserve._data.table import ReadOptions
+from attnserve._cli.reading import ReadingFlags, reads_data
+from attnserve._cli.terminal import showing_progress
+from attnserve._data.table import read_options
 from attnserve._data.writers import STANDARD_OUTPUT, output_format
 from attnserve._errors import AttnserveError
 from attnserve._model import load
 from attnserve._runtime.loading import open_predictor
+from attnserve._system.arguments import file_to_write
 from attnserve._system.processes import usable_cores
+from attnserve._system.reporter import Reporter
 
 
 @reads_data("label_column", "group_column")
 def classify(
     model: ModelArgument,
-    reading: ReadOptions,
+    reading: ReadingFlags,
     text: TextArgument = None,
     top_k: TopKOption = 5,
     target: TargetOption = None,
@@ -56,12 +58,14 @@ def classify(
         output = output or STANDARD_OUTPUT
         output_format(output)
         if output != STANDARD_OUTPUT:
-            prepare_output(output)
+            file_to_write("--output", output)
         predictor = open_predictor(model, device)
         # An orderly exit removes the temporary files, which the default action would leave.
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         workers = usable_cores() if predictor.device == "cpu" else 1
-        classify_file(predictor, source, output, reading, evidence, workers)
+        with showing_progress() as progress:
+            options, reporter = read_options(**reading), Reporter(progress)
+            classify_file(predictor, source, output, options, evidence, reporter, workers)
         return
     if output or evidence:
         raise AttnserveError("--output and --evidence need a file to classify. Add --input FILE.")

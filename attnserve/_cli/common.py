@@ -1,7 +1,6 @@
 """Arguments and checks that several commands share."""
 
 import json
-import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -47,18 +46,3 @@ def print_json(content: object) -> None:
     # Escaped for a terminal, which would obey some of the characters that JSON lets through.
     text = json.dumps(content, ensure_ascii=sys.stdout.isatty())
     sys.stdout.buffer.write(f"{text}\n".encode(errors="backslashreplace"))
-
-
-def prepare_output(path: Path) -> None:
-    """Find out now, and not after the work, whether the file can be written."""
-    if path.is_dir():
-        raise AttnserveError(f"{path} is a folder. Give the name of a file to write.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if not os.access(path.parent, os.W_OK):
-        raise AttnserveError(f"The folder {path.parent} cannot be written to. Choose another.")
-
-
-def prepare_model_output(out: Path) -> None:
-    if out.suffix != ".onnx":
-        raise AttnserveError(f"--out must end in .onnx, as in {out.stem or 'model'}.onnx.")
-    prepare_output(out)

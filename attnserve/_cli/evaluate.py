@@ -1,33 +1,21 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from attnserve._cli.common import (
-    DataArgument,
-    DeviceOption,
-    JsonOption,
-    ModelArgument,
-    prepare_output,
-    print_json,
-)
-from attnserve._cli.reading import read_aloud, reads_data
+from attnserve._cli.common import DataArgument, DeviceOption, JsonOption, ModelArgument, print_json
+from attnserve._cli.reading import ReadingFlags, reads_data
 from attnserve._cli.scores import show_classes, show_headline
-from attnserve._cli.terminal import ProgressBar, notify, show_table, warn
-from attnserve._data.table import ReadOptions
-from attnserve._errors import AttnserveError, listed
-from attnserve._evaluate.evaluation import evaluation, predictions_for
-from attnserve._evaluate.faithfulness import faithfulness, sample_rows
-from attnserve._evaluate.report import report_page
-from attnserve._runtime.loading import open_predictor
-from attnserve._system.files import write_whole
+from attnserve._cli.terminal import show_table, showing_progress
+from attnserve._evaluate import evaluation
+from attnserve._evaluate.scores import Evaluation, Faithfulness
 
 
 @reads_data("group_column")
 def evaluate(
     model: ModelArgument,
     data: DataArgument,
-    reading: ReadOptions,
+    reading: ReadingFlags,
     explanations: Annotated[
         bool, typer.Option("--explanations", help="Also measure how true the explanations are.")
     ] = False,
@@ -39,86 +27,69 @@ def evaluate(
     device: DeviceOption = "auto",
 ) -> None:
     """Score a model on labelled texts, through the runtime that serves it."""
-    if report:
-        if report.suffix.lower() not in (".html", ".htm"):
-            raise AttnserveError("--report must end in .html.")
-        prepare_output(report)
-    predictor = open_predictor(model, device)
-    examples = read_aloud(
-        data, reading.preferring_columns_of(predictor.card), predictor.card.labels
-    )
-    with ProgressBar(len(examples.texts), "Scoring") as bar:
-        predictions = predictions_for(predictor, examples, bar.advance)
-    scores = evaluation(predictor, predictions)
-    if unknown := scores["unknown_labels"]:
-        warn(
-            f"{sum(unknown.values()):,} rows have labels that the model does not know, and count "
-            f"as mistakes: {listed(list(unknown))}. It knows {listed(predictor.card.labels)}."
+    with showing_progress() as progress:
+        found = evaluation.evaluate(
+            model,
+            data,
+            explanations=explanations,
+            sample=sample,
+            report=report,
+            device=device,
+            progress=progress,
+            **reading,
         )
-    if explanations:
-        rows = sample_rows(examples, sample)
-        with ProgressBar(len(rows), "Testing explanations") as bar:
-            scores["explanations"] = faithfulness(predictor, examples, rows, bar.advance)
-    if report:
-        write_whole(report, report_page(predictor, examples, predictions, scores))
-        notify(f"Wrote {report}.")
     if as_json:
-        print_json(scores)
+        print_json(found.to_dict())
     else:
-        _show(scores)
+        _show(found)
 
 
-def _show(scores: dict[str, Any]) -> None:
-    show_headline(f"{scores['model']} on {scores['rows']:,} rows", scores)
-    show_classes("By class", scores["classes"])
-    if scores["confused"]:
-        show_table(
-            "Most confused",
-            ["Label", "Taken for", "Rows"],
-            [[row["label"], row["predicted"], f"{row['rows']:,}"] for row in scores["confused"]],
-            left=2,
-        )
+def _show(found: Evaluation) -> None:
+    show_headline(f"{found.model} on {found.rows:,} rows", found)
+    show_classes("By class", found.classes)
+    if found.confused:
+        rows = [[row.label, row.predicted, f"{row.rows:,}"] for row in found.confused]
+        show_table("Most confused", ["Label", "Taken for", "Rows"], rows, left=2)
     show_table(
-        f"Calibration: scores are off by {scores['ece']:.3f} on average (ECE)",
+        f"Calibration: scores are off by {found.ece:.3f} on average (ECE)",
         ["Score", "Rows", "Mean score", "Accuracy"],
         [
             [
-                f"{row['from']:.2f} to {row['to']:.2f}",
-                f"{row['rows']:,}",
-                f"{row['score']:.1%}",
-                f"{row['accuracy']:.1%}",
+                f"{row.low:.2f} to {row.high:.2f}",
+                f"{row.rows:,}",
+                *_percent(row.score, row.accuracy),
             ]
-            for row in scores["calibration"]
+            for row in found.calibration
         ],
     )
     show_table(
         "If texts below a score go to a person",
         ["Score at least", "Answered", "Accuracy of those"],
         [
-            [
-                f"{row['threshold']:.2f}",
-                f"{row['answered']:.1%}",
-                "-" if row["accuracy"] is None else f"{row['accuracy']:.1%}",
-            ]
-            for row in scores["thresholds"]
+            [f"{row.threshold:.2f}", *_percent(row.answered, row.accuracy)]
+            for row in found.thresholds
         ],
     )
-    if "explanations" in scores:
-        _show_explanations(scores["explanations"])
+    if found.explanations:
+        _show_explanations(found.explanations)
 
 
-def _show_explanations(found: dict[str, Any]) -> None:
+def _percent(*shares: float | None) -> list[str]:
+    return ["-" if share is None else f"{share:.1%}" for share in shares]
+
+
+def _show_explanations(found: Faithfulness) -> None:
     columns = {
         "comprehensiveness": "Comprehensiveness (high is good)",
         "sufficiency": "Sufficiency (low is good)",
     }
-    if found["texts_with_rationales"]:
-        columns["auprc"] = f"AUPRC ({found['texts_with_rationales']:,} marked texts)"
+    if found.texts_with_rationales:
+        columns["auprc"] = f"AUPRC ({found.texts_with_rationales:,} marked texts)"
     show_table(
-        f"Explanations of {found['texts']:,} texts",
+        f"Explanations of {found.texts:,} texts",
         ["Tokens ranked by", *columns.values()],
         [
             [method.replace("_", "-"), *(f"{figures[key]:.3f}" for key in columns)]
-            for method, figures in found["methods"].items()
+            for method, figures in found.methods.items()
         ],
     )

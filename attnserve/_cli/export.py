@@ -3,8 +3,9 @@ from typing import Annotated
 
 import typer
 
-from attnserve._cli.common import OutOption, prepare_model_output
-from attnserve._cli.terminal import say
+from attnserve._cli.common import OutOption
+from attnserve._cli.terminal import say, showing_progress
+from attnserve._system.arguments import file_to_write
 
 
 def export(
@@ -17,6 +18,6 @@ def export(
     from attnserve.export import _export
     from attnserve.models._checkpoint import Checkpoint
 
-    prepare_model_output(out)
-    _export.export(Checkpoint.load(checkpoint), out)
+    with showing_progress():
+        _export.export(Checkpoint.load(checkpoint), file_to_write("--out", out, ".onnx"))
     say(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB). ONNX Runtime agrees with PyTorch.")

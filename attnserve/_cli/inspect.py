@@ -1,18 +1,21 @@
 from collections import Counter
 
 from attnserve._cli.common import DataArgument, JsonOption, print_json
-from attnserve._cli.reading import read_aloud, reads_data
-from attnserve._cli.terminal import show_table, warn
+from attnserve._cli.reading import ReadingFlags, reads_data
+from attnserve._cli.terminal import show_table, showing_progress, warn
+from attnserve._data.examples import load_examples
 from attnserve._data.quality import quality_warnings
-from attnserve._data.table import ReadOptions
+from attnserve._data.table import read_options
+from attnserve._system.reporter import Reporter
 
 _MOST_LABELS_SHOWN = 100
 
 
 @reads_data()
-def inspect(data: DataArgument, reading: ReadOptions, as_json: JsonOption = False) -> None:
+def inspect(data: DataArgument, reading: ReadingFlags, as_json: JsonOption = False) -> None:
     """Show how a data file is understood, and what in it would spoil a model."""
-    examples = read_aloud(data, reading)
+    with showing_progress():
+        examples = load_examples(data, read_options(**reading), Reporter())
     warnings = quality_warnings(examples)
     for warning in warnings:
         warn(warning)

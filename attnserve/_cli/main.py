@@ -17,14 +17,7 @@ from attnserve._cli.serve import serve
 from attnserve._cli.terminal import notify
 from attnserve._cli.train import train
 from attnserve._errors import AttnserveError
-
-_EXTRA_WITH = {
-    "torch": "train",
-    "onnx": "train",
-    "safetensors": "train",
-    "openpyxl": "formats",
-    "pyarrow": "formats",
-}
+from attnserve._system.arguments import user_errors
 
 app = typer.Typer(
     help="Train, export and serve text classifiers that say which class, and why.",
@@ -67,18 +60,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Chinese labels on a cp1252 console
     try:
-        app(prog_name="attnserve")
+        with user_errors():
+            app(prog_name="attnserve")
     except AttnserveError as error:
-        message = str(error)
-    except OSError as error:
-        message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
-    except ModuleNotFoundError as error:
-        package = (error.name or "").partition(".")[0]
-        if package not in _EXTRA_WITH:
-            raise
-        message = (
-            f"This needs {package}, which comes with attnserve's `{_EXTRA_WITH[package]}` extra. "
-            f"In the checkout, run: pip install '.[{_EXTRA_WITH[package]}]'"
-        )
-    notify(f"Error: {message}", "red")
-    sys.exit(2)
+        notify(f"Error: {error}", "red")
+        sys.exit(2)

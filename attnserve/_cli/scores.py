@@ -1,35 +1,32 @@
 """Tables of scores, which `train` and `evaluate` both show."""
 
-from typing import Any
-
 from attnserve._cli.terminal import show_table
 from attnserve._errors import quoted
+from attnserve._evaluate.scores import ClassScores, Scores
 
 
-def show_headline(title: str, scores: dict[str, Any]) -> None:
-    majority = scores["majority"]
+def show_headline(title: str, scores: Scores) -> None:
+    majority = scores.majority
+    rows = (
+        ("Accuracy", scores.accuracy, scores.accuracy_interval, majority.accuracy),
+        ("Macro F1", scores.macro_f1, scores.macro_f1_interval, majority.macro_f1),
+    )
     show_table(
         title,
-        ["", "Model", "95% interval", f"Always {quoted(majority['label'])}"],
+        ["", "Model", "95% interval", f"Always {quoted(majority.label)}"],
         [
-            [
-                name,
-                f"{scores[key]:.1%}",
-                "{:.1%} to {:.1%}".format(*scores[f"{key}_interval"]),
-                f"{majority[key]:.1%}",
-            ]
-            for name, key in (("Accuracy", "accuracy"), ("Macro F1", "macro_f1"))
+            [name, f"{share:.1%}", f"{low:.1%} to {high:.1%}", f"{baseline:.1%}"]
+            for name, share, (low, high), baseline in rows
         ],
     )
 
 
-def show_classes(title: str, classes: list[dict[str, Any]]) -> None:
-    shares = ("precision", "recall", "f1")
+def show_classes(title: str, classes: list[ClassScores]) -> None:
     show_table(
         title,
         ["Label", "Rows", "Precision", "Recall", "F1"],
         [
-            [row["label"], f"{row['rows']:,}", *(f"{row[share]:.1%}" for share in shares)]
-            for row in classes
+            [c.label, f"{c.rows:,}", f"{c.precision:.1%}", f"{c.recall:.1%}", f"{c.f1:.1%}"]
+            for c in classes
         ],
     )

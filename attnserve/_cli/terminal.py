@@ -1,15 +1,22 @@
 """Writing to a terminal. Users' text is never markup, and never an escape sequence."""
 
+import logging
+import math
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
-from typing import Self
 
 import regex
-from rich import box, progress
+from rich import box
+from rich.columns import Columns
 from rich.console import Console
+from rich.live import Live
+from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
+
+from attnserve._system.reporter import Progress, logger
 
 # Controls, lone surrogates, and the marks that reorder what follows them.
 _OBEYED = regex.compile(r"[\p{Cc}\p{Cs}\u202a-\u202e\u2066-\u2069\u2028\u2029]")
@@ -49,57 +56,48 @@ def show_table(
     stdout.print(table)
 
 
-class ProgressBar:
+class _NoticeHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        (warn if record.levelno >= logging.WARNING else notify)(record.getMessage())
+
+
+class _ProgressBar:
     """A bar with the time left, on standard error. A log gets a line now and then instead."""
 
-    def __init__(self, total: float | None, title: str) -> None:
-        self._bar = progress.Progress(
-            progress.TextColumn("{task.description}", markup=False),
-            progress.BarColumn(),
-            progress.TaskProgressColumn(),
-            progress.TimeRemainingColumn(),
-            progress.TextColumn("left" if total else ""),
-            console=stderr,
-            transient=True,
-            refresh_per_second=2,
-            speed_estimate_period=120,
-            redirect_stdout=False,
-            disable=not stderr.is_terminal,
+    def __init__(self) -> None:
+        self.live = Live(
+            console=stderr, transient=True, refresh_per_second=2, redirect_stdout=False
         )
-        self._task = self._bar.add_task(title, total=total)
-        self._total, self._title = total, title
-        self._done = self._skipped = 0.0
-        self._started = self._logged = time.monotonic()
+        self._first = self._share = math.inf
+        self._started = self._logged = 0.0
 
-    def __enter__(self) -> Self:
-        self._bar.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def update(self, step: str, share: float | None) -> None:
+        now, line = time.monotonic(), step
+        # A new stage. What it did before its first call was set-up, or an earlier run's work.
+        if (share or 0) < self._share:
+            self._first, self._started, self._logged = share or 0, now, now
+        self._share = share or 0
+        if share and share > self._first:
+            seconds = (now - self._started) * (1 - share) / (share - self._first)
+            line += f": {share:.0%}, {timedelta(seconds=round(seconds))} left"
         if stderr.is_terminal:
-            self._bar.stop()
+            bar = ProgressBar(None if share is None else 1, self._share, width=30)
+            self.live.update(Columns([bar, Text(line)]))
+            self.live.start()
+        elif now - self._logged > 15:
+            self._logged = now
+            notify(line)
 
-    def describe(self, title: str) -> None:
-        self._title = title
-        self._bar.update(self._task, description=title)
 
-    def skip(self, amount: float) -> None:
-        """Count work that an earlier run did, which says nothing about speed."""
-        self._skipped += amount
-        self._bar.reset(self._task, completed=int(self._skipped + self._done))
-
-    def advance(self, amount: float) -> None:
-        if not self._done:  # what came before the first step was setting up
-            self._started = self._logged = time.monotonic()
-        self._done += amount
-        self._bar.advance(self._task, amount)
-        if not stderr.is_terminal and time.monotonic() - self._logged > 15:
-            self._logged = time.monotonic()
-            notify(self._title + self._time_left())
-
-    def _time_left(self) -> str:
-        if not self._total or not self._done:
-            return ""
-        reached = min(self._total, self._skipped + self._done)
-        seconds = (time.monotonic() - self._started) * (self._total - reached) / self._done
-        return f": {reached / self._total:.0%}, {timedelta(seconds=round(seconds))} left"
+@contextmanager
+def showing_progress() -> Iterator[Progress]:
+    """Print the library's notices and warnings. Yields its `progress` argument."""
+    handler, level, bar = _NoticeHandler(), logger.level, _ProgressBar()
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield bar.update
+    finally:
+        bar.live.stop()
+        logger.removeHandler(handler)
+        logger.setLevel(level)

@@ -1,18 +1,25 @@
-"""Labelled texts from any file, with an account of what was left out."""
+"""Labelled texts from any file or from memory, with an account of what was left out."""
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from attnserve._data.columns import Columns, choose_columns
 from attnserve._data.formats import open_table
 from attnserve._data.grid import SAMPLE_ROWS
+from attnserve._data.memory import is_data_frame, read_data_frame, read_pairs
 from attnserve._data.profile import fold
 from attnserve._data.table import ReadOptions, Row, Table, cell_text, is_empty
 from attnserve._errors import AttnserveError, listed, quoted
+from attnserve._system.reporter import Reporter
 from attnserve._text.tokenizer import is_blank
+
+# A path; or a DataFrame, or (text, label) pairs.
+Data = str | os.PathLike[str] | Iterable[Any]
 
 _LONGEST_LABEL = 200
 _PLACES_SHOWN = 5
@@ -50,22 +57,47 @@ class Examples:
     rationales: dict[int, Any] = field(default_factory=dict)
 
 
-def read_examples(path: Path, options: ReadOptions, known_labels: Sequence[str] = ()) -> Examples:
+def load_examples(
+    data: Data, options: ReadOptions, reporter: Reporter, known_labels: Sequence[str] = ()
+) -> Examples:
+    """Read labelled texts, and report how they were understood."""
+    examples = read_examples(data, options, known_labels)
+    reporter.info(
+        f"Read {len(examples.texts):,} rows with {len(set(examples.labels)):,} labels from "
+        f"{_name_of(data)}: {examples.description}."
+    )
+    reporter.warn(*examples.notices, *(f"Skipped {skip}." for skip in examples.skips.describe()))
+    return examples
+
+
+def _name_of(data: Data) -> str:
+    return os.fspath(data) if isinstance(data, str | os.PathLike) else "the input"
+
+
+def read_examples(data: Data, options: ReadOptions, known_labels: Sequence[str] = ()) -> Examples:
     """A label that matches one of `known_labels` but for case and spaces takes its spelling."""
-    with open_table(path, options) as table:
+    opened: AbstractContextManager[Table]
+    if isinstance(data, str | os.PathLike):
+        opened = open_table(Path(data), options)
+    elif is_data_frame(data):
+        opened = nullcontext(read_data_frame(data))
+    else:
+        opened = nullcontext(read_pairs(data))
+        options = replace(options, text_columns=("text",), label_column="label")
+    with opened as table:
         # From all through the file, which may be sorted by label.
         step = max(1, (table.size or 0) // SAMPLE_ROWS)
         filled = (row for row in table.rows() if not is_empty(row.cells))
         sample = [row for index, row in enumerate(filled) if index % step == 0 or index < 100]
         if not sample:
-            raise AttnserveError(f"{path} has no rows, beyond perhaps a header.")
+            raise AttnserveError(f"{_name_of(data)} has no rows, beyond perhaps a header.")
         columns = choose_columns(table, sample, options)
         examples = _collect(table, columns)
 
     skipped, usable = examples.skips.counts.total(), len(examples.texts)
     if skipped > usable or (skipped >= 10 and skipped > 0.2 * (skipped + usable)):
         raise AttnserveError(
-            f"{path} was read as {examples.description}, but {skipped:,} of its "
+            f"{_name_of(data)} was read as {examples.description}, but {skipped:,} of its "
             f"{skipped + usable:,} rows cannot be used: {'; '.join(examples.skips.describe())}. "
             "Mend or remove them, or choose other columns with --text-column and --label-column."
         )

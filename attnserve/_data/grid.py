@@ -41,7 +41,7 @@ def table_of_grid(
     top, named = _find_top(texts, options)
     header = [cell.strip() for cell in texts[top]] if named else []
     width = len(header) or Counter(map(len, texts[top:])).most_common(1)[0][0]
-    columns = _unique([*header, *[""] * (width - len(header))])
+    columns = unique_names([*header, *[""] * (width - len(header))])
     top_place, folded_header = sample[top].place, list(map(fold, header))
 
     def rows() -> Iterator[Row]:
@@ -77,7 +77,7 @@ def _fitted(row: Row, width: int, separator: str) -> Row:
     return Row(row.place, [*cells[: width - 1], joined], fault)
 
 
-def _unique(names: list[str]) -> list[str]:
+def unique_names(names: list[str]) -> list[str]:
     """A column without a name goes by its number."""
     seen: Counter[str] = Counter()
     unique = []

@@ -1,11 +1,16 @@
 """What every format is read into."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from numbers import Integral
 from typing import Any, NamedTuple, Self
 
+from attnserve._errors import AttnserveError
 from attnserve._runtime.card import Card
+from attnserve._system.arguments import check_choice, wrong_argument
+
+Column = str | int  # a name, or a number from 1
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,37 @@ class ReadOptions:
             usual_text_columns=tuple(card.training["text_columns"]),
             usual_label_column=card.training["label_column"],
         )
+
+
+def read_options(
+    text_column: Column | Sequence[Column] | None = None,
+    label_column: Column | None = None,
+    group_column: Column | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    header: bool | None = None,
+    sheet: str | None = None,
+) -> ReadOptions:
+    """From the reading flags, or the keywords of the same names."""
+    check_choice("header", header, True, False, None)
+    if separator in ("", '"', "\n", "\r"):
+        raise AttnserveError("--separator cannot be empty, a quote or a line end.")
+    columns = text_column if isinstance(text_column, list | tuple) else [text_column]
+    return ReadOptions(
+        tuple(filter(None, (_name("text_column", column) for column in columns))),
+        _name("label_column", label_column),
+        _name("group_column", group_column),
+        _name("encoding", encoding),
+        "\t" if separator in ("tab", r"\t") else _name("separator", separator),
+        header,
+        _name("sheet", sheet),
+    )
+
+
+def _name(argument: str, value: object) -> str | None:
+    if isinstance(value, bool) or not isinstance(value, str | Integral | None):
+        raise wrong_argument(argument, "a string", value)
+    return None if value is None else str(value)
 
 
 class Row(NamedTuple):

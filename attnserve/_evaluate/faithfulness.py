@@ -1,7 +1,7 @@
 """Whether an explanation is true, by the measures of ERASER (DeYoung et al., 2020)."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -10,8 +10,10 @@ import numpy as np
 from attnserve._classify.job import Job, Options, predict
 from attnserve._data.examples import Examples
 from attnserve._errors import AttnserveError, quoted
+from attnserve._evaluate.scores import Faithfulness
 from attnserve._explain.occlusion import Occlusion
 from attnserve._runtime.predictor import Floats, Predictor
+from attnserve._system.reporter import Reporter
 from attnserve._text.tokenizer import Tokens, is_blank, token_texts, tokenize
 
 _SHARES = (0.01, 0.05, 0.1, 0.2, 0.5)
@@ -31,15 +33,12 @@ def sample_rows(examples: Examples, count: int) -> list[int]:
 
 
 def faithfulness(
-    predictor: Predictor,
-    examples: Examples,
-    rows: Sequence[int],
-    on_rows: Callable[[int], None] = lambda _: None,
-) -> dict[str, Any]:
+    predictor: Predictor, examples: Examples, rows: Sequence[int], reporter: Reporter
+) -> Faithfulness:
     labels, random = predictor.card.labels, np.random.default_rng(0)
     measured: dict[str, dict[str, list[float]]] = {}
     marked_texts = 0
-    for row in rows:
+    for done, row in enumerate(rows, 1):
         text, truth = examples.texts[row], examples.labels[row]
         tokens, whole = tokenize(text), predict(predictor, [text])[0]
         left_out = Occlusion(predictor, tokens.texts).run()
@@ -57,9 +56,9 @@ def faithfulness(
         for method in figures:
             for name, value in figures[method].items():
                 measured.setdefault(method, {}).setdefault(name, []).append(value)
-        on_rows(1)
+        reporter.progress("Testing explanations", done, len(rows))
     means = {m: {name: fmean(v) for name, v in measured[m].items()} for m in measured}
-    return {"texts": len(rows), "texts_with_rationales": marked_texts, "methods": means}
+    return Faithfulness(len(rows), marked_texts, means)
 
 
 def _rankings(

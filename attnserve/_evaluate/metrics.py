@@ -8,6 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from attnserve._evaluate.scores import (
+    Baseline,
+    CalibrationBin,
+    ClassScores,
+    Confusion,
+    Scores,
+    Threshold,
+)
+
 Indices = NDArray[np.int64]
 
 _BINS = 15
@@ -27,33 +36,25 @@ class Predictions:
         return np.equal(self.truth, self.predicted)
 
 
-def summary(predictions: Predictions) -> dict[str, Any]:
+def summary(predictions: Predictions) -> Scores:
     """The headline figures, with 95% intervals, beside always answering the commonest label."""
     truth, predicted = predictions.truth, predictions.predicted
     counts = np.bincount(truth)
     majority = int(counts.argmax())
-    return {
-        "rows": len(truth),
-        "accuracy": float(predictions.correct.mean()),
-        "accuracy_interval": wilson_interval(int(predictions.correct.sum()), len(truth)),
-        "macro_f1": macro_f1(truth, predicted),
-        "macro_f1_interval": _macro_f1_interval(truth, predicted),
-        "ece": calibration_error(predictions),
-        "majority": {
-            "label": predictions.labels[majority],
-            "accuracy": float(counts[majority] / len(truth)),
-            "macro_f1": macro_f1(truth, np.full_like(truth, majority)),
-        },
-    }
-
-
-def report(predictions: Predictions) -> dict[str, Any]:
-    return summary(predictions) | {
-        "classes": by_class(predictions),
-        "confused": _confused_pairs(predictions),
-        "calibration": _calibration_bins(predictions),
-        "thresholds": _thresholds(predictions),
-    }
+    return Scores(
+        rows=len(truth),
+        accuracy=float(predictions.correct.mean()),
+        accuracy_interval=wilson_interval(int(predictions.correct.sum()), len(truth)),
+        macro_f1=macro_f1(truth, predicted),
+        macro_f1_interval=_macro_f1_interval(truth, predicted),
+        ece=calibration_error(predictions),
+        majority=Baseline(
+            predictions.labels[majority],
+            accuracy=float(counts[majority] / len(truth)),
+            macro_f1=macro_f1(truth, np.full_like(truth, majority)),
+        ),
+        classes=_by_class(predictions),
+    )
 
 
 def wilson_interval(hits: int, rows: int) -> list[float]:
@@ -90,58 +91,57 @@ def _macro_f1_interval(truth: Indices, predicted: Indices) -> list[float]:
     return [max(0.0, centre - half), min(1.0, centre + half)]
 
 
-def by_class(predictions: Predictions) -> list[dict[str, Any]]:
+def _by_class(predictions: Predictions) -> list[ClassScores]:
     counts = (column.tolist() for column in _class_counts(predictions.truth, predictions.predicted))
     return [
-        {
-            "label": label,
-            "rows": actual,
-            "precision": hits / max(given, 1),
-            "recall": hits / max(actual, 1),
-            "f1": 2 * hits / (actual + given),
-        }
+        ClassScores(
+            label,
+            rows=actual,
+            precision=hits / max(given, 1),
+            recall=hits / max(actual, 1),
+            f1=2 * hits / (actual + given),
+        )
         for label, hits, actual, given in zip(predictions.labels, *counts, strict=False)
         if actual + given
     ]
 
 
-def _confused_pairs(predictions: Predictions) -> list[dict[str, Any]]:
+def confused_pairs(predictions: Predictions) -> list[Confusion]:
     wrong, labels = ~predictions.correct, predictions.labels
     pairs = Counter(zip(predictions.truth[wrong], predictions.predicted[wrong], strict=True))
     return [
-        {"label": labels[truth], "predicted": labels[predicted], "rows": rows}
+        Confusion(labels[truth], labels[predicted], rows)
         for (truth, predicted), rows in pairs.most_common(_MOST_CONFUSED)
     ]
 
 
-def _calibration_bins(predictions: Predictions) -> list[dict[str, Any]]:
+def calibration_bins(predictions: Predictions) -> list[CalibrationBin]:
     bins = np.ceil(predictions.score * _BINS).clip(1, _BINS)
     return [
-        {
-            "from": float(upper - 1) / _BINS,
-            "to": float(upper) / _BINS,
-            "rows": int((bins == upper).sum()),
-            "score": float(predictions.score[bins == upper].mean()),
-            "accuracy": float(predictions.correct[bins == upper].mean()),
-        }
+        CalibrationBin(
+            low=float(upper - 1) / _BINS,
+            high=float(upper) / _BINS,
+            rows=int((bins == upper).sum()),
+            score=float(predictions.score[bins == upper].mean()),
+            accuracy=float(predictions.correct[bins == upper].mean()),
+        )
         for upper in np.unique(bins)
     ]
 
 
 def calibration_error(predictions: Predictions) -> float:
     """ECE: the mean gap between score and accuracy, over 15 equal bins of the score."""
-    bins = _calibration_bins(predictions)
-    gaps = sum(group["rows"] * abs(group["score"] - group["accuracy"]) for group in bins)
-    return float(gaps / len(predictions.truth))
+    gaps = (row.rows * abs(row.score - row.accuracy) for row in calibration_bins(predictions))
+    return sum(gaps) / len(predictions.truth)
 
 
-def _thresholds(predictions: Predictions) -> list[dict[str, Any]]:
+def thresholds(predictions: Predictions) -> list[Threshold]:
     answered = {threshold: predictions.score >= threshold for threshold in _THRESHOLDS}
     return [
-        {
-            "threshold": threshold,
-            "answered": float(rows.mean()),
-            "accuracy": float(predictions.correct[rows].mean()) if rows.any() else None,
-        }
+        Threshold(
+            threshold,
+            answered=float(rows.mean()),
+            accuracy=float(predictions.correct[rows].mean()) if rows.any() else None,
+        )
         for threshold, rows in answered.items()
     ]

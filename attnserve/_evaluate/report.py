@@ -12,6 +12,7 @@ from attnserve._classify.job import Job, Options
 from attnserve._data.examples import Examples
 from attnserve._evaluate.metrics import Predictions
 from attnserve._evaluate.report_plots import calibration_plot, confusion_matrix
+from attnserve._evaluate.scores import Evaluation
 from attnserve._explain.phrases import top_phrases
 from attnserve._runtime.predictor import Predictor
 
@@ -22,8 +23,9 @@ _TOKENS_SHOWN = 1500
 
 
 def report_page(
-    predictor: Predictor, examples: Examples, predictions: Predictions, scores: dict[str, Any]
+    predictor: Predictor, examples: Examples, predictions: Predictions, found: Evaluation
 ) -> bytes:
+    scores = found.to_dict()
     style = Path(__file__).with_name("report.css").read_text(encoding="utf-8")
     page = f"""<!doctype html>
 <html lang="en"><meta charset="utf-8">

@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import numpy as np
 import onnx
 import onnxruntime
 import pytest
@@ -9,21 +10,17 @@ import torch
 import attnserve
 from attnserve.export import _encoders
 from attnserve.export._export import export
-from attnserve.models._batches import Batches
-from attnserve.models._corpus import Corpus
+from attnserve.models._architectures import ARCHITECTURES
+from attnserve.models._training.batches import BatchLoader
+from attnserve.models._training.corpus import Corpus
 from tests.helpers import ROOT, random_checkpoint, refusal, succeeds
 from tests.models.test_networks import SHAPES, TEXTS
 
 
-@pytest.mark.parametrize("shape", SHAPES, ids=str)
-def test_every_shape_exports_and_answers_as_pytorch_does(shape, tmp_path):
-    checkpoint = random_checkpoint(**shape)
-    export(checkpoint, tmp_path / "m.onnx")
-    batch = Batches(Corpus.of(TEXTS), checkpoint.vocabulary, 16, "cpu").load(
-        torch.arange(4).numpy()
-    )
+def assert_answers_alike(checkpoint, path):
+    batch = BatchLoader(Corpus.of(TEXTS), checkpoint.vocabulary, 16, "cpu").load(np.arange(4))
     expected = (checkpoint.classifier(batch) / checkpoint.temperature).softmax(-1).tolist()
-    results = attnserve.load(tmp_path / "m.onnx").classify_many(TEXTS)
+    results = attnserve.load(path).classify_many(TEXTS)
     for result, scores in zip(results, expected, strict=True):
         served = {score.label: score.score for score in result.scores}
         assert served == pytest.approx(
@@ -31,7 +28,14 @@ def test_every_shape_exports_and_answers_as_pytorch_does(shape, tmp_path):
         )
 
 
-@pytest.mark.parametrize("arch", ["textrnn-att", "mixed-attention"])
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_every_shape_exports_and_answers_as_pytorch_does(shape, tmp_path):
+    checkpoint = random_checkpoint(**shape)
+    export(checkpoint, tmp_path / "m.onnx")
+    assert_answers_alike(checkpoint, tmp_path / "m.onnx")
+
+
+@pytest.mark.parametrize("arch", ARCHITECTURES)
 def test_a_graph_that_attends_to_padding_is_not_written(arch, tmp_path, monkeypatch):
     out = tmp_path / "m.onnx"
     out.write_bytes(b"the old model")
@@ -115,3 +119,18 @@ def test_files_of_every_format_version_still_give_their_answers(version, arch, t
             assert result.label == answer["label"]
             numbers = [result.score, *(token.contribution for token in result.tokens)]
             assert numbers == pytest.approx([answer["score"], *answer["contributions"]], abs=1e-3)
+
+
+def test_a_model_that_8_bits_would_change_is_stored_in_more(tmp_path):
+    checkpoint = random_checkpoint()
+    with torch.no_grad():
+        # One large number in each row, which the network ignores, makes the others round coarsely.
+        checkpoint.classifier.embedding.table[1:, 0] = 100
+        checkpoint.classifier.head.weight[:, -6] = 0
+        for cell in checkpoint.classifier.encoder.layers[0].directions:
+            cell.weight_ih_l0[:, 0] = 0
+    checkpoint.save(tmp_path / "c")
+    assert (
+        "stored in 16 bits" in succeeds("export", tmp_path / "c", "--out", tmp_path / "m.onnx").err
+    )
+    assert_answers_alike(checkpoint, tmp_path / "m.onnx")

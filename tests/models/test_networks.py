@@ -5,11 +5,13 @@ import math
 import numpy as np
 import pytest
 import torch
+from torch import nn
 
 from attnserve._text.tokenizer import token_keys
 from attnserve._text.vocabulary import pieces_of
-from attnserve.models._batches import Batches
-from attnserve.models._corpus import Corpus
+from attnserve.models import MixedAttention, TextRNNAtt
+from attnserve.models._training.batches import BatchLoader
+from attnserve.models._training.corpus import Corpus
 from tests.helpers import random_checkpoint, tickets
 
 TEXTS = [
@@ -69,15 +71,15 @@ def slow_cell(w, name, cell, xs):
         yield h
 
 
-def slow_textrnn(w, settings, windows):
+def slow_textrnn(w, hparams, windows):
     scores, values = [], []
     for xs in windows:
         hs = xs
-        for layer in range(settings.layers):
+        for layer in range(hparams.layers):
             name = f"encoder.layers.{layer}.directions"
-            parts = [list(slow_cell(w, f"{name}.0", settings.cell, hs))]
-            if settings.bidirectional:
-                parts.append(list(slow_cell(w, f"{name}.1", settings.cell, hs[::-1]))[::-1])
+            parts = [list(slow_cell(w, f"{name}.0", hparams.cell, hs))]
+            if hparams.bidirectional:
+                parts.append(list(slow_cell(w, f"{name}.1", hparams.cell, hs[::-1]))[::-1])
             hs = [np.concatenate(states) for states in zip(*parts, strict=True)]
         query = w["encoder.luong.weight"] @ w["encoder.query"] + w["encoder.luong.bias"]
         scores += [h @ query for h in hs]
@@ -85,7 +87,7 @@ def slow_textrnn(w, settings, windows):
     return sum(a * v for a, v in zip(softmax(scores), values, strict=True))
 
 
-def slow_mixed(w, settings, windows):
+def slow_mixed(w, hparams, windows):
     def linear(name, x):
         return w[f"encoder.{name}.weight"] @ x + w[f"encoder.{name}.bias"]
 
@@ -94,7 +96,7 @@ def slow_mixed(w, settings, windows):
         n = len(xs)
         zs = [(x - x.mean()) / np.sqrt(x.var() + 0.01) for x in xs]
         zs = [z * w["encoder.norm.weight"] + w["encoder.norm.bias"] for z in zs]
-        keys = [linear("key", z) / math.sqrt(settings.hidden_size) for z in zs]
+        keys = [linear("key", z) / math.sqrt(hparams.hidden_size) for z in zs]
         for i in range(n):
             a = softmax([linear("query", zs[i]) @ key for key in keys])
             for sign, name in ((1, "enhancement"), (-1, "reduction")):
@@ -123,18 +125,18 @@ SHAPES = [{"arch": "mixed-attention"}] + [
 @torch.no_grad()
 def test_a_padded_batch_matches_loops_over_each_text_alone(shape):
     checkpoint = random_checkpoint(**shape)
-    settings, vocabulary = checkpoint.settings, checkpoint.vocabulary
-    batch = Batches(Corpus.of(TEXTS), vocabulary, settings.window, "cpu").load(np.arange(4))
+    hparams, vocabulary = checkpoint.hparams, checkpoint.vocabulary
+    batch = BatchLoader(Corpus.of(TEXTS), vocabulary, hparams.window, "cpu").load(np.arange(4))
     assert len(batch.mask) > len(TEXTS), "one text should need several windows"
     w = {name: p.double().numpy() for name, p in checkpoint.classifier.state_dict().items()}
-    slow = slow_textrnn if settings.arch == "textrnn-att" else slow_mixed
+    slow = slow_textrnn if hparams.arch == "textrnn-att" else slow_mixed
     for text, logits in zip(TEXTS, checkpoint.classifier(batch), strict=True):
         xs = slow_vectors(vocabulary, w["embedding.table"], text)
-        n, count = len(xs), math.ceil(len(xs) / settings.window)
+        n, count = len(xs), math.ceil(len(xs) / hparams.window)
         windows = [
             slow_window(xs[n * part // count : n * (part + 1) // count]) for part in range(count)
         ]
-        expected = w["head.weight"] @ slow(w, settings, windows) + w["head.bias"]
+        expected = w["head.weight"] @ slow(w, hparams, windows) + w["head.bias"]
         np.testing.assert_allclose(logits, expected, atol=1e-4)
 
 
@@ -146,7 +148,41 @@ def test_a_threshold_above_every_entry_still_keeps_each_rows_maximum():
 
 def test_every_parameter_of_mixed_attention_gets_a_gradient():
     encoder = random_checkpoint(arch="mixed-attention").classifier.encoder
-    reading = encoder(torch.randn(2, 9, 6), torch.ones(2, 9, dtype=torch.bool))
-    (reading.attention[..., None] * reading.values).sum().backward()
+    output = encoder(torch.randn(2, 9, 6), torch.ones(2, 9, dtype=torch.bool))
+    (output.attention[..., None] * output.values).sum().backward()
     assert [name for name, p in encoder.named_parameters() if p.grad is None] == []
     assert all(sign.alpha.grad.abs() > 1e-6 for sign in (encoder.enhancement, encoder.reduction))
+
+
+@pytest.mark.parametrize("network", [TextRNNAtt, MixedAttention])
+def test_a_stranger_can_train_it_inside_a_model_of_their_own(network):
+    torch.manual_seed(0)
+    ids = torch.randint(2, 20, (64, 8))
+    ids[::2, 3], ids[::3, 6:] = 1, 0  # the word 1 gives the label away, and 0 is padding
+    labels = (ids == 1).any(1).long()
+    embedding, encoder = nn.Embedding(20, 12), network(12, hidden_size=8)
+    head = nn.Linear(encoder.output_size, 2)
+    optimizer = torch.optim.Adam(nn.ModuleList([embedding, encoder, head]).parameters(), 0.03)
+    for _ in range(60):
+        output = encoder(embedding(ids), mask=(ids != 0).long())
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(head(output.pooled), labels).backward()
+        optimizer.step()
+    assert head(output.pooled).argmax(1).equal(labels)
+    torch.testing.assert_close(output.attention.sum(1), torch.ones(64))
+    assert not output.attention[ids == 0].any()
+
+
+@pytest.mark.parametrize("network", [TextRNNAtt, MixedAttention])
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16])
+def test_the_mask_is_optional_and_the_precision_is_the_callers(network, dtype):
+    encoder, x = network(4).to(dtype), torch.randn(2, 5, 4, dtype=dtype)
+    assert encoder(x).pooled.dtype == dtype
+    assert encoder(x).pooled.equal(encoder(x, torch.ones(2, 5)).pooled)
+    with pytest.raises(ValueError, match="batch, tokens"):
+        encoder(x[0])
+
+
+def test_padding_before_the_tokens_is_refused_where_it_would_be_read():
+    with pytest.raises(ValueError, match="padding to follow"):
+        TextRNNAtt(4)(torch.randn(1, 3, 4), torch.tensor([[False, True, True]]))

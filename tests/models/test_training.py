@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 import attnserve
 from attnserve._runtime.loading import open_predictor
-from attnserve.models._calibration import TEMPERATURE_BOUNDS, calibrate
-from attnserve.models._corpus import Corpus, build_vocabulary
-from attnserve.models._fit import Fit, Task
-from attnserve.models._settings import Settings
-from attnserve.models._split import held_out_sets, linked_groups
+from attnserve.models._hyperparameters import Hyperparameters
+from attnserve.models._training.calibration import TEMPERATURE_BOUNDS, calibrate
+from attnserve.models._training.corpus import Corpus, build_vocabulary
+from attnserve.models._training.split import held_out_sets, linked_groups
+from attnserve.models._training.trainer import Task, Trainer
 from tests.helpers import refusal, run, succeeds, tickets, write_csv
 from tests.servers import PROGRAM, started, wait_until
 
@@ -59,15 +59,15 @@ def test_an_interrupted_run_resumes_to_the_same_model(data, tmp_path, monkeypatc
     command = ["train", data, "--epochs", 2, "--out", out := tmp_path / "m.onnx"]
     succeeds(*command)
     unbroken = out.read_bytes()
-    train_epoch, calls = Fit.train_epoch, []
+    train_epoch, calls = Trainer.train_epoch, []
 
-    def interrupted(fit, on_tokens):
-        calls.append(fit)
+    def interrupted(trainer, on_tokens):
+        calls.append(trainer)
         if len(calls) == epochs_done + 1:
             raise KeyboardInterrupt
-        train_epoch(fit, on_tokens)
+        train_epoch(trainer, on_tokens)
 
-    monkeypatch.setattr(Fit, "train_epoch", interrupted)
+    monkeypatch.setattr(Trainer, "train_epoch", interrupted)
     assert "--resume" in run(*command).err
     assert "other data or options" in refusal(*command, "--resume", "--seed", 5)
     out.unlink()
@@ -91,13 +91,13 @@ def test_the_best_epoch_is_kept_and_not_the_last():
     rows = tickets(120)
     labels = torch.arange(120) % 3
     labels[90:] = (labels[90:] + 1) % 3  # held-out labels that get worse as the model learns
-    task = Task(Corpus.of(text for text, _ in rows), labels, 3, Settings(epochs=12))
-    fit = Fit(task, np.arange(90), held_out := np.arange(90, 120))
+    task = Task(Corpus.of(text for text, _ in rows), labels, 3, Hyperparameters(epochs=12))
+    trainer = Trainer(task, np.arange(90), held_out := np.arange(90, 120))
     for _ in range(12):
-        fit.train_epoch(lambda _: None)
-    fit.keep_best_epoch()
-    losses = [calibrate(logits, labels[90:])[1] for logits in fit.history]
-    assert calibrate(fit.predict(held_out), labels[90:])[1] == min(losses) < losses[-1]
+        trainer.train_epoch(lambda _: None)
+    trainer.keep_best_epoch()
+    losses = [calibrate(logits, labels[90:])[1] for logits in trainer.history]
+    assert calibrate(trainer.predict(held_out), labels[90:])[1] == min(losses) < losses[-1]
 
 
 @given(
@@ -112,6 +112,7 @@ def test_no_text_or_group_is_on_both_sides_and_no_class_is_lost(rows):
         rest = np.setdiff1d(np.arange(len(rows)), held_out)
         for column in (texts, groups):
             assert {column[row] for row in held_out} & {column[row] for row in rest} <= {""}
+        assert {labels[row] for row in rest} == set(labels)
 
 
 def test_folds_are_stratified_even_when_rows_are_sorted_by_label():
@@ -127,7 +128,7 @@ def test_texts_that_read_the_same_are_twins():
 def test_the_vocabulary_holds_nothing_seen_in_only_one_text():
     texts = ["xylophone xylophone card 4111 2222", "card 4111 2222 jo@mail.example"]
     corpus = Corpus.of([*texts, texts[0].upper(), "mail jo@mail.example"])
-    vocabulary = build_vocabulary(corpus, np.arange(4), Settings())
+    vocabulary = build_vocabulary(corpus, np.arange(4), Hyperparameters())
     assert set(vocabulary.words) == {"card", "4111", "2222", "<email>"}
     assert all(piece in "<card> <4111> <2222>" for piece in vocabulary.pieces)
     rows = vocabulary.word_rows(["card", "4111", "2222"])

@@ -22,8 +22,10 @@ FORBIDDEN = {
 
 def imports(path):
     tree = ast.parse(path.read_bytes())
-    # A command may import its own side late, inside its function.
-    for node in tree.body if path.parent.name == "_cli" else ast.walk(tree):
+    # A command, or `train`, may import its own side late, inside its function.
+    for node in (
+        tree.body if path.parent.name == "_cli" or path.stem == "_train" else ast.walk(tree)
+    ):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):

@@ -10,8 +10,8 @@ from attnserve._runtime import cuda
 from attnserve._runtime.loading import open_predictor
 from attnserve._runtime.model_file import BUILT_IN
 from attnserve.export._export import export
-from attnserve.models._batches import Batches
-from attnserve.models._corpus import Corpus
+from attnserve.models._training.batches import BatchLoader
+from attnserve.models._training.corpus import Corpus
 from tests.helpers import random_checkpoint, tickets, train_tickets
 
 pytestmark = pytest.mark.gpu
@@ -42,7 +42,7 @@ def test_pytorch_agrees_with_the_cpu(changes, monkeypatch):
     checkpoint = random_checkpoint(**changes)
 
     def scores(device):
-        batches = Batches(Corpus.of(TEXTS), checkpoint.vocabulary, 16, device)
+        batches = BatchLoader(Corpus.of(TEXTS), checkpoint.vocabulary, 16, device)
         logits = checkpoint.classifier.to(device)(batches.load(np.arange(len(TEXTS))))
         return logits.softmax(-1).cpu().numpy()
 

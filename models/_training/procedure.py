@@ -4,24 +4,29 @@ import hashlib
 import shutil
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from attnserve._cli.terminal import ProgressBar, notify, warn
 from attnserve._data.examples import Examples
 from attnserve._errors import AttnserveError, listed
-from attnserve._evaluate.metrics import Predictions, by_class, summary
+from attnserve._evaluate.metrics import Predictions, summary
+from attnserve._evaluate.overlap import digest_of
+from attnserve._evaluate.scores import Verdict
 from attnserve._runtime.card import Card
+from attnserve._runtime.session import Device
 from attnserve._system.files import write_whole
-from attnserve.models._calibration import calibrate
+from attnserve._system.reporter import Reporter
 from attnserve.models._checkpoint import Checkpoint
-from attnserve.models._corpus import Corpus, Indices
-from attnserve.models._fit import Fit, Task, best_epoch
-from attnserve.models._settings import LONGEST_TEXT, choose_settings
-from attnserve.models._split import LARGE_DATA, held_out_sets, linked_groups
+from attnserve.models._hyperparameters import LONGEST_TEXT, choose_hyperparameters
+from attnserve.models._training.calibration import calibrate
+from attnserve.models._training.corpus import Corpus, Indices
+from attnserve.models._training.device import choose_device, run_isolated
+from attnserve.models._training.split import LARGE_DATA, held_out_sets, linked_groups
+from attnserve.models._training.trainer import Task, Trainer, best_epoch
 
 
 @dataclass(frozen=True)
@@ -33,45 +38,51 @@ class _Plan:
     method: str
 
 
-def train(
+def train_checkpoint(
     examples: Examples,
     dev: Examples | None,
     choices: dict[str, Any],
-    device: str,
-    progress_folder: Path,
+    device: Device,
+    state_folder: Path,
     resume: bool,
-) -> Checkpoint:
-    """`choices` are the settings that the user gave. Rules on the data choose the others."""
+    reporter: Reporter,
+) -> tuple[Checkpoint, Verdict]:
+    """`choices` are the hyperparameters that the user gave. Rules on the data choose the others."""
     labels = sorted(set(examples.labels))
     _check_labels(examples, dev)
     class_of = {label: index for index, label in enumerate(labels)}
     classes = np.array([class_of[label] for label in examples.labels + (dev.labels if dev else [])])
     corpus = Corpus.of(examples.texts + (dev.texts if dev else []), LONGEST_TEXT)
     if cut := int((corpus.lengths == LONGEST_TEXT).sum()):
-        warn(
+        reporter.warn(
             f"{cut:,} texts reach {LONGEST_TEXT:,} tokens. Training reads only the start and the "
             "end of these; the finished model reads every text whole."
         )
     own = len(examples.texts)
-    settings = choose_settings(corpus.lengths[:own], len(labels), choices)
-    task = Task(corpus, torch.from_numpy(classes), len(labels), settings, device)
-    plan = _plan_with_dev(corpus, own) if dev else _plan(task, examples.groups)
-    _open_progress(progress_folder, _fingerprint(task, labels, plan), resume)
+    hparams = choose_hyperparameters(corpus.lengths[:own], len(labels), choices)
+    task = Task(corpus, torch.from_numpy(classes), len(labels), hparams, choose_device(device))
+    plan = _plan_with_dev(corpus, own, reporter) if dev else _plan(task, examples.groups)
+    reporter.info(f"Training {hparams.arch} on {task.device}.")
+    _open_state(state_folder, _fingerprint(task, labels, plan), resume, reporter)
 
-    fit, epoch, logits, truth = _run(task, plan, progress_folder)
+    trainer, epoch, logits, truth = run_isolated(
+        task.device, lambda: _run(task, plan, state_folder, reporter), reporter.cancel
+    )
     temperature, _ = calibrate(logits, truth)
     score, predicted = (logits / temperature).softmax(-1).max(-1)
     predictions = Predictions(labels, truth.numpy(), predicted.numpy(), score.numpy())
+    verdict = Verdict(**vars(summary(predictions)), method=plan.method)
+    learned = plan.trials[0][0] if plan.final_rows is None else plan.final_rows
     facts = {
-        "rows": len(plan.trials[0][0] if plan.final_rows is None else plan.final_rows),
+        "rows": len(learned),
+        "texts_digest": digest_of(examples.texts[row] for row in learned),
         "best_epoch": epoch + 1,
         "temperature": temperature,
         "text_columns": examples.text_columns,
         "label_column": examples.label_column,
     }
-    scores = {"method": plan.method, **summary(predictions), "classes": by_class(predictions)}
-    card = Card(labels, settings.architecture(), settings.recipe() | facts, scores)
-    return Checkpoint(fit.classifier.cpu().eval(), fit.vocabulary, card)
+    card = Card(labels, hparams.architecture(), hparams.recipe() | facts, verdict.to_dict())
+    return Checkpoint(trainer.classifier.cpu().eval(), trainer.vocabulary, card), verdict
 
 
 def _check_labels(examples: Examples, dev: Examples | None) -> None:
@@ -92,20 +103,22 @@ def _check_labels(examples: Examples, dev: Examples | None) -> None:
         )
 
 
-def _plan_with_dev(corpus: Corpus, own: int) -> _Plan:
+def _plan_with_dev(corpus: Corpus, own: int, reporter: Reporter) -> _Plan:
     twins = corpus.twins()
     rows = np.flatnonzero(~np.isin(twins[:own], twins[own:]))
     if not len(rows):
         raise AttnserveError("Every training text is also in the --dev file. Give other rows.")
     if len(rows) < own:
-        warn(f"{own - len(rows):,} training rows are left out, since --dev has their text too.")
+        reporter.warn(
+            f"{own - len(rows):,} training rows are left out, since --dev has their text too."
+        )
     return _Plan([(rows, np.arange(own, len(twins)))], None, "dev file")
 
 
 def _plan(task: Task, groups: list[str] | None) -> _Plan:
     linked = linked_groups(task.corpus.twins(), groups)
     every_row = np.arange(len(linked))
-    sets = held_out_sets(task.labels.numpy(), linked, task.settings.seed)
+    sets = held_out_sets(task.labels.numpy(), linked, task.hparams.seed)
     if not sets:
         raise AttnserveError(
             "No row can be held out to test the model: each class has only one text or one "
@@ -117,47 +130,56 @@ def _plan(task: Task, groups: list[str] | None) -> _Plan:
     return _Plan(trials, every_row, "cross-validation" if len(sets) > 1 else "held-out rows")
 
 
-def _run(task: Task, plan: _Plan, folder: Path) -> tuple[Fit, int, torch.Tensor, torch.Tensor]:
+def _run(
+    task: Task, plan: _Plan, folder: Path, reporter: Reporter
+) -> tuple[Trainer, int, torch.Tensor, torch.Tensor]:
     """The model to keep, the best epoch, and that epoch's held-out logits with their labels."""
-    epochs, lengths = task.settings.epochs, task.corpus.lengths
+    epochs, lengths = task.hparams.epochs, task.corpus.lengths
     runs = [rows for rows, _ in plan.trials] + [plan.final_rows] * (plan.final_rows is not None)
-    with ProgressBar(epochs * sum(int(lengths[rows].sum()) for rows in runs), "Training") as bar:
+    done, total = 0, epochs * sum(int(lengths[rows].sum()) for rows in runs)  # in tokens
 
-        def run(number: int, rows: Indices, held_out: Indices, stop: int) -> Fit:
-            fit, state = Fit(task, rows, held_out), folder / f"run-{number}.safetensors"
-            if state.exists():
-                fit.restore(state)
-                bar.skip(len(fit.history) * int(lengths[rows].sum()))
-            while len(fit.history) < stop:
-                of_runs = f"Run {number} of {len(runs)}, epoch" if len(runs) > 1 else "Epoch"
-                bar.describe(f"{of_runs} {len(fit.history) + 1} of {stop}")
-                fit.train_epoch(bar.advance)
-                fit.save(state)
-            return fit
+    def advance(step: str, tokens: int) -> None:
+        nonlocal done
+        done += tokens
+        reporter.progress(step, done, total)
 
-        histories = []
-        for number, (rows, held_out) in enumerate(plan.trials, 1):
-            fit = run(number, rows, held_out, epochs)
-            histories.append(torch.stack(fit.history))
-        history = list(torch.cat(histories, dim=1))  # for each epoch, [held-out rows, classes]
-        truth = task.labels[np.concatenate([held_out for _, held_out in plan.trials])]
-        epoch = best_epoch(history, truth)
-        if plan.final_rows is None:
-            fit.keep_best_epoch()
-        else:
-            fit = run(len(runs), plan.final_rows, plan.final_rows[:0], epoch + 1)
-    return fit, epoch, history[epoch], truth
+    def run(number: int, rows: Indices, held_out: Indices, stop: int) -> Trainer:
+        nonlocal done
+        trainer, state = Trainer(task, rows, held_out), folder / f"run-{number}.safetensors"
+        if state.exists():
+            trainer.restore(state)
+            done += len(trainer.history) * int(lengths[rows].sum())
+        of_runs = f"Run {number} of {len(runs)}, epoch" if len(runs) > 1 else "Epoch"
+        for epoch in range(len(trainer.history), stop):
+            trainer.train_epoch(partial(advance, f"{of_runs} {epoch + 1} of {stop}"))
+            trainer.save(state)
+        return trainer
+
+    histories = []
+    for number, (rows, held_out) in enumerate(plan.trials, 1):
+        trainer = run(number, rows, held_out, epochs)
+        histories.append(trainer.history)
+    # For each epoch, [held-out rows, classes].
+    history = [torch.cat(trials) for trials in zip(*histories, strict=True)]
+    truth = task.labels[np.concatenate([held_out for _, held_out in plan.trials])]
+    epoch = best_epoch(history, truth)
+    if plan.final_rows is None:
+        trainer.keep_best_epoch()
+    else:
+        total = done + (epoch + 1) * int(lengths[plan.final_rows].sum())
+        trainer = run(len(runs), plan.final_rows, plan.final_rows[:0], epoch + 1)
+    return trainer, epoch, history[epoch], truth
 
 
 def _fingerprint(task: Task, labels: list[str], plan: _Plan) -> str:
-    digest = hashlib.sha256(ascii([task.settings, labels, task.corpus.keys]).encode())
+    digest = hashlib.sha256(ascii([task.hparams, labels, task.corpus.keys]).encode())
     held_out = (rows for _, rows in plan.trials)
     for array in (task.corpus.tokens, task.corpus.bounds, task.labels.numpy(), *held_out):
         digest.update(np.asarray(array).data)
     return digest.hexdigest()
 
 
-def _open_progress(folder: Path, fingerprint: str, resume: bool) -> None:
+def _open_state(folder: Path, fingerprint: str, resume: bool, reporter: Reporter) -> None:
     stamp = folder / "fingerprint"
     if resume and stamp.exists():
         if stamp.read_text() != fingerprint:
@@ -165,12 +187,12 @@ def _open_progress(folder: Path, fingerprint: str, resume: bool) -> None:
                 "Cannot resume: the interrupted run had other data or options. Repeat them, or "
                 "leave out --resume to start again."
             )
-        notify("Resuming the interrupted run.")
+        reporter.info("Resuming the interrupted run.")
         return
     if resume:
-        notify("There is no interrupted run to resume. Starting from the beginning.")
+        reporter.info("There is no interrupted run to resume. Starting from the beginning.")
     elif stamp.exists():
-        notify("Starting again. (--resume would have continued the interrupted run.)")
+        reporter.info("Starting again. (--resume would have continued the interrupted run.)")
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     write_whole(stamp, fingerprint.encode())

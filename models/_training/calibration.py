@@ -1,5 +1,8 @@
 """Temperature scaling: one number that makes scores match how often they are right."""
 
+from bisect import bisect_left
+from functools import cache
+
 import numpy as np
 from torch import Tensor
 from torch.nn import functional
@@ -16,8 +19,12 @@ def calibrate(logits: Tensor, labels: Tensor) -> tuple[float, float]:
     classes = logits.shape[1]
     smoothing = classes / (classes - 1) / (len(labels) + 2)
     temperatures = np.geomspace(*TEMPERATURE_BOUNDS, 121).tolist()
-    loss, temperature = min(
-        (functional.cross_entropy(logits / value, labels, label_smoothing=smoothing).item(), value)
-        for value in temperatures
-    )
-    return round(temperature, 4), loss
+
+    @cache
+    def loss(step: int) -> float:
+        scaled = logits / temperatures[step]
+        return functional.cross_entropy(scaled, labels, label_smoothing=smoothing).item()
+
+    # The loss is convex in 1 / temperature, so its minimum is where it first stops falling.
+    best = bisect_left(range(len(temperatures) - 1), True, key=lambda i: loss(i + 1) >= loss(i))
+    return round(temperatures[best], 4), loss(best)

@@ -12,12 +12,13 @@ from torch.nn import functional
 
 from attnserve._errors import AttnserveError, first_line
 from attnserve._system.files import write_whole
-from attnserve.models._batches import Batch, Batches
-from attnserve.models._calibration import calibrate
-from attnserve.models._classifier import Classifier, MakeEncoder, product_encoder
-from attnserve.models._corpus import Corpus, Indices, build_vocabulary
-from attnserve.models._optimizer import Optimizer
-from attnserve.models._settings import Settings
+from attnserve.models._hyperparameters import Hyperparameters
+from attnserve.models._networks.classifier import WindowBatch
+from attnserve.models._training.batches import BatchLoader
+from attnserve.models._training.calibration import calibrate
+from attnserve.models._training.corpus import Corpus, Indices, build_vocabulary
+from attnserve.models._training.device import seed_device
+from attnserve.models._training.optimizer import Optimizer
 
 # The share of training over which the adversary grows to full strength. At full strength from
 # the start it outweighs the small first embeddings, and nothing is learned.
@@ -29,35 +30,34 @@ class Task:
     corpus: Corpus
     labels: Tensor  # [rows] class indices
     classes: int
-    settings: Settings
+    hparams: Hyperparameters
     device: str = "cpu"
-    make_encoder: MakeEncoder = product_encoder
 
 
-class Fit:
+class Trainer:
     def __init__(self, task: Task, rows: Indices, held_out: Indices) -> None:
         self._task, self._rows, self._held_out = task, rows, held_out
-        settings = self._settings = task.settings
-        self.vocabulary = build_vocabulary(task.corpus, rows, settings)
-        self.batches = Batches(task.corpus, self.vocabulary, settings.window, task.device)
-        torch.manual_seed(settings.seed)
-        self.classifier = Classifier(self.vocabulary, task.classes, settings, task.make_encoder)
+        hparams = self._hparams = task.hparams
+        self.vocabulary = build_vocabulary(task.corpus, rows, hparams)
+        self.batches = BatchLoader(task.corpus, self.vocabulary, hparams.window, task.device)
+        seed_device(self._task.device, hparams.seed)
+        self.classifier = hparams.make_classifier(self.vocabulary, task.classes)
         self.classifier.to(task.device)
-        self._optimizer = Optimizer(self.classifier, settings)
+        self._optimizer = Optimizer(self.classifier, hparams)
         self._offsets = _rare_class_offsets(task.labels[rows], task.classes).to(task.device)
         self.history: list[Tensor] = []  # after each epoch, logits [held-out rows, classes]
         self._best: dict[str, Tensor] = {}
 
     def train_epoch(self, on_tokens: Callable[[int], None]) -> None:
-        epoch, settings = len(self.history), self._settings
+        epoch, hparams = len(self.history), self._hparams
         # Seeded by the epoch, so that a resumed run draws what an unbroken one would.
-        random = np.random.default_rng([settings.seed, epoch])
-        torch.manual_seed(int(random.integers(2**63)))
+        random = np.random.default_rng([hparams.seed, epoch])
+        seed_device(self._task.device, int(random.integers(2**63)))
         self.classifier.train()
-        groups = self.batches.shuffled(self._rows, settings.batch_size, random)
+        groups = self.batches.shuffled(self._rows, hparams.batch_size, random)
         for step, texts in enumerate(groups):
             batch = self.batches.load(texts)
-            progress = (epoch + (step + 0.5) / len(groups)) / settings.epochs
+            progress = (epoch + (step + 0.5) / len(groups)) / hparams.epochs
             self._backward(batch, self._task.labels[texts].to(self._task.device), progress)
             self._optimizer.step(progress)
             on_tokens(int(batch.mask.sum()))
@@ -65,24 +65,24 @@ class Fit:
         if len(self._held_out) and best_epoch(self.history, self.held_out_labels) == epoch:
             self._best = {name: p.clone() for name, p in self.classifier.state_dict().items()}
 
-    def _backward(self, batch: Batch, labels: Tensor, progress: float) -> None:
+    def _backward(self, batch: WindowBatch, labels: Tensor, progress: float) -> None:
         """Gradients of the loss on the texts, plus the loss on their worst small perturbation."""
 
         # Smoothing follows the offsets. Spread evenly, it would hand every doubtful text to the
         # rarest class once they are taken off.
         exact = functional.one_hot(labels, self._task.classes).float()
-        targets = exact.lerp(self._offsets.softmax(0), self._settings.label_smoothing)
+        targets = exact.lerp(self._offsets.softmax(0), self._hparams.label_smoothing)
 
         def loss(x: Tensor) -> Tensor:
             logits = self.classifier.logits(x, batch) + self._offsets
             total = functional.cross_entropy(logits, targets, reduction="sum")
-            return total / self._settings.batch_size
+            return total / self._hparams.batch_size
 
-        embedded = self.classifier.embedding(batch)
+        embedded = self.classifier.embedding(**batch.inputs)
         x = embedded.detach().requires_grad_()  # [W, T, E]; both passes share one look-up
         torch.autograd.backward(loss(x))
         assert x.grad is not None
-        if radius := self._settings.adversarial_norm * min(1, progress / _ADVERSARY_RAMP):
+        if radius := self._hparams.adversarial_norm * min(1, progress / _ADVERSARY_RAMP):
             membership = batch.membership.float()
             text_norms = (membership @ x.grad.square().sum((1, 2))).sqrt() @ membership  # [W]
             nudge = x.grad * (radius / (text_norms + 1e-12))[:, None, None]

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from attnserve.models._classifier import Classifier
-from attnserve.models._settings import Settings
+from attnserve.models._hyperparameters import Hyperparameters
+from attnserve.models._networks.classifier import Classifier
+from attnserve.models._networks.embedding import TokenEmbedding
 
 _WARM_UP = 0.1
 
@@ -16,20 +17,18 @@ class Optimizer:
     Rare features keep long steps while common ones settle, much as IDF weighs them.
     """
 
-    def __init__(self, classifier: Classifier, settings: Settings) -> None:
-        self._table = classifier.embedding.table
-        self._row_rates = self._table.new_full([len(self._table)], settings.table_rate)
-        self._row_rates[classifier.embedding.first_pair :] *= settings.pair_rate_factor
+    def __init__(self, classifier: Classifier, hparams: Hyperparameters) -> None:
+        embedding = classifier.embedding
+        assert isinstance(embedding, TokenEmbedding)
+        self._table = embedding.table
+        self._row_rates = self._table.new_full([len(self._table)], hparams.table_rate)
+        self._row_rates[embedding.first_pair :] *= hparams.pair_rate_factor
         self._squares = self._table.new_zeros(len(self._table))
         self._dense = [p for p in classifier.parameters() if p is not self._table]
         # Attention that sharpens early fixes on a few words of each text, and overfits.
-        aiming = {
-            p
-            for name, p in classifier.named_parameters()
-            if {"query", "luong", "key"} & set(name.split("."))
-        }
-        self._rates = (settings.learning_rate, settings.attention_rate)
-        groups = [[p for p in self._dense if (p in aiming) == slow] for slow in (False, True)]
+        attention = classifier.encoder.attention_parameters()
+        self._rates = (hparams.learning_rate, hparams.attention_rate)
+        groups = [[p for p in self._dense if (p in attention) == slow] for slow in (False, True)]
         self._adam = torch.optim.AdamW([{"params": group} for group in groups], fused=True)
 
     @torch.no_grad()
@@ -43,10 +42,8 @@ class Optimizer:
         self._adam.zero_grad()
 
         assert self._table.grad is not None
-        # Not `coalesce()`, which on a CPU sums row by row and takes several times as long.
-        rows, places = torch.unique(self._table.grad._indices()[0], return_inverse=True)
-        gradient = self._table.new_zeros(len(rows), self._table.shape[1])
-        gradient.index_add_(0, places, self._table.grad._values())
+        summed = self._table.grad.coalesce()
+        rows, gradient = summed.indices()[0], summed.values()
         self._table.grad = None
         self._squares[rows] += gradient.square().sum(1)
         steps = share * self._row_rates[rows] / (self._squares[rows] + 1e-16).sqrt()

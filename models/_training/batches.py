@@ -1,31 +1,20 @@
 """Texts of a corpus as padded windows of table rows."""
 
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from attnserve._text.vocabulary import Vocabulary
 from attnserve._text.windows import window_spans
-from attnserve.models._corpus import Corpus, Indices, left_neighbours
+from attnserve.models._networks.classifier import WindowBatch
+from attnserve.models._training.corpus import Corpus, Indices, left_neighbours
 
 # Bounds a step's memory when texts are long.
 _MOST_TOKENS = 24_000
 
 
-class Batch(NamedTuple):
-    """B texts in W windows of up to T tokens, among which are U distinct keys."""
-
-    words: Tensor  # [U] each key's word row
-    pieces: Tensor  # [U, P] each key's piece rows
-    keys: Tensor  # [W, T] which of the U keys a token has
-    pairs: Tensor  # [W, T] the row of a token paired with its left neighbour
-    mask: Tensor  # [W, T] false on padding
-    membership: Tensor  # [B, W] true where the window is part of the text
-
-
-class Batches:
+class BatchLoader:
     def __init__(self, corpus: Corpus, vocabulary: Vocabulary, window: int, device: str) -> None:
         self._corpus, self._window, self._device = corpus, window, device
         self._lengths = corpus.lengths
@@ -51,7 +40,7 @@ class Batches:
         groups = [group for pool in pools for group in self.by_length(pool, size)]
         return [groups[index] for index in random.permutation(len(groups))]
 
-    def load(self, texts: Indices) -> Batch:
+    def load(self, texts: Indices) -> WindowBatch:
         owners, starts, lengths = np.array(
             [
                 (owner, self._corpus.bounds[text] + start, end - start)
@@ -63,12 +52,15 @@ class Batches:
         mask = steps < lengths[:, None]
         places = starts[:, None] + steps * mask
         distinct, keys = np.unique(self._corpus.tokens[places], return_inverse=True)
-        arrays = (
-            self._words[distinct],
-            self._pieces[distinct],
-            keys.reshape(places.shape),
-            self._pairs[places],
-            mask,
-            np.arange(len(texts))[:, None] == owners,
+        inputs = {
+            "words": self._words[self._corpus.tokens[places]] * mask,
+            "pairs": self._pairs[places] * mask,
+            "spelling": keys.reshape(places.shape),
+            "pieces": self._pieces[distinct],
+        }
+        tensor = partial(torch.as_tensor, device=self._device)
+        return WindowBatch(
+            {name: tensor(array) for name, array in inputs.items()},
+            tensor(mask),
+            tensor(np.arange(len(texts))[:, None] == owners),
         )
-        return Batch(*(torch.from_numpy(array).to(self._device) for array in arrays))

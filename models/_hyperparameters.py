@@ -1,4 +1,4 @@
-"""A training run's settings, and the rules that choose them from the data."""
+"""A network's hyperparameters, and the rules that choose them from the data."""
 
 import math
 from dataclasses import asdict, dataclass, fields, replace
@@ -7,7 +7,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from attnserve._errors import AttnserveError
 from attnserve._runtime.card import Card
+from attnserve._text.vocabulary import Vocabulary
+from attnserve.models._architectures import ARCHITECTURES
+from attnserve.models._networks.classifier import Classifier
+from attnserve.models._networks.embedding import TokenEmbedding
+from attnserve.models._networks.encoder import Encoder
 
 # In tokens. Training drops the middle of a longer text, to bound a step's memory.
 LONGEST_TEXT = 10_000
@@ -16,15 +22,12 @@ _TABLE_BYTES = 7_400_000
 # A row's scale, and its word or pair in the metadata.
 _BYTES_BESIDE_A_ROW = 7
 
-_SHAPE = ("arch", "embedding_size", "hidden_size", "window")
-_SHAPE_OF = {
-    "textrnn-att": (*_SHAPE, "cell", "layers", "bidirectional"),
-    "mixed-attention": (*_SHAPE, "threshold"),
-}
+_SIZES = ("arch", "embedding_size", "hidden_size", "window")
+_OPTIONS = {name for architecture in ARCHITECTURES.values() for name in architecture.options}
 
 
 @dataclass(frozen=True)
-class Settings:
+class Hyperparameters:
     arch: str = "textrnn-att"
     embedding_size: int = 32
     hidden_size: int = 32
@@ -49,11 +52,20 @@ class Settings:
     label_smoothing: float = 0.0
     seed: int = 0
 
+    def make_encoder(self) -> Encoder:
+        architecture = ARCHITECTURES[self.arch]
+        options = {name: getattr(self, name) for name in architecture.options}
+        return architecture.module(self.embedding_size, self.hidden_size, **options)
+
+    def make_classifier(self, vocabulary: Vocabulary, classes: int) -> Classifier:
+        embedding = TokenEmbedding(vocabulary, self.embedding_size, self.feature_dropout)
+        return Classifier(embedding, self.make_encoder(), classes, self.dropout)
+
     def architecture(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _SHAPE_OF[self.arch]}
+        return {name: getattr(self, name) for name in _SIZES + ARCHITECTURES[self.arch].options}
 
     def recipe(self) -> dict[str, Any]:
-        shapes = {name for names in _SHAPE_OF.values() for name in names}
+        shapes = {*_SIZES, *_OPTIONS}
         return {name: value for name, value in asdict(self).items() if name not in shapes}
 
     @classmethod
@@ -62,14 +74,20 @@ class Settings:
         return cls(**{f.name: stored[f.name] for f in fields(cls) if f.name in stored})
 
 
-def choose_settings(lengths: NDArray[np.int64], classes: int, choices: dict[str, Any]) -> Settings:
+def choose_hyperparameters(
+    lengths: NDArray[np.int64], classes: int, choices: dict[str, Any]
+) -> Hyperparameters:
     """From the number of rows, their lengths and the number of classes. `choices` overrule."""
     rows, long_texts = len(lengths), lengths.mean() > 100
-    recurrent = choices.get("arch") != "mixed-attention"
+    architecture = ARCHITECTURES[choices["arch"]]
+    if foreign := _OPTIONS.intersection(choices).difference(architecture.options):
+        owners = (name for name, other in ARCHITECTURES.items() if foreign & set(other.options))
+        flags = ", ".join(f"--{name}" for name in sorted(foreign))
+        raise AttnserveError(f"{flags}: for --arch {' or '.join(owners)} only.")
     batch_size = 32 if rows < 3000 or long_texts else 64 if rows < 20_000 else 128
     steps, passes = 320, 5
     rules: dict[str, Any] = {
-        "window": 256 if recurrent else 64,
+        "window": architecture.window,
         "batch_size": batch_size,
         "feature_dropout": 0.4 if rows < 3000 else 0.25 if rows < 20_000 else 0.2,
     }
@@ -86,8 +104,8 @@ def choose_settings(lengths: NDArray[np.int64], classes: int, choices: dict[str,
         rules |= {"most_pieces": 4000, "pair_rate_factor": 2.0, "feature_dropout": 0.3}
         rules |= {"learning_rate": 1e-2, "table_rate": rules.get("table_rate", 0.25)}
         rules |= {"attention_rate": 1e-2, "adversarial_norm": 1.3}
-        rules["hidden_size"] = 64 if recurrent else 32
+        rules["hidden_size"] = architecture.hidden_size_for_much_text
     rules["epochs"] = min(15, max(passes, math.ceil(steps * batch_size / rows)))
-    settings = Settings(**rules | choices)
-    rows_that_fit = _TABLE_BYTES // (settings.embedding_size + _BYTES_BESIDE_A_ROW)
-    return replace(settings, table_rows=max(60_000, rows_that_fit))
+    hparams = Hyperparameters(**rules | choices)
+    rows_that_fit = _TABLE_BYTES // (hparams.embedding_size + _BYTES_BESIDE_A_ROW)
+    return replace(hparams, table_rows=max(60_000, rows_that_fit))

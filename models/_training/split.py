@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from attnserve.models._corpus import Indices
+from attnserve.models._training.corpus import Indices
 
 NEVER_HELD_OUT = -1
 # From here on, one held-out share costs the model less than a second training costs the user.

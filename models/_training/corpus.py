@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from attnserve._text.tokenizer import token_keys
 from attnserve._text.vocabulary import FIRST_WORD, NOTHING, Rows, Vocabulary, pair_codes, pieces_of
-from attnserve.models._settings import Settings
+from attnserve.models._hyperparameters import Hyperparameters
 
 Indices = NDArray[np.int64]
 
@@ -55,9 +55,9 @@ def left_neighbours(words: Rows) -> Rows:
     return np.concatenate([np.array([NOTHING], np.int32), words[:-1]])
 
 
-def build_vocabulary(corpus: Corpus, texts: Indices, settings: Settings) -> Vocabulary:
+def build_vocabulary(corpus: Corpus, texts: Indices, hparams: Hyperparameters) -> Vocabulary:
     """The commonest words, pieces and pairs that fit the table. Each is in two different texts."""
-    rows = settings.table_rows
+    rows = hparams.table_rows
     distinct = texts[np.unique(corpus.twins()[texts], return_index=True)[1]]
     seen_in = np.zeros(len(corpus.keys), np.int64)
     source = np.zeros(len(corpus.keys), np.int64)  # one text that has the key
@@ -68,9 +68,9 @@ def build_vocabulary(corpus: Corpus, texts: Indices, settings: Settings) -> Voca
 
     words = [corpus.keys[key] for key in _commonest(seen_in, rows // 3)]
     only_words = Vocabulary(words, [], np.zeros(0, np.int64))
-    if not settings.pieces_and_pairs:
+    if not hparams.pieces_and_pairs:
         return only_words
-    pieces = _common_pieces(corpus.keys, seen_in, source, settings.most_pieces)
+    pieces = _common_pieces(corpus.keys, seen_in, source, hparams.most_pieces)
     word_rows = only_words.word_rows(corpus.keys)
     is_number = np.array([False] * FIRST_WORD + [word.isdigit() for word in words])
 

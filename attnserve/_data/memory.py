@@ -1,0 +1,50 @@
+"""Rows that are already in memory: a pandas DataFrame, or (text, label) pairs."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from attnserve._data.grid import unique_names
+from attnserve._data.table import Row, Table
+from attnserve._system.arguments import wrong_argument
+
+
+def is_data_frame(data: object) -> bool:
+    # By what it offers, so that pandas need not be installed.
+    return hasattr(data, "itertuples") and hasattr(data, "columns")
+
+
+def read_data_frame(frame: Any) -> Table:
+    columns = unique_names([str(name) for name in frame.columns])
+    return _table("a DataFrame", columns, list(frame.itertuples(index=False, name=None)))
+
+
+def read_pairs(pairs: object) -> Table:
+    if not isinstance(pairs, Iterable) or isinstance(pairs, bytes | Mapping):
+        raise wrong_argument("The data", "a path, a DataFrame or (text, label) pairs", type(pairs))
+    rows = list(map(_plain, pairs))
+    for number, row in enumerate(rows, 1):
+        if not isinstance(row, list) or len(row) != 2:
+            raise wrong_argument(f"Row {number:,}", "a (text, label) pair", row)
+    return _table("pairs", ["text", "label"], rows)
+
+
+def _table(description: str, columns: list[str], rows: list[Any]) -> Table:
+    return Table(
+        description,
+        columns,
+        lambda: (Row(place, list(map(_plain, cells))) for place, cells in enumerate(rows, 1)),
+        unit="row",
+        size=len(rows),
+    )
+
+
+def _plain(cell: Any) -> Any:
+    """As a file would give it: Python's own types, and None for each of pandas' kinds of gap."""
+    if hasattr(cell, "tolist"):  # a NumPy number or array
+        cell = cell.tolist()
+    if isinstance(cell, tuple | set | frozenset):
+        return list(cell)
+    try:
+        return None if cell != cell else cell
+    except TypeError:  # pandas.NA is neither true nor false
+        return None

@@ -1,0 +1,118 @@
+"""The typed forms of what `train` and `evaluate` find. Shares run from 0 to 1."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Baseline:
+    label: str
+    accuracy: float
+    macro_f1: float
+
+
+@dataclass(frozen=True)
+class ClassScores:
+    label: str
+    rows: int
+    precision: float
+    recall: float
+    f1: float
+
+
+@dataclass(frozen=True)
+class Scores:
+    rows: int
+    accuracy: float
+    accuracy_interval: list[float]
+    macro_f1: float
+    macro_f1_interval: list[float]
+    ece: float
+    majority: Baseline
+    classes: list[ClassScores]
+
+
+@dataclass(frozen=True)
+class Verdict(Scores):
+    """How a new model did on rows that it had not learned from.
+
+    Attributes:
+        method: Which rows those were: "cross-validation", "held-out rows" or "dev file".
+        rows: How many were scored.
+        accuracy, macro_f1: Each has a 95% interval, such as `accuracy_interval`: [low, high].
+        ece: The expected calibration error: the mean gap between score and accuracy.
+        majority: The `label`, `accuracy` and `macro_f1` of always answering the commonest label.
+        classes: Each `label`, with its `rows`, `precision`, `recall` and `f1`.
+    """
+
+    method: str
+
+    def to_dict(self) -> dict[str, Any]:
+        """As the model file stores it, and `GET /models/NAME` shows it under `scores`."""
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class Confusion:
+    label: str
+    predicted: str
+    rows: int
+
+
+@dataclass(frozen=True)
+class CalibrationBin:
+    low: float
+    high: float
+    rows: int
+    score: float
+    accuracy: float
+
+
+@dataclass(frozen=True)
+class Threshold:
+    threshold: float
+    answered: float
+    accuracy: float | None
+
+
+@dataclass(frozen=True)
+class Faithfulness:
+    texts: int
+    texts_with_rationales: int
+    methods: dict[str, dict[str, float]]
+
+
+@dataclass(frozen=True)
+class Evaluation(Scores):
+    """How a model did on labelled texts.
+
+    It has a `Verdict`'s figures, from `rows` to `classes`, and these.
+
+    Attributes:
+        model, version: The model's name, and the hash of its file.
+        confused: The commonest mistakes: how many `rows` of a `label` were `predicted` as another.
+        calibration: For scores from `low` to `high`: their `rows`, mean `score` and `accuracy`.
+        thresholds: For a `threshold` on the score: the share `answered`, and its `accuracy`.
+        unknown_labels: The number of rows of each label that the model lacks.
+        warnings: What was skipped or guessed at, and whether the model learned from these rows.
+        explanations: If asked for: the `texts` and `texts_with_rationales` that were measured, and
+            in `methods`, the comprehensiveness and sufficiency of each way to rank tokens.
+    """
+
+    model: str
+    version: str
+    confused: list[Confusion]
+    calibration: list[CalibrationBin]
+    thresholds: list[Threshold]
+    unknown_labels: dict[str, int]
+    warnings: list[str]
+    explanations: Faithfulness | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `attnserve evaluate --json` prints."""
+        content: dict[str, Any] = {"model": self.model, "version": self.version} | asdict(self)
+        content["calibration"] = [
+            {"from": row.pop("low"), "to": row.pop("high"), **row} for row in content["calibration"]
+        ]
+        del content["warnings"]
+        return {name: value for name, value in content.items() if value is not None}

@@ -1,0 +1,71 @@
+"""Checks at the edge of the public functions, so that a mistake never surfaces deep inside."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Integral
+from pathlib import Path
+
+from attnserve._errors import AttnserveError, quoted
+
+_EXTRA_WITH = {
+    "torch": "train",
+    "onnx": "train",
+    "safetensors": "train",
+    "openpyxl": "formats",
+    "pyarrow": "formats",
+}
+
+
+def wrong_argument(name: str, expected: str, value: object) -> AttnserveError:
+    shown = quoted(value) if isinstance(value, str) else f"{value!r:.60}"
+    return AttnserveError(f"{name} must be {expected}, not {shown}.")
+
+
+def whole_number(name: str, value: object, least: int, most: int | None = None) -> int:
+    if isinstance(value, Integral) and not isinstance(value, bool):
+        number = int(value)
+        if number >= least and (most is None or number <= most):
+            return number
+    bounds = f"of at least {least:,}" if most is None else f"from {least:,} to {most:,}"
+    raise wrong_argument(name, f"a whole number {bounds}", value)
+
+
+def check_choice(name: str, value: object, *choices: object) -> None:
+    if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
+        raise wrong_argument(name, " or ".join(map(repr, choices)), value)
+
+
+def file_to_write(name: str, value: object, *suffixes: str) -> Path:
+    """Finds out now, and not after the work, whether the file can be written."""
+    if not isinstance(value, str | os.PathLike):
+        raise wrong_argument(name, "a path", value)
+    path = Path(value)
+    if suffixes and path.suffix.lower() not in suffixes:
+        example = (path.stem or "name") + suffixes[0]
+        raise AttnserveError(f"{name} must end in {suffixes[0]}, as in {example}.")
+    if path.is_dir():
+        raise AttnserveError(f"{path} is a folder. Give the name of a file to write.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(path.parent, os.W_OK):
+        raise AttnserveError(f"The folder {path.parent} cannot be written to. Choose another.")
+    return path
+
+
+@contextmanager
+def user_errors() -> Iterator[None]:
+    """A file that cannot be read or written, or a missing extra, becomes an `AttnserveError`."""
+    try:
+        yield
+    except OSError as error:
+        message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
+        raise AttnserveError(message, "file_error") from error
+    except ModuleNotFoundError as error:
+        package = (error.name or "").partition(".")[0]
+        if not (extra := _EXTRA_WITH.get(package)):
+            raise
+        raise AttnserveError(
+            f"This needs {package}, which comes with attnserve's `{extra}` extra. "
+            f"In the checkout, run: pip install '.[{extra}]'",
+            "missing_extra",
+        ) from error

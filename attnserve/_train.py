@@ -1,0 +1,159 @@
+"""`attnserve.train`: read the data, train, save the checkpoint, export, load."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from attnserve._data.examples import Data, load_examples
+from attnserve._data.quality import quality_warnings
+from attnserve._data.table import Column, read_options
+from attnserve._errors import AttnserveError
+from attnserve._evaluate.scores import Verdict
+from attnserve._model import Model
+from attnserve._runtime.loading import open_predictor
+from attnserve._runtime.session import Device
+from attnserve._system.arguments import check_choice, file_to_write, user_errors, whole_number
+from attnserve._system.reporter import Progress, Reporter
+
+Arch = Literal["textrnn-att", "mixed-attention"]
+Cell = Literal["lstm", "gru", "rnn"]
+
+# The least and the most that each number may be, here and as a flag.
+BOUNDS = {
+    "seed": (0, 2**32),
+    "layers": (1, 8),
+    "embedding_size": (1, 1024),
+    "hidden_size": (1, 1024),
+    "epochs": (1, None),
+}
+
+
+class TrainedModel(Model):
+    """What `train` returns: a `Model` on the CPU, and an account of its training.
+
+    Attributes:
+        verdict: Its scores on rows that it had not learned from.
+        warnings: What in the data was skipped, guessed at or likely to spoil the model.
+        path: The model file.
+        checkpoint: The folder from which `attnserve export` makes that file again.
+    """
+
+    verdict: Verdict
+    warnings: list[str]
+    path: Path
+    checkpoint: Path
+
+
+@user_errors()
+def train(
+    data: Data,
+    out: str | Path,
+    *,
+    dev: Data | None = None,
+    seed: int = 0,
+    device: Device = "auto",
+    resume: bool = False,
+    arch: Arch = "textrnn-att",
+    cell: Cell | None = None,
+    layers: int | None = None,
+    bidirectional: bool | None = None,
+    embedding_size: int | None = None,
+    hidden_size: int | None = None,
+    epochs: int | None = None,
+    text_column: Column | Sequence[Column] | None = None,
+    label_column: Column | None = None,
+    group_column: Column | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    header: bool | None = None,
+    sheet: str | None = None,
+    progress: Progress | None = None,
+) -> TrainedModel:
+    """Train a model on labelled texts, and write it as one verified file. Needs the `train` extra.
+
+    Nothing is printed. Notices and warnings go to the logger `attnserve.notices`.
+
+    Args:
+        data: The path of a file or a folder, a pandas DataFrame, or (text, label) pairs.
+        out: The `.onnx` file to write. Its checkpoint is left beside it.
+        dev: Labelled texts to choose the epoch and calibrate on. Default: held-out rows of `data`.
+        seed: The same seed gives the same model.
+        device: Where to train. "auto" takes a GPU if one can be used.
+        resume: Continue an interrupted run that had the same data and arguments.
+        arch: The encoder.
+        cell, layers, bidirectional: For "textrnn-att". Default: one LSTM layer, both ways.
+        embedding_size, hidden_size, epochs: Default: chosen from the data.
+        text_column, label_column: A name, or a number from 1. Several text columns are joined.
+            Default: chosen by the columns' names and contents.
+        group_column: Rows that share its value stay on one side of the split.
+        encoding, separator, header, sheet: How to read a file. Default: found from its contents.
+        progress: Called often, from the training thread, with the step's name and the share done.
+
+    Raises:
+        AttnserveError: For an argument, data or a file that cannot be used, or a missing extra.
+    """
+    check_choice("device", device, *get_args(Device))
+    check_choice("resume", resume, True, False)
+    check_choice("arch", arch, *get_args(Arch))
+    check_choice("cell", cell, *get_args(Cell), None)
+    check_choice("bidirectional", bidirectional, True, False, None)
+    choices = _given(
+        arch=arch,
+        cell=cell,
+        layers=layers,
+        bidirectional=bidirectional,
+        embedding_size=embedding_size,
+        hidden_size=hidden_size,
+        epochs=epochs,
+        seed=seed,
+    )
+    reading = read_options(
+        text_column, label_column, group_column, encoding, separator, header, sheet
+    )
+    if dev is not None and group_column is not None:
+        raise AttnserveError("--dev is itself the split, so it does not go with --group-column.")
+    reporter, path = Reporter(progress), file_to_write("--out", out, ".onnx")
+
+    examples = load_examples(data, reading, reporter)
+    reporter.warn(*quality_warnings(examples))
+    like_the_data = replace(
+        reading,
+        usual_text_columns=tuple(examples.text_columns),
+        usual_label_column=examples.label_column,
+    )
+    dev_examples = (
+        None if dev is None else load_examples(dev, like_the_data, reporter, examples.labels)
+    )
+
+    # Late, so that `import attnserve` and serving never load torch.
+    from attnserve.export._export import export
+    from attnserve.models._training.procedure import train_checkpoint
+
+    folder = path.with_suffix(".checkpoint")
+    unfinished = folder / "unfinished"
+    checkpoint, verdict = train_checkpoint(
+        examples, dev_examples, choices, device, unfinished, resume, reporter
+    )
+    checkpoint.save(folder)  # first, so that a failed export loses no training
+    try:
+        with user_errors():
+            export(checkpoint, path)
+    except AttnserveError as error:
+        message = f"{error} The training is saved in {folder}, for `attnserve export`."
+        raise AttnserveError(message, error.code) from error
+    shutil.rmtree(unfinished)
+
+    model = TrainedModel(open_predictor(path, "cpu"))
+    model.verdict, model.warnings = verdict, reporter.warnings
+    model.path, model.checkpoint = path, folder
+    return model
+
+
+def _given(**hyperparameters: Any) -> dict[str, Any]:
+    return {
+        name: whole_number(name, value, *BOUNDS[name]) if name in BOUNDS else value
+        for name, value in hyperparameters.items()
+        if value is not None
+    }

@@ -1,0 +1,1 @@
+"""The torch modules. They know nothing of training, files or texts."""

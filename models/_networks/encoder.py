@@ -1,0 +1,36 @@
+"""What every encoder is, and returns."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+
+class EncoderOutput(NamedTuple):
+    """An encoder's view of W sequences (texts, or windows of texts) of up to T tokens."""
+
+    attention: Tensor  # [W, T] sums to 1 over a sequence, and is 0 on padding
+    values: Tensor  # [W, T, D] what is pooled
+    weight: Tensor  # [W] for a text in several windows, a softmax of these gives their shares
+
+    @property
+    def pooled(self) -> Tensor:
+        """[W, D]: the values, weighted by attention."""
+        return (self.attention[:, None, :] @ self.values).squeeze(1)
+
+
+class Encoder(nn.Module):
+    """Called with vectors [W, T, E] and a mask [W, T], it returns an `EncoderOutput`."""
+
+    output_size: int  # D
+
+    def attention_parameters(self) -> set[nn.Parameter]:
+        """Those that decide where attention goes, which train at a rate of their own."""
+        parts = {"query", "luong", "key"}
+        return {p for name, p in self.named_parameters() if parts & set(name.split("."))}
+
+
+def token_mask(x: Tensor, mask: Tensor | None) -> Tensor:
+    if x.ndim != 3 or (mask is not None and mask.shape != x.shape[:2]):
+        raise ValueError("x must be [batch, tokens, input_size], and mask [batch, tokens].")
+    return x.new_ones(x.shape[:2], dtype=torch.bool) if mask is None else mask.bool()

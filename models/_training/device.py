@@ -1,0 +1,89 @@
+"""Running work on a device, with PyTorch set up for it, and left afterwards as it was found."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from typing import TypeVar
+
+import torch
+
+from attnserve._errors import AttnserveError
+from attnserve._runtime.session import Device
+from attnserve._system.processes import usable_cores
+
+# These networks are small: more threads spend their time waiting for each other.
+_MOST_THREADS = 4
+
+_T = TypeVar("_T")
+
+
+def choose_device(asked: Device) -> str:
+    if asked == "cpu" or (asked == "auto" and not torch.cuda.is_available()):
+        return "cpu"
+    if not torch.cuda.is_available():
+        cause = (
+            "PyTorch finds no usable GPU. Check the driver with nvidia-smi"
+            if torch.version.cuda
+            else "this build of PyTorch has no CUDA. Install one that has"
+        )
+        raise AttnserveError(f"CUDA cannot be used: {cause}. Or use --device cpu.", "no_cuda")
+    return "cuda"
+
+
+def seed_device(device: str, seed: int) -> None:
+    """Not `torch.manual_seed`, which also seeds the GPUs that are not ours to restore."""
+    torch.default_generator.manual_seed(seed)
+    if device == "cuda":
+        torch.cuda.manual_seed(seed)
+
+
+def run_isolated(
+    device: str, work: Callable[[], _T], cancel: Callable[[], None] | None = None
+) -> _T:
+    """Run `work` in a thread of its own. On Ctrl-C, `cancel` must make it end soon.
+
+    PyTorch's helper threads inherit the flushing of denormal numbers, and cannot be made to stop
+    it. Those of a new thread end with it. It is also free of the caller's `no_grad` or autocast.
+    """
+    gpus = [torch.cuda.current_device()] if device == "cuda" else []
+    threads = min(torch.get_num_threads(), usable_cores(), _MOST_THREADS)
+
+    def prepared() -> _T:
+        with ExitStack() as restore:
+            _prepare(restore, threads, gpus)
+            return work()
+
+    with ThreadPoolExecutor(1, "attnserve-training") as executor:
+        try:
+            result = executor.submit(prepared)
+            while wait([result], timeout=0.2).not_done:  # Windows cannot interrupt an endless wait
+                pass
+        except BaseException:
+            if cancel:
+                cancel()
+            raise
+    return result.result()
+
+
+def _prepare(restore: ExitStack, threads: int, gpus: list[int]) -> None:
+    # Gradients that fade along a sequence become denormal numbers, which are very slow.
+    torch.set_flush_denormal(True)
+    restore.callback(torch.set_num_threads, torch.get_num_threads())
+    torch.set_num_threads(threads)
+    restore.callback(torch.set_default_dtype, torch.get_default_dtype())
+    torch.set_default_dtype(torch.float32)
+    restore.enter_context(torch.random.fork_rng(gpus))
+    # PyTorch sets the second one itself, when an optimiser is first made.
+    for name in {"CUBLAS_WORKSPACE_CONFIG", "TORCHINDUCTOR_CACHE_DIR"} - set(os.environ):
+        restore.callback(os.environ.pop, name, None)
+    if gpus:
+        torch.cuda.set_device(gpus[0])
+        restore.callback(
+            torch.use_deterministic_algorithms,
+            torch.are_deterministic_algorithms_enabled(),
+            warn_only=torch.is_deterministic_algorithms_warn_only_enabled(),
+        )
+        # Both are needed for the same seed to give the same model on a GPU.
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        torch.use_deterministic_algorithms(True, warn_only=True)

@@ -1,0 +1,99 @@
+import json
+import shutil
+
+import numpy as np
+import pandas
+import pytest
+
+import attnserve
+from attnserve._evaluate import metrics
+from attnserve._evaluate.overlap import digest_of, overlap
+from attnserve._evaluate.scores import Baseline, ClassScores, Confusion, Threshold
+from tests.helpers import ROOT, succeeds, tickets, write_csv
+
+FRESH = tickets(45, seed=7)
+
+
+def test_unknown_labels_are_named_and_count_as_mistakes(trained, tmp_path):
+    rows = [(text, label.upper()) for text, label in FRESH] + [("hi all", "sales")] * 5
+    command = ["evaluate", trained / "rnn.onnx", write_csv(tmp_path / "d.csv", rows)]
+    result = succeeds(*command, "--json")
+    scores = json.loads(result.out)
+    assert (scores["rows"], scores["accuracy"], scores["unknown_labels"]) == (50, 0.9, {"sales": 5})
+    assert "does not know, and count as mistakes: 'sales'" in result.err
+    shown = succeeds(*command).out
+    for title in ("By class", "Most confused", "Calibration", "go to a person"):
+        assert title in shown
+
+
+def test_python_returns_what_the_command_prints_and_is_silent(trained, tmp_path, capfd):
+    path, data = trained / "rnn.onnx", write_csv(tmp_path / "d.csv", FRESH)
+    printed = succeeds("evaluate", path, data, "--json", "--explanations", "--sample", 3).out
+    frame = pandas.DataFrame(FRESH, columns=["text", "label"])
+    for model, rows in ((path, data), (str(path), frame), (attnserve.load(path), iter(FRESH))):
+        steps = {}
+        found = attnserve.evaluate(
+            model, rows, explanations=True, sample=3, progress=steps.__setitem__
+        )
+        assert found.to_dict() == json.loads(printed)
+        assert (found.accuracy, found.classes[0].label, found.explanations.texts) == (
+            1,
+            "billing",
+            3,
+        )
+        assert steps == {"Scoring": 1, "Testing explanations": 1}
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({"model": 7}, "model must be a Model"),
+        ({"model": "imdb"}, "no model file 'imdb'"),
+        ({"data": "absent.csv"}, "absent.csv: No such file"),
+        ({"sample": 0}, "sample must be a whole number of at least 1"),
+        ({"explanations": "yes"}, "explanations must be True or False"),
+        ({"report": "page.txt"}, "must end in .html"),
+        ({"device": "gpu"}, "auto, cpu or cuda"),
+    ],
+)
+def test_a_mistake_in_python_names_its_cause(trained, changes, reason):
+    with pytest.raises(attnserve.AttnserveError, match=reason):
+        attnserve.evaluate(**{"model": trained / "rnn.onnx", "data": FRESH} | changes)
+
+
+def test_rows_that_the_model_learned_from_get_a_warning(trained, tmp_path):
+    model, learned = shutil.copy(trained / "rnn.onnx", tmp_path), tickets(400)
+    assert (
+        "Warning: The model learned from" in succeeds("evaluate", model, trained / "train.csv").err
+    )
+    for rows in (learned[::-1], learned[:200], learned + tickets(300, seed=9)):
+        [warning] = attnserve.evaluate(model, rows).warnings
+        assert "learned from these rows" in warning
+    assert attnserve.evaluate(model, tickets(400, seed=9)).warnings == []
+
+
+def test_a_model_without_a_digest_gets_no_warning():
+    old = ROOT / "tests" / "fixtures" / "format-1" / "textrnn-att.onnx"
+    assert attnserve.evaluate(old, tickets(300)).warnings == []
+
+
+@pytest.mark.parametrize("size", [1, 2, 4, 50])
+def test_unrelated_sets_never_overlap_however_small(size):
+    first, *others = (digest_of(f"{n} {row}" for row in range(size)) for n in range(300))
+    assert not any(overlap(first, other) for other in others)
+
+
+def test_metrics_on_a_case_worked_out_on_paper():
+    truth, predicted = np.array([0, 0, 0, 1, 1]), np.array([0, 0, 1, 1, 2])
+    case = metrics.Predictions(list("abc"), truth, predicted, np.array([0.9, 0.9, 0.9, 0.5, 0.5]))
+    scores = metrics.summary(case)
+    assert scores.accuracy == 0.6
+    assert scores.macro_f1 == pytest.approx((0.8 + 0.5 + 0) / 3)
+    assert scores.ece == pytest.approx(0.6 * (0.9 - 2 / 3))
+    assert scores.majority == Baseline("a", accuracy=0.6, macro_f1=0.375)
+    assert scores.classes[0] == ClassScores("a", rows=3, precision=1, recall=2 / 3, f1=0.8)
+    assert Confusion("b", predicted="c", rows=1) in metrics.confused_pairs(case)
+    assert Threshold(0.8, answered=0.6, accuracy=2 / 3) in metrics.thresholds(case)
+    assert Threshold(0.99, answered=0, accuracy=None) in metrics.thresholds(case)
+    assert metrics.wilson_interval(8, 10) == pytest.approx([0.490, 0.943], abs=1e-3)
