@@ -68,8 +68,8 @@ def evaluate(
     reading = read_options(text_column, label_column, None, encoding, separator, header, sheet)
     if report is not None:
         report = arguments.file_to_write("--report", report, ".html", ".htm")
-    predictor = (model if isinstance(model, Model) else load(model, device=device))._predictor
-    card = predictor.card
+    model = model if isinstance(model, Model) else load(model, device=device)
+    predictor, card = model._predictor, model._predictor.card
 
     examples = load_examples(data, reading.preferring_columns_of(card), reporter, card.labels)
     predictions = predictions_for(predictor, examples, reporter)
@@ -80,7 +80,7 @@ def evaluate(
     if report is not None:
         from attnserve._evaluate.report import report_page  # late: it loads the template engine
 
-        write_whole(report, report_page(predictor, examples, predictions, found))
+        write_whole(report, report_page(model, examples, predictions, found))
         reporter.info(f"Wrote {report}.")
     return found
 

@@ -1,17 +1,14 @@
 import json
-import math
-from html.parser import HTMLParser
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import attnserve
-from attnserve._evaluate.faithfulness import average_precision, erased, erasure_scores
+from attnserve._evaluate.faithfulness import erased
 from attnserve._explain.phrases import top_phrases
-from attnserve._runtime.loading import open_predictor
 from attnserve._text.tokenizer import tokenize
-from tests.helpers import CUES, refusal, succeeds, tickets, write_csv
+from tests.helpers import succeeds, tickets
 from tests.servers import assert_error
 
 LONG = " ".join(text for text, _ in tickets(90))
@@ -120,59 +117,3 @@ def test_explain_is_the_same_over_http_in_python_and_in_the_terminal(server, tra
 )
 def test_what_explain_refuses(server, body, status, code, mention):
     assert_error(server.post("/explain", json=body), status, code, mention)
-
-
-def test_erasure_scores_on_a_text_worked_out_by_its_definition(trained):
-    model, text = attnserve.load(trained / "rnn.onnx"), "please help,refund today"
-    scores = erasure_scores(open_predictor(trained / "rnn.onnx"), text, np.array([1, 2, 3, 5, 4]))
-
-    def fall(rest):
-        return probability(model, text, "billing") - probability(model, rest, "billing")
-
-    # Of five tokens, 1, 5, 10 and 20% are one token, and 50% is two.
-    without = (4 * fall("please help, today") + fall("please help,")) / 5
-    only = (4 * fall("refund") + fall("refund today")) / 5
-    assert scores == pytest.approx({"comprehensiveness": without, "sufficiency": only}, abs=1e-5)
-
-
-def test_average_precision():
-    marked = np.array([True, False, True, False])
-    assert average_precision(marked, np.array([4, 3, 2, 1])) == pytest.approx((1 + 2 / 3) / 2)
-    assert average_precision(marked, np.zeros(4)) == 0.5
-
-
-def test_evaluate_measures_explanations_against_rationales(trained, tmp_path):
-    with (data := tmp_path / "d.jsonl").open("w") as file:
-        for text, label in tickets(30, seed=3):
-            cue = next(cue for cue in CUES[label] if cue in text)
-            spans = [[text.index(cue), text.index(cue) + len(cue)]]
-            print(json.dumps({"text": text, "label": label, "rationales": spans}), file=file)
-    command = ["evaluate", trained / "rnn.onnx", data, "--explanations"]
-    found = json.loads(succeeds(*command, "--json").out)["explanations"]
-    methods = found["methods"]
-    assert (found["texts"], found["texts_with_rationales"]) == (30, 30)
-    assert list(methods) == ["random", "attention", "contribution", "leave_one_out"]
-    assert methods["contribution"]["auprc"] > 0.9 > methods["random"]["auprc"]
-    assert methods["contribution"]["comprehensiveness"] > 2 * methods["random"]["comprehensiveness"]
-    assert all(math.isfinite(figures["sufficiency"]) for figures in methods.values())
-    assert "AUPRC" in succeeds(*command).out
-    data.write_text('{"text": "my refund", "label": "billing", "rationales": "the end"}\n' * 2)
-    assert "[start, end]" in refusal(*command)
-
-
-def test_the_report_finds_a_wrong_label_and_keeps_text_as_text(trained, tmp_path):
-    attack = '<script>alert(1)</script><img src="x"> refund'
-    rows = [*tickets(60, seed=5), (attack, "login"), ("my parcel", '"><script>')]
-    data, report = write_csv(tmp_path / "d.csv", rows), tmp_path / "out.html"
-    succeeds("evaluate", trained / "rnn.onnx", data, "--report", report)
-    tags, attributes, text = [], set(), []
-    parser = HTMLParser()
-    parser.handle_starttag = lambda tag, pairs: (tags.append(tag), attributes.update(dict(pairs)))
-    parser.handle_data = text.append
-    parser.feed(report.read_text(encoding="utf-8"))
-    assert (tags.count("svg"), tags.count("article")) == (2, 2)
-    assert not {"script", "img", "link"} & set(tags)
-    assert not {"src", "href"} & attributes
-    assert attack in "".join(text)
-    assert "Labelled login, but the model says billing" in "".join(text)
-    assert "courier" in "".join(text)

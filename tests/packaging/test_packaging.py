@@ -68,6 +68,7 @@ def test_the_wheel_holds_one_package_and_serves_without_any_extra(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(site)
     assert [path.name for path in site.iterdir() if path.suffix != ".dist-info"] == ["attnserve"]
+    assert all((site / t.relative_to(ROOT)).exists() for t in ROOT.glob("attnserve/_*/**/*.html"))
 
     code = (
         "import sys; sys.modules.update(dict.fromkeys(['torch', 'onnx', 'pyarrow', 'openpyxl']));"
