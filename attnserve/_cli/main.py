@@ -2,6 +2,7 @@
 
 import io
 import sys
+from contextlib import suppress
 from importlib.metadata import version
 from typing import Annotated
 
@@ -18,6 +19,7 @@ from attnserve._cli.terminal import notify
 from attnserve._cli.train import train
 from attnserve._errors import AttnserveError
 from attnserve._system.arguments import user_errors
+from attnserve._system.files import writing_to
 
 app = typer.Typer(
     help="Train, export and serve text classifiers that say which class, and why.",
@@ -56,12 +58,26 @@ def _options(
     pass
 
 
+def _flush_or_close() -> None:
+    """Output that is still waiting at exit would fail there, with a traceback."""
+    try:
+        sys.stdout.flush()
+    except OSError as error:
+        with suppress(OSError):
+            sys.stdout.close()
+        if not isinstance(error, BrokenPipeError):  # a reader such as `head` has seen enough
+            raise
+
+
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Chinese labels on a cp1252 console
     try:
-        with user_errors():
-            app(prog_name="attnserve")
+        with user_errors(), writing_to("standard output"):  # every other writer names its own file
+            try:
+                app(prog_name="attnserve")
+            finally:
+                _flush_or_close()
     except AttnserveError as error:
         notify(f"Error: {error}", "red")
         sys.exit(2)

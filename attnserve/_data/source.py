@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from attnserve._errors import AttnserveError
+from attnserve._system.files import writing_to
 
 STANDARD_INPUT = Path("-")
 # Characters in one field, or in one line of a text file.
@@ -76,7 +77,7 @@ def open_source(path: Path) -> Iterator[Source]:
                 sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(path.open("rb"))
             )
             path = temporary()
-            with path.open("wb") as copy:
+            with writing_to(path), path.open("wb") as copy:
                 shutil.copyfileobj(pipe, copy)
         with path.open("rb") as file:
             packed = file.read(2) == _GZIP
@@ -87,7 +88,7 @@ def open_source(path: Path) -> Iterator[Source]:
 
 def _unpack(packed: Path, plain: Path, name: str) -> Path:
     try:
-        with gzip.open(packed) as reader, plain.open("wb") as writer:
+        with writing_to(plain), gzip.open(packed) as reader, plain.open("wb") as writer:
             while block := reader.read(BLOCK):
                 writer.write(block)
                 check_unpacked_size(name, packed.stat().st_size, writer.tell())

@@ -4,7 +4,7 @@ import csv
 import gzip
 import io
 import json
-import math
+import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -18,6 +18,10 @@ WriteRows = Callable[[list[list[Any]]], None]
 
 STANDARD_OUTPUT = Path("-")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+# An amount such as -1,250.50, -$3, +4% or -1e-3, which a spreadsheet reads as a number.
+_NUMBER = re.compile(r" *[-+][$€£¥]?[.,]?[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)? ?[%$€£¥]? *")
+# What JSON lets through, but a terminal would obey or a reader take for the end of a line.
+_UNSAFE = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _ROW_GROUP_BYTES = 16 * 2**20
 
 
@@ -46,6 +50,7 @@ def open_writer(
             yield stack.enter_context(_parquet(file, columns, arrow_types))
         else:
             yield (_csv if kind == "csv" else _json_lines)(file, columns)
+        file.flush()
 
 
 def _encoded(text: str) -> bytes:
@@ -55,9 +60,8 @@ def _encoded(text: str) -> bytes:
 
 def _spreadsheet_cell(cell: Any) -> str:
     text = cell_text(cell)
-    is_number = isinstance(cell, int | float)
     risky = text.startswith(_FORMULA_STARTS) or text[:50].lstrip().startswith(_FORMULA_STARTS)
-    return f"'{text}" if risky and not is_number else text
+    return f"'{text}" if risky and not _NUMBER.fullmatch(text) else text
 
 
 def _csv(file: IO[bytes], columns: list[str]) -> WriteRows:
@@ -74,12 +78,14 @@ def _csv(file: IO[bytes], columns: list[str]) -> WriteRows:
 def _json_lines(file: IO[bytes], columns: list[str]) -> WriteRows:
     encode = json.JSONEncoder(ensure_ascii=False, default=cell_text).encode
 
-    def valid(cell: Any) -> Any:
-        return None if isinstance(cell, float) and not math.isfinite(cell) else cell
+    def line(row: list[Any]) -> str:
+        text = encode(dict(zip(columns, row, strict=True)))
+        if "NaN" in text or "Infinity" in text:  # JSON has neither, at any depth
+            text = encode(json.loads(text, parse_constant=lambda _: None))
+        return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n"
 
     def write(rows: list[list[Any]]) -> None:
-        lines = (encode(dict(zip(columns, map(valid, row), strict=True))) + "\n" for row in rows)
-        file.write(_encoded("".join(lines)))
+        file.write(_encoded("".join(map(line, rows))))
 
     return write
 

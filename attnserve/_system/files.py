@@ -1,5 +1,6 @@
 """Writing a file so that no reader, and no later run, ever sees half of it."""
 
+import errno
 import glob
 import os
 import secrets
@@ -8,17 +9,34 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+@contextmanager
+def writing_to(name: Path | str) -> Iterator[None]:
+    """Put the file's name in the error of a full disk, which a write raises without one."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in _NO_ROOM and error.filename is None:
+            error.filename = str(name)
+        raise
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Yield a file that takes the name `path` only once the block has ended well."""
     temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
     try:
-        with temporary.open("wb") as file:
+        with writing_to(path), temporary.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(path)
+    except OSError as error:
+        if error.filename == str(temporary):  # a name that the user has never seen
+            error.filename = str(path)
+        raise
     finally:
         temporary.unlink(missing_ok=True)
 

@@ -1,8 +1,10 @@
 import csv
 import gzip
 import json
+import math
 import signal
 import subprocess
+import sys
 
 import pyarrow
 import pyarrow.parquet
@@ -11,7 +13,7 @@ import pytest
 import attnserve
 from tests.data.test_formats import saved, workbook
 from tests.helpers import refusal, succeeds, tickets, write_csv
-from tests.servers import PROGRAM, started, wait_until
+from tests.servers import started
 
 
 @pytest.fixture
@@ -94,7 +96,9 @@ def test_parquet_keeps_its_types_and_excel_becomes_text(classify, tmp_path):
     assert pyarrow.parquet.read_table(out)["id"].to_pylist() == ["1"]
 
 
-def test_many_rows_keep_their_order_across_workers(classify, tmp_path):
+def test_many_rows_keep_their_order_across_workers(classify, tmp_path, monkeypatch):
+    monkeypatch.setattr("attnserve._cli.classify.usable_cores", lambda: 2)
+    monkeypatch.setattr("attnserve._bulk.chunks.classify_texts", None)  # workers have their own
     rows = tickets(9000, seed=2)
     classified = classify(write_csv(tmp_path / "in.csv", rows))
     assert [(row["text"], row["predicted_label"]) for row in classified] == rows
@@ -119,16 +123,56 @@ def test_a_fault_late_in_the_input_leaves_no_output(trained, tmp_path):
     assert list(tmp_path.iterdir()) == [source]
 
 
+# The real program with two workers, which stands still once it has written its first chunk.
+STALLING = """
+import multiprocessing, time
+from attnserve._cli import classify, main
+from attnserve._system.reporter import Reporter
+def stall(*_):
+    print(len(multiprocessing.active_children()), flush=True)
+    time.sleep(600)
+classify.usable_cores, Reporter.progress = lambda: 2, stall
+main.main()
+"""
+
+
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM])
 def test_a_killed_run_leaves_the_old_output_and_no_worker(trained, tmp_path, stop):
-    source, out = (
-        write_csv(tmp_path / "in.csv", tickets(1000) * 500),
-        saved(tmp_path, "old", "out.csv"),
-    )
-    command = [*PROGRAM, "classify", trained / "rnn.onnx", "--input", source, "--output", out]
-    with started(command, stderr=subprocess.PIPE) as process:
-        wait_until(lambda: any(path.stat().st_size for path in tmp_path.glob(".*.tmp")))
+    source, out = write_csv(tmp_path / "in.csv", tickets(9000)), saved(tmp_path, "old", "out.csv")
+    words = [
+        "classify",
+        trained / "rnn.onnx",
+        "--input",
+        source,
+        "--output",
+        out,
+        "--device",
+        "cpu",
+    ]
+    with started([sys.executable, "-c", STALLING, *words], stdout=subprocess.PIPE) as process:
+        assert int(process.stdout.readline()) > 0
+        assert list(tmp_path.glob(".*.tmp"))
         process.send_signal(stop)
         process.communicate(timeout=30)  # the pipe closes only when the workers have gone too
     assert out.read_text() == "old"
     assert stop == signal.SIGKILL or not list(tmp_path.glob(".*.tmp"))
+
+
+def test_numbers_stay_numbers_in_csv_and_sums_stay_text(classify, tmp_path):
+    numbers, sums = ["-12.50", "+3", "-1,250.5", "-.5%", "-1e-3", "-$4"], ["-1-1", "+1+A1", "-e1"]
+    rows = [("refund", cell) for cell in numbers + sums]
+    classify(
+        write_csv(tmp_path / "in.csv", rows, ("text", "amount")), "--output", tmp_path / "o.csv"
+    )
+    written = [row["amount"] for row in csv_rows(tmp_path / "o.csv")]
+    assert written == numbers + [f"'{cell}" for cell in sums]
+
+
+def test_json_lines_are_valid_at_any_depth_and_safe_in_a_terminal(trained, tmp_path):
+    row = {"text": "NaN \x9b2J\u202e\u2028\x1b 快递", "a": math.inf, "b": {"c": [math.nan, 1.5]}}
+    source = saved(tmp_path, json.dumps(row) + "\n", "in.jsonl")
+    [line] = succeeds("classify", trained / "rnn.onnx", "--input", source).out.splitlines()
+    assert line.isprintable()
+    assert "快递" in line
+    written = json.loads(line, parse_constant=pytest.fail)
+    assert written.items() > {"text": row["text"], "a": None, "b": {"c": [None, 1.5]}}.items()
