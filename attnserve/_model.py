@@ -1,19 +1,33 @@
 """A loaded model, for use from Python."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from attnserve._classify.job import Job, Options
+from attnserve._classify.job import Job, classify
+from attnserve._classify.options import Options, check_text
+from attnserve._classify.work import finish
 from attnserve._errors import AttnserveError
-from attnserve._explain.job import Depth, ExplainJob
+from attnserve._explain.job import ExplainOptions, check_explainable, explanation
 from attnserve._result import Explanation, Result, typed_fields
-from attnserve._runtime.loading import open_predictor
+from attnserve._runtime.loading import open_content, open_predictor
 from attnserve._runtime.predictor import Predictor
 from attnserve._runtime.session import Device
 
 
 class Model:
-    """Made by `load`. Threads may share one."""
+    """A classifier, made by `load` or `train`.
+
+    Threads may share one. It can also be pickled, as multiprocessing, Spark and Ray do: the copy
+    carries the model file's bytes, and so needs no access to the file.
+
+    Attributes:
+        name: The file's stem.
+        version: A hash of the file.
+        labels: The classes that it chooses between.
+        device: Where it really runs: "cpu" or "cuda".
+    """
 
     def __init__(self, _predictor: Predictor) -> None:
         self._predictor = _predictor
@@ -21,6 +35,16 @@ class Model:
         self.version: str = _predictor.version
         self.labels: tuple[str, ...] = tuple(_predictor.card.labels)
         self.device: str = _predictor.device
+
+    def __repr__(self) -> str:
+        return f"<Model {self.name!r}, version {self.version}, {len(self.labels):,} labels>"
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        predictor = self._predictor
+        return predictor.content, predictor.source, replace(predictor.runtime, threads=0)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        Model.__init__(self, open_content(*state))
 
     def classify(
         self,
@@ -31,10 +55,22 @@ class Model:
         target: str | None = None,
         versus: str | None = None,
     ) -> Result:
-        """Contributions speak for `target` (by default the predicted label), against `versus`."""
+        """The class of one text, and why.
+
+        Args:
+            text: Of any length. It is read whole.
+            top_k: How many `scores` the result has.
+            explain: Whether the result has `tokens`.
+            target: The label that contributions speak for. By default, the predicted one.
+            versus: A label to contrast `target` with: why this, and not that?
+        """
         if not isinstance(text, str):
             raise AttnserveError("text must be a string. For a list, call classify_many.")
-        return self._run(text, Options(top_k, explain, target, versus))[0]
+        check_text(text)
+        [result] = self.classify_many(
+            [text], top_k=top_k, explain=explain, target=target, versus=versus
+        )
+        return result
 
     def classify_many(
         self,
@@ -45,10 +81,19 @@ class Model:
         target: str | None = None,
         versus: str | None = None,
     ) -> list[Result]:
-        """One result a text, in order. Batching makes this faster than a loop over `classify`."""
+        """One result a text, in order. Batching makes this faster than a loop over `classify`.
+
+        Args:
+            texts: A list, a DataFrame's column, or any other iterable of strings.
+            top_k: How many `scores` each result has.
+            explain: Whether the results have `tokens`.
+            target: The label that contributions speak for. By default, each predicted one.
+            versus: A label to contrast `target` with.
+        """
         if isinstance(texts, str):
             raise AttnserveError("texts must be a list. For one text, call classify.")
-        return self._run(list(texts), Options(top_k, explain, target, versus))
+        replies = classify(self._predictor, list(texts), Options(top_k, explain, target, versus))
+        return [Result(**typed_fields(reply)) for reply in replies]
 
     def explain(
         self,
@@ -61,15 +106,33 @@ class Model:
         occlusion: bool = False,
         matrices: bool = False,
     ) -> Explanation:
-        """The result with its top `phrases` for and against, and on request more."""
-        options, depth = Options(top_k, True, target, versus), Depth(phrases, occlusion, matrices)
-        return Explanation(**typed_fields(ExplainJob(self._predictor, text, options, depth).run()))
+        """One text's result in depth.
 
-    def _run(self, texts: str | list[str], options: Options) -> list[Result]:
-        job = Job(self._predictor, texts, options)
-        return [Result(**typed_fields(reply)) for reply in job.run()]
+        Args:
+            text: Of any length, but see `occlusion` and `matrices`.
+            top_k: How many `scores` the result has.
+            target: The label to explain. By default, the predicted one.
+            versus: A label to contrast `target` with.
+            phrases: How many phrases to give for `target`, and how many against.
+            occlusion: Also run the text without each token in turn. For up to 4,000 tokens.
+            matrices: Also give mixed attention's matrices. For a text of one window.
+        """
+        check_text(text)
+        job = Job(self._predictor, [text], Options(top_k, True, target, versus))
+        finish(job.read())
+        check_explainable(job, asked := ExplainOptions(phrases, occlusion, matrices))
+        reply = finish(explanation(job, finish(job.run()), text, asked))
+        return Explanation(**typed_fields(reply))
 
 
 def load(model: str | Path, *, device: Device = "auto") -> Model:
-    """Open a model file, or a built-in model by its name."""
+    """Open a model.
+
+    Args:
+        model: The path of an .onnx file that `train` wrote, or the name of a built-in model.
+        device: "cpu", "cuda", or "auto", which takes a GPU if one can be used.
+
+    Raises:
+        AttnserveError: The file is missing, damaged or too new, or the device cannot be used.
+    """
     return Model(open_predictor(model, device))

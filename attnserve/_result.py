@@ -1,4 +1,4 @@
-"""The typed forms of the API's replies."""
+"""The shape of a result. Python returns these, and the API's schema is made from them."""
 
 from copy import deepcopy
 from dataclasses import dataclass, fields
@@ -7,49 +7,54 @@ from typing import Any
 
 @dataclass(frozen=True, slots=True)
 class LabelScore:
-    """A label with its calibrated probability."""
+    """A label with its probability."""
 
     label: str
     score: float
+    """A calibrated probability."""
 
 
 @dataclass(frozen=True, slots=True)
 class Token:
-    """One token, which is `text[start:end]` of the text as sent, counted in code points.
-
-    `attention` is the weight that the model pooled it with, and `contribution` is its signed
-    evidence for the result's `target`.
-    """
+    """A word, a character of an unspaced script, or a sign."""
 
     text: str
     start: int
+    """In Unicode code points of the text as sent."""
     end: int
+    """Exclusive: `text[start:end]` is this `text`."""
     attention: float
+    """The weight it was pooled with. Sums to 1; mixed attention can be negative."""
     contribution: float
+    """Its signed evidence for `target`."""
 
 
 @dataclass(frozen=True, slots=True)
 class Result:
-    """The class of one text, and why.
-
-    `bias` plus the tokens' contributions is log p(target) less the mean log p of all labels, or
-    less log p(versus) when that is set. `coverage` is the share of tokens that the model knows.
-    `version` is a hash of the model file.
-    """
+    """The class of one text, and why."""
 
     model: str
     version: str
+    """A hash of the model file's content."""
     label: str
     score: float
+    """A calibrated probability."""
     scores: list[LabelScore]
+    """The `top_k` best labels, best first."""
     target: str
+    """The label that contributions speak for."""
     bias: float
+    """`bias + sum(contribution)` is `log p(target) - mean(log p)`, or with `versus`,
+    `log p(target) - log p(versus)`."""
     coverage: float
+    """The share of tokens that the model knows."""
     versus: str | None = None
+    """Only if it was asked for."""
     tokens: list[Token] | None = None
+    """Every token, in order, unless `explain` was false."""
 
     def to_dict(self) -> dict[str, Any]:
-        """The reply that `POST /classify` gives."""
+        """The reply that `POST /classify` gives; or for an `Explanation`, `POST /explain`."""
         # Not `asdict`, whose deep copy of each number takes ten times as long as the model.
         values = ((field.name, getattr(self, field.name)) for field in fields(self))
         return {name: _plain(name, value) for name, value in values if value is not None}
@@ -57,26 +62,30 @@ class Result:
 
 @dataclass(frozen=True, slots=True)
 class Phrase:
-    """Neighbouring tokens, which are `text[start:end]`, with their contributions added up."""
+    """Neighbouring tokens."""
 
     text: str
     start: int
+    """In Unicode code points of the text as sent."""
     end: int
+    """Exclusive: `text[start:end]` is this `text`."""
     contribution: float
+    """The sum of its tokens' contributions."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Explanation(Result):
-    """A result in depth. Its `to_dict` is the reply that `POST /explain` gives.
-
-    `occlusion` has, for each token, how far the target's probability falls without it.
-    `matrices` has mixed attention's `soft`, `enhancement`, `reduction` and `combined`.
-    """
+    """A result in depth."""
 
     phrases_for: list[Phrase]
+    """Strongest first."""
     phrases_against: list[Phrase]
+    """Strongest first."""
     occlusion: list[float] | None = None
+    """For each token, how far the target's probability falls without it."""
     matrices: dict[str, list[list[float]]] | None = None
+    """Mixed attention's `soft`, `enhancement`, `reduction` and `combined`. Row i has the weights
+    that token i gives to each token."""
 
 
 _ITEMS = {"scores": LabelScore, "tokens": Token, "phrases_for": Phrase, "phrases_against": Phrase}

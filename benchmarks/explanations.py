@@ -9,13 +9,15 @@ from statistics import fmean, median
 import numpy as np
 import torch
 
-from attnserve._classify.job import Job, Options, predict
+from attnserve._classify.job import classify, predict
+from attnserve._classify.options import Options
+from attnserve._classify.work import finish
 from attnserve._evaluate.faithfulness import (
     erasure_scores,
     faithfulness,
     sample_rows,
 )
-from attnserve._explain.occlusion import Occlusion
+from attnserve._explain import occlusion
 from attnserve._runtime.loading import open_predictor
 from attnserve._runtime.predictor import Predictor
 from attnserve._runtime.session import Runtime
@@ -47,13 +49,12 @@ def explainers(predictor: Predictor, lime_samples: int = 5000) -> dict[str, Expl
 
     def one_pass(field: str, text: str) -> np.ndarray:
         return np.array(
-            [token[field] for token in Job(predictor, text, Options()).run()[0]["tokens"]]
+            [token[field] for token in classify(predictor, [text], Options())[0]["tokens"]]
         )
 
     def leave_one_out(text: str) -> np.ndarray:
-        return -Occlusion(predictor, tokenize(text).texts).run()[
-            :, predict(predictor, [text]).argmax()
-        ]
+        label = int(predict(predictor, [text]).argmax())
+        return -finish(occlusion.leave_one_out(predictor, tokenize(text), [label]))[:, 0]
 
     def integrated_gradients(text: str) -> np.ndarray:
         x, mask = twin.embed(text)

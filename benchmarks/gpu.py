@@ -9,7 +9,6 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from attnserve._classify.job import Job, Options
 from attnserve._runtime import cuda
 from attnserve._runtime.loading import open_predictor
 from attnserve._runtime.self_test import self_test
@@ -53,8 +52,9 @@ def _training(model: str, device: str, batch_size: int) -> str:
 
 def _inference(model: str, device: str, batch_size: int) -> str:
     predictor = open_predictor(model, device)
-    windows = Job(predictor, _texts(predictor.vocabulary.words, batch_size), Options()).windows
-    return _rate(lambda: predictor.run(windows), batch_size)
+    texts = _texts(predictor.vocabulary.words, batch_size)
+    windows = [window for text in texts for window in predictor.windows(text)]
+    return _rate(lambda: list(predictor.run(windows)), batch_size)
 
 
 def main() -> None:

@@ -10,7 +10,6 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from attnserve._bulk.chunks import chunks_of
-from attnserve._classify.job import Job, Options
 from attnserve._data.columns import Columns
 from attnserve._data.table import Row
 from attnserve._runtime.loading import open_predictor
@@ -56,9 +55,9 @@ def _bare_seconds(path: Path) -> dict[str, float]:
     )
     feeds = []
     for chunk in chunks_of(rows, Columns([0], None, None)):
-        windows = Job(single, chunk.texts, Options(explain=False)).windows
-        groups = single.batching.groups([window.size for window in windows])
-        feeds += [single.feed([windows[index] for index in group]) for group in groups]
+        windows = [window for text in chunk.texts for window in single.windows(text)]
+        groups = single.batching.groups([window.length for window in windows])
+        feeds += [single.inputs([windows[index] for index in group]) for group in groups]
 
     def seconds(predictor, callers: int) -> float:
         started = time.perf_counter()

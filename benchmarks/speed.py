@@ -15,11 +15,12 @@ from itertools import cycle, product
 from pathlib import Path
 from statistics import mean, median
 
-from attnserve._classify.job import Job, Options
+from attnserve._classify.job import classify
+from attnserve._classify.options import Options
 from attnserve._runtime.loading import open_predictor
 from attnserve._runtime.predictor import OUTPUTS
 from attnserve._runtime.session import Runtime
-from attnserve._text.tokenizer import token_texts, tokenize
+from attnserve._text.tokenizer import tokenize
 from benchmarks import common
 from benchmarks.servers import ATTNSERVE, SERVER_CORE, Server, started, write_bodies
 
@@ -103,9 +104,11 @@ class Bench:
             [],
         )
         for start in range(0, 1920, 64):
-            windows = Job(predictor, texts[start : start + 64], Options(explain=False)).windows
-            groups = predictor.batching.groups([window.size for window in windows])
-            calls.append([predictor.feed([windows[index] for index in group]) for group in groups])
+            windows = [w for text in texts[start : start + 64] for w in predictor.windows(text)]
+            groups = predictor.batching.groups([window.length for window in windows])
+            calls.append(
+                [predictor.inputs([windows[index] for index in group]) for group in groups]
+            )
         cores = os.sched_getaffinity(0)
         os.sched_setaffinity(0, [SERVER_CORE])
         try:
@@ -126,7 +129,7 @@ def _body(name: str, text: str) -> dict:
 def _check_reply(name: str, server: Server, text: str) -> None:
     reply = server.post(_body(name, text))
     reply = reply[0] if name == "bentoml" else reply
-    [expected] = Job(open_predictor("imdb-rnn", "cpu"), text, Options()).run()
+    [expected] = classify(open_predictor("imdb-rnn", "cpu"), [text], Options())
     if reply != expected:
         raise SystemExit(f"{name} gives another reply: {reply}")
 
@@ -244,9 +247,8 @@ def main() -> None:
         sys.exit("This needs two cores.")
     bench = Bench(options.data, options.work / "speed", options.seconds)
     for kind, texts in bench.texts.items():
-        print(
-            f"A {kind} text has {mean(len(token_texts(t)) for t in texts):.0f} tokens on average."
-        )
+        tokens = mean(len(tokenize(text).texts) for text in texts)
+        print(f"A {kind} text has {tokens:.0f} tokens on average.")
     print()
     for part in (against_rivals, many_a_request, by_length, by_workers):
         if re.search(options.only, part.__name__):

@@ -13,7 +13,7 @@ import orjson
 import uvloop
 
 import attnserve
-from attnserve._text.tokenizer import token_texts
+from attnserve._text.tokenizer import tokenize
 from benchmarks import common
 from benchmarks.servers import ATTNSERVE, LOAD_CORE, Server, started
 
@@ -39,7 +39,7 @@ def _requests(data) -> list[Request]:
             body = orjson.dumps({"texts": texts})
             content = b"POST /classify HTTP/1.1\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body)
             scores = [_first(r.to_dict()) for r in model.classify_many(texts, explain=False)]
-            requests.append(Request(kind, content, [len(token_texts(t)) for t in texts], scores))
+            requests.append(Request(kind, content, [len(tokenize(t).texts) for t in texts], scores))
     return requests
 
 

@@ -13,7 +13,6 @@ from torch.nn import functional
 from attnserve._classify.job import predict
 from attnserve._runtime.model_file import locate
 from attnserve._runtime.predictor import Predictor
-from attnserve._text.tokenizer import token_texts
 from attnserve.models._networks.textrnn_att import _reverse
 
 
@@ -82,7 +81,7 @@ class Twin:
 
     def embed(self, text: str) -> tuple[torch.Tensor, torch.Tensor]:
         """Vectors [W, T, E], and the mask [W, T]."""
-        feed = self._predictor.feed([*self._predictor.windows(token_texts(text))])
+        feed = self._predictor.inputs(self._predictor.windows(text))
         values = self._run(self._embedding, {name: torch.tensor(feed[name]) for name in feed})
         x, mask = values[self._x], values[self._mask] > 0
         own = self.logits(x[None], mask).softmax(-1).detach()

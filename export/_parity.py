@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-from attnserve._classify.job import Job, Options
+from attnserve._classify.job import predict
 from attnserve._runtime.predictor import Predictor
 from attnserve._text.vocabulary import Vocabulary
 from attnserve.export._quantization import StoredTable
@@ -50,13 +50,13 @@ def parity_failure(checkpoint: Checkpoint, table: StoredTable, predictor: Predic
         batch = BatchLoader(corpus, checkpoint.vocabulary, window, "cpu").load(
             np.arange(len(texts))
         )
-        job = Job(predictor, texts, Options())
-        outputs = predictor.run_batch(job.windows)
-        served = torch.from_numpy(job.log_probabilities(outputs)).exp()
+        windows = [window for text in texts for window in predictor.windows(text)]
+        outputs = predictor.run_batch(windows)
+        served = torch.from_numpy(predict(predictor, texts)).exp()
         served_attention = torch.from_numpy(np.stack([output.attention for output in outputs]))
 
         # The stored table has known words' pieces in their own rows, so it takes serving's inputs.
-        feed = predictor.feed(job.windows)
+        feed = predictor.inputs(windows)
         x = rounded.embedding(**{name: torch.from_numpy(feed[name]) for name in batch.inputs})
         attention_gap = (rounded.encoder(x, batch.mask).attention - served_attention).abs().amax(1)
         scores, unrounded_scores = (

@@ -5,8 +5,9 @@ import logging
 import sys
 import traceback
 from datetime import UTC, datetime
+from types import TracebackType
 
-from attnserve._cli.terminal import printable
+from attnserve._text.escaping import printable
 
 _logger = logging.getLogger("attnserve")
 
@@ -21,9 +22,9 @@ def log_request(route: str, status: int, seconds: float, request_id: str) -> Non
     log(logging.INFO, "request", f"{route} {status} in {spent} ms, request {request_id}", **fields)
 
 
-def whereabouts(error: BaseException) -> list[str]:
+def whereabouts(error: BaseException, trace: TracebackType | None) -> list[str]:
     """An error's type and stack. Its message is left out, since it could quote a user's text."""
-    frames = traceback.extract_tb(error.__traceback__)
+    frames = traceback.extract_tb(trace)
     return [type(error).__name__, *(f"{f.filename}:{f.lineno} {f.name}" for f in frames)]
 
 
@@ -31,7 +32,7 @@ class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         fields = {"event": record.name, **getattr(record, "fields", {})}
         if record.exc_info and record.exc_info[1]:
-            fields["stack"] = whereabouts(record.exc_info[1])
+            fields["stack"] = whereabouts(record.exc_info[1], record.exc_info[2])
         if sys.stderr.isatty():
             level = f"{record.levelname.title()}: " * (record.levelno > logging.INFO)
             return "\n  ".join(

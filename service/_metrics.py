@@ -1,103 +1,133 @@
-"""Prometheus metrics. With several workers, each writes to a file and a scrape adds them up."""
+"""Prometheus metrics. With several workers, each writes to a file and a scrape adds them up.
 
+Counting only appends to lists. `flush` hands those to the library, many values at a time.
+"""
+
+import collections
 import os
-from bisect import bisect_left, bisect_right
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 
+import numpy as np
 import prometheus_client as prometheus
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.utils import floatToGoString
 
-from attnserve._classify.job import Prediction
-from attnserve.service._registry import Registry
+from attnserve._runtime.predictor import Predictor
 
 FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
+STAGES = ("read", "queue", "infer", "render", "total")
 
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 _TOKENS = tuple(4**power for power in range(2, 9))
 _TEXTS = tuple(2**power for power in range(11))
 _SHARES = (0.25, 0.5, 0.75, 0.9, 0.95, 0.99)
 
+# The served models, and the errors of those that failed to load, each by name.
+ModelStatus = Callable[[], tuple[Mapping[str, Predictor], Mapping[str, str]]]
 
-class _Histogram(prometheus.Histogram):
-    def observe_all(self, values: Iterable[float]) -> None:
-        """One addition for each bucket, where `observe` makes two, under locks, for each value."""
-        ordered, start = sorted(values), 0
-        self._sum.inc(sum(ordered))
-        while start < len(ordered):
-            bucket = bisect_left(self._upper_bounds, ordered[start])
-            end = bisect_right(ordered, self._upper_bounds[bucket], start + 1)
-            self._buckets[bucket].inc(end - start)
-            start = end
+
+class Histogram:
+    """Kept as a counter for each bucket, since the library's own takes one value at a time."""
+
+    def __init__(self, parts: prometheus.Counter, bounds: Sequence[float]) -> None:
+        self._part, self._bounds = cache(parts.labels), np.array([*bounds, np.inf])
+        self._names = list(map(floatToGoString, self._bounds))
+
+    def observe_all(self, values: Sequence[float], *labels: str) -> None:
+        self._part(*labels, "sum").inc(sum(values))
+        counts = np.bincount(self._bounds.searchsorted(values)).tolist()
+        for name, count in zip(self._names, counts, strict=False):
+            self._part(*labels, name).inc(count)
+
+    def family(self, parts: Metric) -> Iterator[Metric]:
+        series: dict[tuple[tuple[str, str], ...], dict[str, float]] = {}
+        for sample in parts.samples:
+            labels = tuple(pair for pair in sample.labels.items() if pair[0] != "part")
+            series.setdefault(labels, {})[sample.labels["part"]] = sample.value
+        if series:
+            names = list(dict(next(iter(series))))
+            family = HistogramMetricFamily(parts.name, parts.documentation, labels=names)
+            for labels, values in series.items():
+                totals = np.cumsum([values.get(name, 0) for name in self._names]).tolist()
+                buckets = list(zip(self._names, totals, strict=True))
+                family.add_metric([value for _, value in labels], buckets, values["sum"])
+            yield family
 
 
 class Metrics:
     """Labels come from routes and model files, never from a request, so their number is bounded."""
 
-    def __init__(self, registry: Registry) -> None:
+    def __init__(self, model_status: ModelStatus) -> None:
         prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
-        own = self._shown = prometheus.CollectorRegistry()
+        self._model_status = model_status
+        own = self._all_workers = prometheus.CollectorRegistry()
         if FOLDER_VARIABLE in os.environ:
             own = prometheus.CollectorRegistry()
-            MultiProcessCollector(self._shown)  # type: ignore[no-untyped-call]
-        self._shown.register(_Models(registry))
+            MultiProcessCollector(self._all_workers)  # type: ignore[no-untyped-call]
+        self._histograms: dict[str, Histogram] = {}
 
         def counter(name: str, meaning: str, *labels: str) -> prometheus.Counter:
             return prometheus.Counter(name, meaning, labels, "attnserve", registry=own)
 
-        def histogram(
-            name: str, meaning: str, buckets: tuple[float, ...], *labels: str
-        ) -> _Histogram:
-            return _Histogram(name, meaning, labels, "attnserve", registry=own, buckets=buckets)
+        def histogram(name: str, meaning: str, bounds: Sequence[float], *labels: str) -> Histogram:
+            made = Histogram(counter(name, meaning, *labels, "part"), bounds)
+            return self._histograms.setdefault(f"attnserve_{name}", made)
 
         # Cached, since `labels` takes a lock and checks its arguments on each call.
         self._requests = cache(counter("requests", "Replies.", "route", "status").labels)
         self._predictions = cache(counter("predictions", "Texts.", "model", "label").labels)
-        self._stage_seconds = cache(
-            histogram("stage_seconds", "Of answered requests, by stage.", _SECONDS, "stage").labels
-        )
-        self._coverage = cache(
-            histogram("coverage", "A text's share of known tokens.", _SHARES, "model").labels
-        )
-        self.batch_windows = histogram("batch_windows", "Windows of text in a batch.", _TEXTS)
-        self.batch_tokens = histogram("batch_tokens", "Tokens in a batch.", _TOKENS)
+        self._stages = histogram("stage_seconds", "Of answered requests.", _SECONDS, "stage")
+        self._coverage = histogram("coverage", "A text's share of known tokens.", _SHARES, "model")
+        self._batch_windows = histogram("batch_windows", "Windows of text in a batch.", _TEXTS)
+        self._batch_tokens = histogram("batch_tokens", "Tokens in a batch.", _TOKENS)
         self.batch_failures = counter("batch_failures", "Batches that the runtime failed on.")
-        self.queued_tokens = prometheus.Gauge(
+        self._queued_tokens = prometheus.Gauge(
             "attnserve_queued_tokens",
-            "Tokens accepted and not yet answered.",
+            "The cost, in tokens, of what is accepted and not yet answered.",
             registry=own,
             multiprocess_mode="livesum",
         )
+        self._replies: list[tuple[str, int]] = []
+        self._timings: list[tuple[float, ...]] = []
+        self._batches: list[tuple[int, int]] = []
+        self._texts: dict[str, tuple[list[str], list[float]]] = {}
 
-    def count_replies(self, route: str, status: int, stages: list[dict[str, float]]) -> None:
-        """Of requests that went through the same stages."""
-        self._requests(route, status).inc(len(stages))
-        if stages and "render" in stages[0]:
-            for stage in stages[0]:
-                self._stage_seconds(stage).observe_all([seconds[stage] for seconds in stages])
+    def count_reply(self, route: str, status: int, seconds: tuple[float, ...]) -> None:
+        """`seconds` are those of all the `STAGES`, or else only the total."""
+        self._replies.append((route, status))
+        if len(seconds) > 1:
+            self._timings.append(seconds)
 
-    def count_predictions(self, predictions: list[Prediction]) -> None:
-        coverages = defaultdict(list)
-        for model, label, coverage in predictions:
-            coverages[model, label].append(coverage)
-        for (model, label), values in coverages.items():
-            self._predictions(model, label).inc(len(values))
-            self._coverage(model).observe_all(values)
+    def count_batch(self, windows: int, tokens: int) -> None:
+        self._batches.append((windows, tokens))
 
-    def exposition(self) -> bytes:
-        return prometheus.generate_latest(self._shown)
+    def count_predictions(self, model: str, labels: Iterable[str], coverage: list[float]) -> None:
+        all_labels, all_coverage = self._texts.setdefault(model, ([], []))
+        all_labels += labels
+        all_coverage += coverage
 
+    def flush(self, queued_tokens: int) -> None:
+        self._queued_tokens.set(queued_tokens)
+        for key, count in collections.Counter(self._replies).items():
+            self._requests(*key).inc(count)
+        for stage, seconds in zip(STAGES, zip(*self._timings, strict=True), strict=False):
+            self._stages.observe_all(seconds, stage)
+        self._batch_windows.observe_all([windows for windows, _ in self._batches])
+        self._batch_tokens.observe_all([tokens for _, tokens in self._batches])
+        for model, (labels, coverage) in self._texts.items():
+            self._coverage.observe_all(coverage, model)
+            for label, count in collections.Counter(labels).items():
+                self._predictions(model, label).inc(count)
+        self._replies, self._timings, self._batches, self._texts = [], [], [], {}
 
-class _Models:
-    """Every worker watches the same files, so the one that is scraped speaks for all."""
-
-    def __init__(self, registry: Registry) -> None:
-        self._registry = registry
-
-    def collect(self) -> Iterator[GaugeMetricFamily]:
-        predictors, errors = self._registry.predictors, self._registry.errors
+    def collect(self) -> Iterator[Metric]:
+        for family in self._all_workers.collect():
+            histogram = self._histograms.get(family.name)
+            yield from histogram.family(family) if histogram else [family]
+        # Every worker watches the same files, so the one that is scraped speaks for all.
+        predictors, errors = self._model_status()
         served = GaugeMetricFamily(
             "attnserve_model_info", "Served models.", labels=["model", "version", "device"]
         )
@@ -109,3 +139,6 @@ class _Models:
         for name in sorted({*predictors, *errors}):
             failed.add_metric([name], name in errors)
         yield from (served, failed)
+
+    def exposition(self) -> bytes:
+        return prometheus.generate_latest(self)

@@ -1,32 +1,118 @@
-"""What a server is started with."""
+"""What a server is started with. Each field is a flag of `serve`, and a variable for Ray too."""
 
-from dataclasses import dataclass, field
+import os
 from pathlib import Path
+from typing import Annotated, Any, Self
 
-from attnserve._runtime.session import Runtime
+from pydantic import BeforeValidator, Field, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from attnserve._errors import AttnserveError
+from attnserve._runtime.session import Device, Runtime
+
+PREFIX = "ATTNSERVE_"
+
+_LONGEST_SECONDS = 2**31 // 1000
+# A variable holds a list as words with spaces between them.
+_Words = Annotated[
+    list[str], NoDecode, BeforeValidator(lambda v: v.split() if isinstance(v, str) else v)
+]
 
 
-@dataclass(frozen=True)
-class Limits:
-    text_characters: int = 100_000
-    texts: int = 256
-    tokens: int = 200_000
-    body_bytes: int = 4 * 2**20
-    queued_tokens: int = 500_000
-    request_seconds: float = 30
-    batch_seconds: float = 60
+def _field(default: Any, panel: str | None, description: str, **checks: Any) -> Any:
+    return Field(default, description=description, json_schema_extra={"panel": panel}, **checks)
 
 
-@dataclass(frozen=True)
-class Settings:
-    sources: list[Path]  # model files, and folders of them
-    default_model: str | None = None
-    runtime: Runtime = field(default_factory=Runtime)
-    limits: Limits = field(default_factory=Limits)
-    api_key: str | None = field(default=None, repr=False)
-    cors_origins: tuple[str, ...] = ()
-    watch_seconds: float = 1
-    drain_seconds: int = 0
-    access_log: bool = False
-    # A batch that is expected to take less runs on the event loop.
-    brief_batch_seconds: float = 0.002
+def _limit(default: int, description: str) -> Any:
+    return _field(default, "Limits", description, ge=1)
+
+
+def _seconds(default: int, description: str) -> Any:
+    return _field(default, "Limits", description, ge=0.001, le=_LONGEST_SECONDS)
+
+
+class Settings(BaseSettings):
+    """For one process's application, wherever it is hosted."""
+
+    model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, frozen=True)
+
+    models: _Words = _field(
+        [], None, "Model files, folders of them, or built-in names. Default: all built-ins."
+    )
+    default_model: str | None = _field(
+        None, None, "For requests that name none. Default: the first."
+    )
+    mount: Path | None = _field(
+        None, None, "A folder to serve, if it exists, and not the built-ins."
+    )
+    watch_seconds: float = _field(1, None, "How often to look for new files. 0: never.", ge=0)
+    access_log: bool = _field(False, None, "Log each request.")
+
+    device: Device = _field("auto", "Device", "auto takes a usable GPU.")
+    gpu_memory_mb: int | None = _field(None, "Device", "The most for each model.", ge=1)
+    tf32: bool = _field(False, "Device", "Faster, less exact arithmetic.")
+
+    api_key: str | None = _field(
+        None, "Access", "Require this bearer token. Use the variable.", repr=False
+    )
+    api_key_file: Path | None = _field(None, "Access", "Holds the key.")
+    cors_origin: _Words = _field([], "Access", "Let this site's pages call. Repeatable.")
+
+    max_characters: int = _limit(100_000, "In a text.")
+    max_texts: int = _limit(256, "In a request.")
+    max_tokens: int = _limit(200_000, "In a request.")
+    max_body_bytes: int = _limit(4 * 2**20, "In a request.")
+    queue_tokens: int = _limit(500_000, "In a worker's queue; beyond it, 429.")
+    timeout: float = _seconds(30, "Seconds for a request, upload included.")
+    batch_timeout: float = _seconds(60, "Seconds after which a batch counts as stuck.")
+
+    @field_validator("cors_origin")
+    @classmethod
+    def _split_origins(cls, given: list[str]) -> list[str]:
+        return [origin.strip().rstrip("/") for words in given for origin in words.split(",")]
+
+    @classmethod
+    def read(cls, **given: Any) -> Self:
+        """From these values, then variables, then defaults. The key's file is read, once."""
+        try:
+            settings = cls(**given)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            name = str(fault["loc"][0])
+            flag = f"--{name.replace('_', '-')} (or {PREFIX}{name.upper()})"
+            raise AttnserveError(f"{flag} must be changed: {fault['msg']}.") from None
+        return settings.model_copy(update={"api_key": settings._key(), "api_key_file": None})
+
+    def _key(self) -> str | None:
+        # Other empty variables count as unset, but here that would leave the door open.
+        key = os.environ.get(f"{PREFIX}API_KEY") if self.api_key is None else self.api_key
+        if self.api_key_file:
+            if key is not None:
+                raise AttnserveError("Give the API key as a variable or as a file, not as both.")
+            key = self.api_key_file.read_text("utf-8-sig", errors="replace")
+        if key is None:
+            return None
+        if not ((key := key.strip()) and key.isascii() and key.isprintable()):
+            raise AttnserveError("The API key must be one line of printable ASCII, and not blank.")
+        return key
+
+    def runtime(self, threads: int = 1, gpu: int = 0) -> Runtime:
+        return Runtime(self.device, threads, gpu, self.gpu_memory_mb, self.tf32)
+
+
+class ServerSettings(Settings):
+    """Adds what `serve` does itself, and Ray leaves to its cluster."""
+
+    host: str = _field("127.0.0.1", None, "The address to listen on.")
+    port: int = _field(8000, None, "0 takes any free port.", ge=0, le=65535)
+    workers: int = _field(1, None, "Processes, each with every model.", ge=1)
+    drain_seconds: int = _field(0, None, "On SIGTERM, go on serving, not ready.", ge=0)
+    gpu: str = _field("0", "Device", "Which. 0,1 starts a worker on each.")
+    max_connections: int = _limit(4096, "To a worker; beyond it, the longest idle is closed.")
+
+    @property
+    def gpus(self) -> list[int]:
+        parts = [part.strip() for part in self.gpu.split(",")]
+        if not all(map(str.isdecimal, parts)):
+            raise AttnserveError("--gpu must be a number, or several with commas, such as 0,1.")
+        return list(map(int, parts))

@@ -1,53 +1,59 @@
 """The same routes on Ray Serve. Needs the `ray` extra."""
 
-import os
+from contextlib import suppress
 from typing import Any
 
 from fastapi import FastAPI
 from ray import serve
 
 from attnserve._errors import AttnserveError
-from attnserve._runtime.session import Device, Runtime
 from attnserve.service._app import create_app
-from attnserve.service._auth import chosen_key
+from attnserve.service._engine.engine import Engine
+from attnserve.service._engine.registry import Registry
+from attnserve.service._engine.sources import find_sources
 from attnserve.service._settings import Settings
-from attnserve.service._sources import find_sources
-from attnserve.service._state import State
 
 __all__ = ["application"]
 
-_ARGUMENTS = ("models", "default_model", "device")
-
 
 class _Replica:
-    def __init__(self, models: list[str], default_model: str | None, device: Device) -> None:
-        key = chosen_key(os.environ.get("ATTNSERVE_API_KEY"), None)
-        sources = find_sources(models, None)
-        self._state = State(Settings(sources, default_model, Runtime(device, 1), api_key=key))
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        settings = Settings.read(**arguments)
+        # A replica cannot tell whether it is a replacement, so only its default model must load.
+        registry = Registry(find_sources(settings), settings.runtime(), strict=False)
+        registry.announce()
+        registry.get(None)
+        self._engine = Engine(settings, registry)
 
     def __serve_build_asgi_app__(self) -> FastAPI:
-        return create_app(self._state)
+        return create_app(self._engine)
 
     async def check_health(self) -> None:
         """Ray replaces a replica whose check raises."""
-        self._state.health.check_alive()
+        self._engine.health.check_alive()
 
 
 def application(arguments: dict[str, Any]) -> Any:
     """Ray Serve's application builder.
 
-    `models` (a list, or one name), `default_model` and `device` mean what they do to
-    `attnserve serve`. Each replica opens the models on its own node, and takes the API key from
-    its own ATTNSERVE_API_KEY.
+    Args:
+        arguments: The flags of `attnserve serve` by their Python names, such as `models` (a list,
+            or one name), `default_model`, `device` and `max_texts`; but none about the address,
+            workers or which GPU. Each replica takes the rest, the API key among them, from its
+            own ATTNSERVE_ variables, and opens the models on its own node.
     """
-    if unknown := sorted(arguments.keys() - set(_ARGUMENTS)):
-        raise AttnserveError(f"Unknown arguments {unknown}. Use: {', '.join(_ARGUMENTS)}.")
-    models, device = arguments.get("models", []), arguments.get("device", "auto")
+    if unknown := sorted(arguments.keys() - Settings.model_fields.keys()):
+        known = ", ".join(Settings.model_fields)
+        raise AttnserveError(f"Unknown arguments {unknown}. Use: {known}.")
+    if isinstance(models := arguments.get("models"), str):
+        arguments = arguments | {"models": [models]}
+    settings = Settings.read(**arguments | {"api_key_file": None})
+    if settings.models:
+        with suppress(AttnserveError):  # the files may be on the replicas' nodes alone
+            arguments = arguments | {"default_model": find_sources(settings).default_name}
     deployment = serve.deployment(
         name="attnserve",
         max_ongoing_requests=256,  # Ray's default of 5 would leave the batcher nothing to batch
-        ray_actor_options={"num_gpus": int(device == "cuda")},
+        ray_actor_options={"num_gpus": int(settings.device == "cuda")},
     )
-    return deployment(serve.ingress()(_Replica)).bind(
-        [models] if isinstance(models, str) else models, arguments.get("default_model"), device
-    )
+    return deployment(serve.ingress()(_Replica)).bind(arguments)

@@ -14,7 +14,6 @@ import pytest
 import torch
 
 import attnserve
-from attnserve._cli.main import main
 from attnserve._runtime.card import Card
 from attnserve.models._checkpoint import Checkpoint
 from attnserve.models._hyperparameters import Hyperparameters
@@ -53,21 +52,20 @@ def write_csv(path, rows, header=("text", "label")):
     return path
 
 
-def random_checkpoint(**changes):
+def random_checkpoint(classes=3, **changes):
     """Untrained, with weights large enough that every part of the network matters."""
     hparams = Hyperparameters(**{"embedding_size": 6, "hidden_size": 5, "window": 16} | changes)
     corpus = Corpus.of(text for text, _ in tickets(60))
     vocabulary = build_vocabulary(corpus, np.arange(60), hparams)
     torch.manual_seed(0)
-    classifier = hparams.make_classifier(vocabulary, len(CUES)).eval()
+    classifier = hparams.make_classifier(vocabulary, classes).eval()
     with torch.no_grad():
         for parameter in classifier.parameters():
             parameter += 0.3 * torch.randn_like(parameter)
         classifier.embedding.table[0] = 0
     training = hparams.recipe() | {"temperature": 1.3, "text_columns": [], "label_column": None}
-    return Checkpoint(
-        classifier, vocabulary, Card(list(CUES), hparams.architecture(), training, {})
-    )
+    labels = [*CUES, *map(str, range(len(CUES), classes))]
+    return Checkpoint(classifier, vocabulary, Card(labels, hparams.architecture(), training, {}))
 
 
 def train_tickets(out, arch, device, epochs=6):
@@ -79,6 +77,8 @@ def train_tickets(out, arch, device, epochs=6):
 
 def run(*words, stdin=b""):
     """The program's `main`, in this process, which saves importing torch for each command."""
+    from attnserve._cli.main import main  # late: the GPU check's training half has no pydantic
+
     out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
     with (
         mock.patch("sys.argv", ["attnserve", *map(str, words)]),

@@ -11,9 +11,9 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from attnserve._classify.job import Job, Options, predict
+from attnserve._classify.job import classify
+from attnserve._classify.options import Options
+from attnserve._classify.work import finish
 from attnserve._data.columns import Columns
 from attnserve._data.table import Row, is_empty
 from attnserve._errors import AttnserveError
@@ -43,22 +43,11 @@ def added_columns(existing: list[str], evidence: int) -> list[str]:
 
 def classify_texts(predictor: Predictor, texts: list[str], evidence: int) -> list[list[Any]]:
     """For each text: its label, its score, and on request its strongest phrases."""
-    if not texts:
-        return []
-    if evidence:
-        job = Job(predictor, texts, Options(top_k=1))
-        return [
-            [
-                result["label"],
-                round(result["score"], 6),
-                _shown(top_phrases(text, result, job.tokens_of(index), predictor, evidence)[0]),
-            ]
-            for index, (text, result) in enumerate(zip(texts, job.run(), strict=True))
-        ]
-    log_probabilities = predict(predictor, texts)
-    scores = np.exp(log_probabilities.max(1)).round(6).tolist()
-    labels = (predictor.card.labels[label] for label in log_probabilities.argmax(1).tolist())
-    return list(map(list, zip(labels, scores, strict=True)))
+    results = classify(predictor, texts, Options(top_k=1, explain=evidence > 0))
+    answers = [[result["label"], round(result["score"], 6)] for result in results]
+    for text, result, answer in zip(texts, results, answers, strict=True) if evidence else ():
+        answer.append(_shown(finish(top_phrases(text, result, predictor, evidence))[0]))
+    return answers
 
 
 def _shown(phrases: list[dict[str, Any]]) -> str:

@@ -1,213 +1,127 @@
-"""One call's texts on their way to results: validate, tokenise, (run), render.
+"""Texts on their way to results: tokenise, run their windows, join those, decide."""
 
-The server and the Python interface share this path. They differ only in who runs the windows.
-Reading and rendering are iterators, so that the server can pause between their slices.
-"""
-
-import math
-from collections import deque
-from collections.abc import Generator, Iterator, Sequence
-from itertools import chain, islice
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 import numpy as np
 
+from attnserve._classify.decision import best_label, best_labels, log_probabilities
+from attnserve._classify.options import MOST_TOP_K, Options, check_count, check_texts, label_index
+from attnserve._classify.results import Reply, Results
 from attnserve._classify.token_columns import TokenColumns
-from attnserve._errors import AttnserveError, listed, quoted
-from attnserve._runtime.predictor import Floats, Predictor, Window, WindowOutput
-from attnserve._text.tokenizer import Spans, Tokens, slices_of, token_texts, tokenize
+from attnserve._classify.work import Inference, Work, finish
+from attnserve._runtime.predictor import Floats, Predictor, WindowOutput
+from attnserve._text.tokenizer import tokenize_all
+from attnserve._text.windows import Window
 
-MOST_TOP_K = 10_000
-_NO_SPANS = np.empty((0, 2), np.int64)
-
-Reply = dict[str, Any]
-Prediction = tuple[str, str, float]  # the model, the label and the coverage
-
-
-class Options(NamedTuple):
-    top_k: int = 5
-    explain: bool = True
-    target: str | None = None
-    versus: str | None = None
-
-
-class _Text(NamedTuple):
-    windows: list[Window]
-    size: int
-    spans: Spans  # empty unless it is to be explained
+# A text's label is known only once all its windows have run. Keeping every label's contributions
+# until then would take [tokens, classes], so a window keeps those of its own likeliest labels,
+# and runs again in the rare case that its text's label is not among them.
+_LIKELY_LABELS = 8
 
 
 class Job:
-    def __init__(
-        self,
-        predictor: Predictor,
-        texts: str | Sequence[str],
-        options: Options,
-        most_tokens: int | None = None,
-    ) -> None:
-        self.predictor, self.options, self._most_tokens = predictor, options, most_tokens
-        if not 1 <= options.top_k <= MOST_TOP_K:
-            raise AttnserveError(f"top_k must be from 1 to {MOST_TOP_K:,}.", "invalid_field")
-        self._target = self._label_index("target", options.target)
-        self._versus = self._label_index("versus", options.versus)
+    """Call `read` and then `run`. The texts must have passed `check_text`."""
+
+    def __init__(self, predictor: Predictor, texts: Sequence[str], options: Options) -> None:
+        check_count("top_k", options.top_k, MOST_TOP_K)
+        self.predictor, self._texts, self._options = predictor, texts, options
+        self._labels = predictor.card.labels
+        self._target = label_index(self._labels, "target", options.target)
+        self._versus = label_index(self._labels, "versus", options.versus)
         self.windows: list[Window] = []
-        self.token_count = 0
-        self.predictions: list[Prediction] = []  # of the texts that have been answered
-        self._texts: list[_Text] = []
-        deque(self.read(texts), maxlen=0)
+        self._first_windows = [0]  # text i has the windows from this [i] to the next
+        self._unknown: list[int] = []  # for each text
 
-    def read(self, texts: str | Sequence[str], field: str = "texts") -> Generator[None, None, None]:
-        """Add these texts, a slice at a time."""
-        single = isinstance(texts, str)
-        for index, text in enumerate([texts] if single else texts):
-            name = "text" if single else f"{field}[{index}]"
-            if not isinstance(text, str):
-                message = f"{name} must be a string, not {type(text).__name__}."
-                raise AttnserveError(message, "invalid_field")
-            tokens: list[str] = []
-            spans: list[Spans] = []
-            for offset, part in slices_of(text):
-                if self.options.explain:
-                    more = tokenize(part, offset)
-                    tokens += more.texts
-                    spans.append(more.spans)
-                else:
-                    tokens += token_texts(part)
-                self._check_size(self.token_count + len(tokens))
-                yield
-            if not tokens:
-                raise AttnserveError(
-                    f"{name} is blank: it has only spaces, line breaks or invisible characters. "
-                    "Send some words.",
-                    "blank_text",
-                )
-            windows = []
-            for window in self.predictor.windows(tokens):
-                windows.append(window)
-                yield
-            self._add(windows, len(tokens), spans)
+    def read(self, check_tokens: Callable[[int], None] = lambda _: None) -> Work[None]:
+        """`check_tokens` hears the count so far, and may refuse it."""
+        self.tokens, self.bounds = yield from tokenize_all(self._texts, check_tokens)
+        for start, end in pairwise(self.bounds):
+            unknown = 0
+            for window in self.predictor.builder.windows(self.tokens.part(start, end)):
+                self.windows.append(window)
+                unknown += window.unknown
+                if len(self.windows) % 32 == 0:
+                    yield None
+            self._first_windows.append(len(self.windows))
+            self._unknown.append(unknown)
 
-    def tokens_of(self, index: int) -> Tokens:
-        text = self._texts[index]
-        return Tokens([token for window in text.windows for token in window.tokens], text.spans)
+    def run(self) -> Work[Results]:
+        count = len(self.windows)
+        self._logits = np.empty((count, len(self._labels)), np.float32)
+        self._weights = np.empty(count)
+        self._attention: dict[int, Floats] = {}  # by window
+        self._contributions: dict[int, dict[int, Floats]] = {}  # by window, and then by label
+        yield Inference(self.predictor, self.windows, self._take)
 
-    def size_of(self, index: int) -> int:
-        return self._texts[index].size
+        shares, logits = self._join_windows()
+        best = best_label(logits).tolist()
+        targets = best if self._target is None else [self._target] * len(best)
+        columns = (yield from self._columns(targets, shares)) if self._options.explain else None
+        sizes = [end - start for start, end in pairwise(self.bounds)]
+        coverage = [(size - lost) / size for size, lost in zip(sizes, self._unknown, strict=True)]
+        facts = (logits, best, targets, coverage, self.bounds, columns)
+        return Results(self.predictor, self._options.top_k, self._versus, *facts)
 
-    def _label_index(self, field: str, label: str | None) -> int | None:
-        labels = self.predictor.card.labels
-        if label is not None and label not in labels:
-            raise AttnserveError(
-                f"{field} {quoted(label)} is not a label of this model. Use one of: "
-                f"{listed(labels)}.",
-                "unknown_label",
-            )
-        return None if label is None else labels.index(label)
+    def _take(self, index: int, output: WindowOutput) -> None:
+        self._logits[index], self._weights[index] = output.logits, output.weight
+        if not self._options.explain:
+            return
+        if self._target is not None:
+            self._keep(index, output, [self._target])
+        elif len(self._labels) <= 2:  # choosing would cost more than keeping both
+            self._keep(index, output, [0, 1])
+        else:
+            likely = 1 if len(self.windows) == len(self._texts) else _LIKELY_LABELS
+            self._keep(index, output, best_labels(output.logits, likely).tolist())
 
-    def _check_size(self, tokens: int) -> None:
-        if self._most_tokens is not None and tokens > self._most_tokens:
-            raise AttnserveError(
-                f"The request is over the limit of {self._most_tokens:,} tokens. Send fewer or "
-                "shorter texts.",
-                "too_many_tokens",
-            )
+    def _keep(self, index: int, output: WindowOutput, labels: list[int]) -> None:
+        size = len(self.windows[index].tokens)
+        kept = output.contributions[:size].take(labels, 1)  # already less the mean over classes
+        if self._versus is not None:
+            kept -= output.contributions[:size, self._versus, None]
+        self._attention[index] = output.attention[:size]
+        self._contributions[index] = dict(zip(labels, kept.T, strict=True))
 
-    def _add(self, windows: list[Window], size: int, spans: list[Spans]) -> None:
-        joined = spans[0] if len(spans) == 1 else np.concatenate([_NO_SPANS, *spans])
-        self._texts.append(_Text(windows, size, joined))
-        self.windows += windows
-        self.token_count += size
+    def _join_windows(self) -> tuple[Floats | None, Floats]:
+        """Each window's share of its text, unless all are 1; and the logits [texts, classes]."""
+        if len(self.windows) == len(self._texts):
+            return None, self._logits
+        firsts, counts = self._first_windows[:-1], np.diff(self._first_windows)
+        claims = np.exp(self._weights - np.maximum.reduceat(self._weights, firsts).repeat(counts))
+        shares = claims / np.add.reduceat(claims, firsts).repeat(counts)
+        return shares, np.add.reduceat(shares[:, None] * self._logits, firsts)
 
-    def _by_text(self, outputs: list[WindowOutput]) -> Iterator[tuple[_Text, list[WindowOutput]]]:
-        remaining = iter(outputs)
-        return ((text, list(islice(remaining, len(text.windows)))) for text in self._texts)
+    def _columns(self, targets: list[int], shares: Floats | None) -> Work[TokenColumns]:
+        if shares is not None:
+            targets = np.repeat(targets, np.diff(self._first_windows)).tolist()  # for each window
+        kept = self._contributions
+        if again := [index for index, target in enumerate(targets) if target not in kept[index]]:
 
-    def log_probabilities(self, outputs: list[WindowOutput]) -> Floats:
-        """[texts, classes]"""
-        return log_softmax(np.array([_join(parts)[1] for _, parts in self._by_text(outputs)]))
+            def take(place: int, output: WindowOutput) -> None:
+                self._keep(again[place], output, [targets[again[place]]])
 
-    def run(self) -> list[Reply]:
-        """Here and now, without a batcher."""
-        return self.results(self.predictor.run(self.windows))
+            yield Inference(self.predictor, [self.windows[index] for index in again], take)
+        attention = np.concatenate([self._attention.pop(index) for index in range(len(targets))])
+        contributions = np.concatenate([kept.pop(i)[target] for i, target in enumerate(targets)])
+        if shares is not None:
+            scale = shares.astype(np.float32).repeat([len(w.tokens) for w in self.windows])
+            attention, contributions = scale * attention, scale * contributions
+        return TokenColumns(*self.tokens, attention, contributions)
 
-    def results(self, outputs: list[WindowOutput]) -> list[Reply]:
-        return [
-            result | {"tokens": list(chain.from_iterable(map(TokenColumns.rows, windows)))}
-            if self.options.explain
-            else result
-            for result, windows in self.answers(outputs)
-        ]
 
-    def answers(
-        self, outputs: list[WindowOutput]
-    ) -> Iterator[tuple[Reply, Iterator[TokenColumns]]]:
-        """Each text's result without its tokens; and those, a window at a time."""
-        predictor, labels, versus = self.predictor, self.predictor.card.labels, self._versus
-        # Plain Python: on a few numbers, each call to NumPy would cost more than all of this.
-        for text, parts in self._by_text(outputs):
-            shares, logits = _join(parts)
-            probabilities = _softmax(logits)
-            best = sorted(range(len(labels)), key=logits.__getitem__, reverse=True)
-            target = best[0] if self._target is None else self._target
-            unknown = sum([len(window.unknown) for window in text.windows])
-            coverage = (text.size - unknown) / text.size
-            self.predictions.append((predictor.name, labels[best[0]], coverage))
-            result = {
-                "model": predictor.name,
-                "version": predictor.version,
-                "label": labels[best[0]],
-                "score": probabilities[best[0]],
-                "scores": [
-                    {"label": labels[label], "score": probabilities[label]}
-                    for label in best[: self.options.top_k]
-                ],
-                "target": labels[target],
-                "bias": predictor.bias[target],
-                "coverage": coverage,
-            }
-            if versus is not None:
-                result["bias"] = predictor.bias[target] - predictor.bias[versus]
-                result["versus"] = labels[versus]
-            yield result, self._columns(text, parts, shares, target)
+def _results(predictor: Predictor, texts: Sequence[str], options: Options) -> Results:
+    job = Job(predictor, texts, options)
+    check_texts(texts)
+    finish(job.read())
+    return finish(job.run())
 
-    def _columns(
-        self, text: _Text, parts: list[WindowOutput], shares: list[float], target: int
-    ) -> Iterator[TokenColumns]:
-        end = 0
-        for window, part, share in zip(text.windows, parts, shares, strict=True):
-            size = window.size
-            start, end = end, end + size
-            # The graph has already taken off the mean over classes.
-            attention, contributions = part.attention[:size], part.contributions[:size, target]
-            if self._versus is not None:
-                contributions = contributions - part.contributions[:size, self._versus]
-            if share != 1:
-                attention, contributions = share * attention, share * contributions
-            yield TokenColumns(window, text.spans[start:end], attention, contributions)
+
+def classify(predictor: Predictor, texts: Sequence[str], options: Options) -> list[Reply]:
+    """Here and now, without a batcher."""
+    return finish(_results(predictor, texts, options).replies()) if texts else []
 
 
 def predict(predictor: Predictor, texts: Sequence[str]) -> Floats:
     """Log probabilities [texts, classes]."""
-    job = Job(predictor, texts, Options(explain=False))
-    return job.log_probabilities(predictor.run(job.windows))
-
-
-def log_softmax(logits: Floats) -> Floats:
-    shifted = logits - logits.max(-1, keepdims=True)
-    result: Floats = shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
-    return result
-
-
-def _softmax(logits: list[float]) -> list[float]:
-    top = max(logits)
-    weights = [math.exp(logit - top) for logit in logits]
-    total = sum(weights)
-    return [weight / total for weight in weights]
-
-
-def _join(parts: list[WindowOutput]) -> tuple[list[float], list[float]]:
-    """Each window's share of its text, and the text's logits."""
-    if len(parts) == 1:
-        return [1.0], parts[0].logits
-    shares = _softmax([part.weight for part in parts])
-    return shares, np.dot(shares, [part.logits for part in parts]).tolist()
+    return log_probabilities(_results(predictor, texts, Options(explain=False)).logits)

@@ -2,9 +2,10 @@
 
 from rich.text import Text
 
-from attnserve._cli.terminal import printable, say, show_table, stdout, warn
+from attnserve._cli.terminal import say, show_table, stdout, warn
 from attnserve._errors import quoted
 from attnserve._result import Explanation, Result, Token
+from attnserve._text.escaping import printable
 
 # Blue and orange, pale to strong, which colour-blind people can tell apart.
 _FOR = ("#d7e8ff", "#a6ccff", "#6badff")

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 
-import regex
 from rich import box
 from rich.columns import Columns
 from rich.console import Console
@@ -17,17 +16,10 @@ from rich.table import Table
 from rich.text import Text
 
 from attnserve._system.reporter import Progress, logger
-
-# Controls, lone surrogates, and the marks that reorder what follows them.
-_OBEYED = regex.compile(r"[\p{Cc}\p{Cs}\u202a-\u202e\u2066-\u2069\u2028\u2029]")
+from attnserve._text.escaping import printable
 
 stdout = Console(markup=False, highlight=False, emoji=False)
 stderr = Console(markup=False, highlight=False, emoji=False, stderr=True)
-
-
-def printable(text: str, keep: str = "") -> str:
-    """The text with escapes in place of whatever a terminal would act on."""
-    return _OBEYED.sub(lambda match: match[0] if match[0] in keep else ascii(match[0])[1:-1], text)
 
 
 def say(message: str = "", style: str = "") -> None:

@@ -7,14 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from attnserve._classify.job import Job, Options, predict
+from attnserve._classify.decision import best_label
+from attnserve._classify.job import classify, predict
+from attnserve._classify.options import Options
+from attnserve._classify.work import finish
 from attnserve._data.examples import Examples
 from attnserve._errors import AttnserveError, quoted
 from attnserve._evaluate.scores import Faithfulness
-from attnserve._explain.occlusion import Occlusion
+from attnserve._explain.occlusion import leave_one_out
 from attnserve._runtime.predictor import Floats, Predictor
 from attnserve._system.reporter import Reporter
-from attnserve._text.tokenizer import Tokens, is_blank, token_texts, tokenize
+from attnserve._text.tokenizer import Tokens, is_blank, tokenize
 
 _SHARES = (0.01, 0.05, 0.1, 0.2, 0.5)
 
@@ -23,7 +26,7 @@ def sample_rows(examples: Examples, count: int) -> list[int]:
     """A fixed random sample. A text of one token has nothing to rank, and is passed over."""
     rows = []
     for row in np.random.default_rng(0).permutation(len(examples.texts)).tolist():
-        if len(token_texts(examples.texts[row])) > 1:
+        if len(tokenize(examples.texts[row]).texts) > 1:
             rows.append(row)
             if len(rows) == count:
                 break
@@ -40,18 +43,16 @@ def faithfulness(
     marked_texts = 0
     for done, row in enumerate(rows, 1):
         text, truth = examples.texts[row], examples.labels[row]
-        tokens, whole = tokenize(text), predict(predictor, [text])[0]
-        left_out = Occlusion(predictor, tokens.texts).run()
-        predicted = labels[whole.argmax()]
+        tokens, predicted = tokenize(text), labels[best_label(predict(predictor, [text]))[0]]
         figures = {
             method: erasure_scores(predictor, text, ranking)
-            for method, ranking in _rankings(predictor, text, predicted, left_out, random).items()
+            for method, ranking in _rankings(predictor, text, predicted, random).items()
         }
         marked = marked_tokens(tokens, examples.rationales.get(row, []))
         if marked.any() and truth in labels:
             # People marked the evidence for the true label, whatever the model predicted.
             marked_texts += 1
-            for method, ranking in _rankings(predictor, text, truth, left_out, random).items():
+            for method, ranking in _rankings(predictor, text, truth, random).items():
                 figures[method]["auprc"] = average_precision(marked, ranking)
         for method in figures:
             for name, value in figures[method].items():
@@ -62,14 +63,15 @@ def faithfulness(
 
 
 def _rankings(
-    predictor: Predictor, text: str, label: str, left_out: Floats, random: np.random.Generator
+    predictor: Predictor, text: str, label: str, random: np.random.Generator
 ) -> dict[str, Floats]:
-    tokens = Job(predictor, text, Options(target=label)).run()[0]["tokens"]
+    tokens = classify(predictor, [text], Options(target=label))[0]["tokens"]
+    left_out = leave_one_out(predictor, tokenize(text), [predictor.card.labels.index(label)])
     return {
         "random": random.random(len(tokens)),
         "attention": np.array([token["attention"] for token in tokens]),
         "contribution": np.array([token["contribution"] for token in tokens]),
-        "leave_one_out": -left_out[:, predictor.card.labels.index(label)],
+        "leave_one_out": -finish(left_out)[:, 0],
     }
 
 
@@ -82,7 +84,7 @@ def erasure_scores(predictor: Predictor, text: str, ranking: Floats) -> dict[str
     texts += [erased(text, tokens, order[size:]) for size in sizes]
     # What is left may by chance spell a line-break tag, and so be blank.
     probabilities = np.exp(predict(predictor, ["\ufffd" if is_blank(t) else t for t in texts]))
-    drops = (probabilities[0] - probabilities[1:])[:, probabilities[0].argmax()]
+    drops = (probabilities[0] - probabilities[1:])[:, best_label(probabilities[0])]
     return {
         "comprehensiveness": float(drops[: len(sizes)].mean()),
         "sufficiency": float(drops[len(sizes) :].mean()),

@@ -5,61 +5,59 @@ are as in the text, and those right of it are shifted by one. Running both sets 
 window for each token: the exact answers, at a cost that is linear in n.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from itertools import islice
 
 import numpy as np
 
-from attnserve._classify.job import log_softmax
-from attnserve._runtime.predictor import Floats, Predictor, Window, WindowOutput
-from attnserve._text.windows import window_spans
+from attnserve._classify.decision import log_probabilities
+from attnserve._classify.work import Inference, Work
+from attnserve._runtime.predictor import Floats, Predictor, WindowOutput
+from attnserve._text.inputs import VocabularyInputs
+from attnserve._text.tokenizer import Tokens
+from attnserve._text.windows import Window, window_spans
 
 
-class Occlusion:
-    def __init__(self, predictor: Predictor, tokens: list[str]) -> None:
-        self._predictor = predictor
-        # A text is never emptied: its only token gives way to an unknown one.
-        self._tokens, self._count = tokens if len(tokens) > 1 else [tokens[0], ""], len(tokens)
-        self._spans = window_spans(len(self._tokens) - 1, predictor.window)
-        self._weights: list[float] = []
-        self._logits: list[list[float]] = []
+def leave_one_out(predictor: Predictor, tokens: Tokens, labels: list[int]) -> Work[Floats]:
+    """The log probabilities [tokens, labels] of these labels."""
+    builder, texts = predictor.builder, tokens.texts
+    assert isinstance(builder, VocabularyInputs)
+    if len(texts) == 1:  # a text is never emptied: its only token gives way to an unknown one
+        _, logits = yield from _run(predictor, [builder.window([""])])
+        return log_probabilities(logits)[:, labels]
 
-    def steps(self) -> Iterator[list[Window]]:
-        """Batches to run. Give each one's outputs to `take`."""
-        windows = self._windows()
-        width = min(len(self._tokens), self._predictor.window)
-        size = max(1, self._predictor.batching.tokens // width)
-        return iter(lambda: list(islice(windows, size)), [])
+    plain = yield from _run(predictor, builder.windows(tokens.part(0, len(texts) - 1)))
+    shifted = yield from _run(predictor, builder.windows(tokens.part(1, len(texts))))
+    found = []
+    for place, (start, end) in enumerate(window_spans(len(texts) - 1, predictor.window)):
+        weights, logits = (
+            np.concatenate([left[:place], right[place + 1 :]])
+            for left, right in zip(plain, shifted, strict=True)
+        )
+        longer, before = texts[start : end + 1], texts[start - 1] if start else None
+        # Leaving out the one token more belongs to the next window, if there is one.
+        gaps = range(end - start + (end == len(texts) - 1))
+        own_weights, own_logits = yield from _run(
+            predictor, (builder.window(longer[:gap] + longer[gap + 1 :], before) for gap in gaps)
+        )
+        top = weights.max(initial=own_weights.max())
+        claims, own_claims = np.exp(weights - top), np.exp(own_weights - top)[:, None]
+        joined = (claims @ logits + own_claims * own_logits) / (claims.sum() + own_claims)
+        found.append(log_probabilities(joined)[:, labels])
+    return np.concatenate(found)
 
-    def _windows(self) -> Iterator[Window]:
-        tokens = self._tokens
-        yield from self._predictor.windows(tokens[:-1])
-        yield from self._predictor.windows(tokens[1:])
-        for start, end in self._spans:
-            before = tokens[start - 1] if start else None
-            one_longer = self._predictor.window_of(tokens[start : end + 1], before)
-            yield from map(one_longer.without, range(end - start))
 
-    def take(self, outputs: list[WindowOutput]) -> None:
-        self._weights += [output.weight for output in outputs]
-        self._logits += [output.logits for output in outputs]
+def _run(predictor: Predictor, windows: Iterable[Window]) -> Work[tuple[Floats, Floats]]:
+    """Weights [windows] and logits [windows, classes]. A batch at a time, so others get turns."""
+    rows: list[Floats] = []
+    remaining = iter(windows)
+    for first in remaining:
+        batch = [first, *islice(remaining, max(0, predictor.batching.tokens // first.length - 1))]
+        rows.append(np.empty((len(batch), 1 + len(predictor.card.labels))))
 
-    def log_probabilities(self) -> Floats:
-        """[tokens, classes]"""
-        weights = np.array(self._weights)
-        claims = np.exp(weights - weights.max())[:, None]
-        # Each window's claim times its logits; and in a last column the claim, to divide by.
-        terms = claims * np.column_stack([np.array(self._logits), np.ones(len(claims))])
-        count = len(self._spans)
-        plain, shifted, own = terms[:count], terms[count : 2 * count], terms[2 * count :]
-        nothing = np.zeros_like(terms[:1])
-        left = np.concatenate([nothing, plain.cumsum(0)])  # left[w]: the windows before w
-        right = np.concatenate([shifted[::-1].cumsum(0)[::-1][1:], nothing])  # those after w
-        window = np.repeat(np.arange(count), [end - start for start, end in self._spans])
-        totals = np.concatenate([left[window] + own + right[window], left[-1:]])
-        return log_softmax(totals[:, :-1] / totals[:, -1:])[: self._count]
+        def take(index: int, output: WindowOutput) -> None:
+            rows[-1][index, 0], rows[-1][index, 1:] = output.weight, output.logits
 
-    def run(self) -> Floats:
-        for windows in self.steps():
-            self.take(self._predictor.run(windows))
-        return self.log_probabilities()
+        yield Inference(predictor, batch, take)
+    joined = np.concatenate(rows)
+    return joined[:, 0], joined[:, 1:]

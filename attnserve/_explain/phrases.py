@@ -2,8 +2,10 @@
 
 from typing import Any, NamedTuple
 
+from attnserve._classify.results import Reply
+from attnserve._classify.work import Work
 from attnserve._runtime.predictor import Predictor
-from attnserve._text.tokenizer import Tokens, is_unspaced, key_of
+from attnserve._text.tokenizer import is_unspaced, key_of
 
 PhraseDict = dict[str, Any]
 
@@ -26,14 +28,15 @@ class _Word(NamedTuple):
 
 
 def top_phrases(
-    text: str, result: dict[str, Any], tokens: Tokens, predictor: Predictor, count: int
-) -> tuple[list[PhraseDict], list[PhraseDict]]:
+    text: str, result: Reply, predictor: Predictor, count: int
+) -> Work[tuple[list[PhraseDict], list[PhraseDict]]]:
     """Up to `count` phrases for the result's target, and as many against. None overlap."""
-    found, keys = result["tokens"], list(map(key_of, tokens.texts))
-    words = [
-        _Word(first, last, sum(token["contribution"] for token in found[first : last + 1]))
-        for first, last in _word_spans(tokens, predictor.vocabulary.bonds(keys))
-    ]
+    found = result["tokens"]
+    keys, words = [key_of(token["text"]) for token in found], []
+    for first, last in (yield from _word_spans(found, predictor.vocabulary.bonds(keys))):
+        evidence = sum(token["contribution"] for token in found[first : last + 1])
+        words.append(_Word(first, last, evidence))
+        yield None
 
     def touches(left: _Word, right: _Word) -> bool:
         """A phrase stops at punctuation and at the end of a line."""
@@ -45,6 +48,7 @@ def top_phrases(
     for seed in sorted(range(len(words)), key=lambda index: -abs(words[index].evidence)):
         if taken[seed] or not words[seed].evidence or keys[words[seed].first] in _PAUSES:
             continue
+        yield None
         low = high = seed
         taken[seed] = True
         while high - low + 1 < _MOST_WORDS:
@@ -71,10 +75,11 @@ def top_phrases(
     )
 
 
-def _word_spans(tokens: Tokens, bonds: list[int]) -> list[tuple[int, int]]:
+def _word_spans(tokens: list[dict[str, Any]], bonds: list[int]) -> Work[list[tuple[int, int]]]:
     """Each word's first and last token. Unspaced characters are joined, strongest bond first."""
-    texts, (starts, ends) = tokens.texts, tokens.spans.T.tolist()
+    texts, starts, ends = ([token[key] for token in tokens] for key in ("text", "start", "end"))
     unspaced = list(map(is_unspaced, texts))
+    yield None
     joints = [
         index
         for index in range(len(texts) - 1)
@@ -95,6 +100,7 @@ def _word_spans(tokens: Tokens, bonds: list[int]) -> list[tuple[int, int]]:
             join(index)
         else:
             left_over.append(index)
+        yield None
     # A character that is still alone says little, so it goes with its likelier neighbour.
     for index in left_over:
         if other_end[index] == index or other_end[index + 1] == index + 1:

@@ -31,9 +31,10 @@ class Batching(NamedTuple):
 
 
 def batching_for(device: str, window: int, classes: int) -> Batching:
+    # The largest output has a number for each token and class. It is kept to 8 MB on a CPU,
+    # where a batch should stay in the cache and take a few milliseconds, and to 64 MB on a GPU.
     if device == "cpu":
-        return Batching(4096, 64)  # a batch stays in the cache, and takes a few milliseconds
-    # A GPU pays for each call and each new shape, and little for padding. The largest output,
-    # a number for each token and class, is kept to 64 MB.
+        return Batching(max(window, min(4096, 2**21 // classes)), 64)
+    # A GPU pays for each call and each new shape, and little for padding.
     buckets = (*(2**power for power in range(4, 16) if 2**power < window), window)
     return Batching(max(window, min(65_536, 2**24 // classes)), 8192, buckets)

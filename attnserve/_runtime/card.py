@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from attnserve._errors import AttnserveError
+from attnserve._errors import AttnserveError, quoted
 from attnserve._text.tokenizer import TOKENIZER_SETTINGS
 
 FORMAT_VERSION = 1
@@ -17,6 +17,15 @@ class Card:
     training: dict[str, Any]
     scores: dict[str, Any]
     tokenizer: dict[str, Any] = field(default_factory=TOKENIZER_SETTINGS.copy)
+
+    def check_tokenizer(self, source: object) -> None:
+        """Under other rules a model would still answer, but wrongly."""
+        if self.tokenizer != TOKENIZER_SETTINGS:
+            raise AttnserveError(
+                f"{source} needs tokeniser rules that this attnserve does not have: "
+                f"{quoted(self.tokenizer)}. Upgrade attnserve.",
+                "newer_format",
+            )
 
 
 def compact_json(content: object) -> str:

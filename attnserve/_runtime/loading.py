@@ -17,8 +17,12 @@ def open_predictor(model: str | Path, runtime: Runtime | Device = "auto") -> Pre
     except OSError as error:
         message = f"{path} cannot be read: {error.strerror}."
         raise AttnserveError(message, "bad_model_file") from error
-    if not isinstance(runtime, Runtime):
-        runtime = Runtime(runtime)
+    return open_content(
+        content, path, runtime if isinstance(runtime, Runtime) else Runtime(runtime)
+    )
+
+
+def open_content(content: bytes, path: Path, runtime: Runtime) -> Predictor:
     predictor = Predictor(content, path, runtime)
     failure = _warm(predictor)
     if failure and predictor.device == "cuda":
@@ -44,7 +48,7 @@ def _warm(predictor: Predictor) -> str | None:
     """
     try:
         for width in reversed(predictor.batching.buckets):
-            window = predictor.window_of([""] * width)
+            [window, *_] = predictor.windows("a " * width)
             predictor.run_batch([window] * (predictor.batching.tokens // width))
         if len(predictor.bias) != len(predictor.card.labels):
             return "its graph and its labels disagree"

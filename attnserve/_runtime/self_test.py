@@ -3,7 +3,8 @@
 import numpy as np
 
 from attnserve._errors import AttnserveError
-from attnserve._runtime.predictor import Predictor, Window
+from attnserve._runtime.predictor import Predictor
+from attnserve._text.windows import Window
 
 _TOLERANCE, _TF32_TOLERANCE = 1e-3, 2e-2
 
@@ -14,7 +15,7 @@ def _probes(reference: Predictor) -> list[Window]:
     words = [*reference.vocabulary.words[:200], "qzqing"]
 
     def probe(length: int) -> Window:
-        drawn = [reference.window_of(random.choice(words, length).tolist()) for _ in range(16)]
+        drawn = [reference.windows(" ".join(random.choice(words, length)))[0] for _ in range(16)]
         return max(drawn, key=lambda window: _margin(reference, window))
 
     lengths = (3, 17, 1, 9, reference.window, 2, reference.window // 2 + 1, 30)
@@ -26,9 +27,9 @@ def _margin(reference: Predictor, window: Window) -> float:
     if "threshold" not in reference.card.architecture:
         return 0
     uncut = reference.session.run(
-        ["uncut_enhancement", "uncut_reduction"], reference.feed([window])
+        ["uncut_enhancement", "uncut_reduction"], reference.inputs([window])
     )
-    mu = reference.card.architecture["threshold"] / window.size
+    mu = reference.card.architecture["threshold"] / len(window.tokens)
     return float(np.abs(np.array(uncut) / mu - 1).min())
 
 
@@ -36,7 +37,7 @@ def self_test(predictor: Predictor, reference: Predictor, tf32: bool = False) ->
     """The largest gap between one padded batch, and the reference's answers to each text alone."""
     windows, gaps = _probes(reference), []
     for window, output in zip(windows, predictor.run_batch(windows), strict=True):
-        [expected], real = reference.run_batch([window]), slice(window.size)
+        [expected], real = reference.run_batch([window]), slice(len(window.tokens))
         pairs = (
             (
                 np.array([*output.logits, output.weight]),

@@ -39,7 +39,7 @@ def open_session(content: bytes, runtime: Runtime) -> Opened:
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     # A memory plan is kept for each input shape, and batches come in countless shapes.
     options.enable_mem_pattern = False
-    options.log_severity_level = 3
+    options.log_severity_level = 4  # an error is raised as well, and its handler reports it
     reason = "It was asked for"
     if runtime.device != "cpu":
         outcome = cuda.obstacle(runtime.gpu) or _open_on_cuda(content, options, runtime)

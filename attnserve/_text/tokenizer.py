@@ -5,14 +5,15 @@ A token is always a slice of the text as it was sent. Normalising only makes its
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 import regex
 from numpy.typing import NDArray
 
-from attnserve._text.plain_ascii import split_plain
+from attnserve._text.plain_words import plain_edges
 
 # Stored in each model file. Rules that would split or key a text differently need a new number.
 TOKENIZER_SETTINGS = {"rules": 1, "normalisation": "NFKC, case-folded", "long_number_digits": 5}
@@ -49,24 +50,16 @@ _PLAIN = (_GROUPED_DIGITS, _WORD, _FLAG, _CHARACTER)
 _TOKEN = _compile(_URL, _EMAIL, *_PLAIN)
 # Looking for an e-mail address reads every word twice, and most texts have no "@".
 _TOKEN_WITHOUT_EMAIL = _compile(_URL, *_PLAIN)
-# The same rules where there is only ASCII, for the standard engine, which is far faster. Its first
-# line is a shortcut for plain words, punctuation and spaces. No group is possessive, since
-# before Python 3.11.5 this engine gets those wrong.
-_ASCII_TOKEN = re.compile(
-    r"([A-Za-z]++(?![0-9':.])|[!-/:-@]|(?=[!-~])"
-    r"(?:(?:[Hh][Tt][Tt][Pp][Ss]?://|[Ww]{3}\.)[!#-;=?-~]*[A-Za-z0-9/=]|[0-9]++(?:[.,-][0-9]++)+"
-    r"|[A-Za-z0-9]++(?:'[A-Za-z0-9]++)*|[!-~]))"
-)
 _LINE_BREAK_TAG = re.compile(r"<(?:/?[Bb][Rr]\s{0,2}/?|/?[Pp])>")
 _IS_URL, _IS_EMAIL, _IS_UNSPACED, _IGNORED = map(_compile, (_URL, _EMAIL, _UNSPACED, _INVISIBLE))
+_VISIBLE = _compile(f"[^{_INVISIBLE}]")
 _PLAIN_PUNCTUATION = str.maketrans("\u2018\u2019\u02bc\u201c\u201d\u2010\u2013", "'''\"\"--")
 _LONGEST_KEY = 48
 # No token reaches across a space, or into a Chinese character, a kana or a Thai consonant.
 _SAFE_CUT = re.compile(r"[\s\u4e00-\u9fff\u3041-\u3096\u30a1-\u30fa\u0e01-\u0e2e]")
-# Other text is cut finer, so that one curly quote does not slow down a whole English page.
-_ASCII_SLICE, _OTHER_SLICE = 4096, 128
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
-_PLAIN_FROM = 300  # characters. On fewer, calls to NumPy cost more than they save.
+_SLICE_CHARACTERS = 8192
+_ARRAYS_FROM = 200  # ASCII characters. On fewer, calls to NumPy cost more than they save.
+_BETWEEN_TEXTS = "\n\n\n"  # more spaces than a tag may hold
 
 _T = TypeVar("_T")
 
@@ -76,6 +69,9 @@ Spans = NDArray[np.int64]  # [tokens, 2] each one's start and end
 class Tokens(NamedTuple):
     texts: list[str]
     spans: Spans
+
+    def part(self, start: int, end: int) -> "Tokens":
+        return Tokens(self.texts[start:end], self.spans[start:end])
 
 
 def _key(token: str) -> str:
@@ -106,10 +102,6 @@ class Cache(dict[str, _T]):
         return value
 
 
-def _pattern_for(text: str) -> regex.Pattern[str] | re.Pattern[str]:
-    return _TOKEN if "@" in text else _ASCII_TOKEN if text.isascii() else _TOKEN_WITHOUT_EMAIL
-
-
 def _without_tags(text: str) -> str:
     """HTML's line breaks become as many spaces, which keeps every offset."""
     return _LINE_BREAK_TAG.sub(lambda tag: " " * len(tag[0]), text) if "<" in text else text
@@ -118,46 +110,61 @@ def _without_tags(text: str) -> str:
 key_of = Cache(_key).__getitem__
 
 
-def _slice_size(text: str, start: int) -> int:
-    """A long run of ASCII ends a word or two before other characters, if it can."""
-    other = None if text.isascii() else _NOT_ASCII.search(text, start, start + _ASCII_SLICE)
-    return max(_OTHER_SLICE, other.start() - start - 24) if other else _ASCII_SLICE
+def _spans_by_rules(text: str) -> Spans:
+    # Gaps and tokens in turn. Adding up their lengths is cheaper than a match object for each.
+    parts = (_TOKEN if "@" in text else _TOKEN_WITHOUT_EMAIL).split(text)
+    return np.fromiter(accumulate(map(len, parts)), np.int64, len(parts) - 1).reshape(-1, 2)
 
 
-def slices_of(text: str) -> Iterator[tuple[int, str]]:
-    """Parts of a long text, with their offsets, which give the same tokens as the whole."""
+def _spans(text: str) -> Spans:
+    if len(text.encode("ascii", "ignore")) < _ARRAYS_FROM:
+        return _spans_by_rules(text)
+    codes = np.frombuffer(f" {text} ".encode("utf-32-le", "surrogatepass"), "<u4")
+    starts, ends, left_over = plain_edges(codes)
+    places = np.flatnonzero(left_over)
+    rest = codes[1:][places].tobytes().decode("utf-32-le", "surrogatepass")
+    found = places[_spans_by_rules(rest)]
+    starts[found[:, 0]] = ends[found[:, 1]] = True
+    return np.column_stack([np.flatnonzero(starts), np.flatnonzero(ends)])
+
+
+def _slices(text: str) -> Iterator[Tokens]:
     text, start = _without_tags(text), 0
-    while cut := _SAFE_CUT.search(text, start + _slice_size(text, start)):
-        yield start, text[start : cut.start()]
-        start = cut.start()
-    yield start, text[start:]
+    while start <= len(text):
+        cut = _SAFE_CUT.search(text, start + _SLICE_CHARACTERS)
+        spans = _spans(text[start : cut.start() if cut else None]) + start
+        yield Tokens([text[a:b] for a, b in zip(*spans.T.tolist(), strict=True)], spans)
+        start = cut.start() if cut else len(text) + 1
 
 
-def _split_plain(text: str) -> tuple[list[str], Spans] | None:
-    return split_plain(text) if len(text) >= _PLAIN_FROM and text.isascii() else None
+def tokenize(text: str) -> Tokens:
+    texts, spans = zip(*_slices(text), strict=True)
+    return Tokens([token for part in texts for token in part], np.concatenate(spans))
 
 
-def tokenize(text: str, offset: int = 0) -> Tokens:
-    text = _without_tags(text)
-    if plain := _split_plain(text):
-        texts, spans = plain
-    else:
-        # Gaps and tokens in turn. Adding up their lengths is cheaper than a match object for each.
-        parts = _pattern_for(text).split(text)
-        sizes = np.fromiter(map(len, parts), np.int64, len(parts) - 1)
-        texts, spans = parts[1::2], np.add.accumulate(sizes).reshape(-1, 2)
-    return Tokens(texts, spans + offset if offset else spans)
+def tokenize_all(
+    texts: Sequence[str], check_count: Callable[[int], None]
+) -> Generator[None, None, tuple[Tokens, list[int]]]:
+    """Many texts as one, with a pause and a `check_count` of the tokens after each slice.
 
-
-def token_texts(text: str) -> list[str]:
-    """`tokenize(text).texts`, but faster."""
-    text = _without_tags(text)
-    plain = _split_plain(text)
-    return plain[0] if plain else _pattern_for(text).findall(text)
+    Returns the tokens end to end, and their bounds: text i has those from bounds[i] to the next.
+    """
+    tokens: list[str] = []
+    parts = []
+    for part in _slices(_BETWEEN_TEXTS.join(texts)):
+        tokens += part.texts
+        parts.append(part.spans)
+        check_count(len(tokens))
+        yield
+    spans = np.concatenate(parts)
+    offsets = np.array([0, *accumulate(len(text) + len(_BETWEEN_TEXTS) for text in texts)])
+    bounds = spans[:, 0].searchsorted(offsets)
+    spans -= offsets[:-1].repeat(bounds[1:] - bounds[:-1])[:, None]
+    return Tokens(tokens, spans), bounds.tolist()
 
 
 def token_keys(text: str) -> list[str]:
-    return [key_of(token) for _, part in slices_of(text) for token in token_texts(part)]
+    return [key_of(token) for part in _slices(text) for token in part.texts]
 
 
 def is_unspaced(token: str) -> bool:
@@ -166,4 +173,4 @@ def is_unspaced(token: str) -> bool:
 
 
 def is_blank(text: str) -> bool:
-    return _TOKEN_WITHOUT_EMAIL.search(_without_tags(text)) is None
+    return _VISIBLE.search(_without_tags(text)) is None

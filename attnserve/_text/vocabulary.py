@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from attnserve._text.tokenizer import PLACEHOLDERS, Cache, key_of
+from attnserve._text.tokenizer import PLACEHOLDERS
 
 NOTHING, UNKNOWN, FIRST_WORD = 0, 1, 2
 _SHARED = -1  # a slot that several pairs hash to
@@ -58,9 +58,7 @@ class Vocabulary:
         self.first_piece = FIRST_WORD + len(words)
         self.first_pair = self.first_piece + len(pieces)
         self.size = self.first_pair + len(pairs)
-        rows = self._word_rows = {word: row for row, word in enumerate(words, FIRST_WORD)}
-        # One look-up from a token to its row, not two: each is likely to miss the CPU's cache.
-        self.row_codes = Cache(lambda token: chr(rows.get(key_of(token), UNKNOWN)))
+        self.row_of_word = {word: row for row, word in enumerate(words, FIRST_WORD)}
         self._piece_codes = {piece: chr(row) for row, piece in enumerate(pieces, self.first_piece)}
         # The sentinel gives a code beyond the last pair something to be compared with.
         self._sorted_pairs = np.append(pairs, np.iinfo(np.int64).max)
@@ -74,7 +72,7 @@ class Vocabulary:
         return (codes * _MIXER >> 32) & (len(self._places) - 1)
 
     def word_rows(self, keys: list[str]) -> Rows:
-        return np.fromiter(map(self._word_rows.get, keys, repeat(UNKNOWN)), np.int32, len(keys))
+        return np.fromiter(map(self.row_of_word.get, keys, repeat(UNKNOWN)), np.int32, len(keys))
 
     def spelling(self, key: str) -> str:
         """The rows of its known pieces, as code points."""

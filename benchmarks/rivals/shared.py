@@ -3,7 +3,8 @@
 import os
 
 import attnserve
-from attnserve._classify.job import Job, Options
+from attnserve._classify.job import classify
+from attnserve._classify.options import Options
 
 PORT = int(os.environ["PORT"])
 BATCH, WAIT_MS = int(os.environ["BATCH"]), int(os.environ["WAIT_MS"])
@@ -16,5 +17,5 @@ class Classifier:
 
     def __call__(self, texts: list[str]) -> list[dict]:
         if self._internals:  # our server's private path, which makes no typed results
-            return Job(self._model._predictor, texts, Options()).run()
+            return classify(self._model._predictor, texts, Options())
         return [result.to_dict() for result in self._model.classify_many(texts)]

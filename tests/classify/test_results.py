@@ -152,8 +152,8 @@ def test_memory_levels_off_over_batches_of_random_shapes(trained, name):
 
     def resident_after(batches):
         for _ in range(batches):
-            window = predictor.window_of(["help"] * chance.randint(1, 64))
-            predictor.run([window] * chance.randint(1, 16))
+            [window] = predictor.windows("help " * chance.randint(1, 64))
+            predictor.run_batch([window] * chance.randint(1, 16))
         return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
     warm = resident_after(500)

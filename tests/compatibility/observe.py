@@ -91,7 +91,7 @@ def _reply(reply):
 
 def _fields(schema):
     return {
-        name: {"fields": dict.fromkeys(shape["properties"]), "required": shape.get("required", [])}
+        name: {"fields": dict.fromkeys(shape["properties"]), "required": sorted(shape["required"])}
         for name, shape in schema["components"]["schemas"].items()
     }
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import attnserve
+from attnserve._classify.work import finish
 from attnserve._evaluate.faithfulness import erased
 from attnserve._explain.phrases import top_phrases
 from attnserve._text.tokenizer import tokenize
@@ -60,13 +61,13 @@ def test_matrices_add_up_to_the_tokens_attention(trained):
 def phrases_of(text, contributions, bonds=None):
     tokens = tokenize(text)
     found = [
-        {"start": start, "end": start + len(token), "contribution": contribution}
+        {"text": token, "start": start, "end": start + len(token), "contribution": contribution}
         for token, start, contribution in zip(
             tokens.texts, tokens.spans[:, 0].tolist(), contributions, strict=True
         )
     ]
     predictor = SimpleNamespace(vocabulary=SimpleNamespace(bonds=lambda keys: bonds))
-    sides = top_phrases(text, {"tokens": found}, tokens, predictor, 5)
+    sides = finish(top_phrases(text, {"tokens": found}, predictor, 5))
     return [[(phrase["text"], phrase["contribution"]) for phrase in side] for side in sides]
 
 

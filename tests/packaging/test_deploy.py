@@ -8,7 +8,7 @@ import typer
 import yaml
 
 from attnserve._cli.main import app
-from attnserve.service._settings import Limits
+from attnserve.service._settings import Settings
 from tests.helpers import ROOT
 
 DEPLOY = ROOT / "deploy"
@@ -42,7 +42,7 @@ def test_probes_are_real_and_the_grace_period_covers_the_drain(server):
             assert server.get(container[probe]["httpGet"]["path"]).is_success
     variables = {entry["name"]: entry.get("value") for entry in pod["containers"][0]["env"]}
     drain = int(variables["ATTNSERVE_DRAIN_SECONDS"])
-    assert pod["terminationGracePeriodSeconds"] > drain + Limits.request_seconds
+    assert pod["terminationGracePeriodSeconds"] > drain + Settings().timeout
 
 
 def test_every_variable_that_is_named_exists():

@@ -7,9 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-from attnserve import AttnserveError
-from attnserve._classify.job import Options
-from attnserve._explain.job import Depth, ExplainJob
+from attnserve import AttnserveError, Model
 from attnserve._runtime import cuda
 from attnserve._runtime import predictor as predictor_module
 from attnserve._runtime.batching import batching_for
@@ -127,6 +125,7 @@ class StandIn:
         if runtime.device == "cpu":
             return opened
         self._session, self.get_modelmeta = opened.session, opened.session.get_modelmeta
+        self.get_outputs = opened.session.get_outputs
         return opened._replace(session=self, device="cuda")
 
     def run(self, outputs, feed):
@@ -141,13 +140,13 @@ def test_buckets_are_warmed_and_change_no_answer(trained, monkeypatch, name):
     device, path = StandIn(monkeypatch), trained / f"{name}.onnx"
     bucketed, plain = open_predictor(path, "cuda"), open_predictor(path, "cpu")
     assert {(512 // width, width) for width in (16, 32, plain.window)} <= set(device.shapes)
-    depth = Depth(occlusion=True, matrices=name == "mixed")
     got, want = (
-        ExplainJob(n, "my refund " * 10, Options(), depth).run() for n in (bucketed, plain)
+        Model(one).explain("my refund " * 10, occlusion=True, matrices=name == "mixed").to_dict()
+        for one in (bucketed, plain)
     )
     assert got["occlusion"] == pytest.approx(want["occlusion"], abs=1e-4)
     assert got["score"] == pytest.approx(want["score"], abs=1e-4)
-    if depth.matrices:
+    if name == "mixed":
         np.testing.assert_allclose(got["matrices"]["soft"], want["matrices"]["soft"], atol=1e-5)
     assert {width for _, width in device.shapes} <= set(bucketed.batching.buckets)
 

@@ -1,95 +1,85 @@
-"""Connections to a real server, and that the fast path answers as the application does."""
+"""Connections to a real server, and what they can make it hold."""
 
-import time
+import shutil
+import socket
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from itertools import islice
+from select import select
 
 import pytest
 
 from tests.servers import assert_error, metric, post, serving, wait_until
 from tests.service.wire import raw, raw_post, replies, until_closed
 
-# A query string sends a call through FastAPI, whatever its size.
-FAST, GENERAL = PATHS = ("/classify", "/classify?general")
-either_path = pytest.mark.parametrize("path", PATHS)
 CLOSE = "Connection: close"
+JAVA = """
+import java.net.URI;
+import java.net.http.*;
+class Call {
+    public static void main(String[] words) throws Exception {
+        var body = HttpRequest.BodyPublishers.ofString("{\\"text\\": \\"refund\\"}");
+        var request = HttpRequest.newBuilder(URI.create(words[0])).POST(body).build();
+        var client = HttpClient.newHttpClient();
+        for (int call = 0; call < 2; call++)
+            System.out.println(client.send(request, HttpResponse.BodyHandlers.ofString()).body());
+    }
+}
+"""
 
 
-def labels(connection):
-    return [reply.json().get("label", reply.status_code) for reply in replies(connection)]
+def labels(connection, count=None):
+    return [r.json().get("label", r.status_code) for r in islice(replies(connection), count)]
 
 
-def what_must_agree(reply):
-    stages = [part.split(";")[0] for part in reply.headers["server-timing"].split(", ")]
-    headers = dict(reply.headers) | {"date": "", "server-timing": stages}
-    return reply.status_code, headers, reply.content
-
-
-@pytest.fixture(scope="module")
-def guarded(trained):
-    with serving(trained, "--api-key", "right", "--max-tokens", 600) as client:
-        yield client
-
-
-@pytest.mark.parametrize(
-    ("key", "body", "status"),
-    [
-        ("right", b'{"text": "my \\"refund\\" \xf0\x9f\x91\x8d"}', 200),
-        ("right", b'{"texts": ["parcel", "locked"], "versus": "login", "model": "rnn"}', 200),
-        ("right", b'{"text": "%b", "explain": false, "top_k": 1}' % (b"a " * 600), 200),
-        ("right", b'{"text": NaN}', 400),
-        ("wrong", b'{"text": "a"}', 401),
-        ("wrong", b"not even JSON", 401),
-        ("right", b'{"text": "a", "model": "absent"}', 404),
-        ("right", b'{"text": "%b"}' % (b"a " * 601), 413),
-        ("right", b'{"texts": ["a", " "]}', 422),
-        ("right", b'{"text": "a", "target": "absent"}', 422),
-        ("right", b'{"txt": "a"}', 422),
-    ],
-    ids=lambda value: str(value)[:40],
-)
-def test_both_paths_give_the_same_reply_and_are_counted_alike(guarded, key, body, status):
-    guarded.headers["Authorization"] = "Bearer right"
-    counted_as = {"route": "other" if status == 401 else "/classify", "status": str(status)}
-    before = metric(guarded, "requests_total", **counted_as)
-    headers = {"Authorization": f"Bearer {key}", "X-Request-ID": "r-1"}
-    fast, general = (guarded.post(path, content=body, headers=headers) for path in PATHS)
-    assert fast.status_code == status
-    assert what_must_agree(fast) == what_must_agree(general)
-    assert metric(guarded, "requests_total", **counted_as) == before + 2
-
-
-@either_path
-def test_a_request_may_arrive_in_any_pieces(server, path):
+def test_a_request_may_arrive_in_any_pieces(server):
     with raw(server) as connection:
-        for byte in raw_post("refund", path=path) + raw_post("parcel", CLOSE, path=path):
+        for byte in raw_post("refund") + raw_post("parcel", CLOSE):
             connection.sendall(bytes([byte]))
-            time.sleep(0.001)
+            select([], [], [], 0.001)
         assert labels(connection) == ["billing", "shipping"]
 
 
-@pytest.mark.parametrize("paths", [[FAST] * 4, [FAST, GENERAL] * 2, [GENERAL, FAST] * 2])
-def test_pipelined_requests_are_answered_in_order(server, paths):
-    texts = ["refund " * 900, " ", "password", "parcel"]
-    content = b"".join(raw_post(text, path=path) for text, path in zip(texts, paths, strict=True))
-    with raw(server, content + raw_post("invoice", CLOSE)) as connection:
-        assert labels(connection) == ["billing", 422, "login", "shipping", "billing"]
+def test_pipelined_requests_are_answered_in_order(server):
+    texts = ["refund " * 12_000, " ", "password", "parcel " * 12_000, *["invoice"] * 2000]
+    probe = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n"
+    content = probe.join(raw_post(text) for text in texts) + raw_post("locked", CLOSE)
+    with raw(server) as connection, ThreadPoolExecutor() as pool:
+        pool.submit(connection.sendall, content)
+        *answers, last = labels(connection)
+    assert answers[::2] == ["billing", 422, "login", "shipping", *["billing"] * 2000]
+    assert (set(answers[1::2]), last) == ({200}, "login")
 
 
-@either_path
+def test_requests_behind_a_running_one_are_left_unread(faulty, tmp_path):
+    with faulty() as server, raw(server, raw_post("hold refund")) as connection:
+        wait_until((tmp_path / "hold").exists)
+        connection.settimeout(1)
+        with pytest.raises(TimeoutError):  # and not a reset, after the parser's buffer has filled
+            connection.sendall(raw_post("parcel") * 500_000)
+        (tmp_path / "go").touch()
+        connection.settimeout(20)
+        assert labels(connection, 2000) == ["billing", *["shipping"] * 1999]
+
+
 @pytest.mark.parametrize(("headers", "version"), [([CLOSE], "1.1"), ([], "1.0")])
-def test_a_connection_is_closed_when_its_caller_expects_that(server, path, headers, version):
-    content = raw_post("refund", *headers, path=path, version=version) + raw_post("unwanted")
-    with raw(server, content) as connection:
-        [reply] = replies(connection)
-    assert (reply.json()["label"], reply.headers["connection"]) == ("billing", "close")
+def test_a_connection_is_closed_when_its_caller_expects_that(server, headers, version):
+    with raw(server, raw_post("refund", *headers, version=version) + raw_post("a")) as connection:
+        assert labels(connection) == ["billing"]
 
 
-@either_path
-def test_an_offer_of_http_2_is_declined_and_its_body_is_read(server, path):
+def test_an_offer_of_http_2_is_declined_and_its_body_is_read(server):
     offer = ["Connection: Upgrade, HTTP2-Settings", "Upgrade: h2c", "HTTP2-Settings: AAEAAEAA"]
-    content = raw_post("refund", *offer, path=path) + raw_post("parcel", CLOSE) + b"left over"
-    with raw(server, content) as connection:
+    with raw(server, raw_post("refund", *offer) + raw_post("parcel", CLOSE)) as connection:
         assert labels(connection) == ["billing", "shipping"]
+
+
+@pytest.mark.skipif(not shutil.which("javac"), reason="there is no Java")
+def test_javas_own_client(server, tmp_path):
+    (tmp_path / "Call.java").write_text(JAVA)
+    command = ["java", tmp_path / "Call.java", f"http://127.0.0.1:{server.base_url.port}/classify"]
+    assert subprocess.check_output(command, timeout=60).count(b'"label":"billing","score"') == 4
 
 
 def test_a_caller_that_waits_for_leave_to_send_gets_it(server):
@@ -100,28 +90,57 @@ def test_a_caller_that_waits_for_leave_to_send_gets_it(server):
         assert labels(connection) == ["billing"]
 
 
-@either_path
-def test_a_full_queue_and_a_passed_deadline_free_what_they_held(faulty, tmp_path, path):
-    with faulty("--queue-tokens", 80, "--timeout", 1) as server, ThreadPoolExecutor() as pool:
-        held = pool.submit(server.post, path, json={"text": "hold"})
+def test_a_refusal_reaches_a_caller_that_sends_everything_first_and_then_closes(trained):
+    key, text = "Authorization: Bearer right", "a" * 20_000_000
+    with serving(trained / "rnn.onnx", "--api-key", "right") as server:
+        for content, status in (
+            (raw_post(text, CLOSE, key), 413),
+            (raw_post(text, CLOSE), 401),
+            (raw_post(text, key, path="/nowhere", version="1.0"), 404),
+        ):
+            with raw(server, content) as connection:
+                assert labels(connection) == [status]
+
+
+def test_bodies_in_flight_have_a_bound_in_total(server):
+    unfinished = raw_post("a" + " " * 4_000_000, missing=1)
+    with ExitStack() as stack:
+        callers = [stack.enter_context(raw(server, unfinished)) for _ in range(24)]
+        wait_until(lambda: len(select(callers, [], [], 0)[0]) >= 8)
+        for refused in select(callers, [], [], 0)[0]:
+            assert_error(next(replies(refused)), 429, "queue_full")
+        assert post(server, text="refund").is_success
+    wait_until(lambda: post(server, texts=["a" + " " * 99_000] * 40).is_success)
+
+
+def test_a_reply_that_is_not_read_keeps_its_room_in_the_queue(server):
+    with raw(server, raw_post("好" * 100_000)) as connection:
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 65_536)
+        connection.recv(1, socket.MSG_PEEK)
+        assert metric(server, "queued_tokens") > 100_000
+    wait_until(lambda: metric(server, "queued_tokens") == 0)
+
+
+def test_a_full_queue_and_a_passed_deadline_free_what_they_held(faulty, tmp_path):
+    with faulty("--queue-tokens", 80, "--timeout", 2) as server, ThreadPoolExecutor() as pool:
+        held = pool.submit(post, server, text="hold")
         wait_until((tmp_path / "hold").exists)
         for words in (60, 400_000):
-            refused = server.post(path, json={"text": "refused " * words})
+            refused = post(server, text="refused " * words)
             assert_error(refused, 429, "queue_full")
             assert refused.headers["Retry-After"] == "1"
-        assert_error(server.post(path, json={"text": "late"}), 504, "deadline_passed")
+        assert_error(post(server, text="late"), 504, "deadline_passed", "2 seconds")
         assert_error(held.result(), 504, "deadline_passed")
         (tmp_path / "go").touch()
-        assert server.post(path, json={"text": "refund"}).json()["label"] == "billing"
+        assert post(server, text="refund").json()["label"] == "billing"
         assert not (tmp_path / "late").exists()
-        wait_until(lambda: metric(server, "queued_tokens") == 0)
+        assert metric(server, "queued_tokens") == 0
 
 
-@either_path
-def test_work_whose_caller_has_left_is_dropped(faulty, tmp_path, path):
+def test_work_whose_caller_has_left_is_dropped(faulty, tmp_path):
     with faulty() as server, raw(server, raw_post("hold")):
         wait_until((tmp_path / "hold").exists)
-        with raw(server, raw_post("gone", path=path)):
+        with raw(server, raw_post("gone")):
             wait_until(lambda: metric(server, "queued_tokens") > 60)
         wait_until(lambda: metric(server, "requests_total", status="499"))
         (tmp_path / "go").touch()
@@ -130,44 +149,64 @@ def test_work_whose_caller_has_left_is_dropped(faulty, tmp_path, path):
 
 
 def test_a_caller_that_leaves_pipelined_requests_behind_is_no_fault(trained):
-    content = raw_post("refund " * 3000) + raw_post("a") + b"\x16 is not HTTP"
+    content = raw_post("refund " * 3000) + raw_post("a") + b"\x16 is not HTTP\r\n\r\n"
     with serving(trained / "rnn.onnx") as server:
         with raw(server, content) as connection:
             until_closed(connection)
-        wait_until(lambda: metric(server, "requests_total", route="/classify"))
+        assert metric(server, "requests_total", route="/classify")
         assert metric(server, "requests_total", status="500") == 0
         assert '"error"' not in server.log.read_text()
 
 
 def test_slow_callers_are_cut_off(trained):
-    with serving(trained / "rnn.onnx", "--timeout", 0.5) as server:
-        with (
-            raw(server) as silent,
-            raw(server, raw_post("refund")) as half_headers,
-            raw(server, raw_post("a", missing=5, path=FAST)) as half_small_body,
-            raw(server, raw_post("a", missing=50_000)) as half_large_body,
-        ):
-            assert next(replies(half_headers)).status_code == 200
-            half_headers.sendall(b"POST /classify HTTP/1.1\r\nX: ")
-            assert until_closed(silent) == until_closed(half_headers) == b""
-            for half_body in (half_small_body, half_large_body):
-                [reply] = replies(half_body)
-                assert_error(reply, 408, "slow_upload")
-        assert post(server, text="refund").is_success
+    with (
+        serving(trained / "rnn.onnx", "--timeout", 2) as server,
+        raw(server) as silent,
+        raw(server, raw_post("refund")) as half_headers,
+        raw(server, raw_post("a", missing=5)) as half_body,
+        raw(server, raw_post("refund")) as idle,
+    ):
+        assert labels(half_headers, 1) == labels(idle, 1) == ["billing"]
+        half_headers.sendall(b"POST /classify HTTP/1.1\r\nX: ")
+        assert until_closed(silent) == until_closed(half_headers) == b""
+        [reply] = replies(half_body)
+        assert_error(reply, 408, "slow_upload")
+        idle.sendall(raw_post("parcel"))
+        assert labels(idle, 1) == ["shipping"]
 
 
-@pytest.mark.parametrize("content", [b"\x16\x03\x01 hello", b"CONNECT a:1 HTTP/1.1\r\n\r\n"])
-def test_what_is_no_request_to_this_server_gets_the_usual_error_shape(server, content):
-    with raw(server, content) as connection:
-        [reply] = replies(connection)
-    assert_error(reply, 400, "malformed_request")
+def test_idle_connections_make_room_for_new_ones_and_busy_ones_stay(faulty, tmp_path):
+    with faulty("--max-connections", 8) as server, ExitStack() as stack:
+        busy = stack.enter_context(raw(server, raw_post("hold refund")))
+        wait_until((tmp_path / "hold").exists)
+        stalled = [stack.enter_context(raw(server)) for _ in range(20)]
+        assert server.get("/healthz").is_success
+        assert select(stalled, [], [], 0)[0] == stalled[:14]
+        (tmp_path / "go").touch()
+        assert labels(busy, 1) == ["billing"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"\x16\x03\x01 hello\r\n\r\n",
+        raw_post("a", "X: " + "a" * 120_000),
+        raw_post("a", *(f"X-{number}: {'a' * 4000}" for number in range(30))),
+    ],
+    ids=["TLS", "one large header", "many headers"],
+)
+def test_what_is_not_http_or_has_headers_past_the_limit_is_refused(server, content):
+    with raw(server) as connection:
+        with suppress(ConnectionError):  # it may be closed before all is sent
+            connection.sendall(content)
+        assert next(replies(connection)).status_code == 400
 
 
 @pytest.mark.parametrize(
     "start",
     [
         b"GET / HTTP/1.1\r\nX: ",
-        b"POST /classify HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n1\r\n{\r\n0\r\nX: ",
+        b"POST /classify HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n0\r\nX: ",
     ],
 )
 def test_endless_headers_and_trailers_are_cut_off(server, start):

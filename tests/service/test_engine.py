@@ -3,26 +3,35 @@
 import asyncio
 import threading
 import weakref
+from collections import Counter
 from contextlib import asynccontextmanager
+from unittest import mock
 
 import httpx
 import pytest
 
 from attnserve._runtime.session import Runtime
+from attnserve.export._export import export
 from attnserve.service._app import create_app
-from attnserve.service._settings import Limits, Settings
-from attnserve.service._state import State
+from attnserve.service._engine.engine import Engine
+from attnserve.service._engine.registry import Registry
+from attnserve.service._engine.sources import Sources
+from attnserve.service._http.in_flight import SCOPE_KEY
+from attnserve.service._routes.v2_tensors import EXAMPLE
+from attnserve.service._settings import Settings
+from tests.compatibility.test_released import differences
+from tests.helpers import random_checkpoint
 from tests.servers import assert_error
 
 
 class Bench:
     """Holds each batch until the gate opens. A batch fails if it is too large or has "boom"."""
 
-    def __init__(self, model, brief=0, **limits):
-        runtime, limits = Runtime("cpu", 1), Limits(**limits)
-        self.state = State(Settings([model], None, runtime, limits, brief_batch_seconds=brief))
+    def __init__(self, folder, brief=0, **limits):
+        registry = Registry(Sources([folder], "rnn"), Runtime("cpu", 1))
+        self.engine = Engine(Settings(**limits), registry, inline_seconds=brief)
         self.threads = []
-        self.app, self.predictor = create_app(self.state), self.state.registry.get(None)
+        self.app, self.predictor = create_app(self.engine), self.engine.registry.get(None)
         self.batches, self.gate, self.most_windows = [], threading.Event(), 10**6
         self._run, self.predictor.run = self.predictor.run, self.run
         transport = httpx.ASGITransport(self.app)
@@ -30,7 +39,7 @@ class Bench:
 
     def run(self, windows):
         self.batches.append(first_words := [window.tokens[0] for window in windows])
-        self.threads.append(threading.current_thread().name)
+        self.threads.append(threading.current_thread().name.split("_")[0])
         assert self.gate.wait(30)
         if "boom" in first_words or len(windows) > self.most_windows:
             raise RuntimeError("Failed to allocate memory")
@@ -47,9 +56,13 @@ class Bench:
         """Tasks for these requests, which are all queued while a first one runs."""
         self.first = self.post("first")
         await self.until(lambda: self.batches)
-        calls = [self.post(text) for text in texts]
-        queued = self.state.batcher._lanes.tickets
-        await self.until(lambda: len(queued()) + sum(call.done() for call in calls) == len(calls))
+        calls = []
+        for text in texts:  # one at a time, so that no two share a job
+            queued = len(self.engine.batcher.tickets)
+            calls.append(self.post(text))
+            await self.until(
+                lambda n=queued: calls[-1].done() or len(self.engine.batcher.tickets) > n
+            )
         return calls
 
     async def release(self, calls):
@@ -65,11 +78,11 @@ def anyio_backend():
 @pytest.fixture
 def running(trained):
     @asynccontextmanager
-    async def start(**limits):
-        bench = Bench(trained / "rnn.onnx", **limits)
+    async def start(folder=trained, **limits):
+        bench = Bench(folder, **limits)
         assert_error(await bench.client.get("/readyz"), 503, "not_ready")
         try:
-            async with asyncio.timeout(30), bench.state.running():
+            async with asyncio.timeout(30), bench.engine.running():
                 yield bench
         finally:
             bench.gate.set()
@@ -116,23 +129,14 @@ async def test_a_short_text_passes_a_flood_of_middling_ones_and_a_long_one_is_no
 
 
 async def test_a_full_queue_refuses_long_requests_first_and_empties_again(running):
-    async with running(queued_tokens=2000) as bench:
+    async with running(queue_tokens=2000) as bench:
         calls = await bench.behind_a_busy_model(*["a " * 300] * 6, *["a b"] * 12)
         replies = await bench.release(calls)
         assert [reply.status_code for reply in replies] == [200] * 5 + [429] + [200] * 9 + [429] * 3
         assert_error(replies[-1], 429, "queue_full")
         assert replies[-1].headers["Retry-After"] == "1"
-        assert bench.state.admission.held == 0
+        assert bench.engine.admission.held == 0
         assert (await bench.post("a " * 5000)).status_code == 200  # an empty queue takes it
-
-
-async def test_work_past_its_deadline_gets_a_504_and_is_not_run(running):
-    async with running(request_seconds=0.3) as bench:
-        [late] = await bench.behind_a_busy_model("late")
-        assert_error(await late, 504, "deadline_passed", "0.3 seconds")
-        bench.gate.set()
-        assert (await bench.post("next")).status_code == 200
-    assert bench.batches == [["first"], ["next"]]
 
 
 async def test_a_scope_that_outlives_its_request_does_not_hold_on_to_it(running):
@@ -149,11 +153,11 @@ async def test_a_scope_that_outlives_its_request_does_not_hold_on_to_it(running)
     async with running() as bench:
         sent = asyncio.Queue()
         call = asyncio.create_task(bench.app(scope, received.get, sent.put))
-        await bench.until(lambda: bench.state.in_flight)
-        exchange = weakref.ref(next(iter(bench.state.in_flight)))
+        await bench.until(lambda: bench.batches)
+        request = weakref.ref(scope[SCOPE_KEY])
         await bench.release([call])
         assert sent.qsize() == 2
-        assert exchange() is None
+        assert request() is None
 
 
 async def test_a_batch_that_runs_out_of_memory_is_split(running):
@@ -186,15 +190,69 @@ async def test_repeated_failures_fail_the_probes_and_what_waits(running):
             assert_error(await bench.client.get(probe), 503, "not_ready", "5 times in a row")
 
 
-async def test_a_large_request_leaves_the_loop_its_turns(running):
+@pytest.mark.parametrize("path", ["/classify", "/explain"])
+async def test_a_large_request_leaves_the_loop_its_turns(running, monkeypatch, path):
+    monkeypatch.setattr("attnserve.service._engine.engine._SLICE_SECONDS", 0)
     async with running() as bench:
         bench.gate.set()
-        call, turns = bench.post("好" * 100_000), 0
-        while not bench.batches:
-            turns += 1
+        call, turns = bench.post("好" * 100_000, path), Counter()
+        while not call.done():
+            if not bench.engine.batcher.tickets:
+                turns["rendering" if bench.batches else "reading"] += 1
             await asyncio.sleep(0)
-        assert turns > 8  # while it was tokenised
-        assert (await call).status_code == 200
+    assert call.result().status_code == 200
+    assert min(turns["reading"], turns["rendering"]) > 20
+
+
+async def test_probes_and_other_models_answer_while_a_batch_runs_and_the_queue_is_full(running):
+    async with running(queue_tokens=2000) as bench:
+        calls = await bench.behind_a_busy_model(*["a " * 300] * 6)
+        assert calls[-1].result().status_code == 429
+        assert (await bench.client.get("/readyz")).status_code == 200
+        assert (await bench.post("refund", model="mixed")).json()["label"] == "billing"
+        await bench.release(calls)
+
+
+async def test_calls_that_arrive_together_share_a_job_and_get_their_own_answers(running):
+    texts = ["refund", "my password", "the parcel today", "发票"] * 5
+    async with running() as bench:
+        calls = [bench.post(text) for text in texts]
+        await bench.until(lambda: bench.batches)
+        assert len(bench.engine.batcher.tickets) == 1
+        together = [reply.json() for reply in await bench.release(calls)]
+        alone = [(await bench.post(text)).json() for text in texts]
+    assert list(differences(alone, together)) == []
+
+
+async def test_a_call_that_fails_or_leaves_takes_no_other_of_its_group_with_it(running):
+    async with running(max_tokens=4) as bench:
+        calls = [bench.post(text) for text in ("a a a", "boom", "b b b b b", "gone", "c c c")]
+        await bench.until(lambda: bench.batches)
+        calls.pop(3).cancel()
+        assert [reply.status_code for reply in await bench.release(calls)] == [200, 500, 413, 200]
+        assert bench.engine.admission.held == 0
+
+
+async def test_admission_counts_labels(running, tmp_path):
+    export(random_checkpoint(classes=2000), tmp_path / "rnn.onnx")
+    async with running(tmp_path, queue_tokens=50_000) as bench:
+        await bench.behind_a_busy_model()
+        body = {"texts": ["a"] * 256, "explain": False}
+        all_labels = await bench.client.post("/classify", json=body | {"top_k": 2000})
+        assert_error(all_labels, 429, "queue_full")
+        bench.gate.set()
+        assert (await bench.client.post("/classify", json=body)).status_code == 200
+
+
+async def test_a_swap_during_a_v2_request_does_not_change_the_version_that_answers(running):
+    async with running() as bench:
+        bench.gate.set()
+        registry, real = bench.engine.registry, bench.engine.registry.get
+        # Every look-up after the first finds another model under the same name.
+        registry.get = mock.Mock(side_effect=[real("rnn"), *[real("mixed")] * 9])
+        version = bench.predictor.version
+        reply = await bench.client.post(f"/v2/models/rnn/versions/{version}/infer", json=EXAMPLE)
+    assert reply.json()["model_version"] == version
 
 
 async def test_occlusion_lets_classify_calls_in_between_its_steps(running):
@@ -202,7 +260,7 @@ async def test_occlusion_lets_classify_calls_in_between_its_steps(running):
         explaining = bench.post("a " * 100, "/explain", occlusion=True)
         await bench.until(lambda: bench.batches)
         classifying = bench.post("refund")
-        await bench.until(bench.state.batcher._lanes.tickets)
+        await bench.until(lambda: len(bench.engine.batcher.tickets) == 2)
         replies = await bench.release([explaining, classifying])
     assert [reply.status_code for reply in replies] == [200, 200]
     assert len(bench.batches) >= 4

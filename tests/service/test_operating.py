@@ -9,16 +9,15 @@ from contextlib import suppress
 import httpx
 import pytest
 
-from attnserve.service._server import _announce, worker_settings
-from attnserve.service._settings import Settings
+from attnserve.service._process.server import announce, worker_plans
+from attnserve.service._settings import ServerSettings
 from tests.helpers import refusal
 from tests.servers import assert_error, logged, metric, post, serving, wait_until
 
 
-@pytest.mark.parametrize("padding", [0, 10_000])  # the fast path, and the application
-def test_sigterm_is_not_ready_then_finishes_what_was_accepted(faulty, tmp_path, padding):
+def test_sigterm_is_not_ready_then_finishes_what_was_accepted(faulty, tmp_path):
     with faulty("--drain-seconds", 2) as server, ThreadPoolExecutor() as pool:
-        held = pool.submit(post, server, text="hold my refund" + " " * padding)
+        held = pool.submit(post, server, text="hold my refund")
         wait_until((tmp_path / "hold").exists)
         server.process.terminate()
         wait_until(lambda: server.get("/readyz").status_code == 503)
@@ -90,7 +89,10 @@ def test_workers_that_cannot_start_are_one_clear_error(trained, monkeypatch):
 
 def test_each_gpu_gets_a_worker():
     def gpus(workers):
-        return [each.runtime.gpu for each in worker_settings(Settings([]), workers, [2, 5])]
+        return [
+            plan.runtime.gpu
+            for plan in worker_plans(ServerSettings(workers=workers, gpu="2,5"), None)
+        ]
 
     assert (gpus(1), gpus(4)) == ([2, 5], [2, 5, 2, 5])
     assert "--gpu must be" in refusal("serve", "--gpu", "first")
@@ -143,7 +145,7 @@ def test_an_empty_key_variable_never_means_an_open_server(monkeypatch):
     [("0.0.0.0", False, True), ("0.0.0.0", True, False), ("::1", False, False)],
 )
 def test_an_open_port_without_a_key_gets_a_warning(caplog, host, has_key, warns):
-    _announce(host, 8000, has_key)
+    announce(host, 8000, has_key)
     assert ("without an API key" in caplog.text) == warns
 
 

@@ -1,6 +1,8 @@
 """Changing the files of a running server."""
 
+import os
 import shutil
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -8,10 +10,11 @@ from dataclasses import replace
 import pytest
 
 import attnserve
+from attnserve._runtime.session import Runtime
 from attnserve.export._export import export
-from attnserve.service._registry import Registry
-from attnserve.service._settings import Settings
-from tests.helpers import random_checkpoint
+from attnserve.service._engine.registry import Registry
+from attnserve.service._engine.sources import Sources
+from tests.helpers import linux_only, random_checkpoint, refusal
 from tests.servers import assert_error, logged, metric, post, serving, wait_until
 
 
@@ -93,7 +96,7 @@ def test_a_moments_absence_and_a_clash_of_names_leave_the_model_serving(versions
     for folder in (first, second):
         folder.mkdir()
     shutil.copy(old_file, first / "m.onnx")
-    registry = Registry(Settings([first, second]))
+    registry = Registry(Sources([first, second], "m"), Runtime())
     (first / "m.onnx").rename(tmp_path / "away")
     registry.refresh()
     assert registry.get("m").version == old.version
@@ -102,3 +105,31 @@ def test_a_moments_absence_and_a_clash_of_names_leave_the_model_serving(versions
     registry.refresh()
     assert registry.get("m").version == old.version
     assert "Two models" in registry.errors["m"]
+
+
+@linux_only
+def test_a_replacement_keeps_the_default_model_and_reports_a_damaged_file(versions, tmp_path):
+    (old_file, old), (new_file, _) = versions
+    shutil.copy(old_file, tmp_path / "tickets.onnx")
+    with serving(tmp_path, "--workers", 2, "--watch-seconds", 0) as server:
+        shutil.copy(new_file, tmp_path / "added.onnx")
+        (tmp_path / "broken.onnx").write_bytes(new_file.read_bytes()[:5000])
+        for record in logged(server, "model_loaded"):
+            os.kill(record["pid"], signal.SIGKILL)
+        wait_until(lambda: len(logged(server, "model_load_failed")) == 2)
+        assert post(server, text="refund").json()["version"] == old.version
+        listing = server.get("/models").json()
+        assert [model["name"] for model in listing["models"]] == ["added", "tickets"]
+        assert "truncated" in listing["load_errors"]["broken"]
+
+
+@linux_only
+def test_names_that_are_not_utf_8_are_a_load_error(versions, tmp_path):
+    (folder := tmp_path / os.fsdecode(b"mod\xe8les")).mkdir()
+    shutil.copy(versions[0][0], folder / "tickets.onnx")
+    with serving(folder, "--watch-seconds", 0.05) as server:
+        shutil.copy(versions[0][0], folder / os.fsdecode(b"caf\xe9.onnx"))
+        [error] = wait_until(lambda: server.get("/models").json()["load_errors"]).values()
+        assert "not UTF-8" in error
+        assert metric(server, "model_load_failed") == 1
+    assert "not UTF-8" in refusal("serve", folder)

@@ -103,17 +103,6 @@ def test_one_bad_request_does_not_fail_its_neighbours(server):
     assert [r.json()["tokens"][0]["text"] for r in replies if r.is_success] == texts[:3] + texts[4:]
 
 
-def test_probes_answer_while_long_texts_are_in_flight(server):
-    with ThreadPoolExecutor(50) as pool:
-        flood = [
-            pool.submit(post, server, text="my parcel " * 2500, explain=False) for _ in range(100)
-        ]
-        flood[0].result()
-        assert server.get("/healthz").status_code == server.get("/readyz").status_code == 200
-        assert sum(request.done() for request in flood) < 90
-    assert {request.result().status_code for request in flood} == {200}
-
-
 def test_models(server, trained):
     listing = server.get("/models").json()
     assert (listing["default"], [m["name"] for m in listing["models"]]) == ("rnn", ["mixed", "rnn"])

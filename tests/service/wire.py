@@ -17,7 +17,8 @@ def raw(server, content=b""):
 
 def raw_post(text, *headers, missing=0, path="/classify", version="1.1"):
     body = json.dumps({"text": text})
-    head = [f"POST {path} HTTP/{version}", f"Content-Length: {len(body) + missing}", *headers]
+    head = [f"POST {path} HTTP/{version}", "Host: localhost", *headers]
+    head.append(f"Content-Length: {len(body) + missing}")
     return "\r\n".join([*head, "", body]).encode()
 
 

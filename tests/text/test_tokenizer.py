@@ -1,20 +1,13 @@
 import unicodedata
+from itertools import pairwise
 from unittest import mock
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from attnserve._text.plain_ascii import split_plain
-from attnserve._text.tokenizer import (
-    Tokens,
-    is_blank,
-    key_of,
-    slices_of,
-    token_keys,
-    token_texts,
-    tokenize,
-)
+from attnserve._classify.work import finish
+from attnserve._text.tokenizer import is_blank, key_of, token_keys, tokenize, tokenize_all
 from attnserve._text.windows import window_spans
 
 AWKWARD = [
@@ -51,33 +44,28 @@ def test_no_letter_or_digit_is_dropped(text):
 
 
 @given(texts)
-def test_the_fast_paths_agree_with_the_full_one(text):
-    assert token_texts(text) == tokenize(text).texts
+def test_blank_means_no_tokens(text):
     assert is_blank(text) == (not tokenize(text).texts)
 
 
-@given(st.lists(st.sampled_from([*map(chr, range(128)), *["http://", "wWw.", "1", "'", "."] * 9])))
-@settings(max_examples=1000)
-def test_ascii_alone_is_split_as_it_is_beside_other_scripts(parts):
-    text = "".join(parts)
-    assert pairs(tokenize(f"{text} é"))[:-1] == pairs(tokenize(text))
+LIKE_PROSE = [*map(chr, range(128)), *AWKWARD, *["a", "1", "'", ".", " ", "wWw", "http://"] * 30]
 
 
-@given(
-    st.lists(st.sampled_from([*map(chr, range(128)), *["a", "1", "'", ".", " ", "www", ":/"] * 40]))
-)
-@settings(max_examples=1000)
-def test_plain_prose_is_split_on_arrays_as_by_the_full_rules(parts):
-    text = "".join(parts)
-    if "<" not in text and (plain := split_plain(text)):
-        assert pairs(Tokens(*plain)) == pairs(tokenize(f"{text} é"))[:-1]
+@given(st.lists(st.sampled_from(LIKE_PROSE)).map("".join) | texts)
+@settings(max_examples=2000)
+def test_arrays_split_a_text_as_the_rules_do(text):
+    def split(arrays_from):
+        with mock.patch("attnserve._text.tokenizer._ARRAYS_FROM", arrays_from):
+            return pairs(tokenize(text))
+
+    assert split(0) == split(10**9)
 
 
-@pytest.mark.parametrize("more", ["", "1,500", "a@b.org", "www.a.org", "HTTP://a", "a\x00b"])
-def test_a_long_text_is_split_as_its_sentences_are(more):
-    sentence = f"It's 'rock''n'roll'--isn't it (2)?\t{more} "
-    assert (split_plain(sentence) is None) == bool(more)
-    assert tokenize(sentence * 20).texts == token_texts(sentence * 20) == token_texts(sentence) * 20
+@given(st.lists(texts | st.sampled_from(["a <br", "> b", "1,", "5", "a\u200d"]), min_size=1))
+def test_texts_tokenised_together_do_not_touch_each_other(many):
+    tokens, bounds = finish(tokenize_all(many, lambda _: None))
+    together = [pairs(tokens.part(start, end)) for start, end in pairwise(bounds)]
+    assert together == [pairs(tokenize(text)) for text in many]
 
 
 def test_a_joiner_with_nothing_to_join_is_a_token_of_its_own():
@@ -86,9 +74,9 @@ def test_a_joiner_with_nothing_to_join_is_a_token_of_its_own():
 
 @given(texts, st.integers(1, 5))
 def test_slices_give_the_tokens_of_the_whole(text, size):
-    with mock.patch.multiple("attnserve._text.tokenizer", _ASCII_SLICE=size, _OTHER_SLICE=size):
-        parts = [tokenize(part, offset) for offset, part in slices_of(text)]
-    assert [token for part in parts for token in pairs(part)] == pairs(tokenize(text))
+    with mock.patch("attnserve._text.tokenizer._SLICE_CHARACTERS", size):
+        sliced = tokenize(text)
+    assert pairs(sliced) == pairs(tokenize(text))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,49 @@
+"""What a caller may ask of a classification, and the checks on it."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import NamedTuple
+
+from attnserve._errors import AttnserveError, listed, quoted
+from attnserve._text.tokenizer import is_blank
+
+MOST_TOP_K = 10_000
+
+
+class Options(NamedTuple):
+    top_k: int = 5
+    explain: bool = True
+    target: str | None = None
+    versus: str | None = None
+
+
+def check_count(field: str, value: object, most: int) -> None:
+    if not (isinstance(value, Integral) and 1 <= int(value) <= most):
+        message = f"{field} must be a whole number from 1 to {most:,}."
+        raise AttnserveError(message, "invalid_field")
+
+
+def label_index(labels: list[str], field: str, label: str | None) -> int | None:
+    if label is not None and label not in labels:
+        raise AttnserveError(
+            f"{field} {quoted(label)} is not a label of this model. Use one of: {listed(labels)}.",
+            "unknown_label",
+        )
+    return None if label is None else labels.index(label)
+
+
+def check_text(text: object, field: str = "text") -> None:
+    if not isinstance(text, str):
+        message = f"{field} must be a string, not {type(text).__name__}."
+        raise AttnserveError(message, "invalid_field")
+    if is_blank(text):
+        raise AttnserveError(
+            f"{field} is blank: it has only spaces, line breaks or invisible characters. "
+            "Send some words.",
+            "blank_text",
+        )
+
+
+def check_texts(texts: Sequence[object], field: str = "texts") -> None:
+    for index, text in enumerate(texts):
+        check_text(text, f"{field}[{index}]")

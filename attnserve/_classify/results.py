@@ -1,0 +1,79 @@
+"""The results of many texts, in columns, and in the shape that `attnserve.Result` describes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from attnserve._classify.decision import ranked
+from attnserve._classify.token_columns import TokenColumns, to_json
+from attnserve._classify.work import Work
+from attnserve._runtime.predictor import Floats, Predictor
+
+Reply = dict[str, Any]
+
+_SCORES_AT_ONCE = 8192
+
+
+@dataclass(frozen=True)
+class Results:
+    predictor: Predictor
+    top_k: int
+    versus: int | None
+    logits: Floats  # [texts, classes]
+    best: list[int]
+    targets: list[int]
+    coverage: list[float]
+    bounds: list[int]  # text i has the tokens from bounds[i] to the next
+    tokens: TokenColumns | None  # None unless they were asked for
+
+    def heads(self) -> Iterator[Reply]:
+        """Each text's reply, without its tokens."""
+        name, version = self.predictor.name, self.predictor.version
+        labels, bias = self.predictor.card.labels, self.predictor.bias
+        for (best, scores), target, coverage in zip(
+            self._rankings(), self.targets, self.coverage, strict=True
+        ):
+            head = {
+                "model": name,
+                "version": version,
+                "label": labels[best[0]],
+                "score": scores[0],
+                "scores": [
+                    {"label": labels[label], "score": scores[rank]}
+                    for rank, label in enumerate(best)
+                ],
+                "target": labels[target],
+                "bias": bias[target],
+                "coverage": coverage,
+            }
+            if self.versus is not None:
+                head |= {"bias": bias[target] - bias[self.versus], "versus": labels[self.versus]}
+            yield head
+
+    def _rankings(self) -> Iterator[tuple[list[int], list[float]]]:
+        step = -(-_SCORES_AT_ONCE // self.logits.shape[1])
+        for start in range(0, len(self.logits), step):
+            labels, scores = ranked(self.logits[start : start + step], self.top_k)
+            yield from zip(labels.tolist(), scores.tolist(), strict=True)
+
+    def replies(self) -> Work[list[Reply]]:
+        replies, rows = list(self.heads()), []
+        if self.tokens:
+            for _, block in self.tokens.blocks():
+                rows += block.rows()
+                yield None
+            for reply, (start, end) in zip(replies, pairwise(self.bounds), strict=True):
+                reply["tokens"] = rows[start:end]
+        return replies
+
+    def json(self) -> Work[list[bytes]]:
+        """`replies`, each as JSON."""
+        tokens = (yield from self.tokens.json_by_text(self.bounds)) if self.tokens else None
+        replies = []
+        for head in map(to_json, self.heads()):
+            if tokens:
+                head = b"".join([head[:-1], b',"tokens":[', *tokens.popleft(), b"]}"])
+            replies.append(head)
+            yield None
+        return replies

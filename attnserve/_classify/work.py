@@ -1,0 +1,36 @@
+"""Work that says where it may pause and what it needs run, so that any caller can drive it.
+
+Python and the commands `finish` it at once. The server takes turns between many.
+"""
+
+from collections.abc import Callable, Generator, Sequence
+from typing import NamedTuple, TypeVar
+
+from attnserve._runtime.predictor import Predictor, WindowOutput
+from attnserve._text.windows import Window
+
+_T = TypeVar("_T")
+
+
+class Inference(NamedTuple):
+    """Before the work goes on, `take` must get each window's index and output, in any order."""
+
+    predictor: Predictor
+    windows: Sequence[Window]
+    take: Callable[[int, WindowOutput], None]
+
+
+# It yields None where it may be paused, and returns its result.
+Work = Generator[Inference | None, None, _T]
+
+
+def finish(work: Work[_T]) -> _T:
+    while True:
+        try:
+            step = next(work)
+        except StopIteration as stop:
+            result: _T = stop.value
+            return result
+        if step:
+            for index, output in step.predictor.run(step.windows):
+                step.take(index, output)

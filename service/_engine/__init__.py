@@ -1,0 +1,1 @@
+"""Admission, batching, inference and rendering. It knows nothing of HTTP."""

@@ -1,0 +1,120 @@
+"""The models that one process serves, kept in step with their files."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+from attnserve._errors import AttnserveError, first_line, listed, quoted
+from attnserve._runtime.loading import open_predictor
+from attnserve._runtime.predictor import Predictor
+from attnserve._runtime.session import Runtime
+from attnserve.service._engine.sources import Sources, encodable, model_files, only_file
+from attnserve.service._logs import log
+
+_Stamp = list[tuple[int, int, int, int]]
+# These are the machine's faults and not a file's, and no process should serve with them.
+_DEVICE_FAULTS = ("no_cuda", "self_test")
+
+
+def _stamp(paths: list[Path]) -> _Stamp:
+    return [(s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(Path.stat, paths)]
+
+
+class Registry:
+    """`refresh` runs on another thread, so it replaces `predictors` and `errors`, never edits them.
+
+    A request holds on to the predictor that it began with, and so never mixes two versions.
+    """
+
+    def __init__(self, sources: Sources, runtime: Runtime, strict: bool = True) -> None:
+        """A bad file is an error if `strict`. A replacement for a dead process only reports it."""
+        self._paths, self.default_name = sources
+        self._runtime = runtime
+        self.predictors: dict[str, Predictor] = {}
+        self.errors: dict[str, str] = {}
+        self._stamps: dict[str, _Stamp] = {}
+        self._missing: set[str] = set()
+        self._unreadable = False
+        for name, paths in model_files(self._paths).items():
+            self._stamps[name] = _stamp(paths)
+            try:
+                self.predictors[name] = self._open(paths)
+            except AttnserveError as error:
+                if strict or error.code in _DEVICE_FAULTS:
+                    raise
+                self._set_error(name, error)
+        if strict:
+            self.get(None)
+
+    def announce(self) -> None:
+        for first in list(self.predictors.values())[:1]:
+            message = f"Device: {first.device}. {first.device_reason}."
+            log(logging.INFO, "device", message, device=first.device)
+        for name in self.predictors | self.errors:
+            self._log_state(name)
+
+    def status(self) -> tuple[dict[str, Predictor], dict[str, str]]:
+        return self.predictors, self.errors
+
+    def get(self, name: str | None) -> Predictor:
+        name, predictors = self.default_name if name is None else name, self.predictors
+        if name not in predictors:
+            known = f"Use one of: {listed(list(predictors))}" if predictors else "Nor is any other"
+            cause = ", since its file could not be loaded" * (name in self.errors)
+            message = f"No model named {quoted(name)} is served{cause}. {known}."
+            raise AttnserveError(message, "unknown_model")
+        return predictors[name]
+
+    def refresh(self) -> None:
+        try:
+            files = model_files(self._paths)
+            stamps = {name: _stamp(paths) for name, paths in files.items()}
+        except OSError as error:
+            if not self._unreadable:
+                message = f"The models cannot be listed, and stay as they are: {error}"
+                log(logging.WARNING, "models_unreadable", message)
+            self._unreadable = True
+            return
+        self._unreadable = False
+        for name, stamp in stamps.items():
+            if stamp != self._stamps.get(name):
+                self._stamps[name] = stamp
+                self._load(name, files[name])
+        # A file must be missing twice running: many tools delete one just before they write it.
+        missing = self._stamps.keys() - stamps.keys()
+        for name in missing & self._missing:
+            del self._stamps[name]
+            self.predictors = {key: one for key, one in self.predictors.items() if key != name}
+            self._set_error(name, None)
+            message = f"Model {quoted(name)} is unloaded, since its file is gone."
+            log(logging.INFO, "model_unloaded", message, model=name)
+        self._missing = missing
+
+    def _open(self, paths: list[Path]) -> Predictor:
+        predictor = open_predictor(only_file(paths), self._runtime)
+        # `auto` chooses once. A model that arrives later never falls back to the CPU.
+        self._runtime = replace(self._runtime, device=predictor.device)
+        return predictor
+
+    def _load(self, name: str, paths: list[Path]) -> None:
+        try:
+            self.predictors = self.predictors | {name: self._open(paths)}
+            self._set_error(name, None)
+        except Exception as error:  # whatever is wrong with a new file, the old model goes on
+            self._set_error(name, error)
+        self._log_state(name)
+
+    def _set_error(self, name: str, error: Exception | None) -> None:
+        others = {key: message for key, message in self.errors.items() if key != name}
+        self.errors = others if error is None else others | {name: encodable(first_line(error))}
+
+    def _log_state(self, name: str) -> None:
+        if name in self.errors:
+            kept = " The earlier version still serves." * (name in self.predictors)
+            message = f"Model {quoted(name)} was not loaded: {self.errors[name]}{kept}"
+            log(logging.ERROR, "model_load_failed", message, model=name)
+        else:
+            version = self.predictors[name].version
+            default = " (the default)" * (name == self.default_name)
+            message = f"Model {quoted(name)}{default} is loaded, version {version}."
+            log(logging.INFO, "model_loaded", message, model=name, version=version)

@@ -1,0 +1,62 @@
+"""Which model files a server is to serve."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from attnserve._errors import AttnserveError, quoted
+from attnserve._runtime.model_file import BUILT_IN, locate
+from attnserve.service._settings import Settings
+
+
+class Sources(NamedTuple):
+    paths: list[Path]  # model files, and folders of them
+    # Fixed once for all processes, so that a later one never answers with another model.
+    default_name: str
+
+
+def find_sources(settings: Settings) -> Sources:
+    """The files and folders behind the paths and built-in names that were given."""
+    names, mount = settings.models, settings.mount
+    if not names:
+        # A mount with no model in it is an error, not a reason to answer with the built-ins.
+        names = [str(mount)] if mount and mount.exists() else list(BUILT_IN)
+    sources = [
+        Path(name) if name not in BUILT_IN and Path(name).is_dir() else locate(name)
+        for name in names
+    ]
+    for source in sources:
+        if not model_files([source]):
+            raise AttnserveError(f"The folder {source} has no .onnx file. Put a model in it.")
+    return Sources(sources, settings.default_model or next(iter(model_files(sources))))
+
+
+def model_files(sources: list[Path]) -> dict[str, list[Path]]:
+    """What is there now, by model name. Links are followed anew, so that a swap of one shows."""
+    found: dict[str, list[Path]] = {}
+    for source in sources:
+        paths = [source]
+        if source.is_dir():
+            paths = [
+                path
+                for path in sorted(source.iterdir())
+                if path.suffix.lower() == ".onnx" and not path.name.startswith(".")
+            ]
+        for path in filter(Path.is_file, paths):
+            found.setdefault(encodable(path.stem), []).append(path)
+    return found
+
+
+def encodable(text: str) -> str:
+    """A file's name may hold bytes that are not UTF-8, which JSON and metrics cannot."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def only_file(paths: list[Path]) -> Path:
+    if encodable(paths[0].stem) != paths[0].stem:
+        raise AttnserveError(f"The name of {paths[0]} is not UTF-8. Rename the file.")
+    if len(paths) > 1:
+        raise AttnserveError(
+            f"Two models are named {quoted(paths[0].stem)}: {paths[0]} and {paths[1]}. "
+            "Rename one of the files."
+        )
+    return paths[0]

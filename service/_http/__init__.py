@@ -1,0 +1,1 @@
+"""What every request passes: its connection, id, key, deadline and error shape."""

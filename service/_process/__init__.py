@@ -1,0 +1,1 @@
+"""The listening socket, worker processes and signals."""

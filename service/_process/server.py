@@ -1,0 +1,63 @@
+"""Starting a server."""
+
+import ipaddress
+import logging
+import socket
+from functools import partial
+
+from attnserve._errors import AttnserveError, quoted
+from attnserve._system.processes import usable_cores
+from attnserve.service._engine.sources import Sources, find_sources
+from attnserve.service._logs import log
+from attnserve.service._process.supervisor import supervise
+from attnserve.service._process.worker import WorkerPlan, run_worker
+from attnserve.service._settings import ServerSettings
+
+
+def serve(settings: ServerSettings) -> None:
+    plans = worker_plans(settings, find_sources(settings))
+    with _listen(settings.host, settings.port, settings.timeout) as listener:
+        host, port = listener.getsockname()[:2]
+        on_ready = partial(announce, host, port, settings.api_key is not None)
+        if len(plans) > 1:
+            supervise(plans, listener, on_ready)
+        else:
+            run_worker(plans[0], listener, on_ready)
+
+
+def worker_plans(settings: ServerSettings, sources: Sources) -> list[WorkerPlan]:
+    """At least one worker for each GPU. They share the cores, less one each for its event loop."""
+    workers, gpus = max(settings.workers, len(settings.gpus)), settings.gpus
+    threads = usable_cores() // workers - 1
+    # With no core of its own, a thread would only take turns with the loop, and halve batches.
+    inline_seconds = 0.002 if threads > 0 else 0.01
+    runtimes = (settings.runtime(max(1, threads), gpus[i % len(gpus)]) for i in range(workers))
+    return [WorkerPlan(settings, sources, runtime, inline_seconds) for runtime in runtimes]
+
+
+def _listen(host: str, port: int, patience_seconds: float) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise AttnserveError(
+            f"Cannot listen on {quoted(host)}, port {port}: {error.strerror}. "
+            "Choose another --host or --port."
+        ) from error
+    # Connections inherit these options.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if hasattr(socket, "TCP_USER_TIMEOUT"):  # drops a caller that never reads, and frees its reply
+        milliseconds = round(1000 * max(10, patience_seconds))
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
+    return listener
+
+
+def announce(host: str, port: int, has_key: bool) -> None:
+    if not has_key and not ipaddress.ip_address(host).is_loopback:
+        message = (
+            f"Listening on {host} without an API key, so anyone who can reach this port can use "
+            "it. Set ATTNSERVE_API_KEY or --api-key-file."
+        )
+        log(logging.WARNING, "no_api_key", message)
+    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    log(logging.INFO, "serving", f"Serving on {url} (try it there in a browser)", url=url)

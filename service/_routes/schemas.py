@@ -1,0 +1,119 @@
+"""Bodies of requests and replies. Requests are validated with these; all of them feed OpenAPI."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, with_config
+
+from attnserve import _result
+from attnserve._classify.options import MOST_TOP_K, Options
+from attnserve._explain.job import MOST_OCCLUDED_TOKENS, MOST_PHRASES, ExplainOptions
+from attnserve._result import LabelScore, Phrase, Result, Token
+
+_DEFAULTS = Options()
+
+# In JSON, 5.0 is the integer 5.
+Whole = BeforeValidator(lambda n: int(n) if isinstance(n, float) and n.is_integer() else n)
+TopK = Annotated[int, Field(ge=1, le=MOST_TOP_K), Whole]
+
+
+def holding(kind: str, default: Any = ..., **checks: Any) -> Any:
+    """A field of texts. The schema shows it with the running server's limits."""
+    return Field(default, json_schema_extra={"holds": kind}, **checks)
+
+
+class Question(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    model: str | None = Field(None, description="A name from /models. Default: the default model.")
+    top_k: TopK = Field(_DEFAULTS.top_k, description="How many `scores`.")
+    target: str | None = Field(
+        None, description="The label that contributions speak for. Default: the predicted one."
+    )
+    versus: str | None = Field(None, description="A label to contrast `target` with.")
+
+
+class _Classify(Question):
+    explain: bool = Field(_DEFAULTS.explain, description="Whether the reply has `tokens`.")
+
+
+class ExplainRequest(Question):
+    text: str = holding("text")
+    phrases: Annotated[int, Field(ge=1, le=MOST_PHRASES), Whole] = Field(
+        ExplainOptions().phrases, description="How many a side."
+    )
+    occlusion: bool = Field(False, description=f"For up to {MOST_OCCLUDED_TOKENS:,} tokens.")
+    matrices: bool = Field(False, description="For mixed attention, and a text of one window.")
+
+    def explain_options(self) -> ExplainOptions:
+        return ExplainOptions(self.phrases, self.occlusion, self.matrices)
+
+
+class OneText(_Classify):
+    text: str = holding("text")
+
+
+class ManyTexts(_Classify):
+    texts: list[str] = holding("texts", min_length=1)
+
+
+class Matrices(BaseModel):
+    """Row i has the weights that token i gives to each token."""
+
+    soft: list[list[float]]
+    enhancement: list[list[float]]
+    reduction: list[list[float]]
+    combined: list[list[float]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation(_result.Explanation):
+    """A result in depth."""
+
+    matrices: Matrices | None = None  # type: ignore[assignment]
+
+
+def _absent_for_none(schema: dict[str, Any]) -> None:
+    """A reply leaves out what Python has as None."""
+    for field in schema["properties"].values():
+        field |= field.pop("anyOf", [{}])[0]
+
+
+_DESCRIBED = ConfigDict(use_attribute_docstrings=True, json_schema_extra=_absent_for_none)
+for _shape in (LabelScore, Token, Phrase, Result, Explanation):
+    with_config(_DESCRIBED)(_shape)
+
+
+class Results(BaseModel):
+    model: str
+    version: str = Field(description="A hash of the model file's content.")
+    results: list[Result] = Field(description="One for each text, in order.")
+
+
+class ModelInfo(BaseModel):
+    name: str
+    version: str = Field(description="A hash of the model file's content.")
+    default: bool = Field(description="Whether it answers requests that name no model.")
+    device: str = Field(description="Where it really runs: cpu or cuda.")
+    load_error: str | None = Field(description="Why its newer file is not served, if so.")
+    labels: list[str]
+    architecture: dict[str, Any]
+    training: dict[str, Any]
+    scores: dict[str, Any] = Field(description="Measured on rows held out of training.")
+
+
+class ModelList(BaseModel):
+    default: str
+    models: list[ModelInfo]
+    load_errors: dict[str, str] = Field(description="By name: why a file could not be loaded.")
+
+
+class Probe(BaseModel):
+    status: str = Field(examples=["ok"])
+    live: bool
+    ready: bool
+
+
+class Error(BaseModel):
+    error: str = Field(description="What is wrong, and how to mend it.")
+    code: str = Field(description="A stable name for the kind of error.")

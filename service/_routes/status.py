@@ -1,0 +1,73 @@
+"""What the server says of itself: its models, probes and metrics."""
+
+import asyncio
+
+from fastapi import APIRouter, Response
+
+from attnserve._errors import AttnserveError
+from attnserve._runtime.predictor import Predictor
+from attnserve.service._engine.engine import Engine
+from attnserve.service._routes.openapi import LOOK_UP_ERRORS, error_responses
+from attnserve.service._routes.schemas import ModelInfo, ModelList, Probe
+
+
+def probe_routes(engine: Engine) -> APIRouter:
+    router = APIRouter(tags=["Probes"], responses=error_responses(503))
+
+    @router.get("/healthz")
+    @router.get("/v2/health/live", name="v2_alive")
+    async def alive() -> Probe:
+        """The process is alive, and inference has not broken down."""
+        engine.health.check_alive()
+        try:
+            return await ready()
+        except AttnserveError:
+            return Probe(status="ok", live=True, ready=False)
+
+    @router.get("/readyz")
+    @router.get("/v2/health/ready", name="v2_ready")
+    async def ready() -> Probe:
+        """The models are loaded and warm, and the server is not stopping."""
+        engine.check_ready()
+        return Probe(status="ok", live=True, ready=True)
+
+    return router
+
+
+def status_routes(engine: Engine) -> APIRouter:
+    router, registry = APIRouter(tags=["Status"]), engine.registry
+
+    def describe(predictor: Predictor) -> ModelInfo:
+        return ModelInfo(
+            name=predictor.name,
+            version=predictor.version,
+            default=predictor.name == registry.default_name,
+            device=predictor.device,
+            load_error=registry.errors.get(predictor.name),
+            labels=predictor.card.labels,
+            architecture=predictor.card.architecture,
+            training=predictor.card.training,
+            scores=predictor.card.scores,
+        )
+
+    @router.get("/models")
+    async def list_models() -> ModelList:
+        """Every model that is served, and every file that could not be loaded."""
+        models = list(map(describe, registry.predictors.values()))
+        return ModelList(default=registry.default_name, models=models, load_errors=registry.errors)
+
+    @router.get("/models/{name}", responses=LOOK_UP_ERRORS)
+    async def get_model(name: str) -> ModelInfo:
+        """One model's labels, architecture, scores, version and device."""
+        return describe(registry.get(name))
+
+    as_text = {"content": {"text/plain": {"schema": {"type": "string"}}}}
+
+    @router.get("/metrics", response_class=Response, responses={200: as_text})
+    async def metrics() -> Response:
+        """For Prometheus, over all workers."""
+        engine.metrics.flush(engine.admission.held)
+        content = await asyncio.to_thread(engine.metrics.exposition)
+        return Response(content, media_type="text/plain; version=0.0.4; charset=utf-8")
+
+    return router

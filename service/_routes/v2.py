@@ -1,0 +1,165 @@
+"""The Open Inference Protocol, version 2, which Triton's and KServe's clients speak."""
+
+from functools import partial
+from importlib.metadata import version as installed_version
+from itertools import pairwise
+from typing import Any
+
+import orjson
+from fastapi import APIRouter, Request, Response
+
+from attnserve._classify.job import Job
+from attnserve._classify.options import MOST_TOP_K, Options
+from attnserve._classify.results import Results
+from attnserve._classify.work import Work
+from attnserve._errors import AttnserveError, quoted
+from attnserve._runtime.predictor import Predictor
+from attnserve.service._engine.engine import Engine
+from attnserve.service._engine.group import Task
+from attnserve.service._http.in_flight import in_flight
+from attnserve.service._routes import v2_schemas as v2
+from attnserve.service._routes.openapi import (
+    INFERENCE_ERRORS,
+    LOOK_UP_ERRORS,
+    error_responses,
+    request_body,
+)
+from attnserve.service._routes.v2_tensors import (
+    EXAMPLE,
+    JSON_SIZE_HEADER,
+    TensorWriter,
+    read_request,
+)
+
+
+def _writers(request: v2.InferRequest, binary_by_default: bool) -> dict[str, TensorWriter]:
+    wanted = {
+        output.name: output.parameters.binary_data if output.parameters else None
+        for output in request.outputs or ()
+    }
+    return {
+        name: TensorWriter(
+            name, v2.OUTPUTS[name].datatype, binary_by_default if binary is None else binary
+        )
+        for name, binary in (wanted or dict.fromkeys(v2.OUTPUTS)).items()
+    }
+
+
+def _render(
+    request_id: str | None, writers: dict[str, TensorWriter], job: Job, results: Results
+) -> Work[list[Response]]:
+    """The whole reply, as the first text's item. This task equals no other, so it is not shared."""
+
+    def add(**columns: list[Any]) -> None:
+        for name in columns.keys() & writers.keys():
+            writers[name].add(columns[name])
+
+    labels = job.predictor.card.labels
+    add(labels=labels)
+    add(token_count=[end - start for start, end in pairwise(results.bounds)])
+    for head in results.heads():
+        scores = {entry["label"]: entry["score"] for entry in head["scores"]}
+        add(**{name: [head[name]] for name in ("label", "score", "bias", "coverage")})
+        add(scores=[scores.get(label, 0.0) for label in labels])
+        yield None
+    for _, block in results.tokens.blocks() if results.tokens else ():
+        columns = block.lists()
+        add(tokens=columns.pop("text"), **columns)
+        yield None
+
+    finished = [w.finish(len(labels) if name == "scores" else None) for name, w in writers.items()]
+    text = orjson.dumps(
+        {
+            "model_name": job.predictor.name,
+            "model_version": job.predictor.version,
+            **({} if request_id is None else {"id": request_id}),
+            "outputs": [entry for entry, _ in finished],
+        }
+    )
+    if binary := b"".join(content for _, content in finished):
+        headers = {JSON_SIZE_HEADER: str(len(text))}
+        return [Response(text + binary, 200, headers, "application/octet-stream")]
+    return [Response(text, media_type="application/json")]
+
+
+def v2_routes(engine: Engine) -> APIRouter:
+    router = APIRouter(tags=["Open Inference Protocol"])
+
+    def predictor_of(name: str, request: Request) -> Predictor:
+        predictor, version = engine.registry.get(name), request.path_params.get("version")
+        if version not in (None, predictor.version):
+            message = f"Version {quoted(version)} is not served. Use {predictor.version}, or none."
+            raise AttnserveError(message, "unknown_model")
+        return predictor
+
+    @router.get("/v2")
+    async def v2_server() -> v2.ServerMetadata:
+        """The server's name, version and extensions."""
+        version = installed_version("attnserve")
+        return v2.ServerMetadata(
+            name="attnserve", version=version, extensions=["binary_tensor_data"]
+        )
+
+    async def v2_model(name: str, request: Request) -> v2.ModelMetadata:
+        """A model's input and outputs."""
+        predictor = predictor_of(name, request)
+        labels = len(predictor.card.labels)
+        shapes = {"label": [labels], "text and label": [-1, labels]}
+        return v2.ModelMetadata(
+            name=name,
+            versions=[predictor.version],
+            platform="onnx_onnxv1",
+            inputs=[v2.TensorMetadata(name="text", datatype="BYTES", shape=[-1])],
+            outputs=[
+                v2.TensorMetadata(name=output, datatype=datatype, shape=shapes.get(per, [-1]))
+                for output, (datatype, per) in v2.OUTPUTS.items()
+            ],
+        )
+
+    async def v2_model_ready(name: str, request: Request) -> v2.ModelReady:
+        """This model is loaded, and the server is ready."""
+        predictor_of(name, request)
+        engine.check_ready()
+        return v2.ModelReady(name=name, ready=True)
+
+    def read(name: str, request: Request, content: bytes) -> tuple[Task, list[str]]:
+        predictor = predictor_of(name, request)
+        json_size = in_flight(request).headers.get(JSON_SIZE_HEADER.encode())
+        body, texts = read_request(content, json_size, engine.settings)
+        given = body.parameters or v2.RequestParameters()
+        writers = _writers(body, given.binary_data_output)
+        explain = any(v2.OUTPUTS[output].per == "token" for output in writers)
+        options = Options(MOST_TOP_K, explain, given.target, given.versus)
+        return Task(predictor, options, partial(_render, body.id, writers)), texts
+
+    async def v2_infer(name: str, request: Request) -> Response:
+        """Classify. The tokens of all texts stand end to end, and `token_count` parts them."""
+        call = in_flight(request)
+        reply: Response = (await engine.answer(call, *read(name, request, await call.body())))[0]
+        return reply
+
+    infer_body = request_body([v2.InferRequest], engine.settings, {"One text": EXAMPLE})
+    binary: dict[str, Any] = {"content": {"application/octet-stream": {}}}
+    infer_replies = INFERENCE_ERRORS | {200: binary}
+    parameter = {"name": "version", "in": "path", "required": True, "schema": {"type": "string"}}
+    for path, suffix, extra in (
+        ("/v2/models/{name}", "", {}),
+        ("/v2/models/{name}/versions/{version}", "_version", {"parameters": [parameter]}),
+    ):
+        router.get(path, name=f"v2_model{suffix}", responses=LOOK_UP_ERRORS, openapi_extra=extra)(
+            v2_model
+        )
+        router.get(
+            f"{path}/ready",
+            name=f"v2_model_ready{suffix}",
+            responses=LOOK_UP_ERRORS | error_responses(503),
+            openapi_extra=extra,
+        )(v2_model_ready)
+        router.post(
+            f"{path}/infer",
+            name=f"v2_infer{suffix}",
+            response_model=v2.InferResponse,
+            responses=infer_replies,
+            openapi_extra=infer_body | extra,
+        )(v2_infer)
+    return router

@@ -1,0 +1,69 @@
+"""The Python interface around a loaded model."""
+
+import ast
+import inspect
+import multiprocessing
+import pickle
+import re
+import shutil
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import attnserve
+from attnserve.export._export import export
+from tests.helpers import ROOT, random_checkpoint
+
+
+def test_a_model_is_sent_to_another_process_without_its_file(trained, tmp_path):
+    model = attnserve.load(shutil.copy(trained / "rnn.onnx", tmp_path / "gone.onnx"))
+    (tmp_path / "gone.onnx").unlink()
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        assert pool.submit(model.explain, "my refund").result(60) == model.explain("my refund")
+    assert vars(pickle.loads(pickle.dumps(model))).keys() == vars(model).keys()
+
+
+@pytest.mark.parametrize(
+    "given",
+    [{"top_k": 2.5}, {"top_k": "2"}, {"top_k": None}, {"phrases": 1.5}, {"target": ["billing"]}],
+)
+def test_an_argument_of_the_wrong_type_is_named(model, given):
+    with pytest.raises(attnserve.AttnserveError, match=next(iter(given))):
+        model.explain("my refund", **given)
+
+
+def test_numpys_integers_count(model):
+    assert len(model.classify("my refund", top_k=np.int64(2)).scores) == 2
+
+
+def test_a_file_with_unknown_tokeniser_rules_is_refused(tmp_path):
+    checkpoint = random_checkpoint()
+    card = replace(checkpoint.card, tokenizer=checkpoint.card.tokenizer | {"rules": 99})
+    with pytest.raises(attnserve.AttnserveError, match=r"tokeniser rules.*Upgrade") as refused:
+        export(replace(checkpoint, card=card), tmp_path / "m.onnx")
+    assert refused.value.code == "newer_format"
+
+
+def test_every_error_code_is_in_the_manual():
+    codes = {"invalid_input"}
+    for folder in ("attnserve", "models", "export", "service"):
+        for path in (ROOT / folder).rglob("*.py"):
+            for node in ast.walk(ast.parse(path.read_bytes())):
+                if isinstance(node, ast.Call) and ast.unparse(node.func) == "AttnserveError":
+                    codes.update(
+                        code.value for code in node.args[1:] if isinstance(code, ast.Constant)
+                    )
+    assert len(codes) > 20
+    assert codes <= set(re.findall(r"`(\w+)`", (ROOT / "docs" / "api.md").read_text()))
+
+
+def test_public_functions_document_their_parameters():
+    public = [getattr(attnserve, name) for name in attnserve.__all__]
+    methods = [getattr(attnserve.Model, name) for name in ("classify", "classify_many", "explain")]
+    for function in filter(inspect.isfunction, public + methods):
+        described = " ".join(re.findall(r"^ {4}([\w, ]+):", inspect.getdoc(function), re.MULTILINE))
+        assert set(inspect.signature(function).parameters) - {"self"} <= set(
+            re.findall(r"\w+", described)
+        )
