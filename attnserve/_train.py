@@ -45,6 +45,13 @@ class TrainedModel(Model):
     path: Path
     checkpoint: Path
 
+    def __getstate__(self) -> tuple[Any, ...]:
+        return super().__getstate__(), self.verdict, self.warnings, self.path, self.checkpoint
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        model, self.verdict, self.warnings, self.path, self.checkpoint = state
+        super().__setstate__(model)
+
 
 @user_errors()
 def train(

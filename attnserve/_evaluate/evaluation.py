@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from attnserve._classify.decision import ranked
 from attnserve._classify.job import predict
 from attnserve._data.examples import Data, Examples, load_examples
 from attnserve._data.table import Column, read_options
@@ -96,8 +97,8 @@ def predictions_for(
     order = np.argsort(list(map(len, examples.texts)), kind="stable")
     for start in range(0, len(order), _CHUNK):
         rows = order[start : start + _CHUNK]
-        log_probabilities = predict(predictor, [examples.texts[row] for row in rows])
-        predicted[rows], score[rows] = log_probabilities.argmax(1), np.exp(log_probabilities.max(1))
+        best, scores = ranked(predict(predictor, [examples.texts[row] for row in rows]))
+        predicted[rows], score[rows] = best[:, 0], scores[:, 0]
         reporter.progress("Scoring", start + len(rows), len(order))
     truth = np.array([index[label] for label in examples.labels])
     return metrics.Predictions(labels, truth, predicted, score)

@@ -1,29 +1,26 @@
-"""Texts of a corpus as padded windows of table rows."""
+"""Texts of a corpus as batches of padded windows."""
 
 from functools import partial
 
 import numpy as np
 import torch
 
+from attnserve._text.inputs import VocabularyInputs
+from attnserve._text.tokenizer import Tokens
 from attnserve._text.vocabulary import Vocabulary
-from attnserve._text.windows import window_spans
 from attnserve.models._networks.classifier import WindowBatch
-from attnserve.models._training.corpus import Corpus, Indices, left_neighbours
+from attnserve.models._training.corpus import Corpus, Indices
 
 # Bounds a step's memory when texts are long.
 _MOST_TOKENS = 24_000
+_NO_SPANS = np.empty((0, 2), np.int64)  # a corpus keeps no offsets
 
 
 class BatchLoader:
     def __init__(self, corpus: Corpus, vocabulary: Vocabulary, window: int, device: str) -> None:
-        self._corpus, self._window, self._device = corpus, window, device
-        self._lengths = corpus.lengths
-        self._words = vocabulary.word_rows(corpus.keys)
-        self._pieces = vocabulary.piece_rows(corpus.keys)
-        self._pairs = np.empty_like(corpus.tokens)
-        for start, end in zip(corpus.bounds, corpus.bounds[1:], strict=False):
-            right = self._words[corpus.tokens[start:end]]
-            self._pairs[start:end] = vocabulary.pair_rows(left_neighbours(right), right)
+        self._corpus, self._device = corpus, device
+        self._lengths, self._keys = corpus.lengths, np.array(corpus.keys, object)
+        self._builder = VocabularyInputs(vocabulary, window, spell_known=True)
 
     def by_length(self, texts: Indices, size: int) -> list[Indices]:
         groups: list[list[int]] = [[]]
@@ -41,23 +38,15 @@ class BatchLoader:
         return [groups[index] for index in random.permutation(len(groups))]
 
     def load(self, texts: Indices) -> WindowBatch:
-        owners, starts, lengths = np.array(
-            [
-                (owner, self._corpus.bounds[text] + start, end - start)
-                for owner, text in enumerate(texts)
-                for start, end in window_spans(self._lengths[text], self._window)
-            ]
-        ).T
-        steps = np.arange(lengths.max())
-        mask = steps < lengths[:, None]
-        places = starts[:, None] + steps * mask
-        distinct, keys = np.unique(self._corpus.tokens[places], return_inverse=True)
-        inputs = {
-            "words": self._words[self._corpus.tokens[places]] * mask,
-            "pairs": self._pairs[places] * mask,
-            "spelling": keys.reshape(places.shape),
-            "pieces": self._pieces[distinct],
-        }
+        windows, owners = [], []
+        for owner, text in enumerate(texts):
+            keys = self._keys[self._corpus.text(text)].tolist()  # a key is its own key
+            for window in self._builder.windows(Tokens(keys, _NO_SPANS)):
+                windows.append(window)
+                owners.append(owner)
+        width = max(window.length for window in windows)
+        inputs = self._builder.inputs(windows, width)
+        mask = np.arange(width) < inputs.pop("lengths")[:, None]
         tensor = partial(torch.as_tensor, device=self._device)
         return WindowBatch(
             {name: tensor(array) for name, array in inputs.items()},

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from attnserve._classify.decision import ranked
 from attnserve._data.examples import Examples
 from attnserve._errors import AttnserveError, listed
 from attnserve._evaluate.metrics import Predictions, summary
@@ -69,8 +70,8 @@ def train_checkpoint(
         task.device, lambda: _run(task, plan, state_folder, reporter), reporter.cancel
     )
     temperature, _ = calibrate(logits, truth)
-    score, predicted = (logits / temperature).softmax(-1).max(-1)
-    predictions = Predictions(labels, truth.numpy(), predicted.numpy(), score.numpy())
+    predicted, score = ranked((logits / temperature).numpy())
+    predictions = Predictions(labels, truth.numpy(), predicted[:, 0], score[:, 0])
     verdict = Verdict(**vars(summary(predictions)), method=plan.method)
     learned = plan.trials[0][0] if plan.final_rows is None else plan.final_rows
     facts = {

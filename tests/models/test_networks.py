@@ -5,9 +5,11 @@ import math
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from torch import nn
 
-from attnserve._text.tokenizer import token_keys
+from attnserve._text.tokenizer import key_of, token_keys
 from attnserve._text.vocabulary import pieces_of
 from attnserve.models import MixedAttention, TextRNNAtt
 from attnserve.models._training.batches import BatchLoader
@@ -186,3 +188,9 @@ def test_the_mask_is_optional_and_the_precision_is_the_callers(network, dtype):
 def test_padding_before_the_tokens_is_refused_where_it_would_be_read():
     with pytest.raises(ValueError, match="padding to follow"):
         TextRNNAtt(4)(torch.randn(1, 3, 4), torch.tensor([[False, True, True]]))
+
+
+@given(st.text())
+def test_a_key_is_its_own_key_so_training_looks_up_what_serving_does(text):
+    keys = token_keys(f"{text} www.a.example jo@mail.example 123456 Ｗ’s")
+    assert list(map(key_of, keys)) == keys

@@ -3,6 +3,7 @@
 import inspect
 import json
 import logging
+import pickle
 import signal
 import subprocess
 import sys
@@ -46,7 +47,7 @@ def test_the_result_is_a_model_with_its_verdict_and_warnings(tmp_path, caplog):
     )
     assert isinstance(model, attnserve.Model)
     assert model.classify("my parcel").label == "shipping"
-    verdict = model.verdict
+    verdict = pickle.loads(pickle.dumps(model)).verdict
     assert (verdict.method, verdict.rows) == ("cross-validation", 90)
     assert verdict.accuracy_interval[0] < verdict.accuracy > verdict.majority.accuracy
     stored = json.loads((model.checkpoint / "model.json").read_bytes())["card"]["scores"]
