@@ -59,6 +59,12 @@ class Result:
         values = ((field.name, getattr(self, field.name)) for field in fields(self))
         return {name: _plain(name, value) for name, value in values if value is not None}
 
+    def _repr_html_(self) -> str:
+        """What a notebook shows: the scores, and the text as a heat map."""
+        from attnserve._html.heat_map import result_html  # late: it loads the template engine
+
+        return result_html(self)
+
 
 @dataclass(frozen=True, slots=True)
 class Phrase:

@@ -28,7 +28,7 @@ def result_of(tokens, labels=("yes", "no"), versus=None):
 
 def test_tokens_keep_their_spacing_and_are_shaded_by_their_evidence(trained):
     result = attnserve.load(trained / "rnn.onnx").classify("help,\n  my 快递 parcel!")
-    page = Page(result_html(result))
+    page = Page(result._repr_html_())
     assert "help, my 快递 parcel!" in page.text
     assert f"shipping {result.score:.1%}" in page.text
     styles = {mark["title"]: mark["style"] for mark in page.attributes if "title" in mark}
