@@ -11,13 +11,10 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from attnserve._classify.job import classify
-from attnserve._classify.options import Options
-from attnserve._classify.work import finish
+from attnserve._bulk.added_columns import AddedColumns
 from attnserve._data.columns import Columns
 from attnserve._data.table import Row, is_empty
 from attnserve._errors import AttnserveError
-from attnserve._explain.phrases import top_phrases
 from attnserve._runtime.loading import open_predictor
 from attnserve._runtime.predictor import Predictor
 from attnserve._runtime.session import Runtime
@@ -26,6 +23,8 @@ from attnserve._text.tokenizer import is_blank
 
 # A chunk is large enough to sort into full batches, and small enough to keep memory flat.
 _CHUNK_ROWS, _CHUNK_CHARACTERS = 2048, 600_000
+# With many labels it has fewer rows: each has a logit for every label, and perhaps as many cells.
+_CHUNK_LOGITS, _CHUNK_CELLS = 1_000_000, 50_000
 
 
 class Chunk(NamedTuple):
@@ -33,28 +32,11 @@ class Chunk(NamedTuple):
     texts: list[str]  # of the others
 
 
-def added_columns(existing: list[str], evidence: int) -> list[str]:
-    """Names for the results, which never take the place of a column of the input."""
-    names = ["predicted_label", "predicted_score", *["evidence"] * (evidence > 0), "skip_reason"]
-    suffixes = ("" if number == 1 else f"_{number}" for number in range(1, len(existing) + 2))
-    suffix = next(end for end in suffixes if not {name + end for name in names} & set(existing))
-    return [name + suffix for name in names]
-
-
-def classify_texts(predictor: Predictor, texts: list[str], evidence: int) -> list[list[Any]]:
-    """For each text: its label, its score, and on request its strongest phrases."""
-    results = classify(predictor, texts, Options(top_k=1, explain=evidence > 0))
-    answers = [[result["label"], round(result["score"], 6)] for result in results]
-    for text, result, answer in zip(texts, results, answers, strict=True) if evidence else ():
-        answer.append(_shown(finish(top_phrases(text, result, predictor, evidence))[0]))
-    return answers
-
-
-def _shown(phrases: list[dict[str, Any]]) -> str:
-    return "; ".join(f"{phrase['text']} ({phrase['contribution']:+.2f})" for phrase in phrases)
-
-
-def chunks_of(rows: Iterable[Row], columns: Columns) -> Iterator[Chunk]:
+def chunks_of(
+    rows: Iterable[Row], columns: Columns, labels: int = 1, cells: int = 1
+) -> Iterator[Chunk]:
+    """For a model of this many `labels`, which adds this many `cells` to a row."""
+    most_rows = min(_CHUNK_ROWS, _CHUNK_LOGITS // labels, _CHUNK_CELLS // cells)
     chunk, characters = Chunk([], []), 0
     for row in rows:
         text = columns.text_of(row.cells)
@@ -64,15 +46,15 @@ def chunks_of(rows: Iterable[Row], columns: Columns) -> Iterator[Chunk]:
         if not row.fault:
             chunk.texts.append(text)
         characters += sum(len(cell) for cell in row.cells if isinstance(cell, str))
-        if len(chunk.rows) >= _CHUNK_ROWS or characters >= _CHUNK_CHARACTERS:
+        if len(chunk.rows) >= most_rows or characters >= _CHUNK_CHARACTERS:
             yield chunk
             chunk, characters = Chunk([], []), 0
     if chunk.rows:
         yield chunk
 
 
-def output_rows(chunk: Chunk, answers: list[list[Any]], evidence: int) -> list[list[Any]]:
-    remaining, nothing = iter(answers), [None] * (2 + (evidence > 0))
+def output_rows(chunk: Chunk, answers: list[list[Any]], cells: int) -> list[list[Any]]:
+    remaining, nothing = iter(answers), [None] * (cells - 1)
     return [
         [*row.cells, *nothing, f"This row {row.fault}."]
         if row.fault
@@ -82,20 +64,20 @@ def output_rows(chunk: Chunk, answers: list[list[Any]], evidence: int) -> list[l
 
 
 def classified(
-    predictor: Predictor, chunks: Iterator[Chunk], evidence: int, workers: int
+    predictor: Predictor, chunks: Iterator[Chunk], added: AddedColumns, workers: int
 ) -> Iterator[tuple[Chunk, list[list[Any]]]]:
     """Tokenising holds the GIL, so the cores are used through processes, not threads."""
     first = list(islice(chunks, 4))
     if workers == 1 or len(first) < 4:  # less work than starting the processes
         for chunk in chain(first, chunks):
-            yield chunk, classify_texts(predictor, chunk.texts, evidence)
+            yield chunk, added.cells(predictor, chunk.texts)
         return
     spawn = multiprocessing.get_context("spawn")
     pool = ProcessPoolExecutor(workers, spawn, _start_worker, (predictor.source, predictor.version))
     pending: deque[tuple[Chunk, Future[list[list[Any]]]]] = deque()
     try:
         for chunk in chain(first, chunks):
-            pending.append((chunk, pool.submit(_work, chunk.texts, evidence)))
+            pending.append((chunk, pool.submit(_work, chunk.texts, added)))
             if len(pending) > 2 * workers:
                 oldest, answers = pending.popleft()
                 yield oldest, answers.result()
@@ -121,5 +103,5 @@ def _start_worker(model: Path, version: str) -> None:
         os._exit(1)
 
 
-def _work(texts: list[str], evidence: int) -> list[list[Any]]:
-    return classify_texts(_worker_predictor, texts, evidence)
+def _work(texts: list[str], added: AddedColumns) -> list[list[Any]]:
+    return added.cells(_worker_predictor, texts)

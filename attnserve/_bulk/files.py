@@ -6,7 +6,8 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from attnserve._bulk.chunks import added_columns, chunks_of, classified, output_rows
+from attnserve._bulk.added_columns import AddedColumns
+from attnserve._bulk.chunks import chunks_of, classified, output_rows
 from attnserve._data.columns import choose_columns
 from attnserve._data.examples import Skips
 from attnserve._data.formats import open_table
@@ -24,7 +25,7 @@ def classify_file(
     source: Path,
     output: Path,
     reading: ReadOptions,
-    evidence: int,
+    added: AddedColumns,
     reporter: Reporter,
     workers: int = 1,
 ) -> int:
@@ -40,13 +41,13 @@ def classify_file(
         reporter.info(f"Reading {source}: {table.description}; {columns.describe(table)}.")
         reporter.warn(*table.notices)
 
-        added = added_columns(table.columns, evidence)
-        types = table.arrow_types | {added[1]: "float64"}
+        new = added.types(predictor, table.columns)
+        header, types = [*table.columns, *new], table.arrow_types | new
         skips, rows = Skips(), 0
-        with open_writer(output, table.columns + added, types, sys.stdout.buffer) as write:
-            chunks = chunks_of(table.rows(), columns)
-            for chunk, answers in classified(predictor, chunks, evidence, workers):
-                write(output_rows(chunk, answers, evidence))
+        with open_writer(output, header, types, sys.stdout.buffer) as write:
+            chunks = chunks_of(table.rows(), columns, len(predictor.card.labels), len(new))
+            for chunk, answers in classified(predictor, chunks, added, workers):
+                write(output_rows(chunk, answers, len(new)))
                 for row in chunk.rows:
                     if row.fault:
                         skips.add(row.fault, table.where(row.place))

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from attnserve._bulk.added_columns import AddedColumns
 from attnserve._bulk.files import classify_file
 from attnserve._cli.common import (
     DeviceOption,
@@ -12,7 +13,6 @@ from attnserve._cli.common import (
     ModelArgument,
     TargetOption,
     TextArgument,
-    TopKOption,
     VersusOption,
     given_text,
     print_json,
@@ -32,10 +32,13 @@ from attnserve._system.reporter import Reporter
 
 @reads_data("label_column", "group_column")
 def classify(
+    context: typer.Context,
     model: ModelArgument,
     reading: ReadingFlags,
     text: TextArgument = None,
-    top_k: TopKOption = 5,
+    top_k: Annotated[
+        int, typer.Option(help="How many labels to show. With --input: one, unless this is given.")
+    ] = 5,
     target: TargetOption = None,
     versus: VersusOption = None,
     source: Annotated[
@@ -55,6 +58,9 @@ def classify(
     if source is not None:
         if (text, target, versus) != (None, None, None):
             raise AttnserveError("A text, --target and --versus do not go with --input.")
+        # The default of --top-k is for one text. A file gets one label, unless more are asked for.
+        given = context.get_parameter_source("top_k")
+        added = AddedColumns(top_k if given and given.name != "DEFAULT" else 1, evidence)
         output = output or STANDARD_OUTPUT
         output_format(output)
         if output != STANDARD_OUTPUT:
@@ -65,7 +71,7 @@ def classify(
         workers = usable_cores() if predictor.device == "cpu" else 1
         with showing_progress() as progress:
             options, reporter = read_options(**reading), Reporter(progress)
-            classify_file(predictor, source, output, options, evidence, reporter, workers)
+            classify_file(predictor, source, output, options, added, reporter, workers)
         return
     if output or evidence:
         raise AttnserveError("--output and --evidence need a file to classify. Add --input FILE.")

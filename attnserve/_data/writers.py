@@ -13,6 +13,7 @@ from typing import IO, Any, cast
 from attnserve._data.table import cell_text
 from attnserve._errors import AttnserveError
 from attnserve._system.files import replacing
+from attnserve._text.escaping import OBEYED
 
 WriteRows = Callable[[list[list[Any]]], None]
 
@@ -20,8 +21,6 @@ STANDARD_OUTPUT = Path("-")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 # An amount such as -1,250.50, -$3, +4% or -1e-3, which a spreadsheet reads as a number.
 _NUMBER = re.compile(r" *[-+][$€£¥]?[.,]?[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)? ?[%$€£¥]? *")
-# What JSON lets through, but a terminal would obey or a reader take for the end of a line.
-_UNSAFE = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _ROW_GROUP_BYTES = 16 * 2**20
 
 
@@ -82,7 +81,8 @@ def _json_lines(file: IO[bytes], columns: list[str]) -> WriteRows:
         text = encode(dict(zip(columns, row, strict=True)))
         if "NaN" in text or "Infinity" in text:  # JSON has neither, at any depth
             text = encode(json.loads(text, parse_constant=lambda _: None))
-        return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n"
+        # JSON lets through some characters that a terminal would obey.
+        return OBEYED.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n"
 
     def write(rows: list[list[Any]]) -> None:
         file.write(_encoded("".join(map(line, rows))))
@@ -90,9 +90,13 @@ def _json_lines(file: IO[bytes], columns: list[str]) -> WriteRows:
     return write
 
 
+def _text_cell(cell: Any) -> bytes | None:
+    return None if cell is None else _encoded(cell_text(cell))
+
+
 @contextmanager
 def _parquet(file: IO[bytes], columns: list[str], types: dict[str, Any]) -> Iterator[WriteRows]:
-    """Columns without a type in `types` are written as text."""
+    """Columns without another type in `types` are written as text."""
     import pyarrow
     import pyarrow.parquet
 
@@ -105,8 +109,8 @@ def _parquet(file: IO[bytes], columns: list[str], types: dict[str, Any]) -> Iter
 
     def write(rows: list[list[Any]]) -> None:
         arrays = [
-            cells if name in types else [c if c is None else _encoded(cell_text(c)) for c in cells]
-            for name, cells in zip(columns, zip(*rows, strict=True), strict=True)
+            list(map(_text_cell, cells)) if kind == pyarrow.string() else cells
+            for kind, cells in zip(schema.types, zip(*rows, strict=True), strict=True)
         ]
         held.append(pyarrow.record_batch(arrays, schema=schema))
         if sum(batch.nbytes for batch in held) > _ROW_GROUP_BYTES:

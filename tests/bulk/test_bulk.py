@@ -5,12 +5,17 @@ import math
 import signal
 import subprocess
 import sys
+from functools import partial
 
+import pandas
 import pyarrow
 import pyarrow.parquet
 import pytest
 
 import attnserve
+from attnserve._bulk.chunks import chunks_of
+from attnserve._data.columns import Columns
+from attnserve._data.table import Row
 from tests.data.test_formats import saved, workbook
 from tests.helpers import refusal, succeeds, tickets, write_csv
 from tests.servers import started
@@ -98,7 +103,7 @@ def test_parquet_keeps_its_types_and_excel_becomes_text(classify, tmp_path):
 
 def test_many_rows_keep_their_order_across_workers(classify, tmp_path, monkeypatch):
     monkeypatch.setattr("attnserve._cli.classify.usable_cores", lambda: 2)
-    monkeypatch.setattr("attnserve._bulk.chunks.classify_texts", None)  # workers have their own
+    monkeypatch.setattr("attnserve._bulk.added_columns.classify", None)  # workers have their own
     rows = tickets(9000, seed=2)
     classified = classify(write_csv(tmp_path / "in.csv", rows))
     assert [(row["text"], row["predicted_label"]) for row in classified] == rows
@@ -176,3 +181,38 @@ def test_json_lines_are_valid_at_any_depth_and_safe_in_a_terminal(trained, tmp_p
     assert "快递" in line
     written = json.loads(line, parse_constant=pytest.fail)
     assert written.items() > {"text": row["text"], "a": None, "b": {"c": [None, 1.5]}}.items()
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.jsonl", "out.parquet"])
+@pytest.mark.parametrize(("top_k", "ranks"), [(2, 2), (5, 3)])
+def test_top_k_adds_that_many_labels_with_scores(classify, trained, tmp_path, name, top_k, ranks):
+    source, out = saved(tmp_path, "id,text\n1,my refund\n2,\n"), tmp_path / name
+    classify(source, "--output", out, "--top-k", top_k, "--evidence", 1)
+    readers = {
+        ".csv": pandas.read_csv,
+        ".jsonl": partial(pandas.read_json, lines=True),
+        ".parquet": pandas.read_parquet,
+    }
+    written = readers[out.suffix](out)
+    prefixes = ["predicted", "rank_2", "rank_3"][:ranks]
+    added = [f"{prefix}_{part}" for prefix in prefixes for part in ("label", "score")]
+    assert list(written) == ["id", "text", *added, "evidence", "skip_reason"]
+    scores = attnserve.load(trained / "rnn.onnx").classify("my refund", top_k=top_k).scores
+    expected = [cell for s in scores for cell in (s.label, pytest.approx(s.score, abs=1e-5))]
+    assert written.loc[0, added].tolist() == expected
+    assert written.loc[1, added].isna().all()
+    assert written.loc[1, "skip_reason"] == "This row has no text."
+
+
+def test_without_top_k_a_row_gets_one_label_and_zero_is_refused(classify):
+    [row] = classify("-", stdin=b"my refund")
+    assert list(row) == ["text", "predicted_label", "predicted_score", "skip_reason"]
+    assert "top_k must be" in refusal("classify", "imdb-rnn", "--input", "-", "--top-k", 0)
+
+
+@pytest.mark.parametrize(("labels", "cells"), [(2000, 3), (2000, 4001), (10**7, 3)])
+def test_a_chunk_has_fewer_rows_where_each_has_many_labels(labels, cells):
+    rows = [Row(place, ["a"]) for place in range(3000)]
+    sizes = [len(chunk.rows) for chunk in chunks_of(rows, Columns([0], None, None), labels, cells)]
+    assert sum(sizes) == 3000
+    assert (max(sizes) - 1) * max(labels, 20 * cells) < 1_000_000
