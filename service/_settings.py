@@ -108,7 +108,6 @@ class ServerSettings(Settings):
     workers: int = _field(1, None, "Processes, each with every model.", ge=1)
     drain_seconds: int = _field(0, None, "On SIGTERM, go on serving, not ready.", ge=0)
     gpu: str = _field("0", "Device", "Which. 0,1 starts a worker on each.")
-    max_connections: int = _limit(4096, "To a worker; beyond it, the longest idle is closed.")
 
     @property
     def gpus(self) -> list[int]:

@@ -16,6 +16,8 @@ from typing import Any, cast
 KEEP_ALIVE_SECONDS = 75
 _SWEEP_SECONDS = 0.25
 _READ_BYTES = 65_536
+# Beyond this many connections whose headers have stalled, the oldest do not get their full time.
+_MOST_STALLED, _STALLED_SECONDS = 1024, 1
 
 # The task that answers a request inherits this from the callback that read it.
 CONNECTION: ContextVar["Connection | None"] = ContextVar("connection", default=None)
@@ -28,13 +30,12 @@ else:
 
 
 class ServerLoop(_Loop):
-    def __init__(self, timeout: float, most_connections: int) -> None:
+    def __init__(self, timeout: float) -> None:
         super().__init__()
-        self.timeout, self._most_connections = timeout, most_connections
+        self.timeout = timeout
         self.buffer = memoryview(bytearray(_READ_BYTES))
-        self.connections: set[Connection] = set()
-        # Those that wait for their caller, the longest first, with when they are to be closed.
-        self.idle: dict[Connection, float] = {}
+        self.expiries: dict[Connection, float] = {}  # of those that wait for their caller
+        self.in_headers: dict[Connection, float] = {}  # since when, the longest first
         self.call_soon(self._sweep)
 
     async def create_server(
@@ -44,50 +45,49 @@ class ServerLoop(_Loop):
             lambda: Connection(self, cast(asyncio.Protocol, protocol_factory())), *args, **options
         )
 
-    def make_room(self) -> None:
-        while len(self.connections) >= self._most_connections and self.idle:
-            next(iter(self.idle)).abort()
-
     def _sweep(self) -> None:
         now = monotonic()
-        for connection in [one for one, expiry in self.idle.items() if expiry < now]:
-            connection.abort()
+        stalled = [one for one, since in self.in_headers.items() if since < now - _STALLED_SECONDS]
+        for connection in (
+            *stalled[:-_MOST_STALLED],
+            *(one for one, since in self.in_headers.items() if since < now - self.timeout),
+            *(one for one, expiry in self.expiries.items() if expiry < now),
+        ):
+            connection.transport.abort()
         self.call_later(_SWEEP_SECONDS, self._sweep)
 
 
 class Connection(asyncio.BufferedProtocol):
     def __init__(self, loop: ServerLoop, http: asyncio.Protocol) -> None:
-        self._loop, self._http, self._idle = loop, http, loop.idle
+        self._loop, self._http = loop, http
         self._requests = 0  # in flight. One may begin just before the last has ended.
         self._has_body = self._paused = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.Transport, transport)
-        self._loop.make_room()
-        self._loop.connections.add(self)
-        self._idle[self] = monotonic() + self._loop.timeout
+        self.transport = cast(asyncio.Transport, transport)
+        self._loop.expiries[self] = monotonic() + self._loop.timeout
         self._http.connection_made(transport)
 
     def get_buffer(self, sizehint: int) -> memoryview:
         return self._loop.buffer
 
     def buffer_updated(self, nbytes: int) -> None:
-        if not self._requests:  # the next headers have begun
-            self._idle[self] = min(self._idle[self], monotonic() + self._loop.timeout)
+        if not self._requests:
+            self._loop.in_headers.setdefault(self, monotonic())
         elif self._has_body:  # so these bytes are pipelined
             self._paused = True
         CONNECTION.set(self)
         self._http.data_received(self._loop.buffer[:nbytes].tobytes())
         if self._paused:
-            self._transport.pause_reading()
+            self.transport.pause_reading()
 
     def begin_request(self) -> None:
         self._requests += 1
         self._has_body = False
-        self._idle.pop(self, None)
+        self._stop_clocks()
 
     def expect_body(self) -> None:
-        """Reading goes on only if the body is not already here, in which case this is undone."""
+        """Reading goes on a turn later, unless the whole body turns out to be here already."""
         if self._paused:
             self._loop.call_soon(self._resume)
 
@@ -96,8 +96,8 @@ class Connection(asyncio.BufferedProtocol):
 
     def begin_reply(self) -> None:
         """From here on, it is the caller that is waited for."""
-        if self in self._loop.connections:
-            self._idle[self] = monotonic() + KEEP_ALIVE_SECONDS + self._loop.timeout
+        if not self.transport.is_closing():
+            self._loop.expiries[self] = monotonic() + KEEP_ALIVE_SECONDS + self._loop.timeout
 
     def end_request(self) -> None:
         self._requests -= 1
@@ -107,18 +107,14 @@ class Connection(asyncio.BufferedProtocol):
     def _resume(self) -> None:
         if not (self._requests and self._has_body):
             self._paused = False
-            self._transport.resume_reading()
+            self.transport.resume_reading()
 
-    def abort(self) -> None:
-        self._forget()
-        self._transport.abort()
-
-    def _forget(self) -> None:
-        self._loop.connections.discard(self)
-        self._idle.pop(self, None)
+    def _stop_clocks(self) -> None:
+        self._loop.expiries.pop(self, None)
+        self._loop.in_headers.pop(self, None)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._forget()
+        self._stop_clocks()
         self._http.connection_lost(exc)
 
     def eof_received(self) -> bool | None:

@@ -67,7 +67,7 @@ def run_worker(plan: WorkerPlan, listener: socket.socket, on_ready: Callable[[],
     gc.collect()
     gc.freeze()
     gc.set_threshold(20_000)
-    loop = partial(ServerLoop, settings.timeout, settings.max_connections)
+    loop = partial(ServerLoop, settings.timeout)
     with asyncio.Runner(loop_factory=loop) as runner:
         runner.get_loop().call_soon(on_ready)
         runner.run(server.serve([listener]))

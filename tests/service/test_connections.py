@@ -3,6 +3,7 @@
 import shutil
 import socket
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from itertools import islice
@@ -175,15 +176,18 @@ def test_slow_callers_are_cut_off(trained):
         assert labels(idle, 1) == ["shipping"]
 
 
-def test_idle_connections_make_room_for_new_ones_and_busy_ones_stay(faulty, tmp_path):
-    with faulty("--max-connections", 8) as server, ExitStack() as stack:
-        busy = stack.enter_context(raw(server, raw_post("hold refund")))
-        wait_until((tmp_path / "hold").exists)
-        stalled = [stack.enter_context(raw(server)) for _ in range(20)]
-        assert server.get("/healthz").is_success
-        assert select(stalled, [], [], 0)[0] == stalled[:14]
-        (tmp_path / "go").touch()
-        assert labels(busy, 1) == ["billing"]
+def test_of_many_stalled_headers_the_oldest_are_cut_off_early(trained):
+    code = (
+        "from attnserve.service._http import connections; connections._MOST_STALLED = 5;"
+        "from attnserve._cli.main import main; main()"
+    )
+    program, stalled = [sys.executable, "-c", code], []
+    with serving(trained / "rnn.onnx", program=program) as server, ExitStack() as stack:
+        for _ in range(20):
+            stalled.append(stack.enter_context(raw(server, b"GET / HTTP/1.1\r\nX: ")))
+            assert server.get("/healthz").is_success
+        assert until_closed(stalled[14]) == b""
+        assert select(stalled, [], [], 0)[0] == stalled[:15]
 
 
 @pytest.mark.parametrize(
