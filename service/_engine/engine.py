@@ -19,6 +19,8 @@ from attnserve.service._metrics import Metrics
 from attnserve.service._settings import Settings
 
 _GROUP_COST = 8192  # beyond this, sharing a job saves nothing more
+_IDLE_TURNS = 3  # of the loop: from a reply, until its caller's next request gets here
+_FILLING_SECONDS = 0.01
 _SLICE_SECONDS = 0.002
 _METRICS_SECONDS = 0.05
 
@@ -33,6 +35,7 @@ class Engine:
         self.admission = Admission(settings)
         self.batcher = Batcher(self.health, self.metrics, settings.batch_timeout, inline_seconds)
         self._forming: dict[tuple[Task, int], Group] = {}
+        self._steps = 0  # of any work, which shows whether the loop is busy
         self._turns = [asyncio.Lock() for _ in range(LANES)]
 
     async def answer(self, call: Call, task: Task, texts: list[str]) -> list[Any]:
@@ -42,12 +45,12 @@ class Engine:
         """
         if more := len(texts) * label_cost(len(task.predictor.card.labels), task.options.top_k):
             self.admission.admit(call, call.size, more)
-        # A group is open until the loop's next turn, so it has the calls that arrived together.
+        self._steps += 1
         lane = lane_for(call.cost)
         group = self._forming.get((task, lane))
         if group is None or group.cost + call.cost > _GROUP_COST:
             group = self._forming[task, lane] = Group(task, lane)
-            group.runner = asyncio.create_task(self._serve(group))
+            group.runner = asyncio.create_task(self._fill_and_serve(group))
         group.members.append(member := Member(call, texts, asyncio.Future()))
         group.cost += call.cost
         try:
@@ -62,8 +65,17 @@ class Engine:
         if self._forming.get((group.task, group.lane)) is group:
             del self._forming[group.task, group.lane]
 
-    async def _serve(self, group: Group) -> None:
+    async def _fill_and_serve(self, group: Group) -> None:
+        """A group takes calls while the loop has other work, so on an idle one none waits."""
+        until, idle_turns = perf_counter() + _FILLING_SECONDS, 0
+        while idle_turns < _IDLE_TURNS and perf_counter() < until:
+            steps = self._steps
+            await asyncio.sleep(0)
+            idle_turns = idle_turns + 1 if steps == self._steps else 0
         self._close(group)
+        await self._serve(group)
+
+    async def _serve(self, group: Group) -> None:
         try:
             await self._drive(group, self._work(group))
         except Exception as error:
@@ -120,6 +132,7 @@ class Engine:
                 continue
             if not group.waiting():
                 return
+            self._steps += 1
             if inference:
                 taken = await self.batcher.run(inference, group.lane)
                 group.queue_seconds += taken - now
@@ -127,6 +140,7 @@ class Engine:
             else:
                 async with self._turns[group.lane]:
                     await asyncio.sleep(0)
+            self._steps += 1
             until = perf_counter() + _SLICE_SECONDS
 
     def check_ready(self) -> None:

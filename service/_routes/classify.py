@@ -1,12 +1,12 @@
 """`POST /classify` and `POST /explain`."""
 
-from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any
 
 import orjson
 from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
+from starlette.types import Receive, Scope, Send
 
 from attnserve._classify.job import Job
 from attnserve._classify.options import Options, check_text, check_texts
@@ -19,7 +19,7 @@ from attnserve.service._engine.engine import Engine
 from attnserve.service._engine.group import Task
 from attnserve.service._http.in_flight import in_flight
 from attnserve.service._routes import schemas
-from attnserve.service._routes.openapi import INFERENCE_ERRORS, request_body
+from attnserve.service._routes.openapi import INFERENCE_ERRORS, new_router, request_body
 from attnserve.service._routes.parsing import check_names, check_sizes, json_object, validated
 
 _CLASSIFY_FIELDS = {*schemas.OneText.model_fields, *schemas.ManyTexts.model_fields}
@@ -27,10 +27,14 @@ _MIXED_REVIEW = "Fine acting, wasted on a weak plot."
 
 
 class _PlainRoute(APIRoute):
-    """For an endpoint that takes only the request, which spares solving for its parameters."""
+    """For an endpoint that takes only the request, and so has no dependencies to solve."""
 
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        return self.endpoint
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.app = self._respond
+
+    async def _respond(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await (await self.endpoint(Request(scope)))(scope, receive, send)
 
 
 def _read_classify(engine: Engine, content: bytes) -> tuple[Task, list[str], bool]:
@@ -69,7 +73,9 @@ def _read_explain(engine: Engine, content: bytes) -> tuple[Task, list[str]]:
 
 
 def classify_routes(engine: Engine) -> APIRouter:
-    router = APIRouter(tags=["Classify"], responses=INFERENCE_ERRORS, route_class=_PlainRoute)
+    router = new_router(
+        "Classify", engine.settings.api_key, INFERENCE_ERRORS, route_class=_PlainRoute
+    )
     examples: dict[str, Any] = {
         "One text": {"text": "Slow at first, but superb."},
         "Many texts, scores only": {"texts": ["A delight.", "A mess."], "explain": False},

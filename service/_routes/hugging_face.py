@@ -15,7 +15,7 @@ from attnserve._result import LabelScore
 from attnserve.service._engine.engine import Engine
 from attnserve.service._engine.group import Task
 from attnserve.service._http.in_flight import in_flight
-from attnserve.service._routes.openapi import INFERENCE_ERRORS, request_body
+from attnserve.service._routes.openapi import INFERENCE_ERRORS, new_router, request_body
 from attnserve.service._routes.parsing import check_names, check_sizes, json_object, validated
 from attnserve.service._routes.schemas import TopK, holding
 
@@ -60,7 +60,7 @@ def _render(_: Job, results: Results) -> Work[list[bytes]]:
 
 
 def hugging_face_routes(engine: Engine) -> APIRouter:
-    router = APIRouter(tags=["Hugging Face"], responses=INFERENCE_ERRORS)
+    router = new_router("Hugging Face", engine.settings.api_key, INFERENCE_ERRORS)
     example = {"One text": {"inputs": "Slow at first, but superb.", "parameters": {"top_k": 1}}}
 
     @router.post(

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from fastapi import APIRouter, Depends
+from fastapi.security import HTTPBearer
 from pydantic import BaseModel
 
 from attnserve.service._http.errors import STATUS_OF
@@ -23,6 +25,19 @@ def error_responses(*statuses: int) -> dict[int | str, dict[str, Any]]:
 INFERENCE_ERRORS = error_responses(400, 404, 408, 413, 422, 429, 500, 503, 504)
 # Naming 422 keeps FastAPI's own error shape, which is never sent, out of the schema.
 LOOK_UP_ERRORS = error_responses(404, 422)
+
+
+def new_router(
+    tag: str, key: str | None, responses: dict[int | str, Any] | None = None, **options: Any
+) -> APIRouter:
+    """The gateway checks the `key`, if there is one. This only tells the schema."""
+    return APIRouter(
+        tags=[tag],
+        responses=(responses or {}) | (error_responses(401) if key else {}),
+        dependencies=[Depends(HTTPBearer(auto_error=False))] if key else [],
+        generate_unique_id_function=lambda route: route.name,
+        **options,
+    )
 
 
 def request_body(

@@ -7,12 +7,12 @@ from fastapi import APIRouter, Response
 from attnserve._errors import AttnserveError
 from attnserve._runtime.predictor import Predictor
 from attnserve.service._engine.engine import Engine
-from attnserve.service._routes.openapi import LOOK_UP_ERRORS, error_responses
+from attnserve.service._routes.openapi import LOOK_UP_ERRORS, error_responses, new_router
 from attnserve.service._routes.schemas import ModelInfo, ModelList, Probe
 
 
 def probe_routes(engine: Engine) -> APIRouter:
-    router = APIRouter(tags=["Probes"], responses=error_responses(503))
+    router = new_router("Probes", None, error_responses(503))
 
     @router.get("/healthz")
     @router.get("/v2/health/live", name="v2_alive")
@@ -35,7 +35,7 @@ def probe_routes(engine: Engine) -> APIRouter:
 
 
 def status_routes(engine: Engine) -> APIRouter:
-    router, registry = APIRouter(tags=["Status"]), engine.registry
+    router, registry = new_router("Status", engine.settings.api_key), engine.registry
 
     def describe(predictor: Predictor) -> ModelInfo:
         return ModelInfo(

@@ -22,6 +22,7 @@ from attnserve.service._routes.openapi import (
     INFERENCE_ERRORS,
     LOOK_UP_ERRORS,
     error_responses,
+    new_router,
     request_body,
 )
 from attnserve.service._routes.v2_tensors import (
@@ -83,7 +84,7 @@ def _render(
 
 
 def v2_routes(engine: Engine) -> APIRouter:
-    router = APIRouter(tags=["Open Inference Protocol"])
+    router = new_router("Open Inference Protocol", engine.settings.api_key)
 
     def predictor_of(name: str, request: Request) -> Predictor:
         predictor, version = engine.registry.get(name), request.path_params.get("version")
