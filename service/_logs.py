@@ -7,6 +7,8 @@ import traceback
 from datetime import UTC, datetime
 from types import TracebackType
 
+import onnxruntime
+
 from attnserve._text.escaping import printable
 
 _logger = logging.getLogger("attnserve")
@@ -52,3 +54,5 @@ def start_logging() -> None:
     handler.setFormatter(_Formatter())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     _logger.setLevel(logging.INFO)
+    # Its own lines are raw and coloured. Whatever fails there is raised too, and logged by us.
+    onnxruntime.set_default_logger_severity(4)

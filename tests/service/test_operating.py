@@ -3,6 +3,8 @@
 import os
 import signal
 import socket
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -165,3 +167,19 @@ def test_cors_is_off_unless_configured(server, trained):
     with serving(trained / "rnn.onnx", "--cors-origin", f"{site}/", "--api-key", "k") as other:
         assert allowed(other, site) == [site, site]
         assert allowed(other, "https://other.example") == [None, None]
+
+
+def test_onnx_runtime_writes_no_raw_line_into_the_log():
+    # A model with weights that nothing uses makes it warn.
+    code = (
+        "import onnx.parser, onnxruntime; from attnserve.service._logs import start_logging; {};"
+        'model = onnx.parser.parse_model(\'<ir_version: 9, opset_import: ["": 18]> '
+        "g (float x) => (float y) <float unused = {{1}}> {{ y = Identity(x) }}');"
+        "onnxruntime.InferenceSession(model.SerializeToString(), None, ['CPUExecutionProvider'])"
+    )
+    plain, ours = (
+        subprocess.run([sys.executable, "-c", code.format(first)], capture_output=True, check=True)
+        for first in ("pass", "start_logging()")
+    )
+    assert b"unused" in plain.stderr
+    assert b"unused" not in ours.stderr
