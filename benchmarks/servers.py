@@ -1,5 +1,6 @@
 """Starting a server on loopback, and loading it with wrk from another core. For Linux."""
 
+import asyncio
 import http.client
 import json
 import os
@@ -101,6 +102,19 @@ def started(
                 process.wait(3)
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)  # the group that was made for it above
+
+
+def post_bytes(body: dict, path: str = "/classify") -> bytes:
+    content = json.dumps(body, ensure_ascii=False).encode()
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(content)}\r\n\r\n"
+    return head.encode() + content
+
+
+async def read_reply(reader: asyncio.StreamReader) -> tuple[bytes, bytes]:
+    """Its head and its body."""
+    head = await reader.readuntil(b"\r\n\r\n")
+    size = int(head.partition(b"content-length: ")[2].partition(b"\r")[0])
+    return head, await reader.readexactly(size)
 
 
 def write_bodies(path: Path, bodies: Iterable[dict]) -> Path:

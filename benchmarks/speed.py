@@ -1,5 +1,6 @@
 """attnserve against other Python servers and the bare ONNX session, all on one core. Needs wrk."""
 
+import json
 import os
 import random
 import re
@@ -25,9 +26,11 @@ from benchmarks import common
 from benchmarks.servers import ATTNSERVE, SERVER_CORE, Server, started, write_bodies
 
 _RIVALS = Path(__file__).resolve().parent / "rivals"
+_RELEASED = "8117402"  # the commit of attnserve that is measured as a rival
 # Batch sizes with milliseconds to wait (for BentoML, its latency budget). Each rival is measured
 # with whichever of them does best in a trial, for each load apart.
 SETTINGS = {
+    "released": [(0, 0)],
     "fastapi": [(1, 0)],
     "litserve": [(1, 0), (32, 1), (64, 5)],
     "bentoml": [(1, 0), (64, 10_000)],
@@ -56,9 +59,16 @@ def _rivals_python(work: Path) -> Path:
     return python
 
 
+def _released_checkout(work: Path) -> Path:
+    if not (folder := work / _RELEASED).exists():
+        subprocess.run(["git", "clone", "--quiet", _RIVALS.parents[1], folder], check=True)
+        subprocess.run(["git", "checkout", "--quiet", _RELEASED], cwd=folder, check=True)
+    return folder
+
+
 class Bench:
-    def __init__(self, data: Path, work: Path, seconds: int) -> None:
-        self.work, self.seconds = work.resolve(), seconds
+    def __init__(self, data: Path, work: Path, seconds: int, rivals: list[str]) -> None:
+        self.work, self.seconds, self.rivals = work.resolve(), seconds, rivals
         sets = {"short": ("sst2", "train"), "long": ("imdb", "test")}
         self.texts = {
             kind: random.Random(0).sample(common.read_split(data, *split).texts, 6400)
@@ -68,6 +78,9 @@ class Bench:
     def server(self, name: str, setting: tuple[int, int]) -> AbstractContextManager[Server]:
         if name == "attnserve":
             return started([*ATTNSERVE, "imdb-rnn"])
+        if name == "released":
+            command = [_rivals_python(self.work), *ATTNSERVE[1:], "imdb-rnn"]
+            return started(command, cwd=_released_checkout(self.work))
         variables = {"BATCH": str(setting[0]), "WAIT_MS": str(setting[1])}
         variables |= {"BENTOML_DO_NOT_TRACK": "True", "BENTOML_HOME": str(self.work / "bentoml")}
         name, internals, _ = name.partition("+")
@@ -84,6 +97,8 @@ class Bench:
         return figures[figure]
 
     def best_settings(self, name: str) -> dict[str, list[int]]:
+        if len(SETTINGS[name]) == 1:
+            return dict.fromkeys(LOADS, SETTINGS[name][0])
         trials = defaultdict(list)
         for setting in SETTINGS[name]:
             with self.server(name, setting) as server:
@@ -126,11 +141,15 @@ def _body(name: str, text: str) -> dict:
     return {"texts": [text]} if name == "bentoml" else {"text": text}
 
 
+def _rounded(reply: object) -> object:
+    return json.loads(json.dumps(reply), parse_float=lambda number: round(float(number), 6))
+
+
 def _check_reply(name: str, server: Server, text: str) -> None:
     reply = server.post(_body(name, text))
     reply = reply[0] if name == "bentoml" else reply
     [expected] = classify(open_predictor("imdb-rnn", "cpu"), [text], Options())
-    if reply != expected:
+    if _rounded(reply) != _rounded(expected):
         raise SystemExit(f"{name} gives another reply: {reply}")
 
 
@@ -139,7 +158,7 @@ def against_rivals(bench: Bench, rounds: int) -> None:
         name: common.remembered(
             bench.work / f"settings-{name}.json", partial(bench.best_settings, name)
         )
-        for name in SETTINGS
+        for name in bench.rivals
     }
     pairs: dict[tuple[str, str], list[tuple[float, float]]] = {}
     with bench.server("attnserve", (0, 0)) as ours:
@@ -154,7 +173,7 @@ def against_rivals(bench: Bench, rounds: int) -> None:
                     taken.append((own, other()))
             pairs[name, load] = taken[1:]
 
-        for name, load in product(SETTINGS, LOADS):
+        for name, load in product(chosen, LOADS):
             with bench.server(name, chosen[name][load]) as rival:
                 _check_reply(name, rival, bench.texts["short"][0])
                 alternate(name, load, partial(bench.measure, name, rival, load), rival.paused)
@@ -172,9 +191,9 @@ def against_rivals(bench: Bench, rounds: int) -> None:
 
     common.print_table(
         ["Server (and attnserve over it)", *LOADS],
-        [[n, *(cell(n, load) for load in LOADS)] for n in ("attnserve", *SETTINGS, "bare session")],
+        [[n, *(cell(n, load) for load in LOADS)] for n in ("attnserve", *chosen, "bare session")],
     )
-    print(f"Batch size and wait: { ({name: list(chosen[name].values()) for name in SETTINGS}) }\n")
+    print(f"Batch size and wait: { ({name: list(chosen[name].values()) for name in chosen}) }\n")
 
 
 def _shown(figure: float) -> str:
@@ -242,10 +261,11 @@ def main() -> None:
     parser = common.arguments(__doc__)
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--seconds", type=int, default=2, help="of each measurement")
+    parser.add_argument("--rivals", nargs="+", choices=SETTINGS, default=list(SETTINGS))
     options = parser.parse_args()
     if len(os.sched_getaffinity(0)) < 2:
         sys.exit("This needs two cores.")
-    bench = Bench(options.data, options.work / "speed", options.seconds)
+    bench = Bench(options.data, options.work / "speed", options.seconds, options.rivals)
     for kind, texts in bench.texts.items():
         tokens = mean(len(tokenize(text).texts) for text in texts)
         print(f"A {kind} text has {tokens:.0f} tokens on average.")

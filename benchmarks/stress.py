@@ -15,7 +15,7 @@ import uvloop
 import attnserve
 from attnserve._text.tokenizer import tokenize
 from benchmarks import common
-from benchmarks.servers import ATTNSERVE, LOAD_CORE, Server, started
+from benchmarks.servers import ATTNSERVE, LOAD_CORE, Server, post_bytes, read_reply, started
 
 # The data set, the texts in a request, and how many of 100 requests are of this kind.
 MIX = {"short": ("sst2", 1, 50), "review": ("imdb", 1, 40), "16 reviews": ("imdb", 16, 10)}
@@ -36,8 +36,7 @@ def _requests(data) -> list[Request]:
         pool = common.read_split(data, name, "test").texts
         for _ in range(10 * share):
             texts = chance.sample(pool, size)
-            body = orjson.dumps({"texts": texts})
-            content = b"POST /classify HTTP/1.1\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body)
+            content = post_bytes({"texts": texts})
             scores = [_first(r.to_dict()) for r in model.classify_many(texts, explain=False)]
             requests.append(Request(kind, content, [len(tokenize(t).texts) for t in texts], scores))
     return requests
@@ -75,10 +74,7 @@ class Load:
             else await asyncio.open_connection("127.0.0.1", self.server.port)
         )
         writer.write(content)
-        head = await reader.readuntil(b"\r\n\r\n")
-        body = await reader.readexactly(
-            int(head.partition(b"content-length: ")[2].partition(b"\r")[0])
-        )
+        head, body = await read_reply(reader)
         self.idle.append((reader, writer))
         return head, body
 
@@ -128,7 +124,7 @@ class Load:
     async def probe(self) -> None:
         while True:
             start = time.perf_counter()
-            head, _ = await self.exchange(b"GET /readyz HTTP/1.1\r\n\r\n")
+            head, _ = await self.exchange(b"GET /readyz HTTP/1.1\r\nHost: localhost\r\n\r\n")
             self.outcomes["probe", head[9:12].decode()] += 1
             self.seconds["probe"].append(time.perf_counter() - start)
             await asyncio.sleep(0.1)
