@@ -3,7 +3,7 @@
 
 python3 run.py serve                       the built-in models, on port 8000
 python3 run.py train DATA --out NAME.onnx  or any other attnserve command
-python3 run.py test [PYTEST OPTIONS]       ruff, mypy and the tests
+python3 run.py test [PYTEST OPTIONS]       ruff, mypy, import-linter and the tests
 """
 
 import hashlib
@@ -28,9 +28,13 @@ EXTRA_FOR = {
 }
 
 
-def call(*words: object) -> None:
-    if status := subprocess.call([PYTHON, "-m", *map(str, words)], cwd=ROOT, stdout=sys.stderr):
+def run(*words: object) -> None:
+    if status := subprocess.call(list(map(str, words)), cwd=ROOT, stdout=sys.stderr):
         sys.exit(status)
+
+
+def call(*words: object) -> None:
+    run(PYTHON, "-m", *words)
 
 
 def install(extra: str) -> None:
@@ -59,8 +63,9 @@ def main(words: list[str]) -> None:
         call("ruff", "check")
         call("ruff", "format", "--check")
         call("mypy")
+        run(PYTHON.with_name("lint-imports"))
         os.chdir(ROOT)
-        command = [str(PYTHON), "-m", "pytest", *words[1:]]
+        command = [str(PYTHON), "-m", "pytest", *(words[1:] or ["--cov", "-n2", "--dist=loadfile"])]
     else:
         command = [str(PYTHON), "-m", "attnserve", *words]
     if os.name == "nt":

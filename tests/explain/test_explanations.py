@@ -9,6 +9,7 @@ from attnserve._classify.work import finish
 from attnserve._evaluate.faithfulness import erased
 from attnserve._explain.phrases import top_phrases
 from attnserve._text.tokenizer import tokenize
+from tests.compatibility.test_released import differences
 from tests.helpers import succeeds, tickets
 from tests.servers import assert_error
 
@@ -95,9 +96,10 @@ def test_a_built_in_shows_chinese_words():
 def test_explain_is_the_same_over_http_in_python_and_in_the_terminal(server, trained):
     text, flags = "my parcel is not a refund", {"occlusion": True, "matrices": True}
     reply = server.post("/explain", json={"text": text, "model": "mixed", **flags}).json()
-    assert reply == attnserve.load(trained / "mixed.onnx").explain(text, **flags).to_dict()
+    in_python = attnserve.load(trained / "mixed.onnx").explain(text, **flags).to_dict()
+    assert list(differences(in_python, reply)) == []
     command = ["explain", trained / "mixed.onnx", text, "--occlusion", "--matrices"]
-    assert reply == json.loads(succeeds(*command, "--json").out)
+    assert in_python == json.loads(succeeds(*command, "--json").out)
     assert "Reduction attention" in succeeds(*command).out
     assert (
         reply.items()

@@ -1,4 +1,3 @@
-import ast
 import shutil
 import subprocess
 import sys
@@ -9,37 +8,6 @@ import pytest
 from attnserve._runtime.model_file import BUILT_IN, locate
 from tests.helpers import ROOT
 from tests.servers import serving
-
-TORCH_SIDE = ("torch", "onnx", "safetensors", "attnserve.models", "attnserve.export")
-WEB_SIDE = ("fastapi", "starlette", "uvicorn", "attnserve.service")
-FORBIDDEN = {
-    "attnserve": TORCH_SIDE + WEB_SIDE,
-    "models": (*WEB_SIDE, "attnserve.export"),
-    "export": WEB_SIDE,
-    "service": TORCH_SIDE,
-}
-
-
-def imports(path):
-    tree = ast.parse(path.read_bytes())
-    # A command, or `train`, may import its own side late, inside its function.
-    for node in (
-        tree.body if path.parent.name == "_cli" or path.stem == "_train" else ast.walk(tree)
-    ):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
-
-
-@pytest.mark.parametrize("folder", FORBIDDEN)
-def test_each_layer_imports_only_what_it_may(folder):
-    files = [p for p in (ROOT / folder).rglob("*.py") if p.resolve().is_relative_to(ROOT / folder)]
-    prefixes = tuple(f"{name}." for name in (*FORBIDDEN[folder], "pickle"))
-    assert files
-    found = {name for path in files for name in imports(path) if f"{name}.".startswith(prefixes)}
-    # The flags of `serve` show their defaults, which are plain data.
-    assert {name for name in found if not name.startswith("attnserve.service._settings.")} == set()
 
 
 def test_the_training_half_of_the_gpu_check_needs_nothing_of_the_servers(tmp_path):

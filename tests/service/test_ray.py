@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import psutil
 import pytest
 
 from attnserve import AttnserveError
@@ -36,10 +38,11 @@ def cluster():
         ray.shutdown()
 
 
-def living(ray, kind):
-    """Process ids of this cluster's actors."""
-    actors = ray._private.state.actors().values()
-    return [a["Pid"] for a in actors if a["State"] == "ALIVE" and kind in a["ActorClassName"]]
+def living(kind):
+    """Process ids of this cluster's actors, which Ray titles by their class."""
+    processes = psutil.process_iter(["cmdline"])
+    titled = {p for p in processes if re.match(f"ray::.*{kind}", "".join(p.info["cmdline"] or []))}
+    return [p.pid for p in psutil.Process().children(recursive=True) if p in titled]
 
 
 def test_serve_answers_as_one_process_does_and_outlives_a_replica(cluster, trained, server):
@@ -51,7 +54,7 @@ def test_serve_answers_as_one_process_does_and_outlives_a_replica(cluster, train
         port = free.getsockname()[1]
     serve.start(http_options={"host": "127.0.0.1", "port": port})
     try:
-        serve.run(application({"models": [str(trained)], "default_model": "rnn"}))
+        serve.run(application({"models": [str(trained)], "default_model": "rnn", "max_texts": 2}))
         with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as ray:
             tensor = {"name": "text", "datatype": "BYTES", "shape": [1], "data": ["my parcel"]}
             for path, body in {
@@ -62,13 +65,15 @@ def test_serve_answers_as_one_process_does_and_outlives_a_replica(cluster, train
             }.items():
                 reply = ray.post(path, json=body).raise_for_status()
                 assert reply.json() == server.post(path, json=body).json()
-            assert ray.get("/openapi.json").json() == server.get("/openapi.json").json()
+            paths = [client.get("/openapi.json").json()["paths"] for client in (ray, server)]
+            assert paths[0].keys() == paths[1].keys()
+            assert_error(post(ray, texts=["a"] * 3), 413, "too_many_texts")
             assert ray.get("/readyz").is_success
             assert_error(post(ray, text=" "), 422, "blank_text")
 
-            [replica] = living(cluster, "ServeReplica")
+            [replica] = living("ServeReplica")
             os.kill(replica, signal.SIGKILL)
-            wait_until(lambda: set(living(cluster, "ServeReplica")) - {replica}, 120)
+            wait_until(lambda: set(living("ServeReplica")) - {replica}, 120)
             wait_until(lambda: post(ray, text="refund").is_success)
     finally:
         serve.shutdown()
@@ -89,7 +94,7 @@ def test_shards_equal_one_process_although_a_worker_is_killed(cluster, trained, 
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(classify_shards, model, shards, out, workers=2)
         wait_until(lambda: len(list(out.glob(".*.tmp"))) == 2, 120)  # both are mid-shard
-        os.kill(living(cluster, "_Worker")[0], signal.SIGKILL)
+        os.kill(living("_Worker")[0], signal.SIGKILL)
         written = running.result(300)
     assert list(written.values()) == [40_000] * 6
     assert sorted(out.iterdir()) == list(written)
