@@ -28,6 +28,15 @@ EXTRA_FOR = {
 }
 
 
+def extra_for(words: list[str]) -> str:
+    descriptions = (Path(word) / "model.json" for word in words if words[0] == "export")
+    if any(word.partition("=")[0] == "--base" for word in words) or any(
+        path.is_file() and b'"base_config"' in path.read_bytes() for path in descriptions
+    ):
+        return "pretrained"
+    return EXTRA_FOR.get(words[0], "")
+
+
 def run(*words: object) -> None:
     if status := subprocess.call(list(map(str, words)), cwd=ROOT, stdout=sys.stderr):
         sys.exit(status)
@@ -58,7 +67,7 @@ def main(words: list[str]) -> None:
     if not words or words[0] in ("-h", "--help"):
         print(__doc__)
         return
-    install(EXTRA_FOR.get(words[0], ""))
+    install(extra_for(words))
     if words[0] == "test":
         call("ruff", "check")
         call("ruff", "format", "--check")

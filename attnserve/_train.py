@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from attnserve._data.examples import Data, load_examples
 from attnserve._data.quality import quality_warnings
@@ -14,8 +14,17 @@ from attnserve._evaluate.scores import Verdict
 from attnserve._model import Model
 from attnserve._runtime.loading import open_predictor
 from attnserve._runtime.session import Device
-from attnserve._system.arguments import check_choice, file_to_write, user_errors, whole_number
+from attnserve._system.arguments import (
+    check_choice,
+    file_to_write,
+    user_errors,
+    whole_number,
+    wrong_argument,
+)
 from attnserve._system.reporter import Progress, Reporter
+
+if TYPE_CHECKING:
+    from attnserve.models._training.fine_tuning import Base
 
 Arch = Literal["textrnn-att", "mixed-attention"]
 Cell = Literal["lstm", "gru", "rnn"]
@@ -34,16 +43,22 @@ class TrainedModel(Model):
     """What `train` returns: a `Model` on the CPU, and an account of its training.
 
     Attributes:
-        verdict: Its scores on rows that it had not learned from.
+        verdict: Its scores on rows that it had not learned from. None if nothing could be
+            measured, since each class had one row.
         warnings: What in the data was skipped, guessed at or likely to spoil the model.
+        rows: How many it learned from.
         path: The model file.
         checkpoint: The folder from which `attnserve export` makes that file again.
     """
 
-    verdict: Verdict
+    verdict: Verdict | None
     warnings: list[str]
     path: Path
     checkpoint: Path
+
+    @property
+    def rows(self) -> int:
+        return int(self._predictor.card.training["rows"])
 
     def __getstate__(self) -> tuple[Any, ...]:
         return super().__getstate__(), self.verdict, self.warnings, self.path, self.checkpoint
@@ -58,6 +73,7 @@ def train(
     data: Data,
     out: str | Path,
     *,
+    base: str | Path | None = None,
     dev: Data | None = None,
     seed: int = 0,
     device: Device = "auto",
@@ -85,6 +101,8 @@ def train(
     Args:
         data: The path of a file or a folder, a pandas DataFrame, or (text, label) pairs.
         out: The `.onnx` file to write. Its checkpoint is left beside it.
+        base: A pretrained encoder to start from, which learns far more from few rows: "auto", a
+            name on Hugging Face, or a folder. Needs the `pretrained` extra.
         dev: Labelled texts to choose the epoch and calibrate on. Default: held-out rows of `data`.
         seed: The same seed gives the same model.
         device: Where to train. "auto" takes a GPU if one can be used.
@@ -106,6 +124,8 @@ def train(
     check_choice("arch", arch, *get_args(Arch))
     check_choice("cell", cell, *get_args(Cell), None)
     check_choice("bidirectional", bidirectional, True, False, None)
+    if not isinstance(base, str | Path | None) or base == "":
+        raise wrong_argument("base", '"auto", a name or a folder', base)
     choices = _given(
         arch=arch,
         cell=cell,
@@ -136,13 +156,22 @@ def train(
 
     # Late, so that `import attnserve` and serving never load torch.
     from attnserve.export._export import export
-    from attnserve.models._training.procedure import train_checkpoint
+    from attnserve.models._hyperparameters import check_choices
+    from attnserve.models._training.device import choose_device
+    from attnserve.models._training.procedure import check_labels, train_checkpoint
+
+    check_labels(examples, dev_examples, base is not None)
+    check_choices(choices, base is not None)
+    chosen_device = choose_device(device)
+    loaded = None if base is None else _load_base(base, examples.texts, reporter)
 
     folder = path.with_suffix(".checkpoint")
     unfinished = folder / "unfinished"
     checkpoint, verdict = train_checkpoint(
-        examples, dev_examples, choices, device, unfinished, resume, reporter
+        examples, dev_examples, loaded, choices, chosen_device, unfinished, resume, reporter
     )
+    del loaded  # export needs the memory
+    reporter.progress("Exporting and verifying", 0, None)
     checkpoint.save(folder)  # first, so that a failed export loses no training
     try:
         with user_errors():
@@ -156,6 +185,21 @@ def train(
     model.verdict, model.warnings = verdict, reporter.warnings
     model.path, model.checkpoint = path, folder
     return model
+
+
+def _load_base(name: str | Path, texts: list[str], reporter: Reporter) -> "Base":
+    import onnxscript  # noqa: F401 (export needs it, and its absence must show before training)
+
+    from attnserve.export._base import check_exportable
+    from attnserve.models._pretrained.base import load_base
+    from attnserve.models._training.device import run_isolated
+
+    def load() -> "Base":
+        base = load_base(name, texts, reporter)
+        check_exportable(base.embedding, base.inputs.longest)
+        return base
+
+    return run_isolated("cpu", load, reporter.cancel)
 
 
 def _given(**hyperparameters: Any) -> dict[str, Any]:

@@ -13,6 +13,7 @@ import torch
 from attnserve._evaluate.metrics import macro_f1
 from attnserve.models._training.corpus import Corpus
 from attnserve.models._training.device import run_isolated
+from attnserve.models._training.from_scratch import ScratchTrainer
 from attnserve.models._training.split import held_out_sets
 from attnserve.models._training.trainer import Task, Trainer
 from benchmarks import common
@@ -81,7 +82,7 @@ def _measure(data: Path, variant: Variant, seed: int) -> common.Figures:
     hparams = replace(_BASE[variant.data], seed=seed, encoder=variant.encoder, **variant.changes)
     task = Task(corpus, torch.from_numpy(labels), labels.max() + 1, hparams)
     held_out = held_out_sets(labels[:size], corpus.twins()[:size], seed=0)[0]
-    trainer = Trainer(task, np.setdiff1d(np.arange(size), held_out), held_out)
+    trainer = ScratchTrainer(task, np.setdiff1d(np.arange(size), held_out), held_out)
     for _ in range(hparams.epochs):
         trainer.train_epoch(lambda _: None)
     trainer.keep_best_epoch()

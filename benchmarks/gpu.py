@@ -15,7 +15,8 @@ from attnserve._runtime.self_test import self_test
 from attnserve.models._hyperparameters import Hyperparameters
 from attnserve.models._training.corpus import Corpus
 from attnserve.models._training.device import run_isolated
-from attnserve.models._training.trainer import Task, Trainer
+from attnserve.models._training.from_scratch import ScratchTrainer
+from attnserve.models._training.trainer import Task
 from benchmarks import common
 
 MODELS = ("imdb-rnn", "imdb-mixed")
@@ -40,11 +41,11 @@ def _rate(work: Callable[[], object], texts: int, seconds: float = 1) -> str:
 def _training(model: str, device: str, batch_size: int) -> str:
     predictor, rows = open_predictor(model, "cpu"), np.arange(1024)
     shape = predictor.card.architecture | {"batch_size": batch_size, "epochs": 10**6}
-    corpus = Corpus.of(_texts(predictor.vocabulary.words, len(rows)))
+    corpus = Corpus.of(_texts(predictor.builder.vocabulary.words, len(rows)))
     task = Task(corpus, torch.from_numpy(rows % 2), 2, Hyperparameters(**shape), device)
 
     def measure() -> str:
-        trainer = Trainer(task, rows, rows[:1])  # scoring the held-out row waits for the GPU
+        trainer = ScratchTrainer(task, rows, rows[:1])  # scoring the held-out row waits for the GPU
         return _rate(lambda: trainer.train_epoch(lambda _: None), len(rows))
 
     return run_isolated(device, measure)
@@ -52,7 +53,7 @@ def _training(model: str, device: str, batch_size: int) -> str:
 
 def _inference(model: str, device: str, batch_size: int) -> str:
     predictor = open_predictor(model, device)
-    texts = _texts(predictor.vocabulary.words, batch_size)
+    texts = _texts(predictor.builder.vocabulary.words, batch_size)
     windows = [window for text in texts for window in predictor.windows(text)]
     return _rate(lambda: list(predictor.run(windows)), batch_size)
 

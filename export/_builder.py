@@ -40,6 +40,18 @@ class Graph:
         self._graph.initializer.append(numpy_helper.from_array(array, name))
         return name
 
+    def inline(self, graph: onnx.GraphProto, *operands: str) -> str:
+        """Add another graph's nodes, and return the name of its one output."""
+        prefix = f"inlined_{len(self._graph.node)}/"
+        onnx.compose.add_prefix_graph(graph, prefix, inplace=True)
+        for operand, declared in zip(operands, graph.input, strict=True):
+            self._graph.node.append(helper.make_node("Identity", [operand], [declared.name]))
+        for part in (*graph.node, *graph.initializer):
+            part.ClearField("metadata_props")  # stack traces, with this machine's paths
+        self._graph.node.extend(graph.node)
+        self._graph.initializer.extend(graph.initializer)
+        return str(graph.output[0].name)
+
     def linear(self, x: str, layer: nn.Linear, scale: Tensor | float = 1.0) -> str:
         return self("Add", self("MatMul", x, layer.weight.T * scale), layer.bias * scale)
 

@@ -20,15 +20,16 @@ def export(checkpoint: Checkpoint, out: Path) -> None:
 
 def verified_bytes(checkpoint: Checkpoint, out: Path) -> bytes:
     """The smallest file that gives PyTorch's answers."""
-    for precision in PRECISIONS:
-        table = stored_table(checkpoint, precision)
+    # A base is already trained in the precision that it is stored in.
+    tables = [None] if checkpoint.card.base else (stored_table(checkpoint, p) for p in PRECISIONS)
+    for table in tables:
         content = model_bytes(checkpoint, table)
-        failure = parity_failure(checkpoint, table, Predictor(content, out, Runtime("cpu", 1)))
+        failure = parity_failure(checkpoint, table, Predictor(content, out, Runtime("cpu")))
         if failure is None:
-            if precision != PRECISIONS[0]:
+            if table and table.levels.dtype != PRECISIONS[0]:
                 logger.info(
-                    f"The embeddings are stored in {8 * precision.itemsize} bits, which makes the "
-                    "file larger, since fewer would change the model's answers."
+                    f"The embeddings are stored in {8 * table.levels.itemsize} bits, which makes "
+                    "the file larger, since fewer would change the model's answers."
                 )
             return content
     raise AttnserveError(

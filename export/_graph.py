@@ -1,7 +1,7 @@
 """A checkpoint as the bytes of a model file.
 
-The graph is built node by node, not traced. No example's shape can leak into it, it holds only
-operators that ONNX Runtime runs on CUDA, and building it takes milliseconds.
+Our own layers are built node by node, not traced. No example's shape can leak into them, they hold
+only operators that ONNX Runtime runs on CUDA, and building them takes milliseconds.
 """
 
 from dataclasses import asdict
@@ -10,19 +10,29 @@ import onnx
 import torch
 
 from attnserve._runtime import model_file
-from attnserve._runtime.card import FORMAT_VERSION, compact_json
+from attnserve._runtime.card import compact_json
+from attnserve._text.subwords import SubwordInputs
+from attnserve.export._base import base_nodes
 from attnserve.export._builder import Graph, Shape
 from attnserve.export._encoders import Windows, encoder_nodes
-from attnserve.export._quantization import StoredTable
+from attnserve.export._quantization import StoredTable, look_up
 from attnserve.models._checkpoint import Checkpoint
+from attnserve.models._networks.base_embedding import BaseEmbedding
 
 _TOKENS: Shape = ["windows", "tokens"]
 
 
 @torch.no_grad()
-def model_bytes(checkpoint: Checkpoint, table: StoredTable) -> bytes:
-    g, classifier = Graph(), checkpoint.classifier
-    encoded = encoder_nodes(classifier.encoder, g, _embed(g, table, checkpoint.hparams.window))
+def model_bytes(checkpoint: Checkpoint, table: StoredTable | None) -> bytes:
+    """`table` is the network's own, and None for one on a base."""
+    g, classifier, window = Graph(), checkpoint.classifier, checkpoint.hparams.window
+    if table:
+        windows = _embed(g, table, window)
+    else:
+        assert isinstance(classifier.embedding, BaseEmbedding)
+        assert isinstance(checkpoint.vocabulary, SubwordInputs)
+        windows = base_nodes(g, classifier.embedding, checkpoint.vocabulary.longest, window)
+    encoded = encoder_nodes(classifier.encoder, g, windows)
 
     # Centring changes no probability, and makes a logit equal to log p - mean(log p).
     weight, bias = (
@@ -41,11 +51,7 @@ def model_bytes(checkpoint: Checkpoint, table: StoredTable) -> bytes:
 
 
 def _embed(g: Graph, table: StoredTable, window: int) -> Windows:
-    levels, scales = g.constant(table.levels), g.constant(table.scales)
-
-    def look_up(rows: str) -> str:
-        # Gathering first keeps the table small in memory too.
-        return g("Mul", *(g.to_float(g("Gather", part, rows)) for part in (levels, scales)))
+    vectors = look_up(g, table)
 
     def present(rows: str) -> str:
         return g("Min", g.to_float(rows), 1.0)
@@ -53,20 +59,21 @@ def _embed(g: Graph, table: StoredTable, window: int) -> Windows:
     words, pairs, spelling = (g.input(name, _TOKENS) for name in ("words", "pairs", "spelling"))
     pieces = g.input("pieces", ["spellings", "most_pieces"])
     counts = g("Max", g("ReduceSum", present(pieces), [1]), 1.0)
-    spelled = g("Div", g("ReduceSum", look_up(pieces), [1], keepdims=0), g("Sqrt", counts))
-    with_left = look_up(pairs)
+    spelled = g("Div", g("ReduceSum", vectors(pieces), [1], keepdims=0), g("Sqrt", counts))
+    with_left = vectors(pairs)
     # One zero row is added at the end, and then the first row is cut off.
     with_right = g("Slice", g("Pad", with_left, [0, 0, 0, 0, 1, 0]), [1], [2**31], [1])
     paired = g("Mul", g("Add", with_left, with_right), 0.5)
-    x = g("Add", g("Add", look_up(words), paired), g("Gather", spelled, spelling))
+    x = g("Add", g("Add", vectors(words), paired), g("Gather", spelled, spelling))
     return Windows(x, present(words), g.input("lengths", ["windows"]), window)
 
 
 def _sealed(model: onnx.ModelProto, checkpoint: Checkpoint) -> bytes:
+    vocabulary_key = model_file.SUBWORDS_KEY if checkpoint.card.base else model_file.VOCABULARY_KEY
     metadata = {
-        model_file.VERSION_KEY: str(FORMAT_VERSION),
+        model_file.VERSION_KEY: str(checkpoint.card.format_version),
         model_file.CARD_KEY: compact_json(asdict(checkpoint.card)),
-        model_file.VOCABULARY_KEY: compact_json(checkpoint.vocabulary.to_json()),
+        vocabulary_key: compact_json(checkpoint.vocabulary.to_json()),
         model_file.SEAL_KEY: "0" * model_file.SEAL_SIZE,
     }
     onnx.helper.set_model_props(model, metadata)

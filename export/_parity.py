@@ -12,7 +12,8 @@ from attnserve._text.vocabulary import Vocabulary
 from attnserve.export._quantization import StoredTable
 from attnserve.models._architectures import ARCHITECTURES
 from attnserve.models._checkpoint import Checkpoint
-from attnserve.models._training.batches import BatchLoader
+from attnserve.models._networks.classifier import WindowBatch
+from attnserve.models._training.batches import BatchLoader, SubwordLoader
 from attnserve.models._training.corpus import Corpus
 
 # Against PyTorch with the stored table, only the order of float32 sums differs.
@@ -21,10 +22,9 @@ TOLERANCE = 1e-3
 ROUNDING_TOLERANCE = 0.05
 
 
-def _probe_batches(vocabulary: Vocabulary, window: int) -> Iterator[list[str]]:
+def _probe_batches(common: list[str], window: int) -> Iterator[list[str]]:
     random = np.random.default_rng(0)
     # The commonest words, so that some pairs are known; and unknown words with known pieces.
-    common = vocabulary.words[:200]
     words = [*common, *(f"{word}qz" for word in common[::4] if word.isalpha()), "qzq"]
     shapes = [
         [1],
@@ -38,18 +38,29 @@ def _probe_batches(vocabulary: Vocabulary, window: int) -> Iterator[list[str]]:
         yield [" ".join(random.choice(words, length)) for length in lengths]
 
 
+def _training_batch(checkpoint: Checkpoint, texts: list[str]) -> WindowBatch:
+    corpus, vocabulary = Corpus.of(texts), checkpoint.vocabulary
+    loader = (
+        BatchLoader(corpus, vocabulary, checkpoint.hparams.window, "cpu")
+        if isinstance(vocabulary, Vocabulary)
+        else SubwordLoader(texts, corpus.lengths, vocabulary, "cpu")
+    )
+    return loader.load(np.arange(len(texts)))
+
+
 @torch.no_grad()
-def parity_failure(checkpoint: Checkpoint, table: StoredTable, predictor: Predictor) -> str | None:
+def parity_failure(
+    checkpoint: Checkpoint, table: StoredTable | None, predictor: Predictor
+) -> str | None:
     """How scores or attention differ, over several batch sizes and lengths, if they do."""
-    rounded = copy.deepcopy(checkpoint.classifier)
-    rounded.get_parameter("embedding.table").copy_(table.restored())
+    rounded = checkpoint.classifier
+    if table:
+        rounded = copy.deepcopy(rounded)
+        rounded.get_parameter("embedding.table").copy_(table.restored())
     stray_share = ARCHITECTURES[checkpoint.hparams.arch].stray_share
     window = checkpoint.hparams.window
-    for texts in _probe_batches(checkpoint.vocabulary, window):
-        corpus = Corpus.of(texts)
-        batch = BatchLoader(corpus, checkpoint.vocabulary, window, "cpu").load(
-            np.arange(len(texts))
-        )
+    for texts in _probe_batches(predictor.builder.common_words(), window):
+        batch = _training_batch(checkpoint, texts)
         windows = [window for text in texts for window in predictor.windows(text)]
         outputs = predictor.run_batch(windows)
         served = torch.from_numpy(predict(predictor, texts)).exp()
@@ -59,9 +70,10 @@ def parity_failure(checkpoint: Checkpoint, table: StoredTable, predictor: Predic
         feed = predictor.inputs(windows)
         x = rounded.embedding(**{name: torch.from_numpy(feed[name]) for name in batch.inputs})
         attention_gap = (rounded.encoder(x, batch.mask).attention - served_attention).abs().amax(1)
+        logits = rounded.logits(x, batch)
         scores, unrounded_scores = (
-            (logits / checkpoint.temperature).softmax(-1)
-            for logits in (rounded.logits(x, batch), checkpoint.classifier(batch))
+            (either / checkpoint.temperature).softmax(-1)
+            for either in (logits, checkpoint.classifier(batch) if table else logits)
         )
         checks = [
             ("attention", attention_gap, TOLERANCE),

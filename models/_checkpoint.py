@@ -4,15 +4,17 @@ import hashlib
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import safetensors.torch
 
 from attnserve._errors import AttnserveError, first_line
-from attnserve._runtime.card import FORMAT_VERSION, Card, check_format_version, compact_json
+from attnserve._runtime.card import Card, check_format_version, compact_json
 from attnserve._system.files import replacing
+from attnserve._text.subwords import SubwordInputs
 from attnserve._text.vocabulary import Vocabulary
-from attnserve.models._hyperparameters import Hyperparameters
+from attnserve.models._hyperparameters import FineTuning, Hyperparameters, Shared
+from attnserve.models._networks.base_embedding import BaseEmbedding
 from attnserve.models._networks.classifier import Classifier
 
 _WEIGHTS, _DESCRIPTION = "weights.safetensors", "model.json"
@@ -21,12 +23,12 @@ _WEIGHTS, _DESCRIPTION = "weights.safetensors", "model.json"
 @dataclass(frozen=True)
 class Checkpoint:
     classifier: Classifier
-    vocabulary: Vocabulary
+    vocabulary: Vocabulary | SubwordInputs
     card: Card
 
     @property
-    def hparams(self) -> Hyperparameters:
-        return Hyperparameters.from_card(self.card)
+    def hparams(self) -> Shared:
+        return Shared.from_card(self.card)
 
     @property
     def temperature(self) -> float:
@@ -35,11 +37,13 @@ class Checkpoint:
     def save(self, folder: Path) -> None:
         weights = safetensors.torch.save(self.classifier.state_dict())
         description = {
-            "format_version": FORMAT_VERSION,
+            "format_version": self.card.format_version,
             "weights_sha256": hashlib.sha256(weights).hexdigest(),
             "card": asdict(self.card),
             "vocabulary": self.vocabulary.to_json(),
         }
+        if isinstance(embedding := self.classifier.embedding, BaseEmbedding):
+            description["base_config"] = embedding.config()
         folder.mkdir(exist_ok=True)
         # Both are written in full before either replaces an older checkpoint's file.
         with replacing(folder / _DESCRIPTION) as first, replacing(folder / _WEIGHTS) as second:
@@ -56,10 +60,7 @@ class Checkpoint:
             if hashlib.sha256(weights).hexdigest() != description["weights_sha256"]:
                 raise ValueError(f"{_WEIGHTS} is damaged, or belongs to another model")
             card = Card(**description["card"])
-            vocabulary = Vocabulary.from_json(description["vocabulary"])
-            classifier = Hyperparameters.from_card(card).make_classifier(
-                vocabulary, len(card.labels)
-            )
+            classifier, vocabulary = (_on_a_base if card.base else _with_table)(card, description)
             classifier.load_state_dict(safetensors.torch.load(weights))
         except (OSError, ValueError, LookupError, TypeError, RuntimeError) as error:
             raise AttnserveError(
@@ -67,3 +68,16 @@ class Checkpoint:
                 "NAME.checkpoint folder that `attnserve train` leaves beside the model."
             ) from error
         return cls(classifier.eval(), vocabulary, card)
+
+
+def _with_table(card: Card, description: dict[str, Any]) -> tuple[Classifier, Vocabulary]:
+    vocabulary = Vocabulary.from_json(description["vocabulary"])
+    return Hyperparameters.from_card(card).make_classifier(vocabulary, len(card.labels)), vocabulary
+
+
+def _on_a_base(card: Card, description: dict[str, Any]) -> tuple[Classifier, SubwordInputs]:
+    from attnserve.models._pretrained.base import empty_embedding  # late: it needs the extra
+
+    hparams, embedding = FineTuning.from_card(card), empty_embedding(description["base_config"])
+    classifier = Classifier(embedding, hparams.make_encoder(), len(card.labels), hparams.dropout)
+    return classifier, SubwordInputs.from_json(description["vocabulary"], hparams.window)

@@ -16,7 +16,9 @@ from attnserve.models._networks.embedding import TokenEmbedding
 from attnserve.models._networks.encoder import Encoder
 
 # In tokens. Training drops the middle of a longer text, to bound a step's memory.
-LONGEST_TEXT = 10_000
+LONGEST_TEXT, LONGEST_TEXT_ON_A_BASE = 10_000, 1_024
+# In tokens. In most languages, that many fit in one segment of a base's subwords.
+BASE_WINDOW = 128
 # With the vocabulary's text and the network, a table of this size keeps a file under 8 MB.
 _TABLE_BYTES = 7_400_000
 # A row's scale, and its word or pair in the metadata.
@@ -27,7 +29,9 @@ _OPTIONS = {name for architecture in ARCHITECTURES.values() for name in architec
 
 
 @dataclass(frozen=True)
-class Hyperparameters:
+class Shared:
+    """Those of every network, with or without a base."""
+
     arch: str = "textrnn-att"
     embedding_size: int = 32
     hidden_size: int = 32
@@ -37,18 +41,11 @@ class Hyperparameters:
     bidirectional: bool = True
     threshold: float = 0.9  # mu is this, over the window's length
 
-    table_rows: int = 100_000
-    most_pieces: int = 20_000
-    pieces_and_pairs: bool = True
     epochs: int = 4
     batch_size: int = 32
     learning_rate: float = 5e-3
     attention_rate: float = 1e-3
-    table_rate: float = 0.2
-    pair_rate_factor: float = 1.0
     dropout: float = 0.3
-    feature_dropout: float = 0.2
-    adversarial_norm: float = 1.0
     label_smoothing: float = 0.0
     seed: int = 0
 
@@ -56,10 +53,6 @@ class Hyperparameters:
         architecture = ARCHITECTURES[self.arch]
         options = {name: getattr(self, name) for name in architecture.options}
         return architecture.module(self.embedding_size, self.hidden_size, **options)
-
-    def make_classifier(self, vocabulary: Vocabulary, classes: int) -> Classifier:
-        embedding = TokenEmbedding(vocabulary, self.embedding_size, self.feature_dropout)
-        return Classifier(embedding, self.make_encoder(), classes, self.dropout)
 
     def architecture(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _SIZES + ARCHITECTURES[self.arch].options}
@@ -74,16 +67,67 @@ class Hyperparameters:
         return cls(**{f.name: stored[f.name] for f in fields(cls) if f.name in stored})
 
 
+@dataclass(frozen=True)
+class Hyperparameters(Shared):
+    """For a network with its own embedding table."""
+
+    table_rows: int = 100_000
+    most_pieces: int = 20_000
+    pieces_and_pairs: bool = True
+    table_rate: float = 0.2
+    pair_rate_factor: float = 1.0
+    feature_dropout: float = 0.2
+    adversarial_norm: float = 1.0
+
+    def make_classifier(self, vocabulary: Vocabulary, classes: int) -> Classifier:
+        embedding = TokenEmbedding(vocabulary, self.embedding_size, self.feature_dropout)
+        return Classifier(embedding, self.make_encoder(), classes, self.dropout)
+
+
+@dataclass(frozen=True)
+class FineTuning(Shared):
+    """For a network on a pretrained base."""
+
+    window: int = BASE_WINDOW
+    batch_size: int = 16
+    learning_rate: float = 1e-3
+    attention_rate: float = 1e-4  # any faster, and with many classes it memorises single words
+    dropout: float = 0.0
+    base_rate: float = 1e-4
+    occlusion_weight: float = 0.06  # more costs accuracy, and gains little
+    base_dropout: bool = False  # whether the base's own is on, which slows a step by a quarter
+
+
+def check_choices(choices: dict[str, Any], has_base: bool) -> None:
+    options = ARCHITECTURES[choices["arch"]].options
+    if foreign := _OPTIONS.intersection(choices).difference(options):
+        owners = (name for name, other in ARCHITECTURES.items() if foreign & set(other.options))
+        flags = ", ".join(f"--{name}" for name in sorted(foreign))
+        raise AttnserveError(f"{flags}: for --arch {' or '.join(owners)} only.")
+    if has_base and "embedding_size" in choices:
+        raise AttnserveError("--embedding-size does not go with --base, which has its own.")
+
+
+def choose_fine_tuning(rows: int, base_size: int, choices: dict[str, Any]) -> FineTuning:
+    """From the number of rows and the size of the base's states. `choices` overrule."""
+    rules: dict[str, Any] = {
+        "embedding_size": base_size,
+        "hidden_size": ARCHITECTURES[choices["arch"]].hidden_size_on_a_base or base_size,
+        "epochs": 5 if rows < 500 else 3 if rows < 3000 else 4 if rows < 20_000 else 2,
+        "batch_size": 16 if rows < 3000 else 32,
+        "base_dropout": rows >= 3000,
+        # Adam moves every weight alike, so a wider layer's output moves further in a step.
+        "base_rate": 1e-4 * min(1, 384 / base_size) ** 1.5,
+    }
+    return FineTuning(**rules | choices)
+
+
 def choose_hyperparameters(
     lengths: NDArray[np.int64], classes: int, choices: dict[str, Any]
 ) -> Hyperparameters:
     """From the number of rows, their lengths and the number of classes. `choices` overrule."""
     rows, long_texts = len(lengths), lengths.mean() > 100
     architecture = ARCHITECTURES[choices["arch"]]
-    if foreign := _OPTIONS.intersection(choices).difference(architecture.options):
-        owners = (name for name, other in ARCHITECTURES.items() if foreign & set(other.options))
-        flags = ", ".join(f"--{name}" for name in sorted(foreign))
-        raise AttnserveError(f"{flags}: for --arch {' or '.join(owners)} only.")
     batch_size = 32 if rows < 3000 or long_texts else 64 if rows < 20_000 else 128
     steps, passes = 320, 5
     rules: dict[str, Any] = {

@@ -1,3 +1,4 @@
+import shutil
 import sys
 
 import hypothesis
@@ -51,6 +52,31 @@ def trained(tmp_path_factory):
 @pytest.fixture(scope="session", params=["rnn", "mixed"])
 def model(request, trained):
     return attnserve.load(trained / f"{request.param}.onnx")
+
+
+@pytest.fixture(scope="session")
+def on_a_base(tmp_path_factory):
+    """A folder with base-rnn.onnx and base-mixed.onnx, whose tiny base is gone."""
+    from tests.bases import tiny_base  # late: most of the GPU check needs no transformers
+
+    folder = tmp_path_factory.mktemp("on_a_base")
+    base, dev = tiny_base(folder / "tiny"), tickets(60, seed=1)
+    for name, arch in (("rnn", "textrnn-att"), ("mixed", "mixed-attention")):
+        out = folder / f"base-{name}.onnx"
+        attnserve.train(tickets(300), out, base=base, dev=dev, arch=arch, device="cpu")
+    shutil.rmtree(base)
+    return folder
+
+
+@pytest.fixture(scope="session", params=["base-rnn", "base-mixed"])
+def based_model(request, on_a_base):
+    return attnserve.load(on_a_base / f"{request.param}.onnx")
+
+
+@pytest.fixture(scope="session", params=["rnn", "mixed", "base-rnn", "base-mixed"])
+def any_model(request):
+    folder = request.getfixturevalue("on_a_base" if "base" in request.param else "trained")
+    return attnserve.load(folder / f"{request.param}.onnx")
 
 
 @pytest.fixture(scope="session")

@@ -41,7 +41,7 @@ class Job:
             for window in self.predictor.builder.windows(self.tokens.part(start, end)):
                 self.windows.append(window)
                 unknown += window.unknown
-                if len(self.windows) % 32 == 0:
+                if len(self.windows) % 8 == 0:
                     yield None
             self._first_windows.append(len(self.windows))
             self._unknown.append(unknown)

@@ -1,3 +1,4 @@
+import os
 import shlex
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,9 +10,12 @@ from attnserve._cli.common import DataArgument, DeviceOption, OutOption
 from attnserve._cli.reading import ReadingFlags, reads_data
 from attnserve._cli.scores import show_classes, show_headline
 from attnserve._cli.terminal import notify, say, showing_progress
-from attnserve._train import BOUNDS, Arch, Cell, TrainedModel
+from attnserve._evaluate.scores import Verdict
+from attnserve._train import BOUNDS, Arch, Cell
 
 _FROM_DATA = "Default: chosen from the data."
+# Under this many rows, a base is worth several points of accuracy.
+_FEW_ROWS = 5_000
 
 
 def _network_flag(description: str, *names: str, **checks: Any) -> Any:
@@ -27,6 +31,13 @@ def train(
     data: DataArgument,
     out: OutOption,
     reading: ReadingFlags,
+    base: Annotated[
+        str | None,
+        typer.Option(
+            metavar="auto|NAME|FOLDER",
+            help="Start from a pretrained encoder, which learns far more from few rows.",
+        ),
+    ] = None,
     dev: Annotated[
         Path | None, typer.Option(help="Labelled texts to choose the epoch and calibrate on.")
     ] = None,
@@ -51,11 +62,17 @@ def train(
     epochs: Annotated[int | None, _network_flag(_FROM_DATA, **_bounds("epochs"))] = None,
 ) -> None:
     """Train a model on labelled texts, and write it as one verified file."""
+    if base is not None:
+        # oneDNN keeps kernels for the last 1,024 shapes, which takes a GB, and a batch's shape
+        # seldom returns. These last for a whole process, so the library leaves them to its caller.
+        for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+            os.environ.setdefault(name, "32")
     try:
         with showing_progress() as progress:
             model = _train.train(
                 data,
                 out,
+                base=base,
                 dev=dev,
                 seed=seed,
                 device=device,
@@ -73,12 +90,17 @@ def train(
     except KeyboardInterrupt:
         notify("Interrupted. To go on, repeat the command with --resume.")
         raise typer.Exit(130) from None
-    _show_verdict(model)
+    say(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB) and {model.checkpoint}.")
+    if model.verdict is None:
+        say("Nothing could be measured. Check its answers, and train again with those as rows.")
+    else:
+        _show_verdict(model.verdict)
+    if base is None and model.rows < _FEW_ROWS:
+        say("With so few rows, --base auto is likely to be much more accurate, and slower.")
+    say(f"Serve it with: attnserve serve {shlex.quote(str(out))}", "bold")
 
 
-def _show_verdict(model: TrainedModel) -> None:
-    verdict, path = model.verdict, model.path
-    say(f"Wrote {path} ({path.stat().st_size / 1e6:.1f} MB) and {model.checkpoint}.")
+def _show_verdict(verdict: Verdict) -> None:
     show_headline(f"Scored on {verdict.rows:,} unseen rows ({verdict.method})", verdict)
     weakest = sorted(verdict.classes, key=lambda row: row.f1)[:5]
     if weakest := [row for row in weakest if row.f1 < 1]:
@@ -89,4 +111,3 @@ def _show_verdict(model: TrainedModel) -> None:
         say("This is not clearly better than one fixed answer. Add rows, or check the labels.")
     elif high - low > 0.1:
         say("So few rows give only a rough figure. More rows would sharpen it, and the model.")
-    say(f"Serve it with: attnserve serve {shlex.quote(str(path))}", "bold")

@@ -8,7 +8,7 @@ from attnserve._classify.decision import log_probabilities
 from attnserve._classify.job import Job
 from attnserve._classify.options import check_count
 from attnserve._classify.results import Reply, Results
-from attnserve._classify.work import Work
+from attnserve._classify.work import Inference, Work
 from attnserve._errors import AttnserveError
 from attnserve._explain.occlusion import leave_one_out
 from attnserve._explain.phrases import top_phrases
@@ -26,8 +26,8 @@ class ExplainOptions(NamedTuple):
     matrices: bool = False
 
 
-def check_explainable(job: Job, asked: ExplainOptions) -> None:
-    """Of a job of one text, which has been read."""
+def check_explainable(job: Job, asked: ExplainOptions) -> int:
+    """Of a job of one text, which has been read. Returns the tokens of further inference."""
     check_count("phrases", asked.phrases, MOST_PHRASES)
     outputs = {output.name for output in job.predictor.session.get_outputs()}
     if asked.matrices and not outputs.issuperset(_MATRICES):
@@ -44,6 +44,9 @@ def check_explainable(job: Job, asked: ExplainOptions) -> None:
                 "part of it.",
                 "too_long_to_explain",
             )
+    # Occlusion runs a window once for each of its tokens, and twice more.
+    passes = ((len(w.tokens) + 2) * asked.occlusion + 2 * asked.matrices for w in job.windows)
+    return sum(count * window.length for count, window in zip(passes, job.windows, strict=True))
 
 
 def explanation(job: Job, results: Results, text: str, asked: ExplainOptions) -> Work[Reply]:
@@ -56,13 +59,21 @@ def explanation(job: Job, results: Results, text: str, asked: ExplainOptions) ->
         without = yield from leave_one_out(job.predictor, job.tokens, labels)
         reply["occlusion"] = (_probability(whole) - _probability(without)).tolist()
     if asked.matrices:
-        real = slice(len(job.tokens.texts))
-        outputs = job.predictor.session.run(_MATRICES, job.predictor.inputs(job.windows))
-        soft, enhancement, reduction = (output[0, real, real] for output in outputs)
-        matrices = (soft, enhancement, reduction, soft + enhancement - reduction)
-        names = [*_MATRICES, "combined"]
-        reply["matrices"] = {n: m.tolist() for n, m in zip(names, matrices, strict=True)}
+        reply["matrices"] = yield from _matrices(job)
     return reply
+
+
+def _matrices(job: Job) -> Work[dict[str, list[list[float]]]]:
+    predictor, real, outputs = job.predictor, slice(len(job.tokens.texts)), []
+
+    def take(*_: object) -> None:
+        outputs.extend(predictor.session.run(_MATRICES, predictor.inputs(job.windows)))
+
+    # Batches have no such outputs. Fetched on a batch's turn, they never hold up a server's loop.
+    yield Inference(predictor, job.windows, take)
+    soft, enhancement, reduction = (output[0, real, real] for output in outputs)
+    matrices = (soft, enhancement, reduction, soft + enhancement - reduction)
+    return {n: m.tolist() for n, m in zip([*_MATRICES, "combined"], matrices, strict=True)}
 
 
 def _probability(logs: Floats) -> Floats:

@@ -13,7 +13,6 @@ import numpy as np
 from attnserve._classify.decision import log_probabilities
 from attnserve._classify.work import Inference, Work
 from attnserve._runtime.predictor import Floats, Predictor, WindowOutput
-from attnserve._text.inputs import VocabularyInputs
 from attnserve._text.tokenizer import Tokens
 from attnserve._text.windows import Window, window_spans
 
@@ -21,9 +20,8 @@ from attnserve._text.windows import Window, window_spans
 def leave_one_out(predictor: Predictor, tokens: Tokens, labels: list[int]) -> Work[Floats]:
     """The log probabilities [tokens, labels] of these labels."""
     builder, texts = predictor.builder, tokens.texts
-    assert isinstance(builder, VocabularyInputs)
     if len(texts) == 1:  # a text is never emptied: its only token gives way to an unknown one
-        _, logits = yield from _run(predictor, [builder.window([""])])
+        _, logits = yield from _run(predictor, [builder.window(Tokens([""], tokens.spans))])
         return log_probabilities(logits)[:, labels]
 
     plain = yield from _run(predictor, builder.windows(tokens.part(0, len(texts) - 1)))
@@ -34,11 +32,11 @@ def leave_one_out(predictor: Predictor, tokens: Tokens, labels: list[int]) -> Wo
             np.concatenate([left[:place], right[place + 1 :]])
             for left, right in zip(plain, shifted, strict=True)
         )
-        longer, before = texts[start : end + 1], texts[start - 1] if start else None
+        longer, before = tokens.part(start, end + 1), texts[start - 1] if start else None
         # Leaving out the one token more belongs to the next window, if there is one.
         gaps = range(end - start + (end == len(texts) - 1))
         own_weights, own_logits = yield from _run(
-            predictor, (builder.window(longer[:gap] + longer[gap + 1 :], before) for gap in gaps)
+            predictor, (builder.window(longer.without(gap), before) for gap in gaps)
         )
         top = weights.max(initial=own_weights.max())
         claims, own_claims = np.exp(weights - top), np.exp(own_weights - top)[:, None]

@@ -2,10 +2,12 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from attnserve._classify.results import Reply
 from attnserve._classify.work import Work
 from attnserve._runtime.predictor import Predictor
-from attnserve._text.tokenizer import is_unspaced, key_of
+from attnserve._text.tokenizer import Tokens, is_unspaced, key_of
 
 PhraseDict = dict[str, Any]
 
@@ -33,7 +35,9 @@ def top_phrases(
     """Up to `count` phrases for the result's target, and as many against. None overlap."""
     found = result["tokens"]
     keys, words = [key_of(token["text"]) for token in found], []
-    for first, last in (yield from _word_spans(found, predictor.vocabulary.bonds(keys))):
+    spans = np.array([(token["start"], token["end"]) for token in found])
+    bonds = predictor.builder.bonds(Tokens([token["text"] for token in found], spans))
+    for first, last in (yield from _word_spans(found, bonds)):
         evidence = sum(token["contribution"] for token in found[first : last + 1])
         words.append(_Word(first, last, evidence))
         yield None

@@ -7,10 +7,10 @@ from typing import NamedTuple
 class Batching(NamedTuple):
     tokens: int  # in one batch, padding included
     most_padding: int  # about what one more call to the session costs, counted in tokens
-    buckets: tuple[int, ...] = ()  # if any, the only widths that are used, ascending
+    buckets: tuple[int, ...] = ()  # if any, the only widths up to the last that are used, ascending
 
     def width(self, length: int) -> int:
-        return next(b for b in self.buckets if b >= length) if self.buckets else length
+        return next((b for b in self.buckets if b >= length), length) if self.buckets else length
 
     def groups(self, lengths: list[int]) -> Iterator[list[int]]:
         """Indices in batches that keep within the token budget and waste little on padding."""
@@ -30,11 +30,14 @@ class Batching(NamedTuple):
             yield group
 
 
-def batching_for(device: str, window: int, classes: int) -> Batching:
+def batching_for(device: str, window: int, classes: int, has_base: bool = False) -> Batching:
     # The largest output has a number for each token and class. It is kept to 8 MB on a CPU,
     # where a batch should stay in the cache and take a few milliseconds, and to 64 MB on a GPU.
+    # A base makes each position far dearer, in time and in memory.
     if device == "cpu":
-        return Batching(max(window, min(4096, 2**21 // classes)), 64)
+        tokens, padding = (512, 16) if has_base else (4096, 64)
+        return Batching(max(window, min(tokens, 2**21 // classes)), padding)
     # A GPU pays for each call and each new shape, and little for padding.
     buckets = (*(2**power for power in range(4, 16) if 2**power < window), window)
-    return Batching(max(window, min(65_536, 2**24 // classes)), 8192, buckets)
+    tokens, padding = (16_384, 1024) if has_base else (65_536, 8192)
+    return Batching(max(window, min(tokens, 2**24 // classes)), padding, buckets)

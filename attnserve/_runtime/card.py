@@ -7,7 +7,7 @@ from typing import Any
 from attnserve._errors import AttnserveError, quoted
 from attnserve._text.tokenizer import TOKENIZER_SETTINGS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the newest that can be read
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,16 @@ class Card:
     training: dict[str, Any]
     scores: dict[str, Any]
     tokenizer: dict[str, Any] = field(default_factory=TOKENIZER_SETTINGS.copy)
+
+    @property
+    def base(self) -> dict[str, Any] | None:
+        """A pretrained encoder's `name`, `revision`, `licence` and count of `parameters`."""
+        return self.architecture.get("base")
+
+    @property
+    def format_version(self) -> int:
+        """The oldest that can hold this model, so that older servers read all that they can."""
+        return 2 if self.base else 1
 
     def check_tokenizer(self, source: object) -> None:
         """Under other rules a model would still answer, but wrongly."""

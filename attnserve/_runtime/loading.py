@@ -46,9 +46,12 @@ def _warm(predictor: Predictor) -> str | None:
 
     Returns what went wrong, if anything did.
     """
+    # A CPU has no buckets, but a base's pace must be known before its first request.
+    widths = predictor.batching.buckets or (32,) * bool(predictor.card.base)
     try:
-        for width in reversed(predictor.batching.buckets):
-            [window, *_] = predictor.windows("a " * width)
+        for width in reversed(widths):
+            # Just over half of it, which leaves room for a base's markers.
+            [window, *_] = predictor.windows("a " * min(width // 2 + 1, predictor.window))
             predictor.run_batch([window] * (predictor.batching.tokens // width))
         if len(predictor.bias) != len(predictor.card.labels):
             return "its graph and its labels disagree"

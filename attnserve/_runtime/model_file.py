@@ -10,7 +10,8 @@ from attnserve._runtime.card import check_format_version
 PRODUCER = "attnserve"
 VERSION_KEY = "attnserve.format_version"
 CARD_KEY = "attnserve.card"
-VOCABULARY_KEY = "attnserve.vocabulary"
+VOCABULARY_KEY = "attnserve.vocabulary"  # format 1
+SUBWORDS_KEY = "attnserve.subwords"  # format 2: the tokeniser of a pretrained base
 # The last metadata entry, so that its value is the file's last bytes: the hash of all before it.
 SEAL_KEY = "attnserve.sha256"
 SEAL_SIZE = 64

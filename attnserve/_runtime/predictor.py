@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
+from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +13,17 @@ from numpy.typing import NDArray
 from attnserve._errors import AttnserveError, first_line
 from attnserve._runtime.batching import batching_for
 from attnserve._runtime.card import Card
-from attnserve._runtime.model_file import CARD_KEY, SEAL_SIZE, VOCABULARY_KEY, check_whole
+from attnserve._runtime.model_file import (
+    CARD_KEY,
+    SEAL_SIZE,
+    SUBWORDS_KEY,
+    VOCABULARY_KEY,
+    check_whole,
+)
+from attnserve._runtime.pace import Pace
 from attnserve._runtime.session import Runtime, open_session
 from attnserve._text.inputs import VocabularyInputs
+from attnserve._text.subwords import SubwordInputs
 from attnserve._text.tokenizer import tokenize
 from attnserve._text.vocabulary import Vocabulary
 from attnserve._text.windows import InputBuilder, Inputs, Window
@@ -40,16 +49,18 @@ class Predictor:
             self.session, self.device, self.device_reason = open_session(content, runtime)
             metadata = self.session.get_modelmeta().custom_metadata_map
             self.card = Card(**json.loads(metadata[CARD_KEY]))
-            self.vocabulary = Vocabulary.from_json(json.loads(metadata[VOCABULARY_KEY]))
             self.window: int = self.card.architecture["window"]
-            self.builder: InputBuilder = VocabularyInputs(self.vocabulary, self.window)
-            self.batching = batching_for(self.device, self.window, len(self.card.labels))
+            self.builder = _input_builder(metadata, self.window)
+            self.batching = batching_for(
+                self.device, self.builder.longest, len(self.card.labels), bool(self.card.base)
+            )
         except AttnserveError:
             raise
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             message = f"{source} cannot be opened: {first_line(error)}"
             raise AttnserveError(message, "bad_model_file") from error
         self.card.check_tokenizer(source)
+        self.pace = Pace()
         self.content, self.source, self.runtime = content, source, runtime
         self.name, self.version = source.stem, content[-SEAL_SIZE:][:12].decode()
 
@@ -62,14 +73,26 @@ class Predictor:
         return list(self.builder.windows(tokenize(text)))
 
     def inputs(self, windows: Sequence[Window]) -> Inputs:
-        width = self.batching.width(max([window.length for window in windows]))
-        return self.builder.inputs(windows, width)
+        return self.builder.inputs(windows, self._width(windows))
+
+    def _width(self, windows: Sequence[Window]) -> int:
+        return self.batching.width(max([window.length for window in windows]))
 
     def run_batch(self, windows: Sequence[Window]) -> list[WindowOutput]:
+        started = perf_counter()
         logits, weights, attention, contributions = self.session.run(OUTPUTS, self.inputs(windows))
+        tokens = len(windows) * self._width(windows)
+        if 2 * tokens >= self.batching.tokens:  # a queue is worked off in full batches
+            self.pace.observe((perf_counter() - started) / tokens)
         return list(map(WindowOutput, logits, weights.tolist(), attention, contributions))
 
     def run(self, windows: Sequence[Window]) -> Iterator[tuple[int, WindowOutput]]:
         """Any number of windows, in batches of similar length: each one's index and output."""
         for group in self.batching.groups([window.length for window in windows]):
             yield from zip(group, self.run_batch([windows[index] for index in group]), strict=True)
+
+
+def _input_builder(metadata: dict[str, str], window: int) -> InputBuilder:
+    if SUBWORDS_KEY in metadata:
+        return SubwordInputs.from_json(json.loads(metadata[SUBWORDS_KEY]), window)
+    return VocabularyInputs(Vocabulary.from_json(json.loads(metadata[VOCABULARY_KEY])), window)

@@ -12,7 +12,7 @@ _TOLERANCE, _TF32_TOLERANCE = 1e-3, 2e-2
 def _probes(reference: Predictor) -> list[Window]:
     """Unsorted lengths up to a whole window, of common words and one unknown."""
     random = np.random.default_rng(0)
-    words = [*reference.vocabulary.words[:200], "qzqing"]
+    words = [*reference.builder.common_words(), "qzqing"]
 
     def probe(length: int) -> Window:
         drawn = [reference.windows(" ".join(random.choice(words, length)))[0] for _ in range(16)]

@@ -12,6 +12,9 @@ _EXTRA_WITH = {
     "torch": "train",
     "onnx": "train",
     "safetensors": "train",
+    "transformers": "pretrained",
+    "huggingface_hub": "pretrained",
+    "onnxscript": "pretrained",
     "openpyxl": "formats",
     "pyarrow": "formats",
 }

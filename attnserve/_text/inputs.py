@@ -15,14 +15,17 @@ _NOTHING, _UNKNOWN = chr(NOTHING), chr(UNKNOWN)
 class VocabularyInputs:
     def __init__(self, vocabulary: Vocabulary, window: int, spell_known: bool = False) -> None:
         """Export adds a known word's pieces into its row, so only training needs `spell_known`."""
-        self.vocabulary, self._window = vocabulary, window
+        self.vocabulary, self.longest = vocabulary, window
         self._last_spelled_row = vocabulary.size if spell_known else UNKNOWN
         # One look-up from a token to its row, not two: each is likely to miss the CPU's cache.
         rows = vocabulary.row_of_word
         self._row = Cache(lambda token: chr(rows.get(key_of(token), UNKNOWN)))
         self._spelling = Cache(lambda token: vocabulary.spelling(key_of(token)))
 
-    def window(self, tokens: list[str], before: str | None = None) -> Window:
+    def window(self, tokens: Tokens, before: str | None = None) -> Window:
+        return self._window(tokens.texts, before)
+
+    def _window(self, tokens: list[str], before: str | None = None) -> Window:
         """Its codes are table rows, as code points: of the token `before` it, and of its own."""
         rows = "".join(itemgetter(*tokens)(self._row))
         left = _NOTHING if before is None else self._row[before]
@@ -30,11 +33,11 @@ class VocabularyInputs:
 
     def windows(self, tokens: Tokens) -> Iterable[Window]:
         texts = tokens.texts
-        if len(texts) <= self._window:
-            return [self.window(texts)]
+        if len(texts) <= self.longest:
+            return [self._window(texts)]
         return (
-            self.window(texts[start:end], texts[start - 1] if start else None)
-            for start, end in window_spans(len(texts), self._window)
+            self._window(texts[start:end], texts[start - 1] if start else None)
+            for start, end in window_spans(len(texts), self.longest)
         )
 
     def inputs(self, windows: Sequence[Window], width: int) -> Inputs:
@@ -54,3 +57,9 @@ class VocabularyInputs:
             "pieces": rows_from(["", *map(self._spelling.__getitem__, places)]),
             "lengths": np.array([window.length for window in windows], np.int32),
         }
+
+    def bonds(self, tokens: Tokens) -> list[int]:
+        return self.vocabulary.bonds(list(map(key_of, tokens.texts)))
+
+    def common_words(self) -> list[str]:
+        return self.vocabulary.words[:200]

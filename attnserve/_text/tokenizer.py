@@ -73,6 +73,9 @@ class Tokens(NamedTuple):
     def part(self, start: int, end: int) -> "Tokens":
         return Tokens(self.texts[start:end], self.spans[start:end])
 
+    def without(self, place: int) -> "Tokens":
+        return Tokens(self.texts[:place] + self.texts[place + 1 :], np.delete(self.spans, place, 0))
+
 
 def _key(token: str) -> str:
     # Cut first: normalising a long run of combining marks takes quadratic time.

@@ -21,11 +21,22 @@ class Window(NamedTuple):
 class InputBuilder(Protocol):
     """How one kind of model turns tokens into its network's inputs."""
 
+    longest: int  # the greatest length of an ordinary window
+
+    def window(self, tokens: Tokens, before: str | None = None) -> Window:
+        """These tokens as one window, which follows the token `before`."""
+
     def windows(self, tokens: Tokens) -> Iterable[Window]:
         """One text's tokens, each in one window, in order. They depend on that text alone."""
 
     def inputs(self, windows: Sequence[Window], width: int) -> Inputs:
         """One batch by the graph's input names, padded to a length of `width`."""
+
+    def bonds(self, tokens: Tokens) -> list[int]:
+        """From 0 to 9, how strongly each token belongs with the next. Only phrases use this."""
+
+    def common_words(self) -> list[str]:
+        """Up to 200 that the model knows, to make test inputs from."""
 
 
 def window_spans(length: int, window: int) -> list[tuple[int, int]]:

@@ -32,7 +32,18 @@ class Classifier(nn.Module):
 
     def logits(self, x: Tensor, batch: WindowBatch) -> Tensor:
         """[W, T, E] -> [B, classes]"""
+        logits: Tensor = self.head(self.dropout(self.pooled(x, batch)))
+        return logits
+
+    def pooled(self, x: Tensor, batch: WindowBatch) -> Tensor:
+        """[W, T, E] -> [B, D]"""
         windows = self.encoder(x, batch.mask)
         shares = windows.weight.where(batch.membership, -torch.inf).softmax(-1)  # [B, W]
-        logits: Tensor = self.head(self.dropout(shares @ windows.pooled))
-        return logits
+        pooled: Tensor = shares @ windows.pooled
+        return pooled
+
+    def contributions(self, x: Tensor, mask: Tensor, labels: Tensor) -> Tensor:
+        """Each token's share of its window's centred logit for `labels` [W]. -> [W, T]"""
+        windows, weight = self.encoder(x, mask), self.head.weight - self.head.weight.mean(0)
+        shares: Tensor = windows.attention * (windows.values * weight[labels, None]).sum(-1)
+        return shares

@@ -24,6 +24,10 @@ class Encoder(nn.Module):
 
     output_size: int  # D
 
+    def start_as_mean(self) -> None:
+        """Make attention even, so that pretrained vectors are at first simply averaged."""
+        raise NotImplementedError
+
     def attention_parameters(self) -> set[nn.Parameter]:
         """Those that decide where attention goes, which train at a rate of their own."""
         parts = {"query", "luong", "key"}

@@ -65,6 +65,13 @@ class MixedAttention(Encoder):
         self.enhancement = SparseAttention(input_size, hidden_size, threshold)
         self.reduction = SparseAttention(input_size, hidden_size, threshold)
 
+    def start_as_mean(self) -> None:
+        # With no queries the soft term is even, and the two sparse terms cancel.
+        for query in (self.query, self.enhancement.query, self.reduction.query):
+            for parameter in query.parameters():
+                nn.init.zeros_(parameter)
+        nn.init.orthogonal_(self.value.weight)  # which keeps distances, if it is square
+
     def matrices(self, x: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
         """The soft term, A_+ and A_-, each [batch, tokens, tokens]."""
         mask, z = token_mask(x, mask), self.norm(x)

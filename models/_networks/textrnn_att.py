@@ -80,6 +80,10 @@ class TextRNNAtt(Encoder):
         self.query = nn.Parameter(torch.randn(size) / size**0.5)
         self.luong = nn.Linear(size, size)
 
+    def start_as_mean(self) -> None:
+        for parameter in self.luong.parameters():
+            nn.init.zeros_(parameter)
+
     def states(self, x: Tensor, mask: Tensor) -> Tensor:
         for layer in self.layers:
             x = layer(x, mask)

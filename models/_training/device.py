@@ -31,6 +31,15 @@ def choose_device(asked: Device) -> str:
     return "cuda"
 
 
+def mixed_precision(device: str) -> torch.autocast:
+    """Matrix products in bfloat16, where the hardware has it. Elsewhere it is far slower."""
+    if device == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return torch.autocast(device, torch.bfloat16 if native else None, enabled=native)
+
+
 def seed_device(device: str, seed: int) -> None:
     """Not `torch.manual_seed`, which also seeds the GPUs that are not ours to restore."""
     torch.default_generator.manual_seed(seed)

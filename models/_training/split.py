@@ -1,16 +1,26 @@
 """Which rows are held out."""
 
 from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from attnserve.models._training.corpus import Indices
 
 NEVER_HELD_OUT = -1
-# From here on, one held-out share costs the model less than a second training costs the user.
-LARGE_DATA = 20_000
-# Enough rows to know an accuracy to about two points.
-_ENOUGH_SCORED = 1_000
+
+
+class Budget(NamedTuple):
+    """How much training the verdict is worth."""
+
+    folds: int  # on few rows
+    enough_scored: int  # rows
+    # From here on, one held-out share costs the model less than a second training costs the user.
+    large_data: int
+
+
+FROM_SCRATCH = Budget(5, 1_000, 20_000)  # an accuracy to about two points
+ON_A_BASE = Budget(3, 250, 5_000)  # to about five, since each run takes far longer
 
 
 def linked_groups(twins: Indices, groups: Sequence[Hashable] | None) -> Indices:
@@ -51,15 +61,19 @@ def stratified_folds(labels: Indices, groups: Indices, count: int, seed: int) ->
     return folds
 
 
-def held_out_sets(labels: Indices, groups: Indices, seed: int) -> list[Indices]:
+def held_out_sets(
+    labels: Indices, groups: Indices, seed: int, budget: Budget = FROM_SCRATCH
+) -> list[Indices]:
     """The rows that each trial run is scored on: one set for large data, else a few folds."""
     rows = len(labels)
-    count = 5 if rows < 5_000 else 10 if rows < LARGE_DATA else max(20, rows // 5_000)
+    count = (
+        budget.folds if rows < 5_000 else 10 if rows < budget.large_data else max(20, rows // 5_000)
+    )
     folds = stratified_folds(labels, groups, count, seed)
     sets = [held for fold in range(count) if len(held := np.flatnonzero(folds == fold))]
     # One very large group makes a very large fold, which would leave too little to learn from.
     sets.sort(key=lambda held: abs(len(held) - rows / count))
-    if rows >= LARGE_DATA:
+    if rows >= budget.large_data:
         return sets[:1]
     scored = np.cumsum([len(held) for held in sets])
-    return sets[: np.searchsorted(scored, 0.95 * _ENOUGH_SCORED) + 1]
+    return sets[: np.searchsorted(scored, 0.95 * budget.enough_scored) + 1]

@@ -30,8 +30,8 @@ def numbers(result):
 
 @settings(max_examples=50)
 @given(long_texts, labels, labels)
-def test_attention_sums_to_one_and_contributions_to_the_log_odds(model, text, target, versus):
-    result = model.classify(text, target=target, versus=versus)
+def test_attention_sums_to_one_and_contributions_to_the_log_odds(any_model, text, target, versus):
+    result = any_model.classify(text, target=target, versus=versus)
     logs = {score.label: math.log(score.score) for score in result.scores}
     baseline = logs[versus] if versus else sum(logs.values()) / len(logs)
     assert result.target == (target or result.label)
@@ -44,13 +44,15 @@ def test_attention_sums_to_one_and_contributions_to_the_log_odds(model, text, ta
 
 
 @pytest.mark.parametrize("company", [["help " * 300], ["a", "parcel today please"] * 32])
-def test_a_result_does_not_depend_on_its_batch(model, company):
-    together = model.classify_many([*company, "not bad"])[-1]
-    assert numbers(together) == pytest.approx(numbers(model.classify("not bad")), abs=1e-5)
+def test_a_result_does_not_depend_on_its_batch(any_model, company):
+    together = any_model.classify_many([*company, "not bad"])[-1]
+    assert numbers(together) == pytest.approx(numbers(any_model.classify("not bad")), abs=1e-5)
 
 
-def test_scores_are_the_same_without_tokens(model):
-    plain, full = (model.classify("my refund " * 200, explain=explain) for explain in (False, True))
+def test_scores_are_the_same_without_tokens(any_model):
+    plain, full = (
+        any_model.classify("my refund " * 200, explain=explain) for explain in (False, True)
+    )
     assert plain.to_dict() == {
         key: value for key, value in full.to_dict().items() if key != "tokens"
     }
@@ -70,8 +72,10 @@ def test_the_end_of_a_long_text_is_read(model):
     assert results[0].tokens[-1].contribution > 0 > results[1].tokens[-1].contribution
 
 
-def test_line_break_tags_are_no_evidence(model):
-    assert numbers(model.classify("my<br /><br />parcel")) == numbers(model.classify("my parcel"))
+def test_line_break_tags_are_no_evidence(any_model):
+    assert numbers(any_model.classify("my<br /><br />parcel")) == numbers(
+        any_model.classify("my parcel")
+    )
 
 
 def test_coverage_shows_a_foreign_text(model):
@@ -96,9 +100,9 @@ def test_blank_text_is_refused(model, text):
         ("🇩", 50_000),
     ],
 )
-def test_extreme_texts_are_answered_in_bounded_memory(model, unit, tokens):
+def test_extreme_texts_are_answered_in_bounded_memory(any_model, unit, tokens):
     tracemalloc.start()
-    result = model.classify(unit * (100_000 // len(unit)), explain=False)
+    result = any_model.classify(unit * (100_000 // len(unit)), explain=False)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert math.isfinite(result.score)

@@ -21,13 +21,13 @@ def probability(model, text, label):
 
 
 @pytest.mark.parametrize("length", [2, 9, 64, 65, 66, 258, 530])
-def test_occlusion_equals_deleting_each_token_and_asking_again(model, length):
+def test_occlusion_equals_deleting_each_token_and_asking_again(any_model, length):
     text = " ".join(tokenize(LONG).texts[:length])
-    explanation, tokens = model.explain(text, target="login", occlusion=True), tokenize(text)
-    whole = probability(model, text, "login")
+    explanation, tokens = any_model.explain(text, target="login", occlusion=True), tokenize(text)
+    whole = probability(any_model, text, "login")
     assert len(explanation.occlusion) == length
     for index in {*range(0, length, 7), length - 1, length // 2, length // 2 - 1}:
-        without = probability(model, erased(text, tokens, [index]), "login")
+        without = probability(any_model, erased(text, tokens, [index]), "login")
         assert explanation.occlusion[index] == pytest.approx(whole - without, abs=1e-5)
 
 
@@ -37,12 +37,14 @@ def test_the_only_token_is_occluded_by_an_unknown_one(model):
     assert fall == pytest.approx(expected, abs=1e-5)
 
 
-def test_occlusion_with_versus_compares_those_two_labels(model):
+def test_occlusion_with_versus_compares_those_two_labels(any_model):
     def share(text):
-        ours, theirs = (probability(model, text, label) for label in ("billing", "login"))
+        ours, theirs = (probability(any_model, text, label) for label in ("billing", "login"))
         return ours / (ours + theirs)
 
-    fall = model.explain("my refund", target="billing", versus="login", occlusion=True).occlusion[1]
+    fall = any_model.explain(
+        "my refund", target="billing", versus="login", occlusion=True
+    ).occlusion[1]
     assert fall == pytest.approx(share("my refund") - share("my"), abs=1e-5)
 
 
@@ -67,7 +69,7 @@ def phrases_of(text, contributions, bonds=None):
             tokens.texts, tokens.spans[:, 0].tolist(), contributions, strict=True
         )
     ]
-    predictor = SimpleNamespace(vocabulary=SimpleNamespace(bonds=lambda keys: bonds))
+    predictor = SimpleNamespace(builder=SimpleNamespace(bonds=lambda tokens: bonds))
     sides = finish(top_phrases(text, {"tokens": found}, predictor, 5))
     return [[(phrase["text"], phrase["contribution"]) for phrase in side] for side in sides]
 

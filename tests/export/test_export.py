@@ -98,7 +98,7 @@ def test_a_bad_model_file_gets_a_one_line_reason(damage, reason, trained, tmp_pa
     [
         ("weights.safetensors", lambda content: content[:-4], "weights.safetensors is damaged"),
         ("model.json", lambda content: content[:50], "not a whole checkpoint"),
-        ("model.json", lambda content: content.replace(b":1,", b":2,", 1), "newer"),
+        ("model.json", lambda content: content.replace(b":1,", b":12,", 1), "newer"),
     ],
 )
 def test_a_bad_checkpoint_is_refused(file, damage, reason, trained, tmp_path):
@@ -108,7 +108,7 @@ def test_a_bad_checkpoint_is_refused(file, damage, reason, trained, tmp_path):
 
 
 @pytest.mark.parametrize("arch", ["textrnn-att", "mixed-attention"])
-@pytest.mark.parametrize("version", ["format-1"])
+@pytest.mark.parametrize("version", ["format-1", "format-2"])
 def test_files_of_every_format_version_still_give_their_answers(version, arch, tmp_path):
     folder = ROOT / "tests" / "fixtures" / version
     recorded = json.loads((folder / "answers.json").read_bytes())[arch]

@@ -13,6 +13,7 @@ from attnserve._runtime.loading import open_predictor
 from attnserve.models._hyperparameters import Hyperparameters
 from attnserve.models._training.calibration import TEMPERATURE_BOUNDS, calibrate
 from attnserve.models._training.corpus import Corpus, build_vocabulary
+from attnserve.models._training.from_scratch import ScratchTrainer
 from attnserve.models._training.split import held_out_sets, linked_groups
 from attnserve.models._training.trainer import Task, Trainer
 from tests.helpers import refusal, run, succeeds, tickets, write_csv
@@ -92,7 +93,7 @@ def test_the_best_epoch_is_kept_and_not_the_last():
     labels = torch.arange(120) % 3
     labels[90:] = (labels[90:] + 1) % 3  # held-out labels that get worse as the model learns
     task = Task(Corpus.of(text for text, _ in rows), labels, 3, Hyperparameters(epochs=12))
-    trainer = Trainer(task, np.arange(90), held_out := np.arange(90, 120))
+    trainer = ScratchTrainer(task, np.arange(90), held_out := np.arange(90, 120))
     for _ in range(12):
         trainer.train_epoch(lambda _: None)
     trainer.keep_best_epoch()

@@ -7,11 +7,12 @@ import pytest
 
 from attnserve._runtime.model_file import BUILT_IN, locate
 from tests.helpers import ROOT
-from tests.servers import serving
+from tests.servers import post, serving
 
 
 def test_the_training_half_of_the_gpu_check_needs_nothing_of_the_servers(tmp_path):
     absent = ["fastapi", "pydantic", "uvicorn", "orjson", "prometheus_client", "chardet"]
+    absent += ["tokenizers", "transformers"]
     code = (
         f"import pathlib, sys; sys.modules.update(dict.fromkeys({absent}));"
         "import benchmarks.gpu, tests.conftest, tests.runtime.test_gpu as gpu;"
@@ -38,10 +39,13 @@ def test_the_wheel_holds_one_package_and_serves_without_any_extra(tmp_path):
     assert [path.name for path in site.iterdir() if path.suffix != ".dist-info"] == ["attnserve"]
     assert all((site / t.relative_to(ROOT)).exists() for t in ROOT.glob("attnserve/_*/**/*.html"))
 
+    extras = ["torch", "onnx", "pyarrow", "openpyxl", "transformers", "huggingface_hub"]
     code = (
-        "import sys; sys.modules.update(dict.fromkeys(['torch', 'onnx', 'pyarrow', 'openpyxl']));"
+        f"import sys; sys.modules.update(dict.fromkeys({extras}));"
         "import attnserve._cli.main, attnserve.service;"
         f"assert attnserve.service.__file__.startswith({str(site)!r}); attnserve._cli.main.main()"
     )
-    with serving(program=[sys.executable, "-c", code], cwd=site) as client:
+    based = ROOT / "tests" / "fixtures" / "format-2" / "textrnn-att.onnx"
+    with serving("imdb-rnn", based, program=[sys.executable, "-c", code], cwd=site) as client:
+        assert post(client, text="my parcel", model=based.stem).json()["label"] == "shipping"
         assert client.post("/classify", json={"text": "Superb."}).json()["label"] == "positive"

@@ -8,6 +8,7 @@ import onnx
 import pytest
 
 from attnserve import AttnserveError, Model
+from attnserve._classify.job import predict
 from attnserve._runtime import cuda
 from attnserve._runtime import predictor as predictor_module
 from attnserve._runtime.batching import batching_for
@@ -16,7 +17,7 @@ from attnserve._runtime.model_file import BUILT_IN, locate
 from attnserve._runtime.self_test import self_test
 from attnserve._runtime.session import Runtime, cuda_options, open_session
 from attnserve.export._export import verified_bytes
-from tests.helpers import random_checkpoint, refusal, succeeds
+from tests.helpers import ROOT, random_checkpoint, refusal, succeeds
 
 # What ONNX Runtime's CUDA provider keeps on the GPU at opset 18: each operator's attributes. An
 # LSTM with `clip`, a Relu RNN and `layout=1` would all leave it.
@@ -129,7 +130,7 @@ class StandIn:
         return opened._replace(session=self, device="cuda")
 
     def run(self, outputs, feed):
-        self.shapes.append(feed["words"].shape)
+        self.shapes.append(feed["words"].shape if "words" in feed else feed["subwords"].shape[::2])
         if self._ignores_lengths:
             feed = feed | {"lengths": np.full_like(feed["lengths"], self.shapes[-1][1])}
         return self._session.run(outputs, feed)
@@ -148,6 +149,16 @@ def test_buckets_are_warmed_and_change_no_answer(trained, monkeypatch, name):
     assert got["score"] == pytest.approx(want["score"], abs=1e-4)
     if name == "mixed":
         np.testing.assert_allclose(got["matrices"]["soft"], want["matrices"]["soft"], atol=1e-5)
+    assert {width for _, width in device.shapes} <= set(bucketed.batching.buckets)
+
+
+@pytest.mark.parametrize("arch", ["textrnn-att", "mixed-attention"])
+def test_a_base_is_warmed_in_every_bucket_and_passes_the_self_test(monkeypatch, arch):
+    device, path = StandIn(monkeypatch), ROOT / "tests" / "fixtures" / "format-2" / f"{arch}.onnx"
+    bucketed, plain = open_predictor(path, "cuda"), open_predictor(path, "cpu")
+    assert {(512 // width, width) for width in (16, 32, 64)} <= set(device.shapes)
+    texts = ["my refund", "unknowable " * 200]
+    np.testing.assert_allclose(predict(bucketed, texts), predict(plain, texts), atol=1e-4)
     assert {width for _, width in device.shapes} <= set(bucketed.batching.buckets)
 
 

@@ -12,7 +12,7 @@ from attnserve._runtime.model_file import BUILT_IN
 from attnserve.export._export import export
 from attnserve.models._training.batches import BatchLoader
 from attnserve.models._training.corpus import Corpus
-from tests.helpers import random_checkpoint, tickets, train_tickets
+from tests.helpers import ROOT, random_checkpoint, tickets, train_tickets
 
 pytestmark = pytest.mark.gpu
 for_training = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch finds no GPU")
@@ -60,6 +60,22 @@ def test_training_learns_exports_and_repeats(tmp_path, arch):
     assert models[0].read_bytes() == models[1].read_bytes()
 
 
+@for_training
+@pytest.mark.parametrize("arch", ["textrnn-att", "mixed-attention"])
+@pytest.mark.filterwarnings("default")
+def test_fine_tuning_learns_exports_and_repeats(tmp_path, arch):
+    pytest.importorskip("transformers")
+    from tests.bases import tiny_base
+
+    options = {"base": tiny_base(tmp_path / "tiny"), "dev": tickets(60, seed=1), "arch": arch}
+    a, b = (
+        attnserve.train(tickets(300), tmp_path / name, device="cuda", **options)
+        for name in ("a.onnx", "b.onnx")
+    )
+    assert attnserve.evaluate(a, tickets(60, seed=2)).accuracy > 0.9
+    assert a.version == b.version
+
+
 def assert_served_alike(model):
     on_gpu, on_cpu = open_predictor(model, "cuda"), open_predictor(model, "cpu")
     assert on_gpu.device == "cuda"
@@ -70,6 +86,12 @@ def assert_served_alike(model):
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_a_built_in_agrees_with_the_cpu(name):
     assert_served_alike(name)
+
+
+@for_inference
+@pytest.mark.parametrize("arch", ["textrnn-att", "mixed-attention"])
+def test_a_model_on_a_base_agrees_with_the_cpu(arch):
+    assert_served_alike(ROOT / "tests" / "fixtures" / "format-2" / f"{arch}.onnx")
 
 
 @for_inference

@@ -7,6 +7,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.helpers import ROOT
 from tests.servers import serving
 
 NAMES = ("chromium", "chromium-browser", "google-chrome")
@@ -118,6 +119,16 @@ def test_two_models_with_matrices_fit_a_dark_phone(page):
     expect(page.locator("canvas")).to_have_count(4)
     expect(page.locator("body")).to_have_css("background-color", "rgb(13, 17, 24)")
     assert page.evaluate("() => document.documentElement.scrollWidth") <= 360
+
+
+def test_a_model_on_a_base_shows_whole_words_and_its_matrices(page):
+    with serving(ROOT / "tests" / "fixtures" / "format-2" / "mixed-attention.onnx") as server:
+        page.goto(str(server.base_url))
+        expect(page.locator("#model")).to_have_value("mixed-attention")
+        expect(enter(page, "my parcels [SEP]").locator("span")).to_have_text(
+            ["my", "parcels", "[", "SEP", "]"]
+        )
+        expect(page.locator("canvas")).to_have_count(4)
 
 
 def test_warnings_and_errors_are_words(page):

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from attnserve import AttnserveError
-from tests.helpers import succeeds, tickets, write_csv
+from tests.helpers import ROOT, succeeds, tickets, write_csv
 from tests.servers import assert_error, post, wait_until
 
 pytestmark = [pytest.mark.ray, pytest.mark.filterwarnings("ignore")]
@@ -54,7 +54,9 @@ def test_serve_answers_as_one_process_does_and_outlives_a_replica(cluster, train
         port = free.getsockname()[1]
     serve.start(http_options={"host": "127.0.0.1", "port": port})
     try:
-        serve.run(application({"models": [str(trained)], "default_model": "rnn", "max_texts": 2}))
+        based = ROOT / "tests" / "fixtures" / "format-2" / "textrnn-att.onnx"
+        models = [str(trained), str(based)]
+        serve.run(application({"models": models, "default_model": "rnn", "max_texts": 2}))
         with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as ray:
             tensor = {"name": "text", "datatype": "BYTES", "shape": [1], "data": ["my parcel"]}
             for path, body in {
@@ -68,6 +70,7 @@ def test_serve_answers_as_one_process_does_and_outlives_a_replica(cluster, train
             paths = [client.get("/openapi.json").json()["paths"] for client in (ray, server)]
             assert paths[0].keys() == paths[1].keys()
             assert_error(post(ray, texts=["a"] * 3), 413, "too_many_texts")
+            assert post(ray, text="my parcel", model=based.stem).json()["label"] == "shipping"
             assert ray.get("/readyz").is_success
             assert_error(post(ray, text=" "), 422, "blank_text")
 

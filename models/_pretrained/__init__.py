@@ -1,0 +1,1 @@
+"""Choosing, fetching and checking a pretrained base. Only this package imports transformers."""

@@ -1,0 +1,91 @@
+"""`train --base`."""
+
+import csv
+import shutil
+
+import pytest
+
+import attnserve
+from attnserve.models._pretrained.choice import ENGLISH
+from attnserve.models._training.fine_tuning import FineTuner, class_names
+from attnserve.models._training.trainer import Trainer
+from tests.bases import tiny_base
+from tests.helpers import CUES, ROOT, refusal, run, succeeds, tickets, write_csv
+
+_FILE = ROOT / "tests" / "fixtures" / "format-2" / "textrnn-att.onnx"
+
+
+def test_it_learns_and_records_its_base_but_no_path_or_text(based_model, on_a_base):
+    assert attnserve.evaluate(based_model, tickets(60, seed=2)).accuracy > 0.9
+    predictor = based_model._predictor
+    assert predictor.card.base["name"] == "tiny"
+    assert len(predictor.card.base["revision"]) == 64
+    for private in (str(on_a_base), str(ROOT), "site-packages", tickets(1)[0][0]):
+        assert private.encode() not in predictor.content
+
+
+def test_an_interrupted_run_resumes_to_the_model_of_an_unbroken_one(tmp_path, monkeypatch):
+    # The checkpoint is the whole model, and tracing it would take most of this test's time.
+    monkeypatch.setattr("attnserve.export._export.export", lambda _, out: shutil.copy(_FILE, out))
+    monkeypatch.setattr(FineTuner, "seconds_between_saves", 0)
+    data, base = write_csv(tmp_path / "d.csv", tickets(40)), tiny_base(tmp_path / "tiny")
+    command = ["train", data, "--base", base, "--epochs", 2, "--out", tmp_path / "m.onnx"]
+
+    def checkpoint(*flags):
+        assert "40 unseen rows (cross-validation)" in succeeds(*command, *flags).out
+        return [path.read_bytes() for path in sorted((tmp_path / "m.checkpoint").iterdir())]
+
+    unbroken = checkpoint()
+    assert checkpoint("--seed", 1) != unbroken
+    train_epoch, calls = Trainer.train_epoch, []
+
+    def interrupted(trainer, on_tokens):
+        calls.append(trainer)
+        if len(calls) in (4, 9):  # in a trial, and in the last run
+            raise KeyboardInterrupt
+        train_epoch(trainer, on_tokens)
+
+    monkeypatch.setattr(Trainer, "train_epoch", interrupted)
+    assert [run(*command, *flags).status for flags in ([], ["--resume"])] == [130, 130]
+    other = tiny_base(tmp_path / "other" / "tiny", size=16)
+    assert "other data or options" in refusal(*command, "--resume", "--base", other)
+    assert checkpoint("--resume") == unbroken
+    assert len(calls) == 4 * 2 + 2, "no finished epoch is trained again"
+
+
+def test_one_row_a_class_gives_a_model_and_no_verdict(tmp_path):
+    data = write_csv(tmp_path / "d.csv", [(" ".join(cues), label) for label, cues in CUES.items()])
+    command = ["train", data, "--out", out := tmp_path / "m.onnx"]
+    assert "--base auto" in refusal(*command)
+    shown = succeeds(*command, "--base", tiny_base(tmp_path / "tiny", "byte-bpe")).out
+    assert "Nothing could be measured" in shown
+    assert "%" not in shown
+    assert attnserve.load(out).classify("parcel courier delivery").label == "shipping"
+
+
+def test_a_verdict_on_few_rows_recommends_a_base(tmp_path):
+    data = write_csv(tmp_path / "d.csv", tickets(30))
+    assert "--base auto" in succeeds("train", data, "--out", tmp_path / "m.onnx", "--epochs", 1).out
+
+
+def test_only_names_that_are_words_are_learned_from():
+    labels = ["card_arrival", "0", "topUpFailed", "A1", "退款"]
+    assert class_names(labels) == {0: "card arrival", 2: "top Up Failed", 4: "退款"}
+
+
+def test_the_real_minilm_knows_words_that_its_rows_never_held(tmp_path):
+    with (ROOT / "examples" / "tickets.csv").open(newline="") as file:
+        rows = [(row["text"], row["label"]) for row in csv.DictReader(file)]
+    try:
+        model = attnserve.train(rows[:48], tmp_path / "m.onnx", base="auto", dev=rows[48:])
+    except attnserve.AttnserveError as error:
+        if error.code != "no_download":
+            raise
+        pytest.skip(f"Hugging Face cannot be reached: {error}")
+    assert model.verdict.accuracy > 0.65  # without a base, under 0.4
+    assert model.path.stat().st_size < 50e6
+    base = model._predictor.card.base
+    assert (base["name"], base["licence"], len(base["revision"])) == (ENGLISH, "apache-2.0", 40)
+    result = model.classify("My passphrase [SEP] is unrecognised")
+    assert result.label == "login"
+    assert [token.text for token in result.tokens][:4] == ["My", "passphrase", "[", "SEP"]
