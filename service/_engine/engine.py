@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from time import perf_counter
 from typing import Any
 
@@ -10,6 +10,7 @@ from attnserve._classify.job import Job
 from attnserve._classify.work import Work
 from attnserve._errors import AttnserveError
 from attnserve.service._engine.admission import Admission, Call, label_cost
+from attnserve.service._engine.backlog import Backlog
 from attnserve.service._engine.batcher import Batcher
 from attnserve.service._engine.group import Group, Member, Task
 from attnserve.service._engine.health import Health
@@ -32,7 +33,7 @@ class Engine:
         self.settings, self.registry = settings, registry
         self.health = Health()
         self.metrics = Metrics(registry.status)
-        self.admission = Admission(settings)
+        self.admission, self._backlog = Admission(settings), Backlog(settings)
         self.batcher = Batcher(self.health, self.metrics, settings.batch_timeout, inline_seconds)
         self._forming: dict[tuple[Task, int], Group] = {}
         self._steps = 0  # of any work, which shows whether the loop is busy
@@ -49,6 +50,7 @@ class Engine:
         lane = lane_for(call.cost)
         group = self._forming.get((task, lane))
         if group is None or group.cost + call.cost > _GROUP_COST:
+            self._backlog.check_room(task.predictor, lane, call.cost)  # before any tokenising
             group = self._forming[task, lane] = Group(task, lane)
             group.runner = asyncio.create_task(self._fill_and_serve(group))
         group.members.append(member := Member(call, texts, asyncio.Future()))
@@ -77,7 +79,8 @@ class Engine:
 
     async def _serve(self, group: Group) -> None:
         try:
-            await self._drive(group, self._work(group))
+            with closing(self._work(group)) as work:
+                await self._drive(group, work)
         except Exception as error:
             if len(group.members) == 1:
                 for member in group.waiting():
@@ -95,8 +98,7 @@ class Engine:
         texts = [text for member in group.members for text in member.texts]
         job = Job(task.predictor, texts, task.options)
         yield from job.read(self._check_tokens)
-        if task.check:
-            task.check(job)
+        further = task.check(job) if task.check else 0
         for_labels = label_cost(len(labels), task.options.top_k)
         for member, start, end in group.shares():
             try:
@@ -105,8 +107,10 @@ class Engine:
             except AttnserveError as refusal:
                 member.reply.set_exception(refusal)
         group.read_at = perf_counter()
-        results = yield from job.run()
-        rendered = yield from task.render(job, results)
+        tokens = sum([window.length for window in job.windows]) + further
+        with self._backlog.holding(task.predictor, max(group.lane, lane_for(further)), tokens):
+            results = yield from job.run()
+            rendered = yield from task.render(job, results)
 
         spent = (group.queue_seconds, group.infer_seconds)
         render_seconds = max(0, perf_counter() - group.read_at - sum(spent))

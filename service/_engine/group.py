@@ -19,7 +19,8 @@ class Task(NamedTuple):
     predictor: Predictor
     options: Options
     render: Callable[[Job, Results], Work[list[Any]]]  # an item for each text
-    check: Callable[[Job], None] | None = None  # after tokenising, before any inference
+    # Called before any inference. It may refuse, or give the tokens that `render` will infer.
+    check: Callable[[Job], int] | None = None
 
 
 class Member(NamedTuple):

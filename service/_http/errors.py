@@ -23,6 +23,7 @@ STATUS_OF = {
     "too_many_texts": 413,
     "too_many_tokens": 413,
     "too_long_to_explain": 413,
+    "too_much_work": 413,
     "blank_text": 422,
     "no_matrices": 422,
     "invalid_field": 422,
