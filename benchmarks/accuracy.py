@@ -22,7 +22,7 @@ CUTS = {
 PEERS = {"tfidf": peers.tfidf_svm, "fasttext": peers.fasttext_classifier}
 
 
-def _cut(examples: Examples, cut: str) -> Examples:
+def cut_rows(examples: Examples, cut: str) -> Examples:
     rows = list(zip(examples.texts, examples.labels, strict=True))
     random.Random(0).shuffle(rows)
     if cut == "imbalanced":
@@ -40,7 +40,7 @@ def _cut(examples: Examples, cut: str) -> Examples:
     return Examples(*map(list, zip(*rows, strict=True)))
 
 
-def _score(figure: str, truth: list[str], predicted: list[str]) -> float:
+def score(figure: str, truth: list[str], predicted: list[str]) -> float:
     from sklearn.metrics import accuracy_score, f1_score
 
     measure = accuracy_score if figure == "accuracy" else partial(f1_score, average="macro")
@@ -56,18 +56,18 @@ class Case:
 
     @cached_property
     def train(self) -> Examples:
-        return _cut(common.read_split(self.data, self.name, "train"), self.cut)
+        return cut_rows(common.read_split(self.data, self.name, "train"), self.cut)
 
     @cached_property
     def test(self) -> Examples:
         whole = common.read_split(self.data, self.name, "test")
-        return _cut(whole, self.cut if self.cut == "imbalanced" else "full")
+        return cut_rows(whole, self.cut if self.cut == "imbalanced" else "full")
 
     def measure(self, system: str) -> common.Figures:
         figure = CUTS[self.cut][1]
         if system in PEERS:
-            predicted, setting = PEERS[system](self.train, self.test.texts, partial(_score, figure))
-            return {figure: _score(figure, self.test.labels, predicted), "setting": setting}
+            predicted, setting = PEERS[system](self.train, self.test.texts, partial(score, figure))
+            return {figure: score(figure, self.test.labels, predicted), "setting": setting}
         model = self.work / f"{self.name}-{self.cut}.onnx"
         rows = common.split_path(self.data, self.name, "train")
         if self.cut != "full":

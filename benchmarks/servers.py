@@ -51,7 +51,8 @@ class Server(NamedTuple):
         lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()
         return next(int(line.split()[1]) for line in lines if line.startswith(kind)) * 1024 / 1e6
 
-    def load(self, bodies: Path, connections: int, seconds: int) -> Figures:
+    def load(self, bodies: Path, connections: int, seconds: int, pause_ms: int = 0) -> Figures:
+        """With `pause_ms`, each caller waits that long between its requests."""
         script = Path(__file__).with_name("bodies.lua")
         command = ["taskset", "-c", LOAD_CORE, "wrk", "-t1", f"-c{connections}", f"-d{seconds}s"]
         command += [
@@ -61,6 +62,7 @@ class Server(NamedTuple):
             f"http://127.0.0.1:{self.port}/classify",
             "--",
             bodies,
+            pause_ms,
         ]
         output = subprocess.check_output(list(map(str, command)), timeout=seconds + 60)
         return json.loads(output.splitlines()[-1])

@@ -111,13 +111,9 @@ class Bench:
 
         return {load: best(load) for load in LOADS}
 
-    def bare_rate(self, kind: str) -> float:
+    def bare_rate(self, kind: str, model: str | Path = "imdb-rnn") -> float:
         """Texts a second through ONNX Runtime alone, 64 at a time, from ready-made inputs."""
-        predictor, texts, calls = (
-            open_predictor("imdb-rnn", Runtime("cpu", 1)),
-            self.texts[kind],
-            [],
-        )
+        predictor, texts, calls = open_predictor(model, Runtime("cpu", 1)), self.texts[kind], []
         for start in range(0, 1920, 64):
             windows = [w for text in texts[start : start + 64] for w in predictor.windows(text)]
             groups = predictor.batching.groups([window.length for window in windows])

@@ -1,0 +1,181 @@
+"""`attnserve train --base auto` against its peers on the same rows; its cost and faithfulness."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from pathlib import Path
+from statistics import mean
+
+import numpy as np
+
+from attnserve._data.examples import Examples
+from attnserve._evaluate.faithfulness import faithfulness, sample_rows
+from attnserve._runtime.loading import open_predictor
+from attnserve._system.reporter import Reporter
+from benchmarks import base_peers, common, peers
+from benchmarks.accuracy import cut_rows, score
+
+ENGLISH_SETS = ("banking77", "sst2", "ag_news")
+SETS = (*ENGLISH_SETS, "toutiao", "waimai_10k")
+_TEST_ROWS, _EXPLAINED_TEXTS = 3080, 80  # the first is all of Banking77's
+_accuracy = partial(score, "accuracy")
+
+
+@cache
+def _test(data: Path, name: str) -> Examples:
+    return cut_rows(common.read_split(data, name, "test"), str(_TEST_ROWS))
+
+
+@cache
+def _test_embeddings(data: Path, name: str, base: str) -> np.ndarray:
+    return base_peers.embeddings(base, _test(data, name).texts)
+
+
+@dataclass
+class Case:
+    data: Path
+    work: Path
+    name: str
+    cut: str
+
+    @cached_property
+    def train(self) -> Examples:
+        return cut_rows(common.read_split(self.data, self.name, "train"), self.cut)
+
+    @property
+    def test(self) -> Examples:
+        return _test(self.data, self.name)
+
+    def model(self, arch: str = "textrnn-att") -> Path:
+        return self.work / f"{self.name}-{self.cut}-{arch}.onnx"
+
+    @cached_property
+    def base(self) -> str:
+        return open_predictor(self.model(), "cpu").card.base["name"]
+
+    def training(self, arch: str = "textrnn-att") -> common.Figures:
+        model = self.model(arch)
+        rows = common.write_rows(model.with_suffix(".jsonl"), self.train.texts, self.train.labels)
+        cost = common.run_attnserve("train", rows, "--base", "auto", "--arch", arch, "--out", model)
+        return cost | {"mb": model.stat().st_size / 1e6}
+
+    def attnserve(self, arch: str = "textrnn-att") -> common.Figures:
+        scores = common.scores_of(self.model(arch), self.test)
+        verdict = open_predictor(self.model(arch), "cpu").card.scores["accuracy"]
+        return {"accuracy": scores["accuracy"], "ece": scores["ece"], "verdict": verdict}
+
+    def frozen(self, with_names: bool = False) -> common.Figures:
+        from attnserve.models._training.fine_tuning import class_names
+
+        classes = sorted(set(self.train.labels))
+        names = class_names(classes) if with_names else {}
+        model = base_peers.linear_model(
+            base_peers.embeddings(self.base, [*self.train.texts, *names.values()]),
+            self.train.labels + [classes[index] for index in names],
+        )
+        predicted = model.predict(_test_embeddings(self.data, self.name, self.base))
+        return {"accuracy": _accuracy(self.test.labels, predicted), "setting": model.best_params_}
+
+    def tfidf(self) -> common.Figures:
+        predicted, setting = peers.tfidf_svm(self.train, self.test.texts, _accuracy)
+        return {"accuracy": _accuracy(self.test.labels, predicted), "setting": setting}
+
+    def setfit(self, iterations: int) -> common.Figures:
+        predicted, seconds = base_peers.setfit(self.base, self.train, self.test.texts, iterations)
+        return {"accuracy": _accuracy(self.test.labels, predicted), "seconds": seconds}
+
+    def explanations(self) -> common.Figures:
+        rows = sample_rows(self.test, _EXPLAINED_TEXTS)
+        found = faithfulness(open_predictor(self.model(), "cpu"), self.test, rows, Reporter())
+        return {method: scores["comprehensiveness"] for method, scores in found.methods.items()}
+
+
+def _steps(case: Case, iterations: int) -> dict[str, Callable[[], common.Figures]]:
+    steps = {"training": case.training, "attnserve": case.attnserve}
+    if case.cut != "full":
+        steps |= {"tfidf": case.tfidf, "frozen": case.frozen, "names": partial(case.frozen, True)}
+    if case.cut == "200":
+        steps["explanations"] = case.explanations
+        steps["training-mixed"] = partial(case.training, "mixed-attention")
+        steps["mixed"] = partial(case.attnserve, "mixed-attention")
+    if case.cut == "200" and case.name in ENGLISH_SETS:
+        steps["setfit"] = partial(case.setfit, iterations)
+    return steps
+
+
+# Each table's columns: a heading, the step, its figure, a scale and a format.
+_TABLES = {
+    "Accuracy": [
+        ("attnserve", "attnserve", "accuracy", 100, ".1f"),
+        ("Frozen base", "frozen", "accuracy", 100, ".1f"),
+        ("With class names", "names", "accuracy", 100, ".1f"),
+        ("TF-IDF + SVM", "tfidf", "accuracy", 100, ".1f"),
+        ("Our verdict", "attnserve", "verdict", 100, ".1f"),
+        ("Our ECE", "attnserve", "ece", 1, ".3f"),
+    ],
+    "Against SetFit": [
+        ("attnserve", "attnserve", "accuracy", 100, ".1f"),
+        ("SetFit", "setfit", "accuracy", 100, ".1f"),
+        ("Our seconds", "training", "seconds", 1, ".0f"),
+        ("SetFit's", "setfit", "seconds", 1, ".0f"),
+    ],
+    "By architecture": [
+        ("TextRNNAtt", "attnserve", "accuracy", 100, ".1f"),
+        ("Mixed attention", "mixed", "accuracy", 100, ".1f"),
+    ],
+    "Cost": [
+        ("Seconds", "training", "seconds", 1, ".0f"),
+        ("Peak MB", "training", "peak_mb", 1, ",.0f"),
+        ("File MB", "training", "mb", 1, ".0f"),
+    ],
+    "Comprehensiveness": [
+        (method, "explanations", method, 1, ".3f")
+        for method in ("random", "attention", "contribution", "leave_one_out")
+    ],
+}
+
+
+def _print_tables(cut: str, results: dict[str, dict[str, common.Figures | None]]) -> None:
+    for title, columns in _TABLES.items():
+        table = {
+            name: [scale * found[step][figure] for _, step, figure, scale, _ in columns]
+            for name, found in results.items()
+            if all(found.get(step) for _, step, *_ in columns)
+        }
+        if table:
+            table["Mean"] = list(map(mean, zip(*table.values(), strict=True)))
+            shapes = [shape for *_, shape in columns]
+            rows = [[name, *map(format, figures, shapes)] for name, figures in table.items()]
+            common.print_table(
+                [f"{title}, {cut} rows", *(heading for heading, *_ in columns)], rows
+            )
+
+
+def main() -> None:
+    parser = common.arguments(__doc__)
+    parser.add_argument("--setfit-iterations", type=int, default=10)
+    options = parser.parse_args()
+    work = options.work / "few_rows"
+    cases = [Case(options.data, work, name, cut) for cut in ("200", "1000") for name in SETS]
+    cases.append(Case(options.data, work, "banking77", "full"))
+    steps = [
+        (case, step, measure)
+        for case in cases
+        for step, measure in _steps(case, options.setfit_iterations).items()
+    ]
+    results: dict[str, dict] = {}
+    # Trainings first, while this process is small: a child's peak memory starts at its parent's.
+    for case, step, measure in sorted(steps, key=lambda s: not s[1].startswith("training")):
+        run = f"{case.name}-{case.cut}-{step}"
+        wanted = measure if re.search(options.only, run) else None
+        found = results.setdefault(case.cut, {}).setdefault(case.name, {})
+        found[step] = common.remembered(work / f"{run}.json", wanted)
+    for cut, by_set in results.items():
+        _print_tables(cut, by_set)
+    if whole := results["full"]["banking77"]["attnserve"]:
+        print(f"All of Banking77: {100 * whole['accuracy']:.2f}")
+
+
+if __name__ == "__main__":
+    main()
