@@ -143,7 +143,7 @@ def train(
         raise AttnserveError("--dev is itself the split, so it does not go with --group-column.")
     reporter, path = Reporter(progress), file_to_write("--out", out, ".onnx")
 
-    examples = load_examples(data, reading, reporter)
+    examples = load_examples(data, replace(reading, class_list=base is not None), reporter)
     reporter.warn(*quality_warnings(examples))
     like_the_data = replace(
         reading,

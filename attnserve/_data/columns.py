@@ -9,6 +9,7 @@ from attnserve._data.table import ReadOptions, Row, Table, cell_text
 from attnserve._errors import AttnserveError, listed, quoted
 
 _MOST_SHOWN = 30
+_MOST_WORDS_IN_A_CLASS_NAME = 6  # on average
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ class _Chooser:
 
     def choose(self) -> Columns:
         options = self._options
+        if options.class_list and len(self._names) == 1:
+            return self._class_list()
         text = [self._asked(name, "--text-column") for name in options.text_columns]
         label = group = None
         if options.label_column is not None:
@@ -62,6 +65,20 @@ class _Chooser:
         if options.labelled and label is None:
             label = self._label_by_content(self._others(*text, group))
         return Columns(text, label, group)
+
+    def _class_list(self) -> Columns:
+        [profile] = self._profiles
+        if profile.novelty < 0.9 or not 0 < profile.wordiness <= _MOST_WORDS_IN_A_CLASS_NAME:
+            raise self._doubt(
+                "There is one column, and it is not a list of short class names. Add a label "
+                "column, or name what stands between the columns with --separator"
+            )
+        names = listed([cell_text(cells[0]) for cells in self._sample])
+        self._table.notices.append(
+            f"There is one column, so each row is taken for the name of a class: {names}. If the "
+            "first is a heading, add --header."
+        )
+        return Columns([0], 0, None)
 
     def _others(self, *taken: int | None) -> list[int]:
         return [index for index in range(len(self._names)) if index not in taken]

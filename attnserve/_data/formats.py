@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -85,9 +86,15 @@ def _read_text(source: Source, encoding: str, options: ReadOptions) -> Table:
 
     if table := read_delimited(source.name, source.suffix, lines, options):
         return table
+    if options.class_list and (
+        table := read_delimited(source.name, source.suffix, lines, replace(options, separator="\t"))
+    ):
+        table.description = "one column"
+        return table
     if options.labelled:
         raise AttnserveError(
             f"{source.name} seems to have one column, but each text needs a label. Add a label "
-            "column, or name what stands between the columns with --separator."
+            "column, or name what stands between the columns with --separator. (A list of class "
+            "names needs --base.)"
         )
     return read_plain_lines(lines)

@@ -33,7 +33,8 @@ def quality_warnings(examples: Examples) -> list[str]:
     counts = Counter(examples.labels)
     if len(counts) == 1:
         warnings.append("There is only one label. Training needs at least two.")
-    if tiny := [label for label, count in counts.items() if count < _TINY_CLASS]:
+    tiny = [label for label, count in counts.items() if count < _TINY_CLASS]
+    if tiny and len(counts) < len(examples.labels):  # else it is a list of the classes
         warnings.append(
             f"Tiny classes, with under {_TINY_CLASS} rows each, are hard to learn, and one with a "
             f"single row cannot be tested: {listed(tiny)}. Add rows, or merge them."

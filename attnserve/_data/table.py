@@ -23,6 +23,7 @@ class ReadOptions:
     header: bool | None = None
     sheet: str | None = None
     labelled: bool = True
+    class_list: bool = False  # whether a single column may be the names of the classes
     # The columns that a model was trained on. They win over guesses, and lose to the above.
     usual_text_columns: tuple[str, ...] = ()
     usual_label_column: str | None = None

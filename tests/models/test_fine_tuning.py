@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 import attnserve
+from attnserve.models._checkpoint import Checkpoint
 from attnserve.models._pretrained.choice import ENGLISH
 from attnserve.models._training.fine_tuning import FineTuner, class_names
 from attnserve.models._training.trainer import Trainer
@@ -61,6 +62,30 @@ def test_one_row_a_class_gives_a_model_and_no_verdict(tmp_path):
     assert "Nothing could be measured" in shown
     assert "%" not in shown
     assert attnserve.load(out).classify("parcel courier delivery").label == "shipping"
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("classes.txt", "invoice refund\nparcel\npassword\n"),
+        ("classes.csv", "\ufeffCategory\r\ninvoice refund\r\nparcel\r\n\r\npassword\r\n"),
+    ],
+)
+def test_one_column_is_a_list_of_class_names(tmp_path, monkeypatch, name, content):
+    monkeypatch.setattr("attnserve.export._export.export", lambda _, out: shutil.copy(_FILE, out))
+    (data := tmp_path / name).write_bytes(content.encode())
+    command = ["train", data, "--out", tmp_path / "m.onnx"]
+    assert "--base" in refusal(*command)
+    shown = succeeds(*command, "--base", tiny_base(tmp_path / "tiny"))
+    assert "each row is taken for the name of a class" in shown.err
+    card = Checkpoint.load(tmp_path / "m.checkpoint").card
+    assert card.labels == ["invoice refund", "parcel", "password"]
+
+
+def test_texts_without_labels_are_not_taken_for_class_names(tmp_path):
+    (data := tmp_path / "inbox.txt").write_text("\n".join(text for text, _ in tickets(40)))
+    message = refusal("train", data, "--out", tmp_path / "m.onnx", "--base", tmp_path)
+    assert "not a list of short class names" in message
 
 
 def test_a_verdict_on_few_rows_recommends_a_base(tmp_path):
