@@ -15,7 +15,7 @@ from typing import Any, cast
 # Longer than load balancers keep an idle connection, so that they close it first.
 KEEP_ALIVE_SECONDS = 75
 _SWEEP_SECONDS = 0.25
-_READ_BYTES = 65_536
+_READ_BYTES, _WRITE_BYTES = 2**16, 2**18
 # Beyond this many connections whose headers have stalled, the oldest do not get their full time.
 _MOST_STALLED, _STALLED_SECONDS = 1024, 1
 
@@ -57,6 +57,32 @@ class ServerLoop(_Loop):
         self.call_later(_SWEEP_SECONDS, self._sweep)
 
 
+class _GatheringTransport:
+    """The transport that uvicorn gets. The head and parts of a reply leave in one system call."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self._gathered = transport, bytearray()
+        self.gathering = False
+
+    def __getattr__(self, name: str) -> Any:
+        setattr(self, name, found := getattr(self._transport, name))
+        return found
+
+    def write(self, data: bytes) -> None:
+        self._gathered += data
+        if not self.gathering or len(self._gathered) >= _WRITE_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        gathered, self._gathered = self._gathered, bytearray()
+        if gathered and not self._transport.is_closing():
+            self._transport.write(gathered)
+
+    def close(self) -> None:
+        self.flush()
+        self._transport.close()
+
+
 class Connection(asyncio.BufferedProtocol):
     def __init__(self, loop: ServerLoop, http: asyncio.Protocol) -> None:
         self._loop, self._http = loop, http
@@ -66,7 +92,8 @@ class Connection(asyncio.BufferedProtocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
         self._loop.expiries[self] = monotonic() + self._loop.timeout
-        self._http.connection_made(transport)
+        self._writer = _GatheringTransport(self.transport)
+        self._http.connection_made(cast(asyncio.Transport, self._writer))
 
     def get_buffer(self, sizehint: int) -> memoryview:
         return self._loop.buffer
@@ -95,11 +122,17 @@ class Connection(asyncio.BufferedProtocol):
         self._has_body = True
 
     def begin_reply(self) -> None:
-        """From here on, it is the caller that is waited for."""
+        """From here on, it is the caller that is waited for. Nothing is sent until `flush`."""
+        self._writer.gathering = True
         if not self.transport.is_closing():
             self._loop.expiries[self] = monotonic() + KEEP_ALIVE_SECONDS + self._loop.timeout
 
+    def flush(self) -> None:
+        self._writer.gathering = False
+        self._writer.flush()
+
     def end_request(self) -> None:
+        self.flush()
         self._requests -= 1
         if self._paused:  # by then, a pipelined request that is already here has begun
             self._loop.call_soon(self._resume)

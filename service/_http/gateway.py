@@ -17,7 +17,9 @@ from attnserve.service._metrics import STAGES
 
 # Most requests are done long before this age, from which their callers' leaving is watched for.
 _SWEEP_SECONDS = 0.05
-_WRITE_BYTES = 2**18
+# zttp keeps a buffer as large as its largest part for as long as a connection is open. Under Ray
+# there is no connection, and each part is costly.
+_PART_BYTES, _PART_BYTES_UNDER_RAY = 2**13, 2**18
 _ALL_STAGES = ", ".join(f"{stage};dur=%.2f" for stage in STAGES).encode()
 
 
@@ -46,7 +48,7 @@ class Gateway:
             if message["type"] == "http.response.start":
                 self._begin_reply(request, scope, message)
                 await send(message)
-            elif request.uploading or len(message["body"]) > _WRITE_BYTES:
+            elif request.uploading or len(message["body"]) > _PART_BYTES:
                 await self._send_body(request, message["body"], send)
             else:
                 await send(message)
@@ -93,13 +95,17 @@ class Gateway:
 
     async def _send_body(self, request: InFlight, body: bytes, send: Send) -> None:
         """In parts, so that a reply which is not being read keeps its room in the queue."""
-        for start in range(0, len(body), _WRITE_BYTES):
-            part = body[start : start + _WRITE_BYTES]
+        size = _PART_BYTES if request.connection else _PART_BYTES_UNDER_RAY
+        for start in range(0, len(body), size):
+            part = body[start : start + size]
             await send({"type": "http.response.body", "body": part, "more_body": True})
+        if request.connection:
+            request.connection.flush()
         # Closing a connection with bytes unread resets it, and the caller then loses the reply.
-        with suppress(TimeoutError, AttnserveError):
-            async with asyncio.timeout(self._settings.timeout):
-                await request.discard_body()
+        if request.uploading:
+            with suppress(TimeoutError, AttnserveError):
+                async with asyncio.timeout(self._settings.timeout):
+                    await request.discard_body()
         await send({"type": "http.response.body"})
 
     def _sweep(self) -> None:

@@ -7,10 +7,12 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from itertools import islice
+from pathlib import Path
 from select import select
 
 import pytest
 
+from tests.helpers import linux_only
 from tests.servers import assert_error, metric, post, serving, wait_until
 from tests.service.wire import raw, raw_post, replies, until_closed
 
@@ -51,6 +53,21 @@ def test_pipelined_requests_are_answered_in_order(server):
         *answers, last = labels(connection)
     assert answers[::2] == ["billing", 422, "login", "shipping", *["billing"] * 2000]
     assert (set(answers[1::2]), last) == ({200}, "login")
+
+
+@linux_only
+def test_an_idle_connection_holds_no_buffer_the_size_of_its_last_reply(trained):
+    def megabytes():
+        status = Path(f"/proc/{server.process.pid}/status").read_text()
+        return int(status.partition("VmRSS:")[2].split()[0]) / 1000
+
+    with serving(trained / "rnn.onnx") as server, ExitStack() as stack:
+        sizes = []
+        for _ in range(120):
+            connection = stack.enter_context(raw(server, raw_post("." * 2500)))
+            assert len(next(replies(connection)).content) > 200_000
+            sizes.append(megabytes())
+    assert sizes[-1] - sizes[19] < 10  # the hundred replies have over 20 MB
 
 
 def test_requests_behind_a_running_one_are_left_unread(faulty, tmp_path):
