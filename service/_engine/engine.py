@@ -1,6 +1,7 @@
 """The one way from texts to a rendered answer: admit, group, tokenise, queue, infer, render."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from time import perf_counter
@@ -129,8 +130,12 @@ class Engine:
             )
 
     async def _drive(self, group: Group, work: Work[None]) -> None:
-        """In slices, which take turns: a pass of the loop runs about one for each lane."""
-        until = perf_counter() + _SLICE_SECONDS
+        """In slices, which take turns: a pass of the loop runs about one for each lane.
+
+        Short requests take no turns, or on a busy loop they would arrive faster than they leave.
+        """
+        seconds = _SLICE_SECONDS if group.lane else math.inf
+        until = perf_counter() + seconds
         for inference in work:
             if (now := perf_counter()) < until and not inference:
                 continue
@@ -145,7 +150,7 @@ class Engine:
                 async with self._turns[group.lane]:
                     await asyncio.sleep(0)
             self._steps += 1
-            until = perf_counter() + _SLICE_SECONDS
+            until = perf_counter() + seconds
 
     def check_ready(self) -> None:
         self.health.check_ready()

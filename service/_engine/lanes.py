@@ -1,7 +1,7 @@
 """One model's queue, in which short texts are never stuck behind long ones.
 
-There is a lane for each size of request. A batch is shared evenly between the lanes, and each is
-first come, first served. So no size starves another.
+There is a lane for each size of request. Each is first come, first served, and is sure of an equal
+share of a batch, so no size starves another. An idle lane's share goes to the shortest requests.
 """
 
 import asyncio
@@ -65,8 +65,8 @@ class Lanes:
         busy = [lane for lane in self._lanes if lane]
         batch: Batch = []
         tokens, now = 0, time.perf_counter()
-        for served, lane in enumerate(busy):
-            until = tokens + (budget - tokens) / (len(busy) - served)
+        for served, lane in enumerate(busy, 1):
+            until = max(tokens + 1, budget - (len(busy) - served) * budget / LANES)
             while lane and tokens < until:
                 ticket = lane[0]
                 if wanted := not ticket.done.done():

@@ -15,8 +15,8 @@ from attnserve.service._http.in_flight import SCOPE_KEY, BodyLimits, InFlight
 from attnserve.service._logs import log_request
 from attnserve.service._metrics import STAGES
 
-# Most requests are done long before this age, from which their callers' leaving is watched for.
-_SWEEP_SECONDS = 0.05
+# Most requests are done before this age, from which a task watches for their callers' leaving.
+_SWEEP_SECONDS = 0.25
 # zttp keeps a buffer as large as its largest part for as long as a connection is open. Under Ray
 # there is no connection, and each part is costly.
 _PART_BYTES, _PART_BYTES_UNDER_RAY = 2**13, 2**18
