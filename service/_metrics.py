@@ -43,7 +43,7 @@ class Histogram:
 
     def family(self, parts: Metric) -> Iterator[Metric]:
         series: dict[tuple[tuple[str, str], ...], dict[str, float]] = {}
-        for sample in parts.samples:
+        for sample in (s for s in parts.samples if s.name.endswith("_total")):
             labels = tuple(pair for pair in sample.labels.items() if pair[0] != "part")
             series.setdefault(labels, {})[sample.labels["part"]] = sample.value
         if series:

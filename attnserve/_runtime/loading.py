@@ -49,10 +49,11 @@ def _warm(predictor: Predictor) -> str | None:
     # A CPU has no buckets, but a base's pace must be known before its first request.
     widths = predictor.batching.buckets or (32,) * bool(predictor.card.base)
     try:
+        [window] = predictor.windows("a")
         for width in reversed(widths):
-            # Just over half of it, which leaves room for a base's markers.
-            [window, *_] = predictor.windows("a " * min(width // 2 + 1, predictor.window))
-            predictor.run_batch([window] * (predictor.batching.tokens // width))
+            predictor.run_batch(
+                [window._replace(length=width)] * (predictor.batching.tokens // width)
+            )
         if len(predictor.bias) != len(predictor.card.labels):
             return "its graph and its labels disagree"
     except Exception as error:  # ONNX Runtime's errors share no narrower base

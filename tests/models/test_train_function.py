@@ -55,6 +55,7 @@ def test_the_result_is_a_model_with_its_verdict_and_warnings(tmp_path, caplog):
     assert "Skipped 1 row which has no label (row 91)." in model.warnings
     assert [r.message for r in caplog.records if r.levelname == "WARNING"] == model.warnings
     assert "Read 90 rows with 3 labels" in caplog.text
+    assert steps.pop() == ("Exporting and verifying", None)
     shares = [share for _, share in steps]
     assert (steps[0][0], shares[-1], shares) == ("Run 1 of 6, epoch 1 of 15", 1, sorted(shares))
 

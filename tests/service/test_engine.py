@@ -52,6 +52,15 @@ async def test_a_short_text_passes_a_flood_of_middling_ones_and_a_long_one_is_no
     assert "book" not in bench.batches[-1]
 
 
+async def test_short_texts_get_the_share_of_the_idle_lanes(running):
+    async with running() as bench:
+        texts = [*["review " * 200] * 40, *["short " * 50] * 100]
+        await bench.release(await bench.behind_a_busy_model(*texts))
+    batch = bench.batches[1]
+    assert 50 * batch.count("short") >= 3072  # of 4,096 tokens
+    assert 200 * batch.count("review") >= 1000
+
+
 async def test_a_full_queue_refuses_long_requests_first_and_empties_again(running):
     async with running(queue_tokens=2000) as bench:
         calls = await bench.behind_a_busy_model(*["a " * 300] * 6, *["a b"] * 12)
