@@ -30,7 +30,7 @@ EXTRA_FOR = {
 
 def extra_for(words: list[str]) -> str:
     descriptions = (Path(word) / "model.json" for word in words if words[0] == "export")
-    if any(word.partition("=")[0] == "--base" for word in words) or any(
+    if any(word.partition("=")[0] in ("--base", "--teacher") for word in words) or any(
         path.is_file() and b'"base_config"' in path.read_bytes() for path in descriptions
     ):
         return "pretrained"

@@ -3,16 +3,19 @@
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
-from attnserve._data.examples import Data, load_examples
+from attnserve._data.examples import Data, Examples, load_examples
 from attnserve._data.quality import quality_warnings
 from attnserve._data.table import Column, read_options
+from attnserve._data.unlabelled import Unlabelled, load_unlabelled
 from attnserve._errors import AttnserveError
-from attnserve._evaluate.scores import Verdict
+from attnserve._evaluate.scores import Teaching, Verdict
 from attnserve._model import Model
 from attnserve._runtime.loading import open_predictor
+from attnserve._runtime.model_file import BUILT_IN
 from attnserve._runtime.session import Device
 from attnserve._system.arguments import (
     check_choice,
@@ -24,11 +27,15 @@ from attnserve._system.arguments import (
 from attnserve._system.reporter import Progress, Reporter
 
 if TYPE_CHECKING:
+    from attnserve.models._checkpoint import Checkpoint
     from attnserve.models._training.fine_tuning import Base
+    from attnserve.models._training.procedure import Setup
+    from attnserve.models._training.teacher import Teacher
 
 Arch = Literal["textrnn-att", "mixed-attention"]
 Cell = Literal["lstm", "gru", "rnn"]
 
+TEACHER_FILE = "teacher.onnx"  # which `teacher="auto"` leaves in the checkpoint folder
 # The least and the most that each number may be, here and as a flag.
 BOUNDS = {
     "seed": (0, 2**32),
@@ -44,9 +51,10 @@ class TrainedModel(Model):
 
     Attributes:
         verdict: Its scores on rows that it had not learned from. None if nothing could be
-            measured, since each class had one row.
+            measured: each class had one row, or a teacher may have learned from them all.
+        teacher: Its teacher's `name`, and their `agreement`. None without a teacher.
         warnings: What in the data was skipped, guessed at or likely to spoil the model.
-        rows: How many it learned from.
+        rows: How many labelled rows it learned from.
         path: The model file.
         checkpoint: The folder from which `attnserve export` makes that file again.
     """
@@ -59,6 +67,11 @@ class TrainedModel(Model):
     @property
     def rows(self) -> int:
         return int(self._predictor.card.training["rows"])
+
+    @property
+    def teacher(self) -> Teaching | None:
+        stored = self._predictor.card.training.get("teacher")
+        return Teaching(**stored) if stored else None
 
     def __getstate__(self) -> tuple[Any, ...]:
         return super().__getstate__(), self.verdict, self.warnings, self.path, self.checkpoint
@@ -74,6 +87,8 @@ def train(
     out: str | Path,
     *,
     base: str | Path | None = None,
+    teacher: str | Path | Model | None = None,
+    unlabelled: Unlabelled | None = None,
     dev: Data | None = None,
     seed: int = 0,
     device: Device = "auto",
@@ -103,6 +118,10 @@ def train(
         out: The `.onnx` file to write. Its checkpoint is left beside it.
         base: A pretrained encoder to start from, which learns far more from few rows: "auto", a
             name on Hugging Face, or a folder. Needs the `pretrained` extra.
+        teacher: A model whose probabilities a small one also learns from: a `Model` or its file,
+            a Hugging Face text classifier's name or folder, or "auto", which first trains one with
+            `base="auto"`. The last two need the `pretrained` extra.
+        unlabelled: Texts for the teacher to label: a path, a list of paths, a DataFrame or strings.
         dev: Labelled texts to choose the epoch and calibrate on. Default: held-out rows of `data`.
         seed: The same seed gives the same model.
         device: Where to train. "auto" takes a GPU if one can be used.
@@ -126,6 +145,7 @@ def train(
     check_choice("bidirectional", bidirectional, True, False, None)
     if not isinstance(base, str | Path | None) or base == "":
         raise wrong_argument("base", '"auto", a name or a folder', base)
+    _check_teacher(teacher, base, unlabelled)
     choices = _given(
         arch=arch,
         cell=cell,
@@ -143,7 +163,8 @@ def train(
         raise AttnserveError("--dev is itself the split, so it does not go with --group-column.")
     reporter, path = Reporter(progress), file_to_write("--out", out, ".onnx")
 
-    examples = load_examples(data, replace(reading, class_list=base is not None), reporter)
+    pretrained = base is not None or teacher is not None
+    examples = load_examples(data, replace(reading, class_list=pretrained), reporter)
     reporter.warn(*quality_warnings(examples))
     like_the_data = replace(
         reading,
@@ -153,38 +174,102 @@ def train(
     dev_examples = (
         None if dev is None else load_examples(dev, like_the_data, reporter, examples.labels)
     )
+    texts = [] if unlabelled is None else load_unlabelled(unlabelled, like_the_data, reporter)
 
     # Late, so that `import attnserve` and serving never load torch.
-    from attnserve.export._export import export
     from attnserve.models._hyperparameters import check_choices
     from attnserve.models._training.device import choose_device
-    from attnserve.models._training.procedure import check_labels, train_checkpoint
+    from attnserve.models._training.distillation import Lessons, train_student
+    from attnserve.models._training.procedure import Setup, check_labels
 
-    check_labels(examples, dev_examples, base is not None)
+    check_labels(examples, dev_examples, pretrained)
     check_choices(choices, base is not None)
-    chosen_device = choose_device(device)
-    loaded = None if base is None else _load_base(base, examples.texts, reporter)
-
     folder = path.with_suffix(".checkpoint")
-    unfinished = folder / "unfinished"
-    checkpoint, verdict = train_checkpoint(
-        examples, dev_examples, loaded, choices, chosen_device, unfinished, resume, reporter
-    )
-    del loaded  # export needs the memory
+    setup = Setup(choices, choose_device(device), folder / "unfinished", resume, reporter)
+    if teacher is None:
+        checkpoint, verdict = _trained(examples, dev_examples, base, setup)
+    else:
+        lessons = Lessons(
+            partial(_new_teacher, examples, dev_examples, setup)
+            if teacher == "auto"
+            else _given_teacher(teacher, examples, setup),
+            texts,
+        )
+        checkpoint, verdict = train_student(examples, dev_examples, lessons, setup)
+    _write(checkpoint, path, reporter)
+    if teacher == "auto":
+        (setup.folder / TEACHER_FILE).replace(folder / TEACHER_FILE)
+    shutil.rmtree(setup.folder)
+
+    model = TrainedModel(open_predictor(path, "cpu"))
+    model.verdict, model.warnings = verdict, reporter.warnings
+    model.path, model.checkpoint = path, folder
+    return model
+
+
+def _trained(
+    examples: Examples, dev: Examples | None, base: str | Path | None, setup: "Setup"
+) -> tuple["Checkpoint", Verdict | None]:
+    from attnserve.models._training.procedure import train_checkpoint
+
+    loaded = None if base is None else _load_base(base, examples.texts, setup.reporter)
+    return train_checkpoint(examples, dev, loaded, setup)
+
+
+def _write(checkpoint: "Checkpoint", path: Path, reporter: Reporter) -> None:
+    from attnserve.export._export import export
+
     reporter.progress("Exporting and verifying", 0, None)
-    checkpoint.save(folder)  # first, so that a failed export loses no training
+    checkpoint.save(folder := path.with_suffix(".checkpoint"))  # first, so that no training is lost
     try:
         with user_errors():
             export(checkpoint, path)
     except AttnserveError as error:
         message = f"{error} The training is saved in {folder}, for `attnserve export`."
         raise AttnserveError(message, error.code) from error
-    shutil.rmtree(unfinished)
 
-    model = TrainedModel(open_predictor(path, "cpu"))
-    model.verdict, model.warnings = verdict, reporter.warnings
-    model.path, model.checkpoint = path, folder
-    return model
+
+def _check_teacher(teacher: object, base: object, unlabelled: object) -> None:
+    if not isinstance(teacher, str | Path | Model | None) or teacher == "":
+        raise wrong_argument("teacher", '"auto", a model, a name or a folder', teacher)
+    if teacher is None and unlabelled is not None:
+        raise AttnserveError("--unlabelled needs a --teacher to label it, such as --teacher auto.")
+    if teacher is not None and base is not None:
+        raise AttnserveError(
+            "--teacher makes a small model, so it does not go with --base. To choose the "
+            "teacher's base, train it first, and give its file to --teacher."
+        )
+
+
+def _given_teacher(name: str | Path | Model, examples: Examples, setup: "Setup") -> "Teacher":
+    from attnserve.models._training.teacher import Teacher
+
+    if isinstance(name, Model):
+        teacher = Teacher.from_predictor(name._predictor)
+    elif name in BUILT_IN or Path(name).suffix.lower() == ".onnx" or Path(name).is_file():
+        device: Device = "cpu" if setup.device == "cpu" else "auto"
+        teacher = Teacher.from_predictor(open_predictor(name, device))
+    else:
+        from attnserve.models._pretrained.teacher import load_teacher
+
+        teacher = load_teacher(name, setup.device, setup.reporter)
+    teacher.columns_of(sorted(set(examples.labels)))  # so that a mismatch shows before any work
+    return teacher
+
+
+def _new_teacher(
+    examples: Examples, dev: Examples | None, setup: "Setup", folder: Path
+) -> "Teacher":
+    """Trained in the student's state folder, so it is there only if the run is being resumed."""
+    if not (path := folder / TEACHER_FILE).exists():
+        setup.reporter.info("Training the teacher first.")
+        state = folder / "teacher"
+        choices = {"arch": "textrnn-att", "seed": setup.choices["seed"]}
+        own = replace(setup, choices=choices, folder=state, resume=state.exists())
+        _write(_trained(examples, dev, "auto", own)[0], path, setup.reporter)
+    model = Model(open_predictor(path, "cpu" if setup.device == "cpu" else "auto"))
+    accuracy = model._predictor.card.scores.get("accuracy")
+    return replace(_given_teacher(model, examples, setup), accuracy=accuracy)
 
 
 def _load_base(name: str | Path, texts: list[str], reporter: Reporter) -> "Base":

@@ -47,6 +47,7 @@ class Shared:
     attention_rate: float = 1e-3
     dropout: float = 0.3
     label_smoothing: float = 0.0
+    sharpening: float = 1.0  # the power to which a teacher's probabilities are raised
     seed: int = 0
 
     def make_encoder(self) -> Encoder:
@@ -78,6 +79,23 @@ class Hyperparameters(Shared):
     pair_rate_factor: float = 1.0
     feature_dropout: float = 0.2
     adversarial_norm: float = 1.0
+    distracted: float = 0.0  # the share of batches whose texts stand between random words
+    phrase_length: int = 0  # texts of up to this many tokens are learned as `for_phrases` says
+
+    def for_phrases(self) -> Self:
+        """Noise of a strength that suits long texts would leave nothing of "not bad".
+
+        Smoothing keeps them from outscoring the long texts, with which they share a temperature.
+        """
+        return replace(
+            self,
+            batch_size=64,
+            feature_dropout=0.05,
+            adversarial_norm=0.0,
+            distracted=0.0,
+            label_smoothing=0.1,
+            sharpening=1.0,
+        )
 
     def make_classifier(self, vocabulary: Vocabulary, classes: int) -> Classifier:
         embedding = TokenEmbedding(vocabulary, self.embedding_size, self.feature_dropout)
@@ -126,13 +144,15 @@ def choose_hyperparameters(
     lengths: NDArray[np.int64], classes: int, choices: dict[str, Any]
 ) -> Hyperparameters:
     """From the number of rows, their lengths and the number of classes. `choices` overrule."""
-    rows, long_texts = len(lengths), lengths.mean() > 100
+    # By tokens and not by rows, since a few long texts can be most of what there is to learn from.
+    rows, long_texts = len(lengths), lengths[lengths > 100].sum() > lengths.sum() / 2
     architecture = ARCHITECTURES[choices["arch"]]
     batch_size = 32 if rows < 3000 or long_texts else 64 if rows < 20_000 else 128
     steps, passes = 320, 5
     rules: dict[str, Any] = {
         "window": architecture.window,
         "batch_size": batch_size,
+        "distracted": 0.25,
         "feature_dropout": 0.4 if rows < 3000 else 0.25 if rows < 20_000 else 0.2,
     }
     if classes > 8:
@@ -141,6 +161,8 @@ def choose_hyperparameters(
         rules |= {"embedding_size": 64, "table_rate": 0.6, "learning_rate": 1e-2}
         rules |= {"adversarial_norm": 1.5, "label_smoothing": 0.1}
         rules["dropout"] = 0.3 if rows < 20_000 else 0.1
+        # A random word then often names another class, so more of them cost accuracy.
+        rules["distracted"] = 0.25 if rows < 3000 else 0.1
     if long_texts and lengths.sum() > 2_000_000:
         # So much text has learned its words' spellings, and can afford pairs and sharp attention.
         # It also has so many features a row that a third pass only memorises them.
@@ -148,8 +170,17 @@ def choose_hyperparameters(
         rules |= {"most_pieces": 4000, "pair_rate_factor": 2.0, "feature_dropout": 0.3}
         rules |= {"learning_rate": 1e-2, "table_rate": rules.get("table_rate", 0.25)}
         rules |= {"attention_rate": 1e-2, "adversarial_norm": 1.3}
+        rules["phrase_length"] = 32
         rules["hidden_size"] = architecture.hidden_size_for_much_text
     rules["epochs"] = min(15, max(passes, math.ceil(steps * batch_size / rows)))
     hparams = Hyperparameters(**rules | choices)
     rows_that_fit = _TABLE_BYTES // (hparams.embedding_size + _BYTES_BESIDE_A_ROW)
     return replace(hparams, table_rows=max(60_000, rows_that_fit))
+
+
+def choose_for_a_student(
+    lengths: NDArray[np.int64], classes: int, choices: dict[str, Any]
+) -> Hyperparameters:
+    """`lengths` are of all its rows, spans included. Soft labels need no smoothing."""
+    rules = {"label_smoothing": 0.0, "sharpening": 2.0}
+    return choose_hyperparameters(lengths, classes, rules | choices)

@@ -19,7 +19,7 @@ from attnserve._runtime.loading import open_predictor
 from attnserve._runtime.predictor import Predictor
 from attnserve._runtime.session import Runtime
 from attnserve._system.processes import exit_with_parent
-from attnserve._text.tokenizer import is_blank
+from attnserve._text.tokenizer import NEWEST_RULES, is_blank
 
 # A chunk is large enough to sort into full batches, and small enough to keep memory flat.
 _CHUNK_ROWS, _CHUNK_CHARACTERS = 2048, 600_000
@@ -33,14 +33,18 @@ class Chunk(NamedTuple):
 
 
 def chunks_of(
-    rows: Iterable[Row], columns: Columns, labels: int = 1, cells: int = 1
+    rows: Iterable[Row],
+    columns: Columns,
+    labels: int = 1,
+    cells: int = 1,
+    rules: int = NEWEST_RULES,
 ) -> Iterator[Chunk]:
-    """For a model of this many `labels`, which adds this many `cells` to a row."""
+    """For a model with this many `labels` and these `rules`, which adds `cells` to each row."""
     most_rows = min(_CHUNK_ROWS, _CHUNK_LOGITS // labels, _CHUNK_CELLS // cells)
     chunk, characters = Chunk([], []), 0
     for row in rows:
         text = columns.text_of(row.cells)
-        if not row.fault and is_blank(text):
+        if not row.fault and is_blank(text, rules):
             row = row._replace(fault="is blank" if is_empty(row.cells) else "has no text")
         chunk.rows.append(row)
         if not row.fault:

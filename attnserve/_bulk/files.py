@@ -45,7 +45,8 @@ def classify_file(
         header, types = [*table.columns, *new], table.arrow_types | new
         skips, rows = Skips(), 0
         with open_writer(output, header, types, sys.stdout.buffer) as write:
-            chunks = chunks_of(table.rows(), columns, len(predictor.card.labels), len(new))
+            card = predictor.card
+            chunks = chunks_of(table.rows(), columns, len(card.labels), len(new), card.rules)
             for chunk, answers in classified(predictor, chunks, added, workers):
                 write(output_rows(chunk, answers, len(new)))
                 for row in chunk.rows:

@@ -6,7 +6,14 @@ from itertools import pairwise
 import numpy as np
 
 from attnserve._classify.decision import best_label, best_labels, log_probabilities
-from attnserve._classify.options import MOST_TOP_K, Options, check_count, check_texts, label_index
+from attnserve._classify.options import (
+    MOST_TOP_K,
+    Options,
+    check_count,
+    check_texts,
+    label_index,
+    only_markup,
+)
 from attnserve._classify.results import Reply, Results
 from attnserve._classify.token_columns import TokenColumns
 from attnserve._classify.work import Inference, Work, finish
@@ -35,8 +42,11 @@ class Job:
 
     def read(self, check_tokens: Callable[[int], None] = lambda _: None) -> Work[None]:
         """`check_tokens` hears the count so far, and may refuse it."""
-        self.tokens, self.bounds = yield from tokenize_all(self._texts, check_tokens)
-        for start, end in pairwise(self.bounds):
+        rules = self.predictor.card.rules
+        self.tokens, self.bounds = yield from tokenize_all(self._texts, check_tokens, rules)
+        for index, (start, end) in enumerate(pairwise(self.bounds)):
+            if start == end:
+                raise only_markup(index if len(self._texts) > 1 else None)
             unknown = 0
             for window in self.predictor.builder.windows(self.tokens.part(start, end)):
                 self.windows.append(window)

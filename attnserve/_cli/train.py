@@ -10,8 +10,8 @@ from attnserve._cli.common import DataArgument, DeviceOption, OutOption
 from attnserve._cli.reading import ReadingFlags, reads_data
 from attnserve._cli.scores import show_classes, show_headline
 from attnserve._cli.terminal import notify, say, showing_progress
-from attnserve._evaluate.scores import Verdict
-from attnserve._train import BOUNDS, Arch, Cell
+from attnserve._evaluate.scores import Teaching, Verdict
+from attnserve._train import BOUNDS, TEACHER_FILE, Arch, Cell
 
 _FROM_DATA = "Default: chosen from the data."
 # Under this many rows, a base is worth several points of accuracy.
@@ -38,6 +38,18 @@ def train(
             help="Start from a pretrained encoder, which learns far more from few rows.",
         ),
     ] = None,
+    teacher: Annotated[
+        str | None,
+        typer.Option(
+            metavar="auto|MODEL",
+            help="Make a small model that also learns from this one: a model file, a Hugging Face "
+            "classifier's name or folder, or auto, which first trains one with --base auto.",
+        ),
+    ] = None,
+    unlabelled: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Texts for the teacher to label. Repeatable."),
+    ] = None,
     dev: Annotated[
         Path | None, typer.Option(help="Labelled texts to choose the epoch and calibrate on.")
     ] = None,
@@ -62,7 +74,7 @@ def train(
     epochs: Annotated[int | None, _network_flag(_FROM_DATA, **_bounds("epochs"))] = None,
 ) -> None:
     """Train a model on labelled texts, and write it as one verified file."""
-    if base is not None:
+    if base is not None or teacher == "auto":
         # oneDNN keeps kernels for the last 1,024 shapes, which takes a GB, and a batch's shape
         # seldom returns. These last for a whole process, so the library leaves them to its caller.
         for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
@@ -73,6 +85,8 @@ def train(
                 data,
                 out,
                 base=base,
+                teacher=teacher,
+                unlabelled=unlabelled or None,
                 dev=dev,
                 seed=seed,
                 device=device,
@@ -91,13 +105,25 @@ def train(
         notify("Interrupted. To go on, repeat the command with --resume.")
         raise typer.Exit(130) from None
     say(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB) and {model.checkpoint}.")
-    if model.verdict is None:
-        say("Nothing could be measured. Check its answers, and train again with those as rows.")
-    else:
+    if model.verdict:
         _show_verdict(model.verdict)
-    if base is None and model.rows < _FEW_ROWS:
+    elif not model.teacher:
+        say("Nothing could be measured. Check its answers, and train again with those as rows.")
+    if model.teacher:
+        _show_teaching(model.teacher)
+    if teacher == "auto":
+        say(f"The teacher is kept as {model.checkpoint / TEACHER_FILE}.")
+    if base is None and teacher is None and model.rows < _FEW_ROWS:
         say("With so few rows, --base auto is likely to be much more accurate, and slower.")
     say(f"Serve it with: attnserve serve {shlex.quote(str(out))}", "bold")
+
+
+def _show_teaching(teaching: Teaching) -> None:
+    if teaching.accuracy is not None:
+        say(f"Its teacher's accuracy on unseen rows is {teaching.accuracy:.1%}.")
+    if teaching.agreement is not None:
+        share = f"{teaching.agreement:.1%} of {teaching.rows:,}"
+        say(f"It agrees with its teacher on {share} held-out texts.")
 
 
 def _show_verdict(verdict: Verdict) -> None:

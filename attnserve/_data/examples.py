@@ -64,13 +64,13 @@ def load_examples(
     examples = read_examples(data, options, known_labels)
     reporter.info(
         f"Read {len(examples.texts):,} rows with {len(set(examples.labels)):,} labels from "
-        f"{_name_of(data)}: {examples.description}."
+        f"{name_of(data)}: {examples.description}."
     )
     reporter.warn(*examples.notices, *(f"Skipped {skip}." for skip in examples.skips.describe()))
     return examples
 
 
-def _name_of(data: Data) -> str:
+def name_of(data: Data) -> str:
     return os.fspath(data) if isinstance(data, str | os.PathLike) else "the input"
 
 
@@ -90,14 +90,14 @@ def read_examples(data: Data, options: ReadOptions, known_labels: Sequence[str] 
         filled = (row for row in table.rows() if not is_empty(row.cells))
         sample = [row for index, row in enumerate(filled) if index % step == 0 or index < 100]
         if not sample:
-            raise AttnserveError(f"{_name_of(data)} has no rows, beyond perhaps a header.")
+            raise AttnserveError(f"{name_of(data)} has no rows, beyond perhaps a header.")
         columns = choose_columns(table, sample, options)
         examples = _collect(table, columns)
 
     skipped, usable = examples.skips.counts.total(), len(examples.texts)
     if skipped > usable or (skipped >= 10 and skipped > 0.2 * (skipped + usable)):
         raise AttnserveError(
-            f"{_name_of(data)} was read as {examples.description}, but {skipped:,} of its "
+            f"{name_of(data)} was read as {examples.description}, but {skipped:,} of its "
             f"{skipped + usable:,} rows cannot be used: {'; '.join(examples.skips.describe())}. "
             "Mend or remove them, or choose other columns with --text-column and --label-column."
         )

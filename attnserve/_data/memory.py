@@ -1,4 +1,4 @@
-"""Rows that are already in memory: a pandas DataFrame, or (text, label) pairs."""
+"""Rows that are already in memory: a pandas DataFrame, (text, label) pairs, or strings."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -26,6 +26,13 @@ def read_pairs(pairs: object) -> Table:
         if not isinstance(row, list) or len(row) != 2:
             raise wrong_argument(f"Row {number:,}", "a (text, label) pair", row)
     return _table("pairs", ["text", "label"], rows)
+
+
+def read_strings(strings: list[Any]) -> Table:
+    for number, text in enumerate(map(_plain, strings), 1):
+        if not isinstance(text, str | None):
+            raise wrong_argument(f"Unlabelled row {number:,}", "a string", text)
+    return _table("strings", ["text"], [[text] for text in strings])
 
 
 def _table(description: str, columns: list[str], rows: list[Any]) -> Table:

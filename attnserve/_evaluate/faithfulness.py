@@ -43,7 +43,8 @@ def faithfulness(
     marked_texts = 0
     for done, row in enumerate(rows, 1):
         text, truth = examples.texts[row], examples.labels[row]
-        tokens, predicted = tokenize(text), labels[best_label(predict(predictor, [text]))[0]]
+        tokens = predictor.tokenize(text)
+        predicted = labels[best_label(predict(predictor, [text]))[0]]
         figures = {
             method: erasure_scores(predictor, text, ranking)
             for method, ranking in _rankings(predictor, text, predicted, random).items()
@@ -66,7 +67,9 @@ def _rankings(
     predictor: Predictor, text: str, label: str, random: np.random.Generator
 ) -> dict[str, Floats]:
     tokens = classify(predictor, [text], Options(target=label))[0]["tokens"]
-    left_out = leave_one_out(predictor, tokenize(text), [predictor.card.labels.index(label)])
+    left_out = leave_one_out(
+        predictor, predictor.tokenize(text), [predictor.card.labels.index(label)]
+    )
     return {
         "random": random.random(len(tokens)),
         "attention": np.array([token["attention"] for token in tokens]),
@@ -77,13 +80,14 @@ def _rankings(
 
 def erasure_scores(predictor: Predictor, text: str, ranking: Floats) -> dict[str, float]:
     """The fall in the predicted class's probability without the top tokens, and with only them."""
-    tokens, order = tokenize(text), np.argsort(-ranking, kind="stable").tolist()
+    tokens, order = predictor.tokenize(text), np.argsort(-ranking, kind="stable").tolist()
     sizes = [min(max(1, round(share * len(order))), len(order) - 1) for share in _SHARES]
     texts = [text]
     texts += [erased(text, tokens, order[:size]) for size in sizes]
     texts += [erased(text, tokens, order[size:]) for size in sizes]
-    # What is left may by chance spell a line-break tag, and so be blank.
-    probabilities = np.exp(predict(predictor, ["\ufffd" if is_blank(t) else t for t in texts]))
+    # What is left may by chance spell a tag, and so be blank.
+    texts = ["\ufffd" if is_blank(part, predictor.card.rules) else part for part in texts]
+    probabilities = np.exp(predict(predictor, texts))
     drops = (probabilities[0] - probabilities[1:])[:, best_label(probabilities[0])]
     return {
         "comprehensiveness": float(drops[: len(sizes)].mean()),

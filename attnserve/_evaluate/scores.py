@@ -53,6 +53,25 @@ class Verdict(Scores):
 
 
 @dataclass(frozen=True)
+class Teaching:
+    """A student's teacher, and how closely the student follows it.
+
+    Attributes:
+        name, revision, licence: The teacher's.
+        accuracy: The teacher's own verdict, if it was trained for this student.
+        agreement: The share of held-out texts to which both give the same label.
+        rows: How many such texts were compared.
+    """
+
+    name: str
+    revision: str
+    licence: str | None
+    accuracy: float | None
+    agreement: float | None
+    rows: int
+
+
+@dataclass(frozen=True)
 class Confusion:
     label: str
     predicted: str

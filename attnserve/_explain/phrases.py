@@ -19,6 +19,8 @@ _MOST_CHARACTERS_IN_A_WORD = 4
 _JOINS_FROM = 0.3
 # A phrase with less than this share of the strongest one's evidence is noise.
 _SHOWN_FROM = 0.02
+# So is one of function words alone, unless one has this share of the strongest word's evidence.
+_FUNCTION_WORD_SHOWN_FROM = 0.5
 # The bond, from 0 to 9, that makes two characters a word; and that makes a word longer still.
 _PAIR_BOND, _LONG_WORD_BOND = 2, 5
 
@@ -48,9 +50,17 @@ def top_phrases(
         ends = keys[left.last][:1], keys[right.first][:1]
         return all(map(str.isalnum, ends)) and not set(gap) & set("\r\n<")
 
+    strongest = max(abs(word.evidence) for word in words)
+
+    def starts_a_phrase(word: _Word) -> bool:
+        key = keys[word.first]
+        says_little = word.first == word.last and key in predictor.function_words
+        least = _FUNCTION_WORD_SHOWN_FROM * strongest if says_little else 0
+        return key not in _PAUSES and abs(word.evidence) > least
+
     phrases, taken = [], [False] * len(words)
     for seed in sorted(range(len(words)), key=lambda index: -abs(words[index].evidence)):
-        if taken[seed] or not words[seed].evidence or keys[words[seed].first] in _PAUSES:
+        if taken[seed] or not starts_a_phrase(words[seed]):
             continue
         yield None
         low = high = seed

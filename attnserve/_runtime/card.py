@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from attnserve._errors import AttnserveError, quoted
-from attnserve._text.tokenizer import TOKENIZER_SETTINGS
+from attnserve._text.tokenizer import FIRST_RULES, NEWEST_RULES, TOKENIZER_SETTINGS
 
 FORMAT_VERSION = 2  # the newest that can be read
 
@@ -16,7 +16,7 @@ class Card:
     architecture: dict[str, Any]
     training: dict[str, Any]
     scores: dict[str, Any]
-    tokenizer: dict[str, Any] = field(default_factory=TOKENIZER_SETTINGS.copy)
+    tokenizer: dict[str, Any] = field(default_factory=TOKENIZER_SETTINGS[NEWEST_RULES].copy)
 
     @property
     def base(self) -> dict[str, Any] | None:
@@ -24,13 +24,18 @@ class Card:
         return self.architecture.get("base")
 
     @property
+    def rules(self) -> int:
+        """The tokeniser's, under which the model was trained."""
+        return int(self.tokenizer["rules"])
+
+    @property
     def format_version(self) -> int:
         """The oldest that can hold this model, so that older servers read all that they can."""
-        return 2 if self.base else 1
+        return 1 if self.rules == FIRST_RULES and not self.base else 2
 
     def check_tokenizer(self, source: object) -> None:
         """Under other rules a model would still answer, but wrongly."""
-        if self.tokenizer != TOKENIZER_SETTINGS:
+        if self.tokenizer not in TOKENIZER_SETTINGS.values():
             raise AttnserveError(
                 f"{source} needs tokeniser rules that this attnserve does not have: "
                 f"{quoted(self.tokenizer)}. Upgrade attnserve.",

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
+from string import punctuation
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -24,13 +25,14 @@ from attnserve._runtime.pace import Pace
 from attnserve._runtime.session import Runtime, open_session
 from attnserve._text.inputs import VocabularyInputs
 from attnserve._text.subwords import SubwordInputs
-from attnserve._text.tokenizer import tokenize
+from attnserve._text.tokenizer import FIRST_RULES, Tokens, tokenize
 from attnserve._text.vocabulary import Vocabulary
 from attnserve._text.windows import InputBuilder, Inputs, Window
 
 Floats = NDArray[np.floating[Any]]
 
 OUTPUTS = ["logits", "weight", "attention", "contributions"]
+_FUNCTION_WORDS = 64
 
 
 class WindowOutput(NamedTuple):
@@ -69,8 +71,18 @@ class Predictor:
         [bias] = self.session.run(["bias"], self.inputs(self.windows("a")))
         return list(bias.tolist())
 
+    @cached_property
+    def function_words(self) -> frozenset[str]:
+        """Punctuation and the model's commonest words, which in any language are mostly those."""
+        if self.card.rules == FIRST_RULES:
+            return frozenset()  # its phrases stay as they were released
+        return frozenset([*punctuation, *self.builder.common_words()[:_FUNCTION_WORDS]])
+
+    def tokenize(self, text: str) -> Tokens:
+        return tokenize(text, self.card.rules)
+
     def windows(self, text: str) -> list[Window]:
-        return list(self.builder.windows(tokenize(text)))
+        return list(self.builder.windows(self.tokenize(text)))
 
     def inputs(self, windows: Sequence[Window]) -> Inputs:
         return self.builder.inputs(windows, self._width(windows))

@@ -13,10 +13,16 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
+from attnserve._text.markup import Shifts, unescaped, without_line_break_tags, without_markup
 from attnserve._text.plain_words import plain_edges
 
 # Stored in each model file. Rules that would split or key a text differently need a new number.
-TOKENIZER_SETTINGS = {"rules": 1, "normalisation": "NFKC, case-folded", "long_number_digits": 5}
+# The first know only HTML's line breaks. The second pass over all markup, and read entities.
+FIRST_RULES, NEWEST_RULES = 1, 2
+TOKENIZER_SETTINGS = {
+    rules: {"rules": rules, "normalisation": "NFKC, case-folded", "long_number_digits": 5}
+    for rules in (FIRST_RULES, NEWEST_RULES)
+}
 
 URL, EMAIL, NUMBER = PLACEHOLDERS = ("<url>", "<email>", "<number>")
 
@@ -50,7 +56,6 @@ _PLAIN = (_GROUPED_DIGITS, _WORD, _FLAG, _CHARACTER)
 _TOKEN = _compile(_URL, _EMAIL, *_PLAIN)
 # Looking for an e-mail address reads every word twice, and most texts have no "@".
 _TOKEN_WITHOUT_EMAIL = _compile(_URL, *_PLAIN)
-_LINE_BREAK_TAG = re.compile(r"<(?:/?[Bb][Rr]\s{0,2}/?|/?[Pp])>")
 _IS_URL, _IS_EMAIL, _IS_UNSPACED, _IGNORED = map(_compile, (_URL, _EMAIL, _UNSPACED, _INVISIBLE))
 _VISIBLE = _compile(f"[^{_INVISIBLE}]")
 _PLAIN_PUNCTUATION = str.maketrans("\u2018\u2019\u02bc\u201c\u201d\u2010\u2013", "'''\"\"--")
@@ -59,7 +64,6 @@ _LONGEST_KEY = 48
 _SAFE_CUT = re.compile(r"[\s\u4e00-\u9fff\u3041-\u3096\u30a1-\u30fa\u0e01-\u0e2e]")
 _SLICE_CHARACTERS = 8192
 _ARRAYS_FROM = 200  # ASCII characters. On fewer, calls to NumPy cost more than they save.
-_BETWEEN_TEXTS = "\n\n\n"  # more spaces than a tag may hold
 
 _T = TypeVar("_T")
 
@@ -78,6 +82,8 @@ class Tokens(NamedTuple):
 
 
 def _key(token: str) -> str:
+    if not _IS_URL.match(token):  # the only token of the first rules that can hold an entity
+        token = unescaped(token)
     # Cut first: normalising a long run of combining marks takes quadratic time.
     token = token[: 8 * _LONGEST_KEY]
     if _IS_URL.match(token):
@@ -105,9 +111,8 @@ class Cache(dict[str, _T]):
         return value
 
 
-def _without_tags(text: str) -> str:
-    """HTML's line breaks become as many spaces, which keeps every offset."""
-    return _LINE_BREAK_TAG.sub(lambda tag: " " * len(tag[0]), text) if "<" in text else text
+def _without_tags(text: str, rules: int) -> str:
+    return without_line_break_tags(text) if rules == FIRST_RULES else without_markup(text)
 
 
 key_of = Cache(_key).__getitem__
@@ -131,43 +136,53 @@ def _spans(text: str) -> Spans:
     return np.column_stack([np.flatnonzero(starts), np.flatnonzero(ends)])
 
 
-def _slices(text: str) -> Iterator[Tokens]:
-    text, start = _without_tags(text), 0
+def _spans_as_sent(text: str, rules: int) -> Spans:
+    plain = text if rules == FIRST_RULES else unescaped(text)
+    return _spans(text) if len(plain) == len(text) else Shifts.of(text).as_sent(_spans(plain))
+
+
+def _slices(text: str, rules: int) -> Iterator[Tokens]:
+    """Of a text that has lost its tags."""
+    start = 0
     while start <= len(text):
         cut = _SAFE_CUT.search(text, start + _SLICE_CHARACTERS)
-        spans = _spans(text[start : cut.start() if cut else None]) + start
+        spans = _spans_as_sent(text[start : cut.start() if cut else None], rules) + start
         yield Tokens([text[a:b] for a, b in zip(*spans.T.tolist(), strict=True)], spans)
         start = cut.start() if cut else len(text) + 1
 
 
-def tokenize(text: str) -> Tokens:
-    texts, spans = zip(*_slices(text), strict=True)
+def tokenize(text: str, rules: int = NEWEST_RULES) -> Tokens:
+    texts, spans = zip(*_slices(_without_tags(text, rules), rules), strict=True)
     return Tokens([token for part in texts for token in part], np.concatenate(spans))
 
 
 def tokenize_all(
-    texts: Sequence[str], check_count: Callable[[int], None]
+    texts: Sequence[str], check_count: Callable[[int], None], rules: int = NEWEST_RULES
 ) -> Generator[None, None, tuple[Tokens, list[int]]]:
     """Many texts as one, with a pause and a `check_count` of the tokens after each slice.
 
     Returns the tokens end to end, and their bounds: text i has those from bounds[i] to the next.
     """
-    tokens: list[str] = []
-    parts = []
-    for part in _slices(_BETWEEN_TEXTS.join(texts)):
+    texts, tokens, parts = list(texts), list[str](), []
+    for index, text in enumerate(texts):  # one by one, since no tag may reach into the next text
+        if "<" in text:
+            texts[index] = _without_tags(text, rules)
+            yield
+    for part in _slices("\n".join(texts), rules):
         tokens += part.texts
         parts.append(part.spans)
         check_count(len(tokens))
         yield
     spans = np.concatenate(parts)
-    offsets = np.array([0, *accumulate(len(text) + len(_BETWEEN_TEXTS) for text in texts)])
+    offsets = np.array([0, *accumulate(len(text) + 1 for text in texts)])
     bounds = spans[:, 0].searchsorted(offsets)
     spans -= offsets[:-1].repeat(bounds[1:] - bounds[:-1])[:, None]
     return Tokens(tokens, spans), bounds.tolist()
 
 
 def token_keys(text: str) -> list[str]:
-    return [key_of(token) for part in _slices(text) for token in part.texts]
+    parts = _slices(without_markup(text), NEWEST_RULES)
+    return [key_of(token) for part in parts for token in part.texts]
 
 
 def is_unspaced(token: str) -> bool:
@@ -175,5 +190,6 @@ def is_unspaced(token: str) -> bool:
     return _IS_UNSPACED.match(token) is not None
 
 
-def is_blank(text: str) -> bool:
-    return _VISIBLE.search(_without_tags(text)) is None
+def is_blank(text: str, rules: int = NEWEST_RULES) -> bool:
+    text = _without_tags(text, rules)
+    return _VISIBLE.search(text if rules == FIRST_RULES else unescaped(text)) is None

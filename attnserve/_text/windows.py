@@ -36,7 +36,7 @@ class InputBuilder(Protocol):
         """From 0 to 9, how strongly each token belongs with the next. Only phrases use this."""
 
     def common_words(self) -> list[str]:
-        """Up to 200 that the model knows, to make test inputs from."""
+        """Up to 200 that the model knows, the commonest first."""
 
 
 def window_spans(length: int, window: int) -> list[tuple[int, int]]:

@@ -1,8 +1,9 @@
-"""From a base's name to a folder of its files. No pickled weights or code are ever fetched."""
+"""From a pretrained model's name to a folder of its files, never with pickles or code."""
 
 from collections.abc import Callable
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import NamedTuple
 
 import huggingface_hub as hub
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
@@ -23,18 +24,27 @@ _FILES = [
     "merges.txt",
 ]
 _TIMEOUT_SECONDS = 20
-_EXAMPLE = "Give auto, a folder, or a name such as sentence-transformers/all-MiniLM-L6-v2."
 
 
-def unsuitable(name: str, reason: str) -> AttnserveError:
-    return AttnserveError(f"{name} cannot be a base: {reason}. {_EXAMPLE}", "bad_base")
+class Role(NamedTuple):
+    """What a model is wanted as, for the messages."""
+
+    noun: str  # and the flag
+    advice: str
+
+    @property
+    def code(self) -> str:
+        return f"bad_{self.noun}"
+
+    def refusal(self, name: str, reason: str) -> AttnserveError:
+        return AttnserveError(f"{name} cannot be a {self.noun}: {reason}. {self.advice}", self.code)
 
 
-def check_files(name: str, files: list[str]) -> None:
+def check_files(name: str, files: list[str], role: Role) -> None:
     if "config.json" not in files:
-        raise unsuitable(name, "it has no config.json, so it is not a transformers model")
+        raise role.refusal(name, "it has no config.json, so it is not a transformers model")
     if not any(fnmatch(file, WEIGHTS) for file in files):
-        raise unsuitable(name, "it has no model.safetensors, and other formats can run code")
+        raise role.refusal(name, "it has no model.safetensors, and other formats can run code")
 
 
 def licence_of(folder: Path) -> str | None:
@@ -45,15 +55,17 @@ def licence_of(folder: Path) -> str | None:
     return str(licence) if licence else None
 
 
-def download(name: str, check_config: Callable[[Path], object], reporter: Reporter) -> Path:
+def download(
+    name: str, role: Role, check_config: Callable[[Path], object], reporter: Reporter
+) -> Path:
     """The folder is named for the revision. `check_config` may refuse before the weights come."""
     try:
         info = hub.model_info(name, timeout=_TIMEOUT_SECONDS)
     except HFValidationError:
-        raise AttnserveError(f"There is no folder {name}. {_EXAMPLE}", "bad_base") from None
+        raise AttnserveError(f"There is no folder {name}. {role.advice}", role.code) from None
     except Exception as error:  # network errors share no base, and their library has changed
-        return _cached(name, error, reporter)
-    check_files(name, [file.rfilename for file in info.siblings or []])
+        return _cached(name, role, error, reporter)
+    check_files(name, [file.rfilename for file in info.siblings or []], role)
     try:
         description = Path(hub.snapshot_download(name, allow_patterns=_DESCRIPTION))
         check_config(description)
@@ -70,26 +82,26 @@ def download(name: str, check_config: Callable[[Path], object], reporter: Report
     except AttnserveError:
         raise
     except Exception as error:
-        raise _not_fetched(name, error) from error
+        raise _not_fetched(name, role, error) from error
 
 
-def _cached(name: str, failure: Exception, reporter: Reporter) -> Path:
+def _cached(name: str, role: Role, failure: Exception, reporter: Reporter) -> Path:
     config = hub.try_to_load_from_cache(name, "config.json")
     if not isinstance(config, str) or not any(Path(config).parent.glob(WEIGHTS)):
-        raise _not_fetched(name, failure) from failure
+        raise _not_fetched(name, role, failure) from failure
     reporter.info(f"Hugging Face did not answer, so the copy of {name} from last time is used.")
     return Path(config).parent
 
 
-def _not_fetched(name: str, error: Exception) -> AttnserveError:
+def _not_fetched(name: str, role: Role, error: Exception) -> AttnserveError:
     if isinstance(error, HfHubHTTPError) and error.response.status_code in (401, 403, 404):
         return AttnserveError(
             f"There is no folder {name}, and Hugging Face has no such model that you may read. "
-            f"A private or gated one needs `hf auth login`. {_EXAMPLE}",
-            "bad_base",
+            f"A private or gated one needs `hf auth login`. {role.advice}",
+            role.code,
         )
     return AttnserveError(
         f"{name} could not be fetched from Hugging Face ({first_line(error)}). Check the "
-        "connection, or download it elsewhere and give its folder to --base.",
+        f"connection, or download it elsewhere and give its folder to --{role.noun}.",
         "no_download",
     )

@@ -8,7 +8,7 @@ import torch
 
 from attnserve._text.inputs import VocabularyInputs
 from attnserve._text.tokenizer import Tokens, tokenize
-from attnserve._text.vocabulary import Vocabulary
+from attnserve._text.vocabulary import Rows, Vocabulary
 from attnserve._text.windows import InputBuilder, Window
 from attnserve.models._networks.classifier import WindowBatch
 from attnserve.models._training.corpus import Corpus, Indices
@@ -76,7 +76,10 @@ class BatchLoader(Loader):
         self._corpus, self._keys = corpus, np.array(corpus.keys, object)
 
     def tokens(self, text: int) -> Tokens:
-        return Tokens(self._keys[self._corpus.text(text)].tolist(), _NO_SPANS)  # a key is its key
+        return self.spelled(self._corpus.text(text))
+
+    def spelled(self, keys: Rows) -> Tokens:
+        return Tokens(self._keys[keys].tolist(), _NO_SPANS)  # a key is its key
 
 
 class SubwordLoader(Loader):

@@ -37,6 +37,13 @@ class Corpus:
             bounds.append(len(tokens))
         return cls(list(index), np.frombuffer(tokens, np.int32), np.array(bounds))
 
+    def extended(self, texts: Iterable[str]) -> Self:
+        more = self.of(texts)
+        index = {key: place for place, key in enumerate(dict.fromkeys(self.keys + more.keys))}
+        tokens = np.array([index[key] for key in more.keys], np.int32)[more.tokens]
+        bounds = np.r_[self.bounds, self.bounds[-1] + more.bounds[1:]]
+        return type(self)(list(index), np.r_[self.tokens, tokens], bounds)
+
     @property
     def lengths(self) -> Indices:
         return np.diff(self.bounds)

@@ -90,7 +90,7 @@ class FineTuner(Trainer):
     ) -> None:
         self.classifier.embedding.train(self._dropout)
         x = self._embed(batch)
-        loss = self._loss(self.classifier.logits(x, batch), labels)
+        loss = self._loss(self.classifier.logits(x, batch), labels, self._hparams)
         # A quarter of the batch's texts, each by its first window. One token cannot be left out.
         windows = batch.membership.int().argmax(1)
         sizes = batch.mask[windows].sum(1)

@@ -1,44 +1,74 @@
 """Training a network with its own embedding table, against an adversary."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from attnserve.models._hyperparameters import Hyperparameters
 from attnserve.models._networks.classifier import WindowBatch
+from attnserve.models._networks.embedding import TokenEmbedding
 from attnserve.models._training.batches import BatchLoader
 from attnserve.models._training.corpus import Indices, build_vocabulary
 from attnserve.models._training.device import seed_device
+from attnserve.models._training.distractors import Distractors
 from attnserve.models._training.optimizer import TableOptimizer
 from attnserve.models._training.trainer import Task, Trainer
 
 # The share of training over which the adversary grows to full strength. At full strength from
 # the start it outweighs the small first embeddings, and nothing is learned.
 _ADVERSARY_RAMP = 0.35
+_PHRASE_PASSES = 3  # in each epoch, since long texts get few epochs
 
 
 class ScratchTrainer(Trainer):
+    batches: BatchLoader
+
     def __init__(self, task: Task, rows: Indices, held_out: Indices) -> None:
         hparams = task.hparams
         assert isinstance(hparams, Hyperparameters)
-        self._adversarial_norm = hparams.adversarial_norm
-        self.vocabulary = vocabulary = build_vocabulary(task.corpus, rows, hparams)
+        self._for_texts, self._for_phrases = hparams, hparams.for_phrases()
+        whole = rows[rows < task.whole_texts]  # a span is no second text for a word to be in
+        self._distractors = Distractors(task.corpus, whole)
+        self.vocabulary = vocabulary = build_vocabulary(task.corpus, whole, hparams)
         batches = BatchLoader(task.corpus, vocabulary, hparams.window, task.device)
         seed_device(task.device, hparams.seed)
         classifier = hparams.make_classifier(vocabulary, task.classes).to(task.device)
         optimizer = TableOptimizer(classifier, hparams)
         super().__init__(task, rows, held_out, classifier, optimizer, batches)
 
+    def _recipe(self, texts: Indices) -> Hyperparameters:
+        short = self._lengths[texts[0]] <= self._for_texts.phrase_length
+        return self._for_phrases if short else self._for_texts
+
+    def _shuffled(self, random: np.random.Generator) -> list[Indices]:
+        short = self._lengths[self._rows] <= self._for_texts.phrase_length
+        groups = self.batches.shuffled(self._rows[~short], self._for_texts.batch_size, random)
+        for _ in range(_PHRASE_PASSES):
+            groups += self.batches.shuffled(self._rows[short], self._for_phrases.batch_size, random)
+        return [groups[index] for index in random.permutation(len(groups))]
+
+    def _training_batch(self, texts: Indices, random: np.random.Generator) -> WindowBatch:
+        # All texts of a batch or none, so that the others need no more padding.
+        if random.random() >= self._recipe(texts).distracted:
+            return self.batches.load(texts)
+        padded = (self._distractors.around(text, random) for text in texts)
+        return self.batches.batch_of(list(map(self.batches.spelled, padded)))
+
     def _backward(
         self, texts: Indices, batch: WindowBatch, labels: Tensor, progress: float
     ) -> None:
         """Gradients of the loss on the texts, plus the loss on their worst small perturbation."""
-        embedded = self.classifier.embedding(**batch.inputs)
+        recipe, embedding = self._recipe(texts), self.classifier.embedding
+        assert isinstance(embedding, TokenEmbedding)
+        embedding.feature_dropout = recipe.feature_dropout
+        embedded = embedding(**batch.inputs)
         x = embedded.detach().requires_grad_()  # [W, T, E]; both passes share one look-up
-        torch.autograd.backward(self._loss(self.classifier.logits(x, batch), labels))
+        torch.autograd.backward(self._loss(self.classifier.logits(x, batch), labels, recipe))
         assert x.grad is not None
-        if radius := self._adversarial_norm * min(1, progress / _ADVERSARY_RAMP):
+        if radius := recipe.adversarial_norm * min(1, progress / _ADVERSARY_RAMP):
             membership = batch.membership.float()
             text_norms = (membership @ x.grad.square().sum((1, 2))).sqrt() @ membership  # [W]
             nudge = x.grad * (radius / (text_norms + 1e-12))[:, None, None]
-            torch.autograd.backward(self._loss(self.classifier.logits(x + nudge, batch), labels))
+            nudged = self.classifier.logits(x + nudge, batch)
+            torch.autograd.backward(self._loss(nudged, labels, recipe))
         embedded.backward(x.grad)

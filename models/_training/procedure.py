@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import Counter
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -27,12 +28,12 @@ from attnserve.models._hyperparameters import (
     choose_hyperparameters,
 )
 from attnserve.models._training.calibration import calibrate
-from attnserve.models._training.corpus import Corpus
+from attnserve.models._training.corpus import Corpus, Indices
 from attnserve.models._training.device import run_isolated
 from attnserve.models._training.fine_tuning import Base, FineTuner, class_names
 from attnserve.models._training.from_scratch import ScratchTrainer
 from attnserve.models._training.plan import Plan, plan_with_dev, plan_with_folds
-from attnserve.models._training.runs import MakeTrainer, open_state, run_plan
+from attnserve.models._training.runs import MakeTrainer, Outcome, open_state, run_plan
 from attnserve.models._training.split import FROM_SCRATCH, ON_A_BASE
 from attnserve.models._training.trainer import Task
 
@@ -41,24 +42,26 @@ from attnserve.models._training.trainer import Task
 _MOST_LONE_CLASSES, _MOST_LONE_CLASSES_ON_A_BASE = 20, 1000
 
 
+@dataclass(frozen=True)
+class Setup:
+    choices: dict[str, Any]  # the hyperparameters that the user gave. Rules choose the others.
+    device: str
+    folder: Path  # for what an interrupted run goes on from
+    resume: bool
+    reporter: Reporter
+
+
 def train_checkpoint(
-    examples: Examples,
-    dev: Examples | None,
-    base: Base | None,
-    choices: dict[str, Any],
-    device: str,
-    state_folder: Path,
-    resume: bool,
-    reporter: Reporter,
+    examples: Examples, dev: Examples | None, base: Base | None, setup: Setup
 ) -> tuple[Checkpoint, Verdict | None]:
-    """`choices` are the hyperparameters that the user gave. Rules on the data choose the others."""
+    choices, reporter = setup.choices, setup.reporter
     labels, own = sorted(set(examples.labels)), len(examples.texts)
     class_of = {label: index for index, label in enumerate(labels)}
     names = class_names(labels) if base else {}
     # The training rows, then the dev rows, then the class names.
     texts = [*examples.texts, *(dev.texts if dev else []), *names.values()]
     classes = [*map(class_of.__getitem__, examples.labels + (dev.labels if dev else [])), *names]
-    corpus = _corpus(texts, LONGEST_TEXT_ON_A_BASE if base else LONGEST_TEXT, reporter)
+    corpus = read_corpus(texts, LONGEST_TEXT_ON_A_BASE if base else LONGEST_TEXT, reporter)
 
     hparams: Shared
     make_trainer: MakeTrainer
@@ -68,7 +71,7 @@ def train_checkpoint(
     else:
         hparams = choose_hyperparameters(corpus.lengths[:own], len(labels), choices)
         make_trainer = ScratchTrainer
-    task = Task(corpus, torch.tensor(classes), len(labels), hparams, device)
+    task = Task(corpus, torch.tensor(classes), len(labels), hparams, setup.device)
     if dev:
         plan = plan_with_dev(corpus, own, len(dev.texts), reporter)
     else:
@@ -81,34 +84,51 @@ def train_checkpoint(
         )
     learned = plan.learned
     plan = plan.also_learning(np.arange(len(texts) - len(names), len(texts)))
-    architecture = hparams.architecture() | ({"base": base.facts} if base else {})
+    of_base = {"base": base.facts} if base else {}
 
-    reporter.info(f"Training {hparams.arch} on {device}.")
-    fingerprint = _fingerprint([architecture, hparams, labels, classes], texts, plan)
-    open_state(state_folder, fingerprint, resume, reporter)
-    trainer, epochs, held_out = run_isolated(
-        device, lambda: run_plan(task, plan, make_trainer, state_folder, reporter), reporter.cancel
-    )
-    temperature, verdict = _judge(*held_out, labels, plan.method) if held_out else (1.0, None)
+    fingerprint = fingerprint_of([of_base, hparams, labels, classes], texts, plan)
+    open_state(setup.folder, fingerprint, setup.resume, reporter)
+    outcome = carry_out(task, plan, make_trainer, setup)
+    held_out = outcome.held_out
+    temperature, verdict = judge(*held_out, labels, plan.method) if held_out else (1.0, None)
     if verdict is None:
         reporter.warn(
             "Nothing could be measured, since no class has a second text or group to hold out. So "
             "the accuracy is unknown, and the scores are not calibrated."
         )
-    facts = {
+    facts = {"temperature": temperature}
+    return checkpoint_of(outcome, examples, learned, hparams, of_base, facts, verdict), verdict
+
+
+def carry_out(task: Task, plan: Plan, make_trainer: MakeTrainer, setup: Setup) -> Outcome:
+    setup.reporter.info(f"Training {task.hparams.arch} on {setup.device}.")
+    work = partial(run_plan, task, plan, make_trainer, setup.folder, setup.reporter)
+    return run_isolated(setup.device, work, setup.reporter.cancel)
+
+
+def checkpoint_of(
+    outcome: Outcome,
+    examples: Examples,
+    learned: Indices,
+    hparams: Shared,
+    of_base: dict[str, Any],
+    facts: dict[str, Any],
+    verdict: Verdict | None,
+) -> Checkpoint:
+    training = hparams.recipe() | {
         "rows": len(learned),
         "texts_digest": digest_of(examples.texts[row] for row in learned),
-        "best_epoch": epochs,
-        "temperature": temperature,
+        "best_epoch": outcome.epochs,
+        **facts,
         "text_columns": examples.text_columns,
         "label_column": examples.label_column,
     }
-    scores = verdict.to_dict() if verdict else {"method": plan.method, "rows": 0}
-    card = Card(labels, architecture, hparams.recipe() | facts, scores)
-    return Checkpoint(trainer.classifier.cpu().eval(), trainer.vocabulary, card), verdict
+    scores = verdict.to_dict() if verdict else {"method": "not measured", "rows": 0}
+    card = Card(sorted(set(examples.labels)), hparams.architecture() | of_base, training, scores)
+    return Checkpoint(outcome.trainer.classifier.cpu().eval(), outcome.trainer.vocabulary, card)
 
 
-def _corpus(texts: list[str], longest: int, reporter: Reporter) -> Corpus:
+def read_corpus(texts: list[str], longest: int, reporter: Reporter) -> Corpus:
     corpus = Corpus.of(texts, longest)
     if cut := int((corpus.lengths == longest).sum()):
         reporter.warn(
@@ -118,7 +138,7 @@ def _corpus(texts: list[str], longest: int, reporter: Reporter) -> Corpus:
     return corpus
 
 
-def _judge(logits: Tensor, truth: Tensor, labels: list[str], method: str) -> tuple[float, Verdict]:
+def judge(logits: Tensor, truth: Tensor, labels: list[str], method: str) -> tuple[float, Verdict]:
     """The temperature, and the scores with it."""
     temperature, _ = calibrate(logits, truth)
     predicted, score = ranked((logits / temperature).numpy())
@@ -146,7 +166,7 @@ def check_labels(examples: Examples, dev: Examples | None, has_base: bool) -> No
         )
 
 
-def _fingerprint(settings: list[Any], texts: list[str], plan: Plan) -> str:
+def fingerprint_of(settings: list[Any], texts: list[str], plan: Plan) -> str:
     digest = hashlib.sha256(ascii(settings).encode())
     for text in texts:
         digest.update(ascii(text).encode())

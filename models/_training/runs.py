@@ -28,7 +28,7 @@ _ESTIMATE_AFTER = 5.0
 class Outcome(NamedTuple):
     trainer: Trainer  # of the model to keep
     epochs: int  # that it was trained for
-    held_out: tuple[Tensor, Tensor] | None  # the trials' logits after as many, and the true labels
+    held_out: tuple[Tensor, Tensor] | None  # the trials' logits after as many, and their targets
 
 
 class _Progress:
@@ -97,7 +97,7 @@ def run_plan(
     nothing = plan.learned[:0]
     if not plan.trials:
         return Outcome(run(1, nothing, epochs), epochs, None)
-    truth = task.labels[np.concatenate([held_out for _, held_out in plan.trials])]
+    truth = task.targets(np.concatenate([held_out for _, held_out in plan.trials]))
     if plan.final_rows is None:
         trainer = run(1, plan.trials[0][1], epochs)
         trainer.keep_best_epoch()

@@ -21,6 +21,7 @@ class Budget(NamedTuple):
 
 FROM_SCRATCH = Budget(5, 1_000, 20_000)  # an accuracy to about two points
 ON_A_BASE = Budget(3, 250, 5_000)  # to about five, since each run takes far longer
+FOR_A_STUDENT = Budget(5, 0, 20_000)  # one fold, since it gives no verdict
 
 
 def linked_groups(twins: Indices, groups: Sequence[Hashable] | None) -> Indices:

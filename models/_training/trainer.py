@@ -1,9 +1,11 @@
 """One network trained on one set of rows, an epoch at a time, able to stop and go on."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple, Self
 
 import numpy as np
 import safetensors.torch
@@ -24,13 +26,36 @@ from attnserve.models._training.device import seed_device
 from attnserve.models._training.optimizer import Optimizer
 
 
+class SoftLabels(NamedTuple):
+    """Both are [rows, k]: each row's likeliest classes, and their probabilities."""
+
+    classes: Tensor
+    probabilities: Tensor
+
+    @classmethod
+    def exact(cls, labels: Tensor, k: int) -> Self:
+        return cls(labels[:, None].expand(-1, k), torch.eye(k)[0].expand(len(labels), -1))
+
+    def joined(self, more: Self) -> Self:
+        return type(self)(*map(torch.cat, zip(self, more, strict=True)))
+
+
 @dataclass(frozen=True)
 class Task:
     corpus: Corpus
-    labels: Tensor  # [rows] class indices
+    labels: Tensor  # class indices, of the first rows or of all
     classes: int
     hparams: Shared
     device: str = "cpu"
+    soft_labels: SoftLabels | None = None  # of all rows
+    whole_texts: int = sys.maxsize  # any further rows are spans cut from these
+
+    def targets(self, rows: Indices) -> Tensor:
+        """Class indices [rows], or with soft labels, probabilities [rows, classes]."""
+        if self.soft_labels is None:
+            return self.labels[rows]
+        classes, probabilities = (column[rows] for column in self.soft_labels)
+        return torch.zeros(len(rows), self.classes).scatter_add(1, classes, probabilities)
 
 
 class Trainer:
@@ -51,7 +76,10 @@ class Trainer:
     ) -> None:
         self._task, self._hparams, self._rows, self._held_out = task, task.hparams, rows, held_out
         self.classifier, self._optimizer, self.batches = classifier, optimizer, batches
-        self._offsets = _rare_class_offsets(task.labels[rows], task.classes).to(task.device)
+        # A teacher's probabilities already hold its own margins.
+        labels = task.labels[rows if task.soft_labels is None else rows[:0]]
+        self._offsets = _rare_class_offsets(labels, task.classes).to(task.device)
+        self._lengths = task.corpus.lengths
         self.epochs_done = 0
         self.history: list[Tensor] = []  # after each scored epoch, logits [held-out rows, classes]
         self._best: dict[str, Tensor] = {}
@@ -62,36 +90,44 @@ class Trainer:
         random = np.random.default_rng([hparams.seed, epoch])
         seed_device(self._task.device, int(random.integers(2**63)))
         self.classifier.train()
-        groups = self.batches.shuffled(self._rows, hparams.batch_size, random)
+        groups = self._shuffled(random)
+        # Each text counts once towards the epoch's progress, though some come again.
+        done = np.cumsum([0, *(self._lengths[texts].sum() for texts in groups)])
+        tokens = np.diff(done * self._lengths[self._rows].sum() // done[-1]).tolist()
         for step, texts in enumerate(groups):
-            batch = self.batches.load(texts)
+            batch = self._training_batch(texts, random)
             progress = (epoch + (step + 0.5) / len(groups)) / hparams.epochs
-            self._backward(texts, batch, self._task.labels[texts].to(self._task.device), progress)
+            self._backward(texts, batch, self._task.targets(texts).to(self._task.device), progress)
             self._optimizer.step(progress)
-            on_tokens(int(batch.mask.sum()))
+            on_tokens(tokens[step])
         self.epochs_done += 1
         if self.chooses_epoch or self.epochs_done == hparams.epochs:
             self.history.append(self.predict(self._held_out))
         choosing = self.chooses_epoch and len(self._held_out)
-        if choosing and best_epoch(self.history, self.held_out_labels) == epoch:
+        if choosing and best_epoch(self.history, self._task.targets(self._held_out)) == epoch:
             self._best = {name: p.clone() for name, p in self.classifier.state_dict().items()}
+
+    def _shuffled(self, random: np.random.Generator) -> list[Indices]:
+        return self.batches.shuffled(self._rows, self._hparams.batch_size, random)
+
+    def _training_batch(self, texts: Indices, random: np.random.Generator) -> WindowBatch:
+        return self.batches.load(texts)
 
     def _backward(
         self, texts: Indices, batch: WindowBatch, labels: Tensor, progress: float
     ) -> None:
         raise NotImplementedError
 
-    def _loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+    def _loss(self, logits: Tensor, labels: Tensor, hparams: Shared) -> Tensor:
         # Smoothing follows the offsets. Spread evenly, it would hand every doubtful text to the
         # rarest class once they are taken off.
-        exact = functional.one_hot(labels, self._task.classes).float()
-        targets = exact.lerp(self._offsets.softmax(0), self._hparams.label_smoothing)
+        if labels.ndim > 1:
+            exact = functional.normalize(labels**hparams.sharpening, p=1)
+        else:
+            exact = functional.one_hot(labels, self._task.classes)
+        targets = exact.float().lerp(self._offsets.softmax(0), hparams.label_smoothing)
         total = functional.cross_entropy(logits + self._offsets, targets, reduction="sum")
-        return total / self._hparams.batch_size
-
-    @property
-    def held_out_labels(self) -> Tensor:
-        return self._task.labels[self._held_out]
+        return total / hparams.batch_size
 
     @torch.no_grad()
     def predict(self, rows: Indices) -> Tensor:

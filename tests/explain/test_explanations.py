@@ -61,7 +61,7 @@ def test_matrices_add_up_to_the_tokens_attention(trained):
     assert (plus == 0).any(), "training should leave the state in which the threshold cuts nothing"
 
 
-def phrases_of(text, contributions, bonds=None):
+def phrases_of(text, contributions, bonds=None, function_words=()):
     tokens = tokenize(text)
     found = [
         {"text": token, "start": start, "end": start + len(token), "contribution": contribution}
@@ -69,7 +69,9 @@ def phrases_of(text, contributions, bonds=None):
             tokens.texts, tokens.spans[:, 0].tolist(), contributions, strict=True
         )
     ]
-    predictor = SimpleNamespace(builder=SimpleNamespace(bonds=lambda tokens: bonds))
+    predictor = SimpleNamespace(
+        builder=SimpleNamespace(bonds=lambda tokens: bonds), function_words=function_words
+    )
     sides = finish(top_phrases(text, {"tokens": found}, predictor, 5))
     return [[(phrase["text"], phrase["contribution"]) for phrase in side] for side in sides]
 
@@ -79,6 +81,19 @@ def test_neighbours_of_one_sign_merge_but_not_across_punctuation():
         [("highly  moving", 6), ("fine", 3)],
         [("but slow", -3)],
     ]
+
+
+def test_function_words_make_a_phrase_only_with_strong_evidence():
+    text, common = "What age do I have to be?", {"what", "do", "i", "have", "to", "be", "?"}
+    assert phrases_of(text, [0, 5, 0, -1, 2, 2, 2, 1], function_words=common) == [[("age", 5)], []]
+    assert phrases_of(text, [2, 5, 0, 0, 0, 1, 3, 0], function_words=common) == [
+        [("What age", 7), ("to be", 4)],
+        [],
+    ]
+
+
+def test_a_models_commonest_words_are_its_function_words(model):
+    assert {"the", "my", "?"} <= model._predictor.function_words
 
 
 def test_characters_become_words_even_when_one_of_them_holds_all_the_evidence():

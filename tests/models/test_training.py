@@ -88,6 +88,35 @@ def test_a_killed_run_leaves_the_old_model_and_checkpoint_whole(data, tmp_path):
     assert {path: path.read_bytes() for path in before} == before
 
 
+def trained_for_an_epoch(texts, **hparams):
+    """Each forward pass's token counts, and the progress that was reported."""
+    task = Task(Corpus.of(texts), torch.arange(len(texts)) % 3, 3, Hyperparameters(**hparams))
+    trainer, seen, progress = ScratchTrainer(task, np.arange(len(texts)), np.arange(0)), [], []
+    trainer.classifier.encoder.register_forward_pre_hook(
+        lambda _, inputs: seen.append(inputs[1].sum(1).tolist())
+    )
+    trainer.train_epoch(progress.append)
+    return seen, progress
+
+
+def test_a_greeting_and_a_signature_of_unseen_words_count_for_little(model):
+    rows = tickets(90, seed=2)
+    letters = [(f"Dear team, good morning. {text} Regards, Head of Sales", y) for text, y in rows]
+    plain, lettered = (attnserve.evaluate(model, data).accuracy for data in (rows, letters))
+    assert lettered >= plain - 0.03
+
+
+def test_among_long_texts_phrases_come_again_and_without_noise():
+    texts = [f"not {n}" for n in range(30)] + [f"{n} " + "word " * 39 for n in range(30)]
+    batches, progress = trained_for_an_epoch(texts, phrase_length=32, distracted=1.0)
+    phrases, long_texts = ([b for b in batches if (b[0] < 32) == short] for short in (True, False))
+    assert phrases == [[2] * 30] * 3, "each with one pass, and no random words"
+    first_pass, adversarial_pass = long_texts
+    assert first_pass == adversarial_pass
+    assert 40 <= min(first_pass) < max(first_pass) <= 40 + 24
+    assert sum(progress) == 30 * (2 + 40)
+
+
 def test_the_best_epoch_is_kept_and_not_the_last():
     rows = tickets(120)
     labels = torch.arange(120) % 3

@@ -1,0 +1,72 @@
+import html
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import attnserve
+from attnserve._text.tokenizer import FIRST_RULES, is_blank, token_keys, tokenize
+from tests.helpers import ROOT, succeeds, write_csv
+from tests.servers import assert_error
+
+PAGE = """<!DOCTYPE html><html lang="en"><head><meta charset=utf-8>
+<style type="text/css">p > b { color: red }</style><SCRIPT async>if (a<b) go("</b>")</SCRIPT>
+</head><body><!--[if mso]><b>invoice</b><![endif]--><!--[if !mso]><!--><td nowrap>
+<p class=MsoNormal title='a > b'>%s<o:p>&nbsp;</o:p></p><!--<![endif]--><img src="x.png"/><hr />
+<my-widget data-id="7"></body></html>"""
+
+
+@pytest.mark.parametrize(
+    ("text", "tokens"),
+    [
+        (PAGE % "my parcel", "my parcel"),
+        ("I can&#39;t&nbsp;pay &amp; caf&eacute;", "I can&#39;t pay &amp; caf&eacute;"),
+        ("&lt;b&gt;x", "&lt; b &gt; x"),
+        ("a < b, <3", "a < b , < 3"),
+        ("a<b and c>d", "a < b and c > d"),
+        ("x<y or z == 1 -> no", "x < y or z = = 1 - > no"),
+        ("List<String>", "List < String >"),
+        ("Ann <ann@example.com>", "Ann < ann@example.com >"),
+        ("<https://example.com/?a=1>", "< https://example.com/?a=1 >"),
+        ("my <script> tag fails", "my tag fails"),
+        ("look <!-- here", "look < ! - - here"),
+        ("AT&T &copy &nosuch;", "AT & T & copy & nosuch ;"),
+    ],
+)
+def test_markup_is_passed_over_and_what_only_resembles_it_is_text(text, tokens):
+    assert tokenize(text).texts == tokens.split()
+
+
+@given(st.text(st.sampled_from("ab '\"<>&;#39é好\u200d@.")))
+def test_an_escaped_text_reads_as_the_text(text):
+    escaped = html.escape(text).encode("ascii", "xmlcharrefreplace").decode()
+    found = tokenize(escaped)
+    assert [escaped[start:end] for start, end in found.spans] == found.texts
+    assert list(map(html.unescape, found.texts)) == tokenize(text, FIRST_RULES).texts
+    assert is_blank(escaped) == (not found.texts)
+
+
+def test_an_entity_is_looked_up_as_its_character():
+    assert token_keys("Can&#x27;t CAF&Eacute; &amp;lt;") == ["can't", "café", "&", "lt", ";"]
+
+
+def test_html_around_a_text_changes_nothing(any_model):
+    plain = any_model.classify("my parcel don't help")
+    page = PAGE % "my <b>parcel</b> don&#39;t help"
+    marked = any_model.classify(page)
+    assert marked.scores == plain.scores
+    assert [page[t.start : t.end] for t in marked.tokens] == ["my", "parcel", "don&#39;t", "help"]
+
+
+def test_a_format_1_model_keeps_its_rules():
+    model = attnserve.load(ROOT / "tests" / "fixtures" / "format-1" / "textrnn-att.onnx")
+    assert [token.text for token in model.classify("<b><br>&lt;").tokens] == [*"<b>&", "lt", ";"]
+
+
+def test_a_text_of_markup_alone_is_blank(server, trained, tmp_path):
+    reply = server.post("/classify", json={"texts": ["parcel", PAGE % ""]})
+    assert_error(reply, 422, "blank_text", "index 1")
+    rows = write_csv(tmp_path / "rows.csv", [("<div></div>",), ("parcel",)], ["text"])
+    first, second = succeeds("classify", trained / "rnn.onnx", "--input", rows).out.splitlines()
+    assert "has no text" in first
+    assert "shipping" in second
