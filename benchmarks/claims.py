@@ -89,7 +89,7 @@ def _measure(data: Path, variant: Variant, seed: int) -> common.Figures:
     predicted = trainer.predict(np.arange(size, len(labels))).argmax(1).numpy()
     figures = {
         "held_out": float(
-            (trainer.predict(held_out).argmax(1) == trainer.held_out_labels).float().mean()
+            (trainer.predict(held_out).argmax(1) == task.labels[held_out]).float().mean()
         ),
         "accuracy": float((predicted == labels[size:]).mean()),
         "macro_f1": macro_f1(labels[size:], predicted),

@@ -2,7 +2,8 @@
 
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from functools import partial
 from statistics import fmean, median
 
@@ -21,7 +22,7 @@ from attnserve._explain import occlusion
 from attnserve._runtime.loading import open_predictor
 from attnserve._runtime.predictor import Predictor
 from attnserve._runtime.session import Runtime
-from attnserve._text.tokenizer import tokenize
+from attnserve._system.reporter import Reporter
 from benchmarks import common
 from benchmarks.twin import Twin
 
@@ -54,7 +55,7 @@ def explainers(predictor: Predictor, lime_samples: int = 5000) -> dict[str, Expl
 
     def leave_one_out(text: str) -> np.ndarray:
         label = int(predict(predictor, [text]).argmax())
-        return -finish(occlusion.leave_one_out(predictor, tokenize(text), [label]))[:, 0]
+        return -finish(occlusion.leave_one_out(predictor, predictor.tokenize(text), [label]))[:, 0]
 
     def integrated_gradients(text: str) -> np.ndarray:
         x, mask = twin.embed(text)
@@ -66,7 +67,7 @@ def explainers(predictor: Predictor, lime_samples: int = 5000) -> dict[str, Expl
 
     def lime(text: str) -> np.ndarray:
         """Its default bag of words, over our tokens, with a weight for each."""
-        tokens, label = tokenize(text), int(predict(predictor, [text]).argmax())
+        tokens, label = predictor.tokenize(text), int(predict(predictor, [text]).argmax())
         explainer = LimeTextExplainer(
             random_state=0, split_expression=r"\s+", feature_selection="none"
         )
@@ -81,7 +82,7 @@ def explainers(predictor: Predictor, lime_samples: int = 5000) -> dict[str, Expl
         return np.array([weights[token] for token in tokens.texts])
 
     return {
-        "random": lambda text: random.random(len(tokenize(text).texts)),
+        "random": lambda text: random.random(len(predictor.tokenize(text).texts)),
         "attention": partial(one_pass, "attention"),
         "contribution": partial(one_pass, "contribution"),
         "leave_one_out": leave_one_out,
@@ -100,16 +101,24 @@ def _texts(data, case: str, count: int) -> list[str]:
     return ["。".join(examples.texts[row] for row in pick) for pick in picks]
 
 
-def _faithfulness(data, case: str, count: int, lime_samples: int) -> common.Figures:
-    predictor, texts = (
-        open_predictor(CASES[case][0], Runtime("cpu", threads=1)),
-        _texts(data, case, count),
-    )
-    figures = {}
-    for method, explain in explainers(predictor, lime_samples).items():
-        scores = [erasure_scores(predictor, text, explain(text)) for text in texts]
-        figures[method] = {key: fmean(score[key] for score in scores) for key in scores[0]}
+def _erasure(
+    data, case: str, methods: Sequence[str], count: int, lime_samples: int
+) -> common.Figures:
+    """For each method and measure, a figure for each text."""
+    predictor = open_predictor(CASES[case][0], Runtime("cpu", threads=1))
+    texts, explain, figures = _texts(data, case, count), explainers(predictor, lime_samples), {}
+    for method in methods:
+        scores = [erasure_scores(predictor, text, explain[method](text)) for text in texts]
+        figures[method] = {key: [score[key] for score in scores] for key in scores[0]}
     return figures
+
+
+def _share_of_leave_one_out(found: common.Figures) -> str:
+    """With a 95% interval, from a paired bootstrap over the texts."""
+    ours, theirs = (np.array(found[m]["comprehensiveness"]) for m in METHODS[2:4])
+    draws = np.random.default_rng(0).integers(len(ours), size=(2000, len(ours)))
+    low, high = np.percentile(100 * ours[draws].sum(1) / theirs[draws].sum(1), [2.5, 97.5])
+    return f"{100 * ours.sum() / theirs.sum():.1f} ({low:.1f} to {high:.1f})"
 
 
 def _time(data, case: str, count: int) -> common.Figures:
@@ -126,19 +135,19 @@ def _time(data, case: str, count: int) -> common.Figures:
         method: median(once(explain) for _ in range(3 if method == "lime" else 9))
         for method, explain in explainers(predictor).items()
     }
-    return times | {"tokens": len(tokenize(text).texts)}
+    return times | {"tokens": len(predictor.tokenize(text).texts)}
 
 
 def _agreement(data, model: str) -> common.Figures:
     examples = common.read_split(data, "movie_rationales", "dev")
-    return faithfulness(
-        open_predictor(model, Runtime("cpu", threads=1)), examples, sample_rows(examples, 100)
-    )
+    predictor = open_predictor(model, Runtime("cpu", threads=1))
+    return asdict(faithfulness(predictor, examples, sample_rows(examples, 100), Reporter()))
 
 
 def main() -> None:
     parser = common.arguments(__doc__)
-    parser.add_argument("--texts", type=int, default=100)
+    parser.add_argument("--texts", type=int, default=300)
+    parser.add_argument("--peer-texts", type=int, default=50, help="for gradients and LIME")
     parser.add_argument("--lime-samples", type=int, default=5000, help="times always use 5,000")
     options = parser.parse_args()
     torch.set_num_threads(1)
@@ -147,17 +156,21 @@ def main() -> None:
         wanted = partial(measure, options.data, *more) if re.search(options.only, name) else None
         return common.remembered(options.work / "explanations" / f"{name}.json", wanted)
 
-    erasure = {
-        case: result(f"erasure-{case}", _faithfulness, case, options.texts, options.lime_samples)
-        for case in CASES
-    }
-    for key in ("comprehensiveness", "sufficiency"):
-        rows = [
-            [case, *(f"{found[m][key]:.3f}" for m in METHODS)]
-            for case, found in erasure.items()
-            if found
-        ]
-        common.print_table([key, *METHODS], rows)
+    for step, methods, count in (
+        ("erasure", METHODS[:4], options.texts),
+        ("peers", METHODS[2:], options.peer_texts),
+    ):
+        more = methods, count, options.lime_samples
+        results = {case: result(f"{step}-{case}", _erasure, case, *more) for case in CASES}
+        measured = {case: found for case, found in results.items() if found}
+        for key in ("comprehensiveness", "sufficiency"):
+            rows = [
+                [case, *(f"{fmean(found[method][key]):.3f}" for method in methods)]
+                for case, found in measured.items()
+            ]
+            common.print_table([key, *methods], rows)
+        rows = [[case, _share_of_leave_one_out(found)] for case, found in measured.items()]
+        common.print_table([f"{count} texts", "contribution, in % of leave_one_out"], rows)
     agreement = {
         model: result(f"auprc-{model}", _agreement, model) for model in ("imdb-rnn", "imdb-mixed")
     }
@@ -167,7 +180,7 @@ def main() -> None:
         if found
     ]
     common.print_table(["AUPRC", *METHODS[:4]], rows)
-    times = {case: result(f"time-{case}", _time, case, options.texts) for case in CASES}
+    times = {case: result(f"time-{case}", _time, case, 100) for case in CASES}
     rows = [
         [case, found["tokens"], *(f"{found[m]:,.2f}" for m in METHODS[2:])]
         for case, found in times.items()

@@ -13,7 +13,6 @@ import orjson
 import uvloop
 
 import attnserve
-from attnserve._text.tokenizer import tokenize
 from benchmarks import common
 from benchmarks.servers import ATTNSERVE, LOAD_CORE, Server, post_bytes, read_reply, started
 
@@ -38,7 +37,8 @@ def _requests(data) -> list[Request]:
             texts = chance.sample(pool, size)
             content = post_bytes({"texts": texts})
             scores = [_first(r.to_dict()) for r in model.classify_many(texts, explain=False)]
-            requests.append(Request(kind, content, [len(tokenize(t).texts) for t in texts], scores))
+            sizes = [len(result.tokens) for result in model.classify_many(texts)]
+            requests.append(Request(kind, content, sizes, scores))
     return requests
 
 
