@@ -54,7 +54,7 @@ def test_stock_onnx_runtime_opens_the_file_and_finds_its_metadata(trained):
     session = onnxruntime.InferenceSession(trained / "rnn.onnx", providers=["CPUExecutionProvider"])
     metadata = session.get_modelmeta().custom_metadata_map
     card = json.loads(metadata["attnserve.card"])
-    assert metadata["attnserve.format_version"] == "1"
+    assert metadata["attnserve.format_version"] == "2"
     assert card["labels"] == ["billing", "login", "shipping"]
     assert set(card) == {"labels", "architecture", "training", "scores", "tokenizer"}
     assert "refund" in json.loads(metadata["attnserve.vocabulary"])["words"]
@@ -98,7 +98,7 @@ def test_a_bad_model_file_gets_a_one_line_reason(damage, reason, trained, tmp_pa
     [
         ("weights.safetensors", lambda content: content[:-4], "weights.safetensors is damaged"),
         ("model.json", lambda content: content[:50], "not a whole checkpoint"),
-        ("model.json", lambda content: content.replace(b":1,", b":12,", 1), "newer"),
+        ("model.json", lambda content: content.replace(b":2,", b":12,", 1), "newer"),
     ],
 )
 def test_a_bad_checkpoint_is_refused(file, damage, reason, trained, tmp_path):
