@@ -3,7 +3,6 @@
 import os
 import sys
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 
 from attnserve._bulk.added_columns import AddedColumns
@@ -11,9 +10,9 @@ from attnserve._bulk.chunks import chunks_of, classified, output_rows
 from attnserve._data.columns import choose_columns
 from attnserve._data.examples import Skips
 from attnserve._data.formats import open_table
-from attnserve._data.grid import SAMPLE_ROWS
+from attnserve._data.grid import first_filled
 from attnserve._data.source import STANDARD_INPUT
-from attnserve._data.table import ReadOptions, is_empty
+from attnserve._data.table import ReadOptions
 from attnserve._data.writers import STANDARD_OUTPUT, open_writer
 from attnserve._errors import AttnserveError
 from attnserve._runtime.predictor import Predictor
@@ -34,7 +33,7 @@ def classify_file(
         _check_distinct(source, output)
     reading = replace(reading.preferring_columns_of(predictor.card), labelled=False)
     with open_table(source, reading) as table:
-        sample = list(islice((row for row in table.rows() if not is_empty(row.cells)), SAMPLE_ROWS))
+        sample = first_filled(table.rows())
         if not sample:
             raise AttnserveError(f"{source} has no rows, beyond perhaps a header.")
         columns = choose_columns(table, sample, reading)

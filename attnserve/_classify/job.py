@@ -18,7 +18,7 @@ from attnserve._classify.results import Reply, Results
 from attnserve._classify.token_columns import TokenColumns
 from attnserve._classify.work import Inference, Work, finish
 from attnserve._runtime.predictor import Floats, Predictor, WindowOutput
-from attnserve._text.tokenizer import tokenize_all
+from attnserve._text.tokenizer import is_blank, tokenize_all
 from attnserve._text.windows import Window
 
 # A text's label is known only once all its windows have run. Keeping every label's contributions
@@ -135,3 +135,9 @@ def classify(predictor: Predictor, texts: Sequence[str], options: Options) -> li
 def predict(predictor: Predictor, texts: Sequence[str]) -> Floats:
     """Log probabilities [texts, classes]."""
     return log_probabilities(_results(predictor, texts, Options(explain=False)).logits)
+
+
+def predict_even_if_blank(predictor: Predictor, texts: Sequence[str]) -> Floats:
+    """For texts cut from others, which may by chance spell a tag and nothing else."""
+    rules = predictor.card.rules
+    return predict(predictor, ["\ufffd" if is_blank(text, rules) else text for text in texts])

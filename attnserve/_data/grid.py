@@ -33,7 +33,7 @@ def table_of_grid(
     separator: str = " ",
 ) -> Table:
     """`separator` joins the cells of a row that has too many, so that none is lost."""
-    sample = list(islice((row for row in records() if not is_empty(row.cells)), SAMPLE_ROWS))
+    sample = first_filled(records())
     if not sample:
         raise AttnserveError(f"{name} has no rows.")
     check_column_count(name, max(len(row.cells) for row in sample))
@@ -138,3 +138,8 @@ def _differs_from_rows(cells: list[str], below: list[list[str]]) -> bool | None:
     # A sentence beside a label that is seen nowhere else is still a row.
     sentence = any(len(cell.split()) > 4 or cell.rstrip()[-1:] in set(".!。！？") for cell in cells)
     return None if sentence else verdict
+
+
+def first_filled(rows: Iterator[Row]) -> list[Row]:
+    """A sample to judge a file by, which needs no reading to its end."""
+    return list(islice((row for row in rows if not is_empty(row.cells)), SAMPLE_ROWS))

@@ -4,14 +4,13 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from attnserve._data.columns import choose_columns
 from attnserve._data.examples import Skips, name_of
 from attnserve._data.formats import open_table
-from attnserve._data.grid import SAMPLE_ROWS
+from attnserve._data.grid import first_filled
 from attnserve._data.memory import is_data_frame, read_data_frame, read_strings
 from attnserve._data.table import ReadOptions, Table, is_empty
 from attnserve._errors import AttnserveError
@@ -55,7 +54,7 @@ def _opened(source: Any, options: ReadOptions) -> AbstractContextManager[Table]:
 def _texts(source: Any, options: ReadOptions, reporter: Reporter) -> list[str]:
     texts, skips = [], Skips()
     with _opened(source, options) as table:
-        sample = list(islice((row for row in table.rows() if not is_empty(row.cells)), SAMPLE_ROWS))
+        sample = first_filled(table.rows())
         if not sample:
             raise AttnserveError(f"There is no unlabelled text in {name_of(source)}.")
         columns = choose_columns(table, sample, options)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from attnserve._classify.decision import best_label
-from attnserve._classify.job import classify, predict
+from attnserve._classify.job import classify, predict, predict_even_if_blank
 from attnserve._classify.options import Options
 from attnserve._classify.work import finish
 from attnserve._data.examples import Examples
@@ -17,7 +17,7 @@ from attnserve._evaluate.scores import Faithfulness
 from attnserve._explain.occlusion import leave_one_out
 from attnserve._runtime.predictor import Floats, Predictor
 from attnserve._system.reporter import Reporter
-from attnserve._text.tokenizer import Tokens, is_blank, tokenize
+from attnserve._text.tokenizer import Tokens, tokenize
 
 _SHARES = (0.01, 0.05, 0.1, 0.2, 0.5)
 
@@ -85,9 +85,7 @@ def erasure_scores(predictor: Predictor, text: str, ranking: Floats) -> dict[str
     texts = [text]
     texts += [erased(text, tokens, order[:size]) for size in sizes]
     texts += [erased(text, tokens, order[size:]) for size in sizes]
-    # What is left may by chance spell a tag, and so be blank.
-    texts = ["\ufffd" if is_blank(part, predictor.card.rules) else part for part in texts]
-    probabilities = np.exp(predict(predictor, texts))
+    probabilities = np.exp(predict_even_if_blank(predictor, texts))
     drops = (probabilities[0] - probabilities[1:])[:, best_label(probabilities[0])]
     return {
         "comprehensiveness": float(drops[: len(sizes)].mean()),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -10,14 +11,13 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from attnserve._classify.job import predict
+from attnserve._classify.job import predict_even_if_blank
 from attnserve._data.profile import fold
 from attnserve._errors import AttnserveError, listed
 from attnserve._runtime.predictor import Floats, Predictor
 from attnserve._system.files import write_whole
 from attnserve._system.reporter import Reporter
 from attnserve._text.markup import plain_text
-from attnserve._text.tokenizer import is_blank
 from attnserve.models._training.trainer import SoftLabels, resuming
 
 # Only a text's likeliest classes are kept, so that memory does not grow with their number.
@@ -43,8 +43,7 @@ class Teacher:
             predictor.version,
             card.base["licence"] if card.base else None,
             card.labels,
-            # Once its entities are read, a text may spell a tag and nothing else.
-            lambda texts: predict(predictor, ["\ufffd" if is_blank(t) else t for t in texts]),
+            partial(predict_even_if_blank, predictor),
             card.training.get("texts_digest"),
         )
 
