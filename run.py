@@ -21,9 +21,11 @@ CONSTRAINTS = ROOT / "constraints.txt"
 EXTRA_FOR = {
     "test": "dev",
     "train": "train",
+    "audit": "train",
     "export": "train",
     "inspect": "formats",
     "evaluate": "formats",
+    "compare": "formats",
     "classify": "formats",
 }
 

@@ -9,23 +9,31 @@ import os as _os
 _os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 from attnserve._errors import AttnserveError
+from attnserve._evaluate.compare import compare
+from attnserve._evaluate.comparison import Comparison
 from attnserve._evaluate.evaluation import evaluate
 from attnserve._evaluate.scores import Evaluation, Verdict
 from attnserve._model import Model, load
 from attnserve._result import Explanation, LabelScore, Phrase, Result, Token
-from attnserve._train import TrainedModel, train
+from attnserve._train.audit import Audit, Suspect, audit
+from attnserve._train.training import TrainedModel, train
 
 __all__ = [
     "AttnserveError",
+    "Audit",
+    "Comparison",
     "Evaluation",
     "Explanation",
     "LabelScore",
     "Model",
     "Phrase",
     "Result",
+    "Suspect",
     "Token",
     "TrainedModel",
     "Verdict",
+    "audit",
+    "compare",
     "evaluate",
     "load",
     "train",

@@ -26,6 +26,8 @@ class Model:
         name: The file's stem.
         version: A hash of the file.
         labels: The classes that it chooses between.
+        multi_label: Whether a text can have any number of them.
+        min_score: The score under which it abstains, if `target_accuracy` stored one.
         device: Where it really runs: "cpu" or "cuda".
     """
 
@@ -34,6 +36,8 @@ class Model:
         self.name: str = _predictor.name
         self.version: str = _predictor.version
         self.labels: tuple[str, ...] = tuple(_predictor.card.labels)
+        self.multi_label: bool = _predictor.decision.multi_label
+        self.min_score: float | None = _predictor.decision.min_score
         self.device: str = _predictor.device
 
     def __repr__(self) -> str:
@@ -54,6 +58,7 @@ class Model:
         explain: bool = True,
         target: str | None = None,
         versus: str | None = None,
+        min_score: float | None = None,
     ) -> Result:
         """The class of one text, and why.
 
@@ -63,12 +68,13 @@ class Model:
             explain: Whether the result has `tokens`.
             target: The label that contributions speak for. By default, the predicted one.
             versus: A label to contrast `target` with: why this, and not that?
+            min_score: Under this score, `abstain` is "unsure". By default, the model's own.
         """
         if not isinstance(text, str):
             raise AttnserveError("text must be a string. For a list, call classify_many.")
         check_text(text)
         [result] = self.classify_many(
-            [text], top_k=top_k, explain=explain, target=target, versus=versus
+            [text], top_k=top_k, explain=explain, target=target, versus=versus, min_score=min_score
         )
         return result
 
@@ -80,6 +86,7 @@ class Model:
         explain: bool = True,
         target: str | None = None,
         versus: str | None = None,
+        min_score: float | None = None,
     ) -> list[Result]:
         """One result a text, in order. Batching makes this faster than a loop over `classify`.
 
@@ -89,10 +96,12 @@ class Model:
             explain: Whether the results have `tokens`.
             target: The label that contributions speak for. By default, each predicted one.
             versus: A label to contrast `target` with.
+            min_score: Under this score, `abstain` is "unsure". By default, the model's own.
         """
         if isinstance(texts, str):
             raise AttnserveError("texts must be a list. For one text, call classify.")
-        replies = classify(self._predictor, list(texts), Options(top_k, explain, target, versus))
+        options = Options(top_k, explain, target, versus, min_score)
+        replies = classify(self._predictor, list(texts), options)
         return [Result(**typed_fields(reply)) for reply in replies]
 
     def explain(
@@ -102,6 +111,7 @@ class Model:
         top_k: int = 5,
         target: str | None = None,
         versus: str | None = None,
+        min_score: float | None = None,
         phrases: int = 5,
         occlusion: bool = False,
         matrices: bool = False,
@@ -113,12 +123,13 @@ class Model:
             top_k: How many `scores` the result has.
             target: The label to explain. By default, the predicted one.
             versus: A label to contrast `target` with.
+            min_score: Under this score, `abstain` is "unsure". By default, the model's own.
             phrases: How many phrases to give for `target`, and how many against.
             occlusion: Also run the text without each token in turn. For up to 4,000 tokens.
             matrices: Also give mixed attention's matrices. For a text of one window.
         """
         check_text(text)
-        job = Job(self._predictor, [text], Options(top_k, True, target, versus))
+        job = Job(self._predictor, [text], Options(top_k, True, target, versus, min_score))
         finish(job.read())
         check_explainable(job, asked := ExplainOptions(phrases, occlusion, matrices))
         reply = finish(explanation(job, finish(job.run()), text, asked))

@@ -2,7 +2,10 @@
 
 from copy import deepcopy
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, Literal
+
+# A reply has these even when they are null.
+NULLABLE = ("familiarity", "abstain")
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,25 +48,38 @@ class Result:
     """The label that contributions speak for."""
     bias: float
     """`bias + sum(contribution)` is `log p(target) - mean(log p)`, or with `versus`,
-    `log p(target) - log p(versus)`."""
+    `log p(target) - log p(versus)`. In a multi-label model it is the target's log-odds, less those
+    of `versus`."""
     coverage: float
     """The share of tokens that the model knows."""
     versus: str | None = None
     """Only if it was asked for."""
     tokens: list[Token] | None = None
     """Every token, in order, unless `explain` was false."""
+    familiarity: float | None = None
+    """The share of held-out training texts that look less like the training data than this one.
+    Off-topic text is near 0. Null for a model that cannot tell."""
+    abstain: Literal["unfamiliar", "unsure"] | None = None
+    """Unless it is null, give this text to a person: its `familiarity` is under 0.05, or else its
+    `score` is under `min_score`."""
+    labels: list[str] | None = None
+    """Only from a multi-label model: every label over its threshold, best first. May be empty."""
 
     def to_dict(self) -> dict[str, Any]:
         """The reply that `POST /classify` gives; or for an `Explanation`, `POST /explain`."""
         # Not `asdict`, whose deep copy of each number takes ten times as long as the model.
         values = ((field.name, getattr(self, field.name)) for field in fields(self))
-        return {name: _plain(name, value) for name, value in values if value is not None}
+        return {
+            name: _plain(name, value)
+            for name, value in values
+            if value is not None or name in NULLABLE
+        }
 
     def _repr_html_(self) -> str:
         """What a notebook shows: the scores, and the text as a heat map."""
         from attnserve._html.heat_map import result_html  # late: it loads the template engine
 
-        return result_html(self)
+        return result_html(self, abstention_in_words(self))
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +118,13 @@ def _plain(name: str, value: Any) -> Any:
         return deepcopy(value) if isinstance(value, list | dict) else value
     keys = _ITEMS[name].__match_args__  # type: ignore[attr-defined]
     return [{key: getattr(item, key) for key in keys} for item in value]
+
+
+def abstention_in_words(result: Result) -> str | None:
+    reason = "its score is under the threshold"
+    if result.abstain == "unfamiliar":
+        reason = f"this text is unlike its training data (familiarity {result.familiarity:.2f})"
+    return result.abstain and f"The model abstains, since {reason}. Give it to a person."
 
 
 def typed_fields(reply: dict[str, Any]) -> dict[str, Any]:

@@ -50,6 +50,7 @@ def classify_shards(
     text_columns: Sequence[str] = (),
     top_k: int = 1,
     evidence: int = 0,
+    min_score: float | None = None,
     device: Literal["cpu", "cuda"] = "cpu",
     workers: int | None = None,
 ) -> dict[Path, int]:
@@ -66,6 +67,7 @@ def classify_shards(
         text_columns: Names, or numbers from 1. Default: those that the model was trained on.
         top_k: How many labels each row gets, with their scores.
         evidence: How many of its strongest phrases each row gets.
+        min_score: Under this score, `abstain` is "unsure". Default: the model's own.
         device: With "cuda", each worker reserves a GPU.
         workers: How many run at once. Default: as many as the cluster has room for.
     """
@@ -84,7 +86,7 @@ def classify_shards(
             )
     folder.mkdir(parents=True, exist_ok=True)
     name = str(model if model in BUILT_IN else locate(model).resolve())
-    reading, added = read_options(text_columns), AddedColumns(top_k, evidence)
+    reading, added = read_options(text_columns), AddedColumns(top_k, evidence, min_score)
     version = open_predictor(name, "cpu").version
     items = [{"source": str(s), "output": str(o)} for s, o in zip(sources, outputs, strict=True)]
     done = (

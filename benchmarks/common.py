@@ -3,18 +3,20 @@
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from attnserve._data.examples import Examples, read_examples
 from attnserve._data.table import ReadOptions
-from attnserve._evaluate.evaluation import predictions_for
 from attnserve._evaluate.metrics import summary
+from attnserve._evaluate.predictions import predictions_for
 from attnserve._runtime.loading import open_predictor
 from attnserve._system.files import write_whole
 from attnserve._system.reporter import Reporter
@@ -34,8 +36,14 @@ def split_path(data: Path, name: str, split: str) -> Path:
     return data / name / f"{split}.jsonl.gz"
 
 
-def read_split(data: Path, name: str, split: str) -> Examples:
-    return read_examples(split_path(data, name, split), ReadOptions(("text",), "label"))
+def read_split(data: Path, name: str, split: str, multi_label: bool = False) -> Examples:
+    labels = ("labels" if multi_label else "label",)
+    options = ReadOptions(("text",), labels, multi_label=multi_label)
+    return read_examples(split_path(data, name, split), options)
+
+
+def pairs(examples: Examples) -> list[tuple]:
+    return list(zip(examples.texts, examples.labels, strict=True))
 
 
 def write_rows(path: Path, texts: Iterable[str], labels: Iterable[str]) -> Path:
@@ -53,6 +61,19 @@ def remembered(path: Path, measure: Callable[[], Figures] | None) -> Figures | N
         path.parent.mkdir(parents=True, exist_ok=True)
         write_whole(path, json.dumps(measure()).encode())
     return json.loads(path.read_bytes()) if path.exists() else None
+
+
+def each_remembered(
+    options: argparse.Namespace, folder: str, runs: dict[str, Callable[[Path], Figures]]
+) -> dict[str, Figures]:
+    """Those runs that are stored, or that --only asks for. Each is given a path for its model."""
+    found = {}
+    for name, measure in runs.items():
+        path = options.work / folder / f"{name}.json"
+        wanted = re.search(options.only, name) and partial(measure, path.with_suffix(".onnx"))
+        if figures := remembered(path, wanted):
+            found[name] = figures
+    return found
 
 
 def run_attnserve(*words: object) -> Figures:

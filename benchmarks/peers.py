@@ -18,7 +18,7 @@ def _spaced(texts: list[str]) -> list[str]:
     return [_CHINESE.sub(r" \1 ", text.replace("<br />", " ")).lower() for text in texts]
 
 
-def _tuning_split(train: Examples) -> tuple[Examples, Examples]:
+def tuning_split(train: Examples) -> tuple[Examples, Examples]:
     rows = list(zip(train.texts, train.labels, strict=True))
     random.Random(0).shuffle(rows)
     held = min(3000, len(rows) // 4)
@@ -28,37 +28,37 @@ def _tuning_split(train: Examples) -> tuple[Examples, Examples]:
     return rest, held_out
 
 
-def tfidf_svm(train: Examples, test: list[str], metric: Metric) -> tuple[list[str], str]:
+def tfidf_features(fit: list[str], apply: list[str]) -> dict[str, tuple]:
+    """By kind: the features of both lists of texts."""
     from scipy.sparse import hstack
     from sklearn.feature_extraction.text import TfidfVectorizer
+
+    def of(**options: object) -> tuple:
+        vectorizer = TfidfVectorizer(sublinear_tf=True, **options)
+        return vectorizer.fit_transform(_spaced(fit)), vectorizer.transform(_spaced(apply))
+
+    sets = {"words": of(ngram_range=(1, 2), token_pattern=_TOKEN)}
+    if sum(map(len, fit)) <= 500 * len(fit):
+        both = zip(sets["words"], of(ngram_range=(2, 5), analyzer="char_wb"), strict=True)
+        sets["words and characters"] = tuple(hstack(pair).tocsr() for pair in both)
+    return sets
+
+
+def tfidf_svm(train: Examples, test: list[str], metric: Metric) -> tuple[list[str], str]:
     from sklearn.svm import LinearSVC
-
-    long_texts = sum(map(len, train.texts)) > 500 * len(train.texts)
-
-    def features(fit: list[str], apply: list[str]) -> dict[str, tuple]:
-        def of(**options: object) -> tuple:
-            vectorizer = TfidfVectorizer(sublinear_tf=True, **options)
-            return vectorizer.fit_transform(_spaced(fit)), vectorizer.transform(_spaced(apply))
-
-        sets = {"words": of(ngram_range=(1, 2), token_pattern=_TOKEN)}
-        if not long_texts:
-            characters = of(ngram_range=(2, 5), analyzer="char_wb")
-            both = zip(sets["words"], characters, strict=True)
-            sets["words and characters"] = tuple(hstack(pair).tocsr() for pair in both)
-        return sets
 
     def predict(sets: dict[str, tuple], labels: list[str], setting: tuple) -> list[str]:
         kind, c, weight = setting
         svm = LinearSVC(C=c, class_weight=weight, random_state=0, tol=1e-2)
         return svm.fit(sets[kind][0], labels).predict(sets[kind][1]).tolist()
 
-    rest, held_out = _tuning_split(train)
-    sets = features(rest.texts, held_out.texts)
+    rest, held_out = tuning_split(train)
+    sets = tfidf_features(rest.texts, held_out.texts)
     grid = [(kind, c, weight) for kind in sets for c in (0.5, 2) for weight in (None, "balanced")]
     # Richer features come first, and so win a tie on a small held-out set.
     grid.sort(key=lambda setting: setting[0] == "words")
     best = max(grid, key=lambda s: metric(held_out.labels, predict(sets, rest.labels, s)))
-    return predict(features(train.texts, test), train.labels, best), str(best)
+    return predict(tfidf_features(train.texts, test), train.labels, best), str(best)
 
 
 def fasttext_classifier(train: Examples, test: list[str], metric: Metric) -> tuple[list[str], str]:
@@ -86,6 +86,6 @@ def fasttext_classifier(train: Examples, test: list[str], metric: Metric) -> tup
     grid = [{"lr": 0.5, "epoch": epochs}, {"lr": 1.0, "epoch": epochs // 2}]
     if sum(map(len, train.texts)) < 200 * len(train.texts):
         grid.append({"lr": 1.0, "epoch": epochs, "minn": 3, "maxn": 5})
-    rest, held_out = _tuning_split(train)
+    rest, held_out = tuning_split(train)
     best = max(grid, key=lambda s: metric(held_out.labels, predict(rest, held_out.texts, s)))
     return predict(train, test, best), str(best)

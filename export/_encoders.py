@@ -31,7 +31,7 @@ class OutputNodes(NamedTuple):
     weight: str  # [W]
 
 
-def _exclude_zeros(g: Graph, keep: str) -> str:
+def exclude_zeros(g: Graph, keep: str) -> str:
     return g("Mul", g("Sub", keep, 1.0), _EXCLUDED)
 
 
@@ -47,7 +47,7 @@ def _textrnn_att(net: TextRNNAtt, g: Graph, windows: Windows) -> OutputNodes:
         assert isinstance(layer, RecurrentLayer)
         h = _recurrent_layer(g, net, layer, h, windows.lengths)
     scores = g("MatMul", h, net.luong(net.query)[:, None])  # [W, T, 1]
-    scores = g("Add", g("Squeeze", scores, [2]), _exclude_zeros(g, windows.mask))
+    scores = g("Add", g("Squeeze", scores, [2]), exclude_zeros(g, windows.mask))
     top = g("ReduceMax", scores, [1])
     spread = g("ReduceSum", g("Exp", g("Sub", scores, top)), [1])
     weight = g("Squeeze", g("Add", top, g("Log", spread)), [1])
@@ -80,7 +80,7 @@ def _mixed_attention(net: MixedAttention, g: Graph, windows: Windows) -> OutputN
     z = _layer_norm(g, windows.x, net.norm)
     keys = g("Transpose", g.linear(z, net.key, net.output_size**-0.5), perm=[0, 2, 1])
     real = g("Unsqueeze", windows.mask, [1])  # [W, 1, T]
-    padding = _exclude_zeros(g, real)
+    padding = exclude_zeros(g, real)
     n = g("ReduceSum", real, [2])  # [W, 1, 1]
     mu = g("Div", float(net.enhancement.threshold), n)
 

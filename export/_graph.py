@@ -4,8 +4,6 @@ Our own layers are built node by node, not traced. No example's shape can leak i
 only operators that ONNX Runtime runs on CUDA, and building them takes milliseconds.
 """
 
-from dataclasses import asdict
-
 import onnx
 import torch
 
@@ -15,6 +13,7 @@ from attnserve._text.subwords import SubwordInputs
 from attnserve.export._base import base_nodes
 from attnserve.export._builder import Graph, Shape
 from attnserve.export._encoders import Windows, encoder_nodes
+from attnserve.export._heads import head_outputs
 from attnserve.export._quantization import StoredTable, look_up
 from attnserve.models._checkpoint import Checkpoint
 from attnserve.models._networks.base_embedding import BaseEmbedding
@@ -33,20 +32,7 @@ def model_bytes(checkpoint: Checkpoint, table: StoredTable | None) -> bytes:
         assert isinstance(checkpoint.vocabulary, SubwordInputs)
         windows = base_nodes(g, classifier.embedding, checkpoint.vocabulary.longest, window)
     encoded = encoder_nodes(classifier.encoder, g, windows)
-
-    # Centring changes no probability, and makes a logit equal to log p - mean(log p).
-    weight, bias = (
-        (tensor - tensor.mean(0)) / checkpoint.temperature
-        for tensor in (classifier.head.weight, classifier.head.bias)
-    )
-    evidence = g("MatMul", encoded.values, weight.T)  # [W, T, classes]
-    contributions = g("Mul", g("Unsqueeze", encoded.attention, [2]), evidence)
-    logits = g("Add", g("ReduceSum", contributions, [1], keepdims=0), bias)
-    g.output("logits", logits, ["windows", len(bias)])
-    g.output("weight", encoded.weight, ["windows"])
-    g.output("attention", encoded.attention, _TOKENS)
-    g.output("contributions", contributions, [*_TOKENS, len(bias)])
-    g.output("bias", bias, [len(bias)])
+    head_outputs(g, classifier, checkpoint.calibration, windows, encoded)
     return _sealed(g.model(model_file.PRODUCER), checkpoint)
 
 
@@ -72,7 +58,7 @@ def _sealed(model: onnx.ModelProto, checkpoint: Checkpoint) -> bytes:
     vocabulary_key = model_file.SUBWORDS_KEY if checkpoint.card.base else model_file.VOCABULARY_KEY
     metadata = {
         model_file.VERSION_KEY: str(checkpoint.card.format_version),
-        model_file.CARD_KEY: compact_json(asdict(checkpoint.card)),
+        model_file.CARD_KEY: compact_json(checkpoint.card.to_json()),
         vocabulary_key: compact_json(checkpoint.vocabulary.to_json()),
         model_file.SEAL_KEY: "0" * model_file.SEAL_SIZE,
     }

@@ -69,17 +69,21 @@ def parity_failure(
         # The stored table has known words' pieces in their own rows, so it takes serving's inputs.
         feed = predictor.inputs(windows)
         x = rounded.embedding(**{name: torch.from_numpy(feed[name]) for name in batch.inputs})
-        attention_gap = (rounded.encoder(x, batch.mask).attention - served_attention).abs().amax(1)
+        attention_gap = (rounded.attention(x, batch.mask) - served_attention).flatten(1).abs()
         logits = rounded.logits(x, batch)
         scores, unrounded_scores = (
-            (either / checkpoint.temperature).softmax(-1)
+            rounded.probabilities(checkpoint.calibration(either))
             for either in (logits, checkpoint.classifier(batch) if table else logits)
         )
         checks = [
-            ("attention", attention_gap, TOLERANCE),
+            ("attention", attention_gap.amax(1), TOLERANCE),
             ("scores", (scores - served).abs().amax(1), TOLERANCE),
             ("unrounded scores", (unrounded_scores - served).abs().amax(1), ROUNDING_TOLERANCE),
         ]
+        if rounded.prototypes and predictor.decision.familiarity:
+            similarity = rounded.prototypes(batch.inputs, x, batch.mask)
+            served_similarity = torch.tensor([output.similarity for output in outputs])
+            checks.append(("similarities", (similarity - served_similarity).abs(), TOLERANCE))
         for name, gaps, tolerance in checks:
             strays = np.ceil(stray_share * (len(gaps) - 1))
             if gaps.isnan().any() or (gaps > tolerance).sum() > strays:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,6 +16,8 @@ from attnserve._text.vocabulary import Vocabulary
 from attnserve.models._hyperparameters import FineTuning, Hyperparameters, Shared
 from attnserve.models._networks.base_embedding import BaseEmbedding
 from attnserve.models._networks.classifier import Classifier
+from attnserve.models._networks.prototypes import Centroids, WordProfiles
+from attnserve.models._training.calibration import Calibration
 
 _WEIGHTS, _DESCRIPTION = "weights.safetensors", "model.json"
 
@@ -31,15 +33,15 @@ class Checkpoint:
         return Shared.from_card(self.card)
 
     @property
-    def temperature(self) -> float:
-        return float(self.card.training["temperature"])
+    def calibration(self) -> Calibration:
+        return Calibration(self.card.training["temperature"], self.card.training.get("shift", 0.0))
 
     def save(self, folder: Path) -> None:
         weights = safetensors.torch.save(self.classifier.state_dict())
         description = {
             "format_version": self.card.format_version,
             "weights_sha256": hashlib.sha256(weights).hexdigest(),
-            "card": asdict(self.card),
+            "card": self.card.to_json(),
             "vocabulary": self.vocabulary.to_json(),
         }
         if isinstance(embedding := self.classifier.embedding, BaseEmbedding):
@@ -61,7 +63,11 @@ class Checkpoint:
                 raise ValueError(f"{_WEIGHTS} is damaged, or belongs to another model")
             card = Card(**description["card"])
             classifier, vocabulary = (_on_a_base if card.base else _with_table)(card, description)
-            classifier.load_state_dict(safetensors.torch.load(weights))
+            tensors = safetensors.torch.load(weights)
+            fitted = {k.split(".")[1]: t for k, t in tensors.items() if k.startswith("prototypes.")}
+            if fitted:
+                classifier.prototypes = (Centroids if card.base else WordProfiles)(**fitted)
+            classifier.load_state_dict(tensors)
         except (OSError, ValueError, LookupError, TypeError, RuntimeError) as error:
             raise AttnserveError(
                 f"{folder} is not a whole checkpoint ({first_line(error)}). Give the "
@@ -79,5 +85,5 @@ def _on_a_base(card: Card, description: dict[str, Any]) -> tuple[Classifier, Sub
     from attnserve.models._pretrained.base import empty_embedding  # late: it needs the extra
 
     hparams, embedding = FineTuning.from_card(card), empty_embedding(description["base_config"])
-    classifier = Classifier(embedding, hparams.make_encoder(), len(card.labels), hparams.dropout)
+    classifier = hparams.classifier_on(embedding, len(card.labels))
     return classifier, SubwordInputs.from_json(description["vocabulary"], hparams.window)

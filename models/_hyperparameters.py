@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import nn
 
 from attnserve._errors import AttnserveError
 from attnserve._runtime.card import Card
@@ -14,6 +15,7 @@ from attnserve.models._architectures import ARCHITECTURES
 from attnserve.models._networks.classifier import Classifier
 from attnserve.models._networks.embedding import TokenEmbedding
 from attnserve.models._networks.encoder import Encoder
+from attnserve.models._networks.multi_label import MultiLabelClassifier
 
 # In tokens. Training drops the middle of a longer text, to bound a step's memory.
 LONGEST_TEXT, LONGEST_TEXT_ON_A_BASE = 10_000, 1_024
@@ -23,6 +25,8 @@ BASE_WINDOW = 128
 _TABLE_BYTES = 7_400_000
 # A row's scale, and its word or pair in the metadata.
 _BYTES_BESIDE_A_ROW = 7
+
+_JOINED_SHARE = 0.15
 
 _SIZES = ("arch", "embedding_size", "hidden_size", "window")
 _OPTIONS = {name for architecture in ARCHITECTURES.values() for name in architecture.options}
@@ -40,6 +44,7 @@ class Shared:
     layers: int = 1
     bidirectional: bool = True
     threshold: float = 0.9  # mu is this, over the window's length
+    multi_label: bool = False
 
     epochs: int = 4
     batch_size: int = 32
@@ -48,6 +53,8 @@ class Shared:
     dropout: float = 0.3
     label_smoothing: float = 0.0
     sharpening: float = 1.0  # the power to which a teacher's probabilities are raised
+    # With several labels: the share of batches whose texts are joined into fewer, longer ones.
+    joined: float = 0.0
     seed: int = 0
 
     def make_encoder(self) -> Encoder:
@@ -55,11 +62,16 @@ class Shared:
         options = {name: getattr(self, name) for name in architecture.options}
         return architecture.module(self.embedding_size, self.hidden_size, **options)
 
+    def classifier_on(self, embedding: nn.Module, classes: int) -> Classifier:
+        kind = MultiLabelClassifier if self.multi_label else Classifier
+        return kind(embedding, self.make_encoder(), classes, self.dropout)
+
     def architecture(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _SIZES + ARCHITECTURES[self.arch].options}
+        names = _SIZES + ARCHITECTURES[self.arch].options + ("multi_label",) * self.multi_label
+        return {name: getattr(self, name) for name in names}
 
     def recipe(self) -> dict[str, Any]:
-        shapes = {*_SIZES, *_OPTIONS}
+        shapes = {*_SIZES, *_OPTIONS, "multi_label"}
         return {name: value for name, value in asdict(self).items() if name not in shapes}
 
     @classmethod
@@ -99,7 +111,7 @@ class Hyperparameters(Shared):
 
     def make_classifier(self, vocabulary: Vocabulary, classes: int) -> Classifier:
         embedding = TokenEmbedding(vocabulary, self.embedding_size, self.feature_dropout)
-        return Classifier(embedding, self.make_encoder(), classes, self.dropout)
+        return self.classifier_on(embedding, classes)
 
 
 @dataclass(frozen=True)
@@ -136,6 +148,7 @@ def choose_fine_tuning(rows: int, base_size: int, choices: dict[str, Any]) -> Fi
         "base_dropout": rows >= 3000,
         # Adam moves every weight alike, so a wider layer's output moves further in a step.
         "base_rate": 1e-4 * min(1, 384 / base_size) ** 1.5,
+        "joined": _JOINED_SHARE if choices.get("multi_label") else 0.0,
     }
     return FineTuning(**rules | choices)
 
@@ -172,6 +185,11 @@ def choose_hyperparameters(
         rules |= {"attention_rate": 1e-2, "adversarial_norm": 1.3}
         rules["phrase_length"] = 32
         rules["hidden_size"] = architecture.hidden_size_for_much_text
+    if choices.get("multi_label"):
+        # One word often decides a label, so dropping many would teach guessing.
+        rules |= {"feature_dropout": 0.1, "table_rate": 0.3, "label_smoothing": 0.0}
+        rules |= {"distracted": 0.0, "joined": _JOINED_SHARE}
+        rules["adversarial_norm"] = 1.5 if rows < 3000 else 2.5
     rules["epochs"] = min(15, max(passes, math.ceil(steps * batch_size / rows)))
     hparams = Hyperparameters(**rules | choices)
     rows_that_fit = _TABLE_BYTES // (hparams.embedding_size + _BYTES_BESIDE_A_ROW)

@@ -7,6 +7,7 @@ import collections
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
+from typing import get_args
 
 import numpy as np
 import prometheus_client as prometheus
@@ -14,6 +15,7 @@ from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Met
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.utils import floatToGoString
 
+from attnserve._runtime.decision import Abstention
 from attnserve._runtime.predictor import Predictor
 
 FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
@@ -78,6 +80,8 @@ class Metrics:
         # Cached, since `labels` takes a lock and checks its arguments on each call.
         self._requests = cache(counter("requests", "Replies.", "route", "status").labels)
         self._predictions = cache(counter("predictions", "Texts.", "model", "label").labels)
+        abstentions = counter("abstentions", "Texts left to a person.", "model", "reason")
+        self._abstentions = cache(abstentions.labels)
         self._stages = histogram("stage_seconds", "Of answered requests.", _SECONDS, "stage")
         self._coverage = histogram("coverage", "A text's share of known tokens.", _SHARES, "model")
         self._batch_windows = histogram("batch_windows", "Windows of text in a batch.", _TEXTS)
@@ -92,7 +96,7 @@ class Metrics:
         self._replies: list[tuple[str, int]] = []
         self._timings: list[tuple[float, ...]] = []
         self._batches: list[tuple[int, int]] = []
-        self._texts: dict[str, tuple[list[str], list[float]]] = {}
+        self._texts: dict[str, tuple[list[str], list[float], list[str | None]]] = {}
 
     def count_reply(self, route: str, status: int, seconds: tuple[float, ...]) -> None:
         """`seconds` are those of all the `STAGES`, or else only the total."""
@@ -103,10 +107,17 @@ class Metrics:
     def count_batch(self, windows: int, tokens: int) -> None:
         self._batches.append((windows, tokens))
 
-    def count_predictions(self, model: str, labels: Iterable[str], coverage: list[float]) -> None:
-        all_labels, all_coverage = self._texts.setdefault(model, ([], []))
+    def count_predictions(
+        self,
+        model: str,
+        labels: Iterable[str],
+        coverage: list[float],
+        abstain: Iterable[str | None],
+    ) -> None:
+        all_labels, all_coverage, reasons = self._texts.setdefault(model, ([], [], []))
         all_labels += labels
         all_coverage += coverage
+        reasons += abstain
 
     def flush(self, queued_tokens: int) -> None:
         self._queued_tokens.set(queued_tokens)
@@ -116,8 +127,10 @@ class Metrics:
             self._stages.observe_all(seconds, stage)
         self._batch_windows.observe_all([windows for windows, _ in self._batches])
         self._batch_tokens.observe_all([tokens for _, tokens in self._batches])
-        for model, (labels, coverage) in self._texts.items():
+        for model, (labels, coverage, reasons) in self._texts.items():
             self._coverage.observe_all(coverage, model)
+            for reason in get_args(Abstention):  # also at 0, so that a rate has a series
+                self._abstentions(model, reason).inc(reasons.count(reason))
             for label, count in collections.Counter(labels).items():
                 self._predictions(model, label).inc(count)
         self._replies, self._timings, self._batches, self._texts = [], [], [], {}

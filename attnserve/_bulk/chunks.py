@@ -4,7 +4,7 @@ import multiprocessing
 import os
 import signal
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from itertools import chain, islice
@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from attnserve._bulk.added_columns import AddedColumns
-from attnserve._data.columns import Columns
+from attnserve._data.columns import ChosenColumns
 from attnserve._data.table import Row, is_empty
 from attnserve._errors import AttnserveError
 from attnserve._runtime.loading import open_predictor
@@ -34,7 +34,7 @@ class Chunk(NamedTuple):
 
 def chunks_of(
     rows: Iterable[Row],
-    columns: Columns,
+    columns: ChosenColumns,
     labels: int = 1,
     cells: int = 1,
     rules: int = NEWEST_RULES,
@@ -57,12 +57,13 @@ def chunks_of(
         yield chunk
 
 
-def output_rows(chunk: Chunk, answers: list[list[Any]], cells: int) -> list[list[Any]]:
-    remaining, nothing = iter(answers), [None] * (cells - 1)
+def output_rows(
+    chunk: Chunk, answers: list[list[Any]], width: int, skipped: Callable[[str], list[Any]]
+) -> list[list[Any]]:
+    """Each row's first `width` cells, and then its answer, or what `skipped` makes of its fault."""
+    remaining = iter(answers)
     return [
-        [*row.cells, *nothing, f"This row {row.fault}."]
-        if row.fault
-        else [*row.cells, *next(remaining), None]
+        [*row.cells[:width], *(skipped(row.fault) if row.fault else next(remaining))]
         for row in chunk.rows
     ]
 

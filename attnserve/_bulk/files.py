@@ -1,8 +1,7 @@
 """From a file of texts to a file of results."""
 
-import os
-import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from attnserve._bulk.added_columns import AddedColumns
@@ -11,9 +10,8 @@ from attnserve._data.columns import choose_columns
 from attnserve._data.examples import Skips
 from attnserve._data.formats import open_table
 from attnserve._data.grid import first_filled
-from attnserve._data.source import STANDARD_INPUT
 from attnserve._data.table import ReadOptions
-from attnserve._data.writers import STANDARD_OUTPUT, open_writer
+from attnserve._data.writers import STANDARD_OUTPUT, check_distinct, open_writer
 from attnserve._errors import AttnserveError
 from attnserve._runtime.predictor import Predictor
 from attnserve._system.reporter import Reporter
@@ -29,8 +27,7 @@ def classify_file(
     workers: int = 1,
 ) -> int:
     """Returns the number of rows written."""
-    if output != STANDARD_OUTPUT:
-        _check_distinct(source, output)
+    check_distinct(source, output)
     reading = replace(reading.preferring_columns_of(predictor.card), labelled=False)
     with open_table(source, reading) as table:
         sample = first_filled(table.rows())
@@ -39,15 +36,17 @@ def classify_file(
         columns = choose_columns(table, sample, reading)
         reporter.info(f"Reading {source}: {table.description}; {columns.describe(table)}.")
         reporter.warn(*table.notices)
+        told = len(table.notices)  # a folder's later files may bring more
 
-        new = added.types(predictor, table.columns)
-        header, types = [*table.columns, *new], table.arrow_types | new
+        own = table.columns[: len(table.columns) - table.nested]
+        new = added.types(predictor, own)
+        header, types = [*own, *new], table.arrow_types | new
         skips, rows = Skips(), 0
-        with open_writer(output, header, types, sys.stdout.buffer) as write:
+        with open_writer(output, header, types) as write:
             card = predictor.card
             chunks = chunks_of(table.rows(), columns, len(card.labels), len(new), card.rules)
             for chunk, answers in classified(predictor, chunks, added, workers):
-                write(output_rows(chunk, answers, len(new)))
+                write(output_rows(chunk, answers, len(own), partial(added.skipped, predictor)))
                 for row in chunk.rows:
                     if row.fault:
                         skips.add(row.fault, table.where(row.place))
@@ -55,16 +54,8 @@ def classify_file(
                 place = chunk.rows[-1].place
                 reached = place if isinstance(place, int) else rows
                 reporter.progress("Classifying", reached, table.size)
+    reporter.warn(*table.notices[told:])
     reporter.warn(*(f"Kept without a label: {skip}." for skip in skips.describe()))
     destination = "standard output" if output == STANDARD_OUTPUT else output
     reporter.info(f"Wrote {rows:,} rows to {destination}.")
     return rows
-
-
-def _check_distinct(source: Path, output: Path) -> None:
-    if not output.exists():
-        return
-    read = os.fstat(sys.stdin.fileno()) if source == STANDARD_INPUT else source.stat()
-    inside = source.is_dir() and output.resolve().is_relative_to(source.resolve())
-    if inside or os.path.samestat(read, output.stat()):
-        raise AttnserveError(f"--output {output} is the input. Give the results another name.")

@@ -1,15 +1,15 @@
 """Texts on their way to results: tokenise, run their windows, join those, decide."""
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise
+from itertools import pairwise, repeat
 
 import numpy as np
 
-from attnserve._classify.decision import best_label, best_labels, log_probabilities
 from attnserve._classify.options import (
     MOST_TOP_K,
     Options,
     check_count,
+    check_min_score,
     check_texts,
     label_index,
     only_markup,
@@ -17,6 +17,7 @@ from attnserve._classify.options import (
 from attnserve._classify.results import Reply, Results
 from attnserve._classify.token_columns import TokenColumns
 from attnserve._classify.work import Inference, Work, finish
+from attnserve._runtime.decision import best_label, best_labels
 from attnserve._runtime.predictor import Floats, Predictor, WindowOutput
 from attnserve._text.tokenizer import is_blank, tokenize_all
 from attnserve._text.windows import Window
@@ -26,12 +27,15 @@ from attnserve._text.windows import Window
 # and runs again in the rare case that its text's label is not among them.
 _LIKELY_LABELS = 8
 
+_Tokens = tuple[Floats, Floats]  # attention and contributions, for one label
+
 
 class Job:
     """Call `read` and then `run`. The texts must have passed `check_text`."""
 
     def __init__(self, predictor: Predictor, texts: Sequence[str], options: Options) -> None:
         check_count("top_k", options.top_k, MOST_TOP_K)
+        check_min_score(options.min_score)
         self.predictor, self._texts, self._options = predictor, texts, options
         self._labels = predictor.card.labels
         self._target = label_index(self._labels, "target", options.target)
@@ -57,24 +61,29 @@ class Job:
             self._unknown.append(unknown)
 
     def run(self) -> Work[Results]:
-        count = len(self.windows)
-        self._logits = np.empty((count, len(self._labels)), np.float32)
-        self._weights = np.empty(count)
-        self._attention: dict[int, Floats] = {}  # by window
-        self._contributions: dict[int, dict[int, Floats]] = {}  # by window, and then by label
+        count, classes, decision = len(self.windows), len(self._labels), self.predictor.decision
+        self._logits = np.empty((count, classes), np.float32)
+        self._weights = np.empty((count, classes) if decision.multi_label else count)
+        self._similarity = np.empty(count)
+        self._kept: dict[int, dict[int, _Tokens]] = {}  # by window, and then by label
         yield Inference(self.predictor, self.windows, self._take)
 
-        shares, logits = self._join_windows()
+        sizes = [end - start for start, end in pairwise(self.bounds)]
+        shares, logits, similarity = self._join_windows(sizes)
         best = best_label(logits).tolist()
         targets = best if self._target is None else [self._target] * len(best)
         columns = (yield from self._columns(targets, shares)) if self._options.explain else None
-        sizes = [end - start for start, end in pairwise(self.bounds)]
         coverage = [(size - lost) / size for size, lost in zip(sizes, self._unknown, strict=True)]
-        facts = (logits, best, targets, coverage, self.bounds, columns)
+        familiarity: list[float | None] = [None] * len(best)
+        if decision.familiarity:
+            familiarity = decision.familiarity(logits, similarity, sizes).tolist()
+        abstain = decision.abstentions(logits, familiarity, self._options.min_score)
+        facts = (logits, best, targets, coverage, familiarity, abstain, self.bounds, columns)
         return Results(self.predictor, self._options.top_k, self._versus, *facts)
 
     def _take(self, index: int, output: WindowOutput) -> None:
         self._logits[index], self._weights[index] = output.logits, output.weight
+        self._similarity[index] = output.similarity
         if not self._options.explain:
             return
         if self._target is not None:
@@ -87,40 +96,55 @@ class Job:
 
     def _keep(self, index: int, output: WindowOutput, labels: list[int]) -> None:
         size = len(self.windows[index].tokens)
-        kept = output.contributions[:size].take(labels, 1)  # already less the mean over classes
-        if self._versus is not None:
-            kept -= output.contributions[:size, self._versus, None]
-        self._attention[index] = output.attention[:size]
-        self._contributions[index] = dict(zip(labels, kept.T, strict=True))
+        labels = labels if self._versus is None else [*labels, self._versus]
+        attention, kept = output.attention[:size], output.contributions[:size].take(labels, 1).T
+        paid = attention.take(labels, 1).T if attention.ndim > 1 else repeat(attention)
+        self._kept[index] = dict(zip(labels, zip(paid, kept, strict=False), strict=True))
 
-    def _join_windows(self) -> tuple[Floats | None, Floats]:
-        """Each window's share of its text, unless all are 1; and the logits [texts, classes]."""
+    def _join_windows(self, sizes: list[int]) -> tuple[Floats | None, Floats, Floats]:
+        """The windows' shares of their texts, unless all are 1; and the texts' own outputs."""
         if len(self.windows) == len(self._texts):
-            return None, self._logits
+            return None, self._logits, self._similarity
         firsts, counts = self._first_windows[:-1], np.diff(self._first_windows)
-        claims = np.exp(self._weights - np.maximum.reduceat(self._weights, firsts).repeat(counts))
-        shares = claims / np.add.reduceat(claims, firsts).repeat(counts)
-        return shares, np.add.reduceat(shares[:, None] * self._logits, firsts)
+        weights = self._weights.reshape(len(self.windows), -1)  # [windows, classes or 1]
+        claims = np.exp(weights - np.maximum.reduceat(weights, firsts).repeat(counts, 0))
+        shares = claims / np.add.reduceat(claims, firsts).repeat(counts, 0)
+        lengths = [len(window.tokens) for window in self.windows]
+        return (
+            np.broadcast_to(shares, self._logits.shape),
+            np.add.reduceat(shares * self._logits, firsts),
+            np.add.reduceat(self._similarity * lengths, firsts) / sizes,
+        )
 
     def _columns(self, targets: list[int], shares: Floats | None) -> Work[TokenColumns]:
         if shares is not None:
             targets = np.repeat(targets, np.diff(self._first_windows)).tolist()  # for each window
-        kept = self._contributions
+        kept = self._kept
         if again := [index for index, target in enumerate(targets) if target not in kept[index]]:
 
             def take(place: int, output: WindowOutput) -> None:
                 self._keep(again[place], output, [targets[again[place]]])
 
             yield Inference(self.predictor, [self.windows[index] for index in again], take)
-        attention = np.concatenate([self._attention.pop(index) for index in range(len(targets))])
-        contributions = np.concatenate([kept.pop(i)[target] for i, target in enumerate(targets)])
-        if shares is not None:
-            scale = shares.astype(np.float32).repeat([len(w.tokens) for w in self.windows])
-            attention, contributions = scale * attention, scale * contributions
+        attention, contributions = self._joined(targets, shares)
+        if self._versus is not None:
+            contributions -= self._joined([self._versus] * len(targets), shares)[1]
+        kept.clear()
         return TokenColumns(*self.tokens, attention, contributions)
 
+    def _joined(self, labels: list[int], shares: Floats | None) -> _Tokens:
+        """Of all tokens, given a label for each window."""
+        parts = [self._kept[index][label] for index, label in enumerate(labels)]
+        attention, contributions = map(np.concatenate, zip(*parts, strict=True))
+        if shares is None:
+            return attention, contributions
+        scale = shares[np.arange(len(labels)), labels].astype(np.float32)
+        scale = scale.repeat([len(window.tokens) for window in self.windows])
+        return scale * attention, scale * contributions
 
-def _results(predictor: Predictor, texts: Sequence[str], options: Options) -> Results:
+
+def results_for(predictor: Predictor, texts: Sequence[str], options: Options) -> Results:
+    """Here and now, without a batcher."""
     job = Job(predictor, texts, options)
     check_texts(texts)
     finish(job.read())
@@ -128,16 +152,16 @@ def _results(predictor: Predictor, texts: Sequence[str], options: Options) -> Re
 
 
 def classify(predictor: Predictor, texts: Sequence[str], options: Options) -> list[Reply]:
-    """Here and now, without a batcher."""
-    return finish(_results(predictor, texts, options).replies()) if texts else []
+    return finish(results_for(predictor, texts, options).replies()) if texts else []
 
 
 def predict(predictor: Predictor, texts: Sequence[str]) -> Floats:
     """Log probabilities [texts, classes]."""
-    return log_probabilities(_results(predictor, texts, Options(explain=False)).logits)
+    logits = results_for(predictor, texts, Options(explain=False)).logits
+    return predictor.decision.log_scores(logits)
 
 
-def predict_even_if_blank(predictor: Predictor, texts: Sequence[str]) -> Floats:
+def logits_even_if_blank(predictor: Predictor, texts: Sequence[str]) -> Floats:
     """For texts cut from others, which may by chance spell a tag and nothing else."""
-    rules = predictor.card.rules
-    return predict(predictor, ["\ufffd" if is_blank(text, rules) else text for text in texts])
+    filled = ["\ufffd" if is_blank(text, predictor.card.rules) else text for text in texts]
+    return results_for(predictor, filled, Options(explain=False)).logits

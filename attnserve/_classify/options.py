@@ -1,7 +1,7 @@
 """What a caller may ask of a classification, and the checks on it."""
 
 from collections.abc import Sequence
-from numbers import Integral
+from numbers import Integral, Real
 from typing import NamedTuple
 
 from attnserve._errors import AttnserveError, listed, quoted
@@ -15,12 +15,21 @@ class Options(NamedTuple):
     explain: bool = True
     target: str | None = None
     versus: str | None = None
+    min_score: float | None = None
 
 
 def check_count(field: str, value: object, most: int) -> None:
     if not (isinstance(value, Integral) and 1 <= int(value) <= most):
         message = f"{field} must be a whole number from 1 to {most:,}."
         raise AttnserveError(message, "invalid_field")
+
+
+def check_min_score(value: object) -> None:
+    is_share = isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) <= 1
+    if value is not None and not is_share:
+        raise AttnserveError(
+            "min_score must be a number from 0 to 1, such as 0.8.", "invalid_field"
+        )
 
 
 def label_index(labels: list[str], field: str, label: str | None) -> int | None:

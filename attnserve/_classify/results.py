@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from attnserve._classify.decision import ranked
 from attnserve._classify.token_columns import TokenColumns, to_json
 from attnserve._classify.work import Work
+from attnserve._runtime.decision import Abstention
 from attnserve._runtime.predictor import Floats, Predictor
 
 Reply = dict[str, Any]
@@ -24,6 +24,8 @@ class Results:
     best: list[int]
     targets: list[int]
     coverage: list[float]
+    familiarity: list[float | None]
+    abstain: list[Abstention | None]
     bounds: list[int]  # text i has the tokens from bounds[i] to the next
     tokens: TokenColumns | None  # None unless they were asked for
 
@@ -31,8 +33,10 @@ class Results:
         """Each text's reply, without its tokens."""
         name, version = self.predictor.name, self.predictor.version
         labels, bias = self.predictor.card.labels, self.predictor.bias
-        for (best, scores), target, coverage in zip(
-            self._rankings(), self.targets, self.coverage, strict=True
+        multi_label = self.predictor.decision.multi_label
+        columns = (self._rankings(), self.targets, self.coverage, self.familiarity, self.abstain)
+        for index, ((best, scores), target, coverage, familiarity, abstain) in enumerate(
+            zip(*columns, strict=True)
         ):
             head = {
                 "model": name,
@@ -46,12 +50,23 @@ class Results:
                 "target": labels[target],
                 "bias": bias[target],
                 "coverage": coverage,
+                "familiarity": familiarity,
+                "abstain": abstain,
             }
+            if multi_label:
+                head["labels"] = [labels[label] for label in self.chosen(index)]
             if self.versus is not None:
                 head |= {"bias": bias[target] - bias[self.versus], "versus": labels[self.versus]}
             yield head
 
+    def chosen(self, text: int) -> list[int]:
+        """The labels that the text is given, best first."""
+        logits = self.logits[text]
+        chosen = self.predictor.decision.chosen(logits).nonzero()[0].tolist()
+        return sorted(chosen, key=lambda label: -logits[label])
+
     def _rankings(self) -> Iterator[tuple[list[int], list[float]]]:
+        ranked = self.predictor.decision.ranked
         step = -(-_SCORES_AT_ONCE // self.logits.shape[1])
         for start in range(0, len(self.logits), step):
             labels, scores = ranked(self.logits[start : start + step], self.top_k)

@@ -10,6 +10,7 @@ from attnserve._bulk.files import classify_file
 from attnserve._cli.common import (
     DeviceOption,
     JsonOption,
+    MinScoreOption,
     ModelArgument,
     TargetOption,
     TextArgument,
@@ -17,8 +18,9 @@ from attnserve._cli.common import (
     given_text,
     print_json,
 )
+from attnserve._cli.flag_groups import Flags
 from attnserve._cli.heat_map import show_result
-from attnserve._cli.reading import ReadingFlags, reads_data
+from attnserve._cli.reading import reads_data
 from attnserve._cli.terminal import showing_progress
 from attnserve._data.table import read_options
 from attnserve._data.writers import STANDARD_OUTPUT, output_format
@@ -30,17 +32,18 @@ from attnserve._system.processes import usable_cores
 from attnserve._system.reporter import Reporter
 
 
-@reads_data("label_column", "group_column")
+@reads_data("label_column", "multi_label", "label_separator", "group_column")
 def classify(
     context: typer.Context,
     model: ModelArgument,
-    reading: ReadingFlags,
+    reading: Flags,
     text: TextArgument = None,
     top_k: Annotated[
         int, typer.Option(help="How many labels to show. With --input: one, unless this is given.")
     ] = 5,
     target: TargetOption = None,
     versus: VersusOption = None,
+    min_score: MinScoreOption = None,
     source: Annotated[
         Path | None, typer.Option("--input", help="A file of texts, or - for standard input.")
     ] = None,
@@ -60,7 +63,7 @@ def classify(
             raise AttnserveError("A text, --target and --versus do not go with --input.")
         # The default of --top-k is for one text. A file gets one label, unless more are asked for.
         given = context.get_parameter_source("top_k")
-        added = AddedColumns(top_k if given and given.name != "DEFAULT" else 1, evidence)
+        added = AddedColumns(top_k if given and given.name != "DEFAULT" else 1, evidence, min_score)
         output = output or STANDARD_OUTPUT
         output_format(output)
         if output != STANDARD_OUTPUT:
@@ -76,8 +79,8 @@ def classify(
     if output or evidence:
         raise AttnserveError("--output and --evidence need a file to classify. Add --input FILE.")
     loaded = load(model, device=device)
-    text = given_text(text)
-    result = loaded.classify(text, top_k=top_k, target=target, versus=versus)
+    text = given_text(text, reading["encoding"])
+    result = loaded.classify(text, top_k=top_k, target=target, versus=versus, min_score=min_score)
     if as_json:
         print_json(result.to_dict())
     else:

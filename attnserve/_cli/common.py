@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from attnserve._data.encoding import choose_encoding
+from attnserve._cli.terminal import warn
+from attnserve._data.encoding import choose_encoding, decoded
 from attnserve._errors import AttnserveError
 from attnserve._runtime.session import Device
 
@@ -30,16 +31,23 @@ TopKOption = Annotated[int, typer.Option(help="How many labels to show.")]
 TargetOption = Annotated[
     str | None, typer.Option(help="The label to explain. Default: the predicted one.")
 ]
+MinScoreOption = Annotated[
+    float | None,
+    typer.Option(min=0, max=1, help="Abstain under this score. Default: the model's threshold."),
+]
 VersusOption = Annotated[str | None, typer.Option(help="A label to contrast it with.")]
 
 
-def given_text(text: str | None) -> str:
+def given_text(text: str | None, encoding: str | None = None) -> str:
     if text is not None:
         return text
     if sys.stdin.isatty():
         raise AttnserveError("Give a text, after the model's name.")
     content = sys.stdin.buffer.read()
-    return content.decode(choose_encoding("The text", lambda: iter([content]), None))
+    chosen, notices = choose_encoding(content, encoding)
+    for notice in notices:
+        warn(notice)
+    return decoded("The text", content, chosen)
 
 
 def print_json(content: object) -> None:

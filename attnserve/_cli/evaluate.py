@@ -3,19 +3,27 @@ from typing import Annotated
 
 import typer
 
-from attnserve._cli.common import DataArgument, DeviceOption, JsonOption, ModelArgument, print_json
-from attnserve._cli.reading import ReadingFlags, reads_data
-from attnserve._cli.scores import show_classes, show_headline
-from attnserve._cli.terminal import show_table, showing_progress
+from attnserve._cli.common import (
+    DataArgument,
+    DeviceOption,
+    JsonOption,
+    MinScoreOption,
+    ModelArgument,
+    print_json,
+)
+from attnserve._cli.flag_groups import Flags
+from attnserve._cli.reading import reads_data
+from attnserve._cli.scores import percent, show_classes, show_headline, show_thresholds
+from attnserve._cli.terminal import say, show_table, showing_progress
 from attnserve._evaluate import evaluation
-from attnserve._evaluate.scores import Evaluation, Faithfulness
+from attnserve._evaluate.scores import Abstentions, Evaluation, Faithfulness
 
 
-@reads_data("group_column")
+@reads_data("group_column", "multi_label")
 def evaluate(
     model: ModelArgument,
     data: DataArgument,
-    reading: ReadingFlags,
+    reading: Flags,
     explanations: Annotated[
         bool, typer.Option("--explanations", help="Also measure how true the explanations are.")
     ] = False,
@@ -23,6 +31,7 @@ def evaluate(
     report: Annotated[
         Path | None, typer.Option(metavar="OUT.html", help="Also write a page of findings.")
     ] = None,
+    min_score: MinScoreOption = None,
     as_json: JsonOption = False,
     device: DeviceOption = "auto",
 ) -> None:
@@ -34,6 +43,7 @@ def evaluate(
             explanations=explanations,
             sample=sample,
             report=report,
+            min_score=min_score,
             device=device,
             progress=progress,
             **reading,
@@ -48,7 +58,7 @@ def _show(found: Evaluation) -> None:
     show_headline(f"{found.model} on {found.rows:,} rows", found)
     show_classes("By class", found.classes)
     if found.confused:
-        rows = [[row.label, row.predicted, f"{row.rows:,}"] for row in found.confused]
+        rows = [[row.label or "-", row.predicted or "-", f"{row.rows:,}"] for row in found.confused]
         show_table("Most confused", ["Label", "Taken for", "Rows"], rows, left=2)
     show_table(
         f"Calibration: scores are off by {found.ece:.3f} on average (ECE)",
@@ -57,25 +67,34 @@ def _show(found: Evaluation) -> None:
             [
                 f"{row.low:.2f} to {row.high:.2f}",
                 f"{row.rows:,}",
-                *_percent(row.score, row.accuracy),
+                *percent(row.score, row.accuracy),
             ]
             for row in found.calibration
         ],
     )
-    show_table(
-        "If texts below a score go to a person",
-        ["Score at least", "Answered", "Accuracy of those"],
-        [
-            [f"{row.threshold:.2f}", *_percent(row.answered, row.accuracy)]
-            for row in found.thresholds
-        ],
-    )
+    show_thresholds(found.thresholds, found)
+    _show_abstentions(found.abstentions, found.rows)
     if found.explanations:
         _show_explanations(found.explanations)
 
 
-def _percent(*shares: float | None) -> list[str]:
-    return ["-" if share is None else f"{share:.1%}" for share in shares]
+def _show_abstentions(found: Abstentions, rows: int) -> None:
+    say()
+    say("Abstentions", "bold")
+    unsure = (
+        f", and {found.unsure:,} as unsure (under {found.min_score:g})" if found.min_score else ""
+    )
+    say(f"It abstains on {found.unfamiliar:,} of {rows:,} rows as unfamiliar{unsure}.")
+    if found.accuracy is not None:
+        answered, right = percent(found.answered, found.accuracy)
+        say(f"It answers {answered}, and its best label is right in {right} of those.")
+    if found.off_topic_rows:
+        off_topic, others = percent(found.off_topic_abstained, found.on_topic_abstained)
+        auroc = "" if found.auroc is None else f" (AUROC of familiarity: {found.auroc:.3f})"
+        say(
+            f"{found.off_topic_rows:,} rows have labels that it lacks, and so are off-topic. It "
+            f"abstains on {off_topic} of them, and on {others} of the others{auroc}."
+        )
 
 
 def _show_explanations(found: Faithfulness) -> None:

@@ -5,6 +5,7 @@ import typer
 from attnserve._cli.common import (
     DeviceOption,
     JsonOption,
+    MinScoreOption,
     ModelArgument,
     TargetOption,
     TextArgument,
@@ -23,6 +24,7 @@ def explain(
     top_k: TopKOption = 5,
     target: TargetOption = None,
     versus: VersusOption = None,
+    min_score: MinScoreOption = None,
     phrases: Annotated[int, typer.Option(help="How many for, and how many against.")] = 5,
     occlusion: Annotated[
         bool, typer.Option("--occlusion", help="Also leave out each token in turn.")
@@ -40,6 +42,7 @@ def explain(
         top_k=top_k,
         target=target,
         versus=versus,
+        min_score=min_score,
         phrases=phrases,
         occlusion=occlusion,
         matrices=matrices,

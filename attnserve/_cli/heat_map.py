@@ -4,7 +4,7 @@ from rich.text import Text
 
 from attnserve._cli.terminal import say, show_table, stdout, warn
 from attnserve._errors import quoted
-from attnserve._result import Explanation, Result, Token
+from attnserve._result import Explanation, Result, Token, abstention_in_words
 from attnserve._text.escaping import printable
 
 # Blue and orange, pale to strong, which colour-blind people can tell apart.
@@ -16,6 +16,12 @@ _LOW_COVERAGE = 0.5
 
 def show_result(text: str, result: Result, occlusion: list[float] | None = None) -> None:
     say("   ".join(f"{score.label} {score.score:.1%}" for score in result.scores), "bold")
+    if result.labels is not None:
+        say(f"Labels: {', '.join(result.labels) or 'none'}", "bold")
+    if abstention := abstention_in_words(result):
+        say(abstention, "yellow")
+    elif result.familiarity is not None:
+        say(f"Familiarity {result.familiarity:.2f}")
     if result.coverage < _LOW_COVERAGE:
         warn(f"The model knows only {result.coverage:.0%} of these tokens. Is it the right one?")
     tokens = result.tokens or []

@@ -8,7 +8,9 @@ from typing import Annotated
 
 import typer
 
+from attnserve._cli.audit import audit
 from attnserve._cli.classify import classify
+from attnserve._cli.compare import compare
 from attnserve._cli.doctor import doctor
 from attnserve._cli.evaluate import evaluate
 from attnserve._cli.explain import explain
@@ -35,6 +37,8 @@ for command, example in (
     (train, "train tickets.csv --out tickets.onnx"),
     (export, "export tickets.checkpoint --out tickets.onnx"),
     (evaluate, "evaluate tickets.onnx last-week.csv"),
+    (compare, "compare tickets.onnx next.onnx last-week.csv --fail-if-worse"),
+    (audit, "audit tickets.csv --output suspects.csv"),
     (classify, "classify imdb-rnn 'Slow at first, but superb.'"),
     (explain, "explain imdb-rnn 'Fine acting, weak plot.' --occlusion"),
     (inspect, "inspect tickets.xlsx --text-column Subject --text-column Body"),

@@ -1,22 +1,44 @@
-"""Tables of scores, which `train` and `evaluate` both show."""
+"""Tables of scores, which several commands show."""
 
 from attnserve._cli.terminal import show_table
 from attnserve._errors import quoted
-from attnserve._evaluate.scores import ClassScores, Scores
+from attnserve._evaluate.scores import ClassScores, Scores, Threshold
+
+
+def percent(*shares: float | None) -> list[str]:
+    return ["-" if share is None else f"{share:.1%}" for share in shares]
+
+
+def figure_names(scores: Scores) -> dict[str, str]:
+    if scores.micro_f1 is None:
+        return {"accuracy": "Accuracy", "macro_f1": "Macro F1"}
+    return {"micro_f1": "Micro F1", "macro_f1": "Macro F1", "accuracy": "All labels right"}
 
 
 def show_headline(title: str, scores: Scores) -> None:
-    majority = scores.majority
-    rows = (
-        ("Accuracy", scores.accuracy, scores.accuracy_interval, majority.accuracy),
-        ("Macro F1", scores.macro_f1, scores.macro_f1_interval, majority.macro_f1),
-    )
     show_table(
         title,
-        ["", "Model", "95% interval", f"Always {quoted(majority.label)}"],
+        ["", "Model", "95% interval", f"Always {quoted(scores.majority.label)}"],
         [
-            [name, f"{share:.1%}", f"{low:.1%} to {high:.1%}", f"{baseline:.1%}"]
-            for name, share, (low, high), baseline in rows
+            [
+                name,
+                *percent(getattr(scores, figure)),
+                " to ".join(percent(*getattr(scores, f"{figure}_interval"))),
+                *percent(getattr(scores.majority, figure)),
+            ]
+            for figure, name in figure_names(scores).items()
+        ],
+    )
+
+
+def show_thresholds(thresholds: list[Threshold], scores: Scores) -> None:
+    accuracy = "Accuracy of those" if scores.micro_f1 is None else "Best label right in those"
+    show_table(
+        "If texts below a score go to a person",
+        ["Score at least", "Answered", accuracy],
+        [
+            [f"{row.threshold:.4f}".removesuffix("00"), *percent(row.answered, row.accuracy)]
+            for row in thresholds
         ],
     )
 

@@ -34,6 +34,12 @@ def warn(message: str) -> None:
     notify(f"Warning: {message}", "yellow")
 
 
+def cell(value: str | Sequence[str]) -> str:
+    """A text, a label or several labels, cut to fit a table."""
+    text = value if isinstance(value, str) else ", ".join(value) or "-"
+    return text[:150] + "…" * (len(text) > 150)
+
+
 def show_table(
     title: str, headers: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1
 ) -> None:

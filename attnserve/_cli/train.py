@@ -1,109 +1,27 @@
-import os
 import shlex
-from pathlib import Path
-from typing import Annotated, Any
 
-import typer
-
-from attnserve import _train
-from attnserve._cli.common import DataArgument, DeviceOption, OutOption
-from attnserve._cli.reading import ReadingFlags, reads_data
-from attnserve._cli.scores import show_classes, show_headline
-from attnserve._cli.terminal import notify, say, showing_progress
+from attnserve._cli.common import DataArgument, OutOption
+from attnserve._cli.flag_groups import Flags
+from attnserve._cli.reading import reads_data
+from attnserve._cli.scores import percent, show_classes, show_headline, show_thresholds
+from attnserve._cli.terminal import say
+from attnserve._cli.training_flags import running, trains
+from attnserve._evaluate.metrics import wilson_interval
 from attnserve._evaluate.scores import Teaching, Verdict
-from attnserve._train import BOUNDS, TEACHER_FILE, Arch, Cell
+from attnserve._train import training as library
+from attnserve._train.options import TEACHER_FILE
 
-_FROM_DATA = "Default: chosen from the data."
 # Under this many rows, a base is worth several points of accuracy.
 _FEW_ROWS = 5_000
 
 
-def _network_flag(description: str, *names: str, **checks: Any) -> Any:
-    return typer.Option(*names, help=description, rich_help_panel="Network", **checks)
-
-
-def _bounds(name: str) -> dict[str, Any]:
-    return dict(zip(("min", "max"), BOUNDS[name], strict=True))
-
-
 @reads_data()
-def train(
-    data: DataArgument,
-    out: OutOption,
-    reading: ReadingFlags,
-    base: Annotated[
-        str | None,
-        typer.Option(
-            metavar="auto|NAME|FOLDER",
-            help="Start from a pretrained encoder, which learns far more from few rows.",
-        ),
-    ] = None,
-    teacher: Annotated[
-        str | None,
-        typer.Option(
-            metavar="auto|MODEL",
-            help="Make a small model that also learns from this one: a model file, a Hugging Face "
-            "classifier's name or folder, or auto, which first trains one with --base auto.",
-        ),
-    ] = None,
-    unlabelled: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="FILE", help="Texts for the teacher to label. Repeatable."),
-    ] = None,
-    dev: Annotated[
-        Path | None, typer.Option(help="Labelled texts to choose the epoch and calibrate on.")
-    ] = None,
-    seed: Annotated[
-        int, typer.Option(help="The same seed, the same model.", **_bounds("seed"))
-    ] = 0,
-    device: DeviceOption = "auto",
-    resume: Annotated[bool, typer.Option("--resume", help="Continue an interrupted run.")] = False,
-    arch: Annotated[Arch, _network_flag("The architecture.")] = "textrnn-att",
-    cell: Annotated[Cell | None, _network_flag("For textrnn-att. Default: lstm.")] = None,
-    layers: Annotated[
-        int | None, _network_flag("For textrnn-att. Default: 1.", **_bounds("layers"))
-    ] = None,
-    bidirectional: Annotated[
-        bool | None,
-        _network_flag("For textrnn-att. Default: both ways.", "--bidirectional/--unidirectional"),
-    ] = None,
-    embedding_size: Annotated[
-        int | None, _network_flag(_FROM_DATA, **_bounds("embedding_size"))
-    ] = None,
-    hidden_size: Annotated[int | None, _network_flag(_FROM_DATA, **_bounds("hidden_size"))] = None,
-    epochs: Annotated[int | None, _network_flag(_FROM_DATA, **_bounds("epochs"))] = None,
-) -> None:
+@trains
+def train(data: DataArgument, out: OutOption, training: Flags, reading: Flags) -> None:
     """Train a model on labelled texts, and write it as one verified file."""
-    if base is not None or teacher == "auto":
-        # oneDNN keeps kernels for the last 1,024 shapes, which takes a GB, and a batch's shape
-        # seldom returns. These last for a whole process, so the library leaves them to its caller.
-        for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-            os.environ.setdefault(name, "32")
-    try:
-        with showing_progress() as progress:
-            model = _train.train(
-                data,
-                out,
-                base=base,
-                teacher=teacher,
-                unlabelled=unlabelled or None,
-                dev=dev,
-                seed=seed,
-                device=device,
-                resume=resume,
-                arch=arch,
-                cell=cell,
-                layers=layers,
-                bidirectional=bidirectional,
-                embedding_size=embedding_size,
-                hidden_size=hidden_size,
-                epochs=epochs,
-                progress=progress,
-                **reading,
-            )
-    except KeyboardInterrupt:
-        notify("Interrupted. To go on, repeat the command with --resume.")
-        raise typer.Exit(130) from None
+    with running(training) as progress:
+        model = library.train(data, out, progress=progress, **training, **reading)
+    base, teacher = training["base"], training["teacher"]
     say(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB) and {model.checkpoint}.")
     if model.verdict:
         _show_verdict(model.verdict)
@@ -131,7 +49,17 @@ def _show_verdict(verdict: Verdict) -> None:
     weakest = sorted(verdict.classes, key=lambda row: row.f1)[:5]
     if weakest := [row for row in weakest if row.f1 < 1]:
         show_classes("Weakest classes", weakest)
+    show_thresholds(verdict.thresholds, verdict)
     say()
+    if verdict.min_score is not None:
+        [row] = [row for row in verdict.thresholds if row.threshold == verdict.min_score]
+        answered = round(row.answered * verdict.rows)
+        bounds = percent(*wilson_interval(round((row.accuracy or 0) * answered), answered))
+        say(
+            f"Stored the threshold {row.threshold:g}, under which it abstains. It answered "
+            f"{row.answered:.1%} of these rows, and {row.accuracy:.1%} of those rightly (95% "
+            f"interval {' to '.join(bounds)})."
+        )
     (low, high), majority = verdict.accuracy_interval, verdict.majority
     if low <= majority.accuracy and verdict.macro_f1_interval[0] <= majority.macro_f1:
         say("This is not clearly better than one fixed answer. Add rows, or check the labels.")

@@ -1,37 +1,58 @@
 """Which columns hold the text, the label and the group."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from attnserve._data.profile import LABEL_NAMES, TEXT_NAMES, Profile, fold, name_rank
+from attnserve._data.annotations import ANSWER_COLUMNS, verdict_columns
+from attnserve._data.profile import (
+    LABEL_NAMES,
+    TEXT_NAMES,
+    YES,
+    Profile,
+    fold,
+    fold_label,
+    name_rank,
+)
 from attnserve._data.table import ReadOptions, Row, Table, cell_text
 from attnserve._errors import AttnserveError, listed, quoted
 
 _MOST_SHOWN = 30
 _MOST_WORDS_IN_A_CLASS_NAME = 6  # on average
+_NUMBERING = re.compile(r"[\s_.]*\d+$")
 
 
 @dataclass(frozen=True)
-class Columns:
+class ChosenColumns:
     text: list[int]
-    label: int | None
+    labels: list[int]
     group: int | None
+    flags: bool = False  # whether each of `labels` is named for a label, and says if a row has it
+    verdicts: dict[int, str] = field(default_factory=dict)  # see `verdict_columns`
 
     def text_of(self, cells: list[Any]) -> str:
-        return "\n".join(filter(None, (cell_text(cells[index]) for index in self.text)))
+        return "\n".join(filter(None, (_text_in(cells[index]) for index in self.text)))
 
     def describe(self, table: Table) -> str:
-        def name(index: int) -> str:
-            return quoted(table.columns[index]) if table.named else f"column {index + 1}"
+        def names(indices: list[int]) -> str:
+            if not table.named:
+                return " and ".join(f"column {index + 1}" for index in indices)
+            some = [table.columns[index] for index in indices]
+            return listed(some) if len(some) > 2 else " and ".join(map(quoted, some))
 
-        parts = [f"text from {' and '.join(map(name, self.text))}"]
-        parts += [f"label from {name(self.label)}"] if self.label is not None else []
-        parts += [f"groups from {name(self.group)}"] if self.group is not None else []
+        parts = [f"text from {names(self.text)}"]
+        parts += [f"label from {names(self.labels)}"] if self.labels else []
+        parts += [f"groups from {names([self.group])}"] if self.group is not None else []
         return ", ".join(parts)
 
 
-def choose_columns(table: Table, sample: list[Row], options: ReadOptions) -> Columns:
+def _text_in(cell: Any) -> str:
+    lines = isinstance(cell, list) and cell and all(isinstance(item, str) for item in cell)
+    return "\n".join(cell) if lines else cell_text(cell)
+
+
+def choose_columns(table: Table, sample: list[Row], options: ReadOptions) -> ChosenColumns:
     """Options first, then the model's own columns, then names, then contents."""
     return _Chooser(table, sample, options).choose()
 
@@ -44,29 +65,35 @@ class _Chooser:
         self._profiles = [
             Profile(cells[index] for cells in self._sample) for index in range(len(self._names))
         ]
+        self._verdicts = verdict_columns(self._names, sample) if options.labelled else {}
 
-    def choose(self) -> Columns:
+    def choose(self) -> ChosenColumns:
         options = self._options
         if options.class_list and len(self._names) == 1:
             return self._class_list()
         text = [self._asked(name, "--text-column") for name in options.text_columns]
-        label = group = None
-        if options.label_column is not None:
-            label = self._asked(options.label_column, "--label-column")
-        if options.group_column is not None:
-            group = self._asked(options.group_column, "--group-column")
-        if label in text:
+        labels = [self._asked(name, "--label-column") for name in options.label_columns]
+        group = [self._asked(name, "--group-column") for name in [options.group_column] if name]
+        if set(labels) & set(text):
             raise self._doubt("One column cannot be both the text and the label")
-        text = text or self._usual(options.usual_text_columns, [label])
-        if options.labelled and label is None:
-            usual = self._usual([options.usual_label_column or ""], text)
-            label = usual[0] if usual else self._label_by_name(self._others(*text, group))
-        text = text or [self._text(self._others(label, group))]
-        if options.labelled and label is None:
-            label = self._label_by_content(self._others(*text, group))
-        return Columns(text, label, group)
+        text = text or self._usual(options.usual_text_columns, labels)
+        if options.labelled:
+            labels = labels or self._usual(options.usual_label_columns, text)
+        guessed = options.labelled and not labels
+        if guessed:
+            labels = self._labels_by_name(self._others(*text, *group))
+        text = text or [self._text(self._others(*labels, *group))]
+        others = self._others(*text, *group)
+        if options.labelled:
+            labels = self._with_siblings(labels or self._labels_by_content(others), others)
+        if guessed:
+            self._name_label_rivals(labels, others)
+        verdicts = {index: value for index, value in self._verdicts.items() if index not in labels}
+        return ChosenColumns(
+            text, labels, next(iter(group), None), self._are_flags(labels), verdicts
+        )
 
-    def _class_list(self) -> Columns:
+    def _class_list(self) -> ChosenColumns:
         [profile] = self._profiles
         if profile.novelty < 0.9 or not 0 < profile.wordiness <= _MOST_WORDS_IN_A_CLASS_NAME:
             raise self._doubt(
@@ -78,9 +105,10 @@ class _Chooser:
             f"There is one column, so each row is taken for the name of a class: {names}. If the "
             "first is a heading, add --header."
         )
-        return Columns([0], 0, None)
+        return ChosenColumns([0], [0], None)
 
-    def _others(self, *taken: int | None) -> list[int]:
+    def _others(self, *taken: int) -> list[int]:
+        taken += tuple(self._verdicts)
         return [index for index in range(len(self._names)) if index not in taken]
 
     def _find(self, name: str) -> int | None:
@@ -97,7 +125,7 @@ class _Chooser:
             return int(name) - 1
         raise self._doubt(f"There is no column {quoted(name)}. Give {flag} a name or a number")
 
-    def _usual(self, names: Sequence[str], taken: Sequence[int | None]) -> list[int]:
+    def _usual(self, names: Sequence[str], taken: Sequence[int]) -> list[int]:
         # A number says which column only in the very file that the model was trained on, where
         # the contents say so too. But contents never join columns, so several numbers do count.
         if not self._table.named and len(names) < 2:
@@ -111,72 +139,178 @@ class _Chooser:
             )
         return []
 
+    def _rank(self, index: int, known: frozenset[str]) -> float:
+        """A field inside an object goes by its own name, and yields to any named column."""
+        if index < len(self._names) - self._table.nested:
+            return name_rank(self._names[index], known)
+        parts = self._names[index].split(".")
+        rank = max(name_rank(parts[-1], known), name_rank(parts[-2], known) / 2)
+        return rank / 3 if self._profiles[index].filled >= 0.5 else 0
+
     def _by_name(self, candidates: list[int], known: frozenset[str], plainest: str) -> list[int]:
         ranks = {
-            index: name_rank(self._names[index], known) + (fold(self._names[index]) == plainest)
+            index: self._rank(index, known) + (fold(self._names[index]) == plainest)
             for index in candidates
         }
-        return [index for index in ranks if ranks[index] == max(1, *ranks.values())]
+        return [index for index in ranks if 0 < ranks[index] == max(ranks.values())]
 
-    def _label_by_name(self, candidates: list[int]) -> int | None:
+    def _labels_by_name(self, candidates: list[int]) -> list[int]:
+        names, profiles = self._names, self._profiles
+        prodigy = "answer" in (names[index] for index in self._verdicts)
+        answers = ANSWER_COLUMNS if prodigy else ANSWER_COLUMNS[:-1]
+        if found := [index for index in candidates if names[index] in answers]:
+            return found[:1]
+        # A list of objects has its labels in one of their fields.
+        candidates = [i for i in candidates if not any(v[:2] == "[{" for v in profiles[i].counts)]
+        plain = [index for index in candidates if self._rank(index, LABEL_NAMES) == 2]
+        if not plain and (flags := self._flag_columns(candidates)):
+            return flags
         # "Target date" and "Class notes" hold a known word, but no classes.
         candidates = [
-            index
-            for index in candidates
-            if name_rank(self._names[index], LABEL_NAMES) == 2 or self._profiles[index].label_like
+            i
+            for i in candidates
+            if i in plain or profiles[i].label_like or self._options.multi_label
         ]
         named = self._by_name(candidates, LABEL_NAMES, "label")
-        return self._only_label(named) if named else None
+        # A field of some object, such as a user's "class", does not overrule a plain column.
+        own = len(names) - self._table.nested
+        if (
+            named
+            and named[0] >= own
+            and any(i < own and self._could_be_label(i) for i in candidates)
+        ):
+            return []
+        return [self._only_label(named)] if named else []
 
-    def _label_by_content(self, candidates: list[int]) -> int:
+    def _flag_columns(self, candidates: list[int]) -> list[int]:
+        """Without --multi-label, only if they give each row exactly one of several classes."""
+        flags = [index for index in candidates if self._profiles[index].flags]
+        if self._options.multi_label:
+            return flags if len(flags) > 1 else []
+        return flags if len(flags) > 2 and self._one_a_row(flags) else []
+
+    def _one_a_row(self, flags: list[int]) -> bool:
+        rows = zip(*(self._profiles[index].values for index in flags), strict=True)
+        return all(sum(fold_label(value) in YES for value in row) == 1 for row in rows)
+
+    def _are_flags(self, labels: list[int]) -> bool:
+        profiles = [self._profiles[index] for index in labels]
+        return len(labels) > 1 and all(p.flags or not p.counts for p in profiles)
+
+    def _could_be_label(self, index: int) -> bool:
+        profile = self._profiles[index]
+        return profile.label_like and profile.filled >= 0.5 and len(profile.counts) > 1
+
+    def _labels_by_content(self, candidates: list[int]) -> list[int]:
         filled = [index for index in candidates if self._profiles[index].filled >= 0.5]
-        likely = [index for index in filled if self._profiles[index].label_like]
-        likely = [index for index in likely if len(self._profiles[index].counts) > 1] or likely
-        # In a very small file nothing repeats much.
-        if not likely and len(filled) == 1 and len(self._sample) < 50:
+        likely = list(filter(self._could_be_label, filled))
+        own = len(self._names) - self._table.nested
+        likely = [index for index in likely if index < own] or likely
+        likely = likely or [index for index in filled if self._profiles[index].label_like]
+        # In a very small file nothing repeats much, and nor do sets of labels.
+        if (
+            not likely
+            and len(filled) == 1
+            and (len(self._sample) < 50 or self._options.multi_label)
+        ):
             likely = filled
         if not likely:
             raise self._doubt("No column looks like labels. Name it with --label-column")
-        return self._only_label(likely)
+        return [self._only_label(likely)]
+
+    def _stem(self, index: int) -> str:
+        return fold(_NUMBERING.sub("", self._names[index]))
 
     def _only_label(self, candidates: list[int]) -> int:
-        first = self._profiles[candidates[0]]
+        first, stems = self._profiles[candidates[0]], set(map(self._stem, candidates))
+        if self._options.multi_label and len(stems) == 1 and "" not in stems:
+            return candidates[0]
         if not all(first.same_classes_as(self._profiles[index]) for index in candidates):
             names = listed([self._names[index] for index in candidates])
-            raise self._doubt(f"The label could be any of {names}. Name it with --label-column")
+            raise self._doubt(
+                f"The label could be any of {names}. Name it with --label-column; or if a text "
+                "has all of them, repeat that flag and add --multi-label"
+            )
         # Of a code and its name, people would rather read the name.
         return min(candidates, key=lambda index: self._profiles[index].numeric)
+
+    def _with_siblings(self, labels: list[int], candidates: list[int]) -> list[int]:
+        """Such as "tag1" and "tag2", or the same name twice."""
+        first, asked = labels[0], self._options.label_columns
+        if len(labels) == 1 and self._stem(first) and not (asked and _NUMBERING.search(asked[0])):
+            siblings = [i for i in candidates if i != first and self._stem(i) == self._stem(first)]
+            labels = labels + [index for index in siblings if self._profiles[index].counts]
+        if len(labels) == 1 or self._options.multi_label:
+            return labels
+        if self._are_flags(labels) and len(asked) != 1 and self._one_a_row(labels):
+            return labels
+        kept = labels[-1] if len(asked) > 1 else first  # of a repeated flag, the last one counts
+        unread = listed([self._names[index] for index in labels if index != kept])
+        self._table.notices.append(
+            f"There are labels in {unread} too, which are not read. --multi-label reads them all."
+        )
+        return [kept]
+
+    def _name_label_rivals(self, labels: list[int], candidates: list[int]) -> None:
+        chosen, name = self._profiles[labels[0]], self._names[labels[0]]
+        # Nor a field that the label is in, or that is in it; nor a tool's own bookkeeping.
+        rivals = [
+            index
+            for index in filter(self._could_be_label, candidates)
+            if index not in labels
+            and not (self._stem(index) and self._stem(index) == self._stem(labels[0]))
+            and not name.startswith(f"{self._names[index]}.")
+            and not self._names[index].startswith(f"{name}.")
+            and (name not in ANSWER_COLUMNS or self._rank(index, LABEL_NAMES))
+        ]
+        twins = [index for index in rivals if chosen.same_classes_as(self._profiles[index])]
+        names = [self._names[index] for index in twins if not self._profiles[index].numeric]
+        if names and (chosen.numeric or chosen.dates_or_ids):
+            self._table.notices.append(
+                f"The labels are codes, and {quoted(names[0])} has their names. To use those, give "
+                "it to --label-column."
+            )
+        if rivals := [index for index in rivals if index not in twins]:
+            others = listed([self._names[index] for index in rivals])
+            flags = chosen.flags and any(self._profiles[index].flags for index in rivals)
+            self._table.notices.append(
+                f"Other columns could be the label too: {others}. --label-column chooses."
+                + " --multi-label reads columns of 0 and 1." * flags
+            )
 
     def _text(self, candidates: list[int]) -> int:
         profiles = self._profiles
         if len(self._names) == 1 and candidates:
             return 0
+        varied = [index for index in candidates if not profiles[index].categorical]
+        prose = [index for index in varied if profiles[index].wordiness] or [
+            index for index in candidates if profiles[index].wordiness
+        ]
         # Words in a known name count only for prose: "Review id" and "Comment date" are not text.
         named = self._by_name(
             [
                 index
                 for index in candidates
                 if fold(self._names[index]) == "text"
-                or (name_rank(self._names[index], TEXT_NAMES) == 2 and profiles[index].wordiness)
+                or (self._rank(index, TEXT_NAMES) == 2 and profiles[index].wordiness)
                 or profiles[index].wordiness >= 2
             ],
             TEXT_NAMES,
             "text",
         )
-        varied = [index for index in candidates if not profiles[index].categorical]
-        prose = [index for index in varied if profiles[index].wordiness] or [
-            index for index in candidates if profiles[index].wordiness
-        ]
+        # A field of some object, such as a user's "description", does not overrule plain prose.
+        own = len(self._names) - self._table.nested
+        if plain := [index for index in prose if index < own and profiles[index].wordiness >= 3]:
+            named, prose = [index for index in named if index < own], plain
         if not named and not prose:
             raise self._doubt("No column looks like text. Name it with --text-column")
         wordiest = max(named or prose, key=lambda index: profiles[index].wordiness)
-        rivals = [
+        least = min(3, max(1.5, profiles[wordiest].wordiness / 2))
+        if rivals := [
             self._names[index]
-            for index in varied
-            if index != wordiest
-            and profiles[index].wordiness >= max(3, profiles[wordiest].wordiness / 10)
-        ]
-        if rivals:
+            for index in candidates
+            if index != wordiest and profiles[index].wordiness >= (least if index in varied else 4)
+        ]:
             self._table.notices.append(
                 f"There is text in other columns too: {listed(rivals)}. --text-column chooses; "
                 "give it twice to join two."

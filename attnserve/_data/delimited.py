@@ -35,10 +35,13 @@ class _Dialect:
     separator: str
     quoted: bool = True
     spaced: bool = False  # a space follows each separator, as people type
+    quote: str = '"'
+    escape: str | None = None  # before a quote inside a text, which is otherwise doubled
+    splits: int = -1  # at most, in a line without quoting
 
     def split(self, line: str) -> list[str]:
         line = line.rstrip("\r\n")
-        return line.split(self.separator) if line else []
+        return line.split(self.separator, self.splits) if line else []
 
     def records(self, lines: Iterable[str], first_line: int = 1) -> Iterator[Row]:
         if not self.quoted or len(self.separator) > 1:
@@ -46,7 +49,12 @@ class _Dialect:
             return
         csv.field_size_limit(LONGEST_FIELD)
         reader = csv.reader(
-            lines, delimiter=self.separator, skipinitialspace=self.spaced, strict=True
+            lines,
+            delimiter=self.separator,
+            quotechar=self.quote,
+            escapechar=self.escape,
+            skipinitialspace=self.spaced,
+            strict=True,
         )
         start = first_line
         try:
@@ -77,9 +85,8 @@ def read_delimited(name: str, suffix: str, lines: Lines, options: ReadOptions) -
     def body() -> Iterator[str]:
         return islice(lines(), skipped, None)
 
-    dialect = _Dialect(separator, spaced=_is_spaced(head, separator))
-    notices = []
-    if separator == "\t" and (bare := _bare_quote_line(body(), dialect, head)):
+    dialect, notices = _dialect(head, separator)
+    if separator == "\t" and not notices and (bare := _bare_quote_line(body(), dialect, head)):
         dialect = replace(dialect, quoted=False)
         notices.append(f"Line {bare + skipped:,} has a bare quote, so quotes are read as text.")
     edges = _edge_values(dialect.sample(head))
@@ -101,7 +108,8 @@ def read_delimited(name: str, suffix: str, lines: Lines, options: ReadOptions) -
             raise AttnserveError(
                 f"{name}, line {error.line:,}: a quote there is not closed at the end of its "
                 f"field, or the field is over the limit of {LONGEST_FIELD:,} characters. Close "
-                'the quote, and write a quote inside a text as "".'
+                'the quote, and write a quote inside a text as "", not with a backslash. Quote '
+                "fields with double quotes, not single ones."
             ) from None
 
     described = f"separated by {_SEPARATORS.get(separator, repr(separator))}"
@@ -110,12 +118,39 @@ def read_delimited(name: str, suffix: str, lines: Lines, options: ReadOptions) -
     return table
 
 
+def _dialect(head: list[str], separator: str) -> tuple[_Dialect, list[str]]:
+    """The standard one, unless another makes more whole rows; and then a notice.
+
+    `csv.Sniffer` takes the apostrophes and spaces of prose for syntax.
+    """
+    standard = _Dialect(separator, spaced=_is_spaced(head, separator))
+
+    def whole_rows(dialect: _Dialect) -> int:
+        widths = Counter(len(cells) for cells in dialect.sample(head) if len(cells) > 1)
+        return max(widths.values(), default=0)
+
+    if separator == " " and whole_rows(standard) < 0.9 * sum(bool(line.strip()) for line in head):
+        return _Dialect(separator, quoted=False, splits=1), []
+    opened = sum(line.startswith("'") or f"{separator}'" in line for line in head)
+    escapes = [None, *["\\"] * any('\\"' in line or "\\'" in line for line in head)]
+    quotes = ['"', "'"][:: -1 if opened > len(head) / 2 else 1] if opened else ['"']
+    dialects = [replace(standard, quote=q, escape=e) for q in quotes for e in escapes]
+    best = max(dialects, key=whole_rows) if len(dialects) > 1 else standard
+    # Bare quotes in a TSV are more usual than either, and make every line a row.
+    if separator == "\t" and opened <= len(head) / 2:
+        best = max(replace(standard, quoted=False), best, key=whole_rows)
+    if best == standard or not best.quoted:
+        return standard, []
+    said = ["fields in single quotes"] * (best.quote == "'") + ["backslash escapes"] * bool(
+        best.escape
+    )
+    return best, [f"The file is read as having {' and '.join(said)}."]
+
+
 def _separator(head: list[str], suffix: str, options: ReadOptions) -> str | None:
     fits = {}
     for separator in _SEPARATORS:
-        dialects = (
-            _Dialect(separator, quoted, _is_spaced(head, separator)) for quoted in (True, False)
-        )
+        dialects = (_dialect(head, separator)[0], _Dialect(separator, quoted=False))
         fits[separator] = max(_fit(dialect.sample(head), options) for dialect in dialects)
     best = max(fits, key=fits.__getitem__)
     named, share = fits[best]

@@ -1,48 +1,41 @@
-"""Which encoding a text file has. The whole file is checked, not only its start."""
+"""Which encoding a text has, and what to say of a guess."""
 
 import codecs
 import re
-from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 
 from attnserve._errors import AttnserveError, quoted
 
-Blocks = Callable[[], Iterator[bytes]]
+SAMPLE_BYTES = 32 * 2**20
 
-# UTF-32's marks come first, because one of them begins with UTF-16's.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-_CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1a]")
-_SAMPLE_BYTES = 100_000
-_NEAR_A_HIGH_BYTE = re.compile(rb"(?:[\x80-\xff][\x00-\x7f]{0,40})+")
-# The detector's confidence in an expected encoding, as a share of its best, that is enough.
-_CLOSE_ENOUGH = 0.6
-_EXPECTED = ("cp1252", "gb18030")
+# Unicode, and the usual code pages of Windows and the Mac. Those of Central Europe and Turkey are
+# left out, since short Western files would often be taken for them.
+_CANDIDATES = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "mac-roman"),
+    *("cp1251", "cp1252", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "cp949"),
+    *("gb18030", "big5", "ascii"),
+)
+_WORD_BEYOND_ASCII = re.compile(r"[!-~]{0,10}[^\0-\x7f]\S{0,10}")
 
 
-def choose_encoding(name: str, blocks: Blocks, given: str | None) -> str:
-    head = next(blocks(), b"")
-    marked = next((encoding for mark, encoding in _MARKS.items() if head.startswith(mark)), None)
-    encoding = _known(given) if given else marked or _unmarked_utf16(head)
-    if encoding is None and len(_CONTROL_BYTE.findall(head[:8192])) > 4 + len(head[:8192]) / 20:
-        raise AttnserveError(f"{name} is not a text file. Save it as CSV, JSON Lines or .xlsx.")
-    line = _first_bad_line(blocks(), encoding or "utf-8")
-    if line is None:
-        return encoding or "utf-8"
-    if encoding is None:
-        sample = _non_ascii_sample(blocks())
-        encoding = "utf-8" if _mostly_utf8(sample) else _legacy_encoding(name, sample)
-        line = _first_bad_line(blocks(), encoding)
-        if line is None:
-            return encoding
-    raise AttnserveError(
-        f"{name}, line {line:,}, is not valid {encoding}. Mend that line, or name the file's "
-        "encoding with --encoding."
+def choose_encoding(content: bytes, given: str | None) -> tuple[str, list[str]]:
+    """The codec's name, and a notice if it is a guess that could garble the text."""
+    if given:
+        return _known(given), []
+    import chardet  # late: it is slow to load
+
+    found = chardet.detect(
+        content, max_bytes=SAMPLE_BYTES, include_encodings=_CANDIDATES, compat_names=False
     )
+    encoding = codecs.lookup(found["encoding"] or "utf-8").name.removesuffix("-sig")
+    if encoding.startswith(("utf", "ascii")):
+        return encoding.replace("ascii", "utf-8"), []
+    text = content.decode(encoding, "replace")
+    words = " ".join(match[0] for match in islice(_WORD_BEYOND_ASCII.finditer(text), 4))
+    return encoding, [
+        f"The text is not Unicode. It is read as {encoding}, which gives {quoted(words)}. "
+        "If that is garbled, name the right one with --encoding, or save it as UTF-8."
+    ]
 
 
 def _known(encoding: str) -> str:
@@ -55,65 +48,19 @@ def _known(encoding: str) -> str:
     return codecs.lookup(encoding).name
 
 
-def _unmarked_utf16(head: bytes) -> str | None:
-    """Separators and line ends are ASCII, which puts zero bytes at every second place."""
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if max(even, odd) <= len(head) / 200 or min(even, odd) > max(even, odd) / 2:
-        return None
-    return "utf-16-le" if odd > even else "utf-16-be"
+def undecodable(
+    name: str, encoding: str, error: UnicodeError, lines_before: int = 0
+) -> AttnserveError:
+    read = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
+    line = 1 + lines_before + read.decode(encoding, "replace").count("\n")
+    return AttnserveError(
+        f"{name}, line {line:,}, is not valid {encoding}. Mend that line, or name the encoding "
+        "with --encoding. If it is not a text file, save it as CSV or .xlsx."
+    )
 
 
-def _first_bad_line(blocks: Iterable[bytes], encoding: str) -> int | None:
-    decoder, line = codecs.getincrementaldecoder(encoding)(), 1
-    block = b""
+def decoded(name: str, content: bytes, encoding: str) -> str:
     try:
-        for block in blocks:
-            line += decoder.decode(block).count("\n")
-        decoder.decode(b"", final=True)
-    except UnicodeDecodeError as error:
-        return line + error.object[: error.start].decode(encoding, "replace").count("\n")
-    except UnicodeError:  # UTF-16 was asked for, and there is no byte-order mark
-        return line
-    return None
-
-
-def _non_ascii_sample(blocks: Iterable[bytes]) -> bytes:
-    """The stretches that tell encodings apart, each from the start of its word."""
-    sample = bytearray()
-    for block in blocks:
-        for match in () if block.isascii() else _NEAR_A_HIGH_BYTE.finditer(block):
-            lead = block[max(0, match.start() - 20) : match.start()]
-            sample += lead * lead.isascii() + match[0] + b"\n"
-            if len(sample) >= _SAMPLE_BYTES:
-                return bytes(sample[:_SAMPLE_BYTES])
-    return bytes(sample)
-
-
-def _mostly_utf8(sample: bytes) -> bool:
-    """Then it is a UTF-8 file with a fault, and any other reading would garble the rest."""
-    text = sample.decode("utf-8", "replace")
-    bad = text.count("\ufffd")
-    return sum(not character.isascii() for character in text) - bad >= 2 * bad
-
-
-def _legacy_encoding(name: str, sample: bytes) -> str:
-    import chardet  # late: its models take a third of a second to load
-
-    guesses = {
-        guess["encoding"]: guess["confidence"]
-        for guess in chardet.detect_all(sample, ignore_threshold=True)
-        if guess["encoding"]
-    }
-    best = max(guesses, key=guesses.__getitem__, default="")
-    close = {
-        codecs.lookup(encoding).name: confidence
-        for encoding, confidence in guesses.items()
-        if confidence >= _CLOSE_ENOUGH * guesses[best]
-    }
-    if expected := [encoding for encoding in _EXPECTED if encoding in close]:
-        return max(expected, key=close.__getitem__)
-    # A few curly quotes or dashes are too little for the detector, but leave no real doubt.
-    if re.fullmatch(rb"[\x00-\x7f\x80\x85\x91-\x94\x96\x97\xa0\xa3]*", sample):
-        return "cp1252"
-    hint = f"It looks like {best}: if so, add --encoding {best}" if best else "Give --encoding"
-    raise AttnserveError(f"{name} is not in UTF-8, UTF-16, cp1252 or GB18030. {hint}.")
+        return content.decode(encoding).lstrip("\ufeff")
+    except UnicodeError as error:
+        raise undecodable(name, encoding, error) from None

@@ -6,13 +6,18 @@ from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from attnserve._data.columns import Columns, choose_columns
+import numpy as np
+from numpy.typing import NDArray
+
+from attnserve._data.annotations import NOT_ACCEPTED, is_accepted
+from attnserve._data.columns import ChosenColumns, choose_columns
 from attnserve._data.formats import open_table
 from attnserve._data.grid import SAMPLE_ROWS
+from attnserve._data.labels import labels_in, separator_of
 from attnserve._data.memory import is_data_frame, read_data_frame, read_pairs
-from attnserve._data.profile import fold
+from attnserve._data.profile import YES, fold_label
 from attnserve._data.table import ReadOptions, Row, Table, cell_text, is_empty
 from attnserve._errors import AttnserveError, listed, quoted
 from attnserve._system.reporter import Reporter
@@ -20,6 +25,8 @@ from attnserve._text.tokenizer import is_blank
 
 # A path; or a DataFrame, or (text, label) pairs.
 Data = str | os.PathLike[str] | Iterable[Any]
+
+Label = str | tuple[str, ...]  # a row's one label, or with --multi-label, all of them
 
 _LONGEST_LABEL = 200
 _PLACES_SHOWN = 5
@@ -43,18 +50,60 @@ class Skips:
         ]
 
 
+def names_in(label: Label) -> tuple[str, ...]:
+    return (label,) if isinstance(label, str) else label
+
+
 @dataclass
 class Examples:
     texts: list[str]
-    labels: list[str]
+    labels: list[Label]
     groups: list[str] | None = None
     text_columns: list[str] = field(default_factory=list)
-    label_column: str | None = None
+    label_columns: list[str] = field(default_factory=list)
     description: str = ""
     notices: list[str] = field(default_factory=list)
+    unit: str = "row"
+    places: list[int | str] = field(default_factory=list)  # each row's, in its file
     skips: Skips = field(default_factory=Skips)
     # By row: the column `rationales` as it was read, where there is one.
     rationales: dict[int, Any] = field(default_factory=dict)
+    part_of: "Examples | None" = None
+
+    @property
+    def multi_label(self) -> bool:
+        return isinstance(self.labels[0], tuple)
+
+    @property
+    def counts(self) -> Counter[str]:
+        return Counter(name for label in self.labels for name in names_in(label))
+
+    @property
+    def classes(self) -> list[str]:
+        """A part keeps those of the whole."""
+        return sorted((self.part_of or self).counts)
+
+    def truth(self, classes: Sequence[str]) -> NDArray[Any]:
+        """Indices into `classes` [rows], or with several labels a text, flags [rows, classes]."""
+        index = {name: place for place, name in enumerate(classes)}
+        if not self.multi_label:
+            return np.array([index[name] for label in self.labels for name in names_in(label)])
+        flags = np.zeros((len(self.labels), len(classes)), bool)
+        for row, label in zip(flags, self.labels, strict=True):
+            row[[index[name] for name in label]] = True
+        return flags
+
+    def place_column(self) -> dict[str, str]:
+        """For a table of results: the name and the Arrow type of `places`."""
+        return {self.unit: "string" if self.unit == "file" else "int64"}
+
+    def part(self, rows: Sequence[int]) -> Self:
+        def of(column: list[Any]) -> list[Any]:
+            return [column[row] for row in rows] if column else []
+
+        columns = {name: of(getattr(self, name)) for name in ("texts", "labels", "places")}
+        groups = self.groups and of(self.groups)
+        return replace(self, **columns, groups=groups, rationales={}, part_of=self)  # type: ignore[arg-type]
 
 
 def load_examples(
@@ -63,7 +112,7 @@ def load_examples(
     """Read labelled texts, and report how they were understood."""
     examples = read_examples(data, options, known_labels)
     reporter.info(
-        f"Read {len(examples.texts):,} rows with {len(set(examples.labels)):,} labels from "
+        f"Read {len(examples.texts):,} rows with {len(examples.counts):,} labels from "
         f"{name_of(data)}: {examples.description}."
     )
     reporter.warn(*examples.notices, *(f"Skipped {skip}." for skip in examples.skips.describe()))
@@ -76,6 +125,8 @@ def name_of(data: Data) -> str:
 
 def read_examples(data: Data, options: ReadOptions, known_labels: Sequence[str] = ()) -> Examples:
     """A label that matches one of `known_labels` but for case and spaces takes its spelling."""
+    if options.label_separator and not options.multi_label:
+        raise AttnserveError("--label-separator goes with --multi-label.")
     opened: AbstractContextManager[Table]
     if isinstance(data, str | os.PathLike):
         opened = open_table(Path(data), options)
@@ -83,7 +134,7 @@ def read_examples(data: Data, options: ReadOptions, known_labels: Sequence[str] 
         opened = nullcontext(read_data_frame(data))
     else:
         opened = nullcontext(read_pairs(data))
-        options = replace(options, text_columns=("text",), label_column="label")
+        options = replace(options, text_columns=("text",), label_columns=("label",))
     with opened as table:
         # From all through the file, which may be sorted by label.
         step = max(1, (table.size or 0) // SAMPLE_ROWS)
@@ -92,9 +143,12 @@ def read_examples(data: Data, options: ReadOptions, known_labels: Sequence[str] 
         if not sample:
             raise AttnserveError(f"{name_of(data)} has no rows, beyond perhaps a header.")
         columns = choose_columns(table, sample, options)
-        examples = _collect(table, columns)
+        examples = _collect(table, columns, options, known_labels)
 
-    skipped, usable = examples.skips.counts.total(), len(examples.texts)
+    skips, usable = examples.skips.counts, len(examples.texts)
+    skipped = skips.total() - (
+        skips[NOT_ACCEPTED] if usable else 0
+    )  # which is no fault of the file
     if skipped > usable or (skipped >= 10 and skipped > 0.2 * (skipped + usable)):
         raise AttnserveError(
             f"{name_of(data)} was read as {examples.description}, but {skipped:,} of its "
@@ -105,35 +159,64 @@ def read_examples(data: Data, options: ReadOptions, known_labels: Sequence[str] 
     return examples
 
 
-def _collect(table: Table, columns: Columns) -> Examples:
-    assert columns.label is not None
+def _collect(
+    table: Table, columns: ChosenColumns, options: ReadOptions, known_labels: Sequence[str]
+) -> Examples:
     examples = Examples(
         [],
         [],
         None if columns.group is None else [],
         [table.columns[index] for index in columns.text],
-        table.columns[columns.label],
+        [table.columns[index] for index in columns.labels],
         f"{table.description}; {columns.describe(table)}",
         table.notices,
+        table.unit,
     )
+    separator = options.label_separator
+    if options.multi_label and not separator and len(columns.labels) == 1:
+        cells = (row.cells[columns.labels[0]] for row in table.rows())
+        separator = separator_of((cell for cell in cells if isinstance(cell, str)), known_labels)
+    if separator:
+        examples.description += f", labels split at {quoted(separator)}"
+
+    def labels_of(cells: list[Any]) -> list[str]:
+        own = [cells[index] for index in columns.labels]
+        if columns.flags:
+            said = zip(examples.label_columns, own, strict=True)
+            return [name for name, cell in said if fold_label(cell_text(cell)) in YES]
+        return [
+            name
+            for cell in own
+            for name in labels_in(
+                cell, None if cell in known_labels else separator, options.multi_label
+            )
+        ]
+
     spare = _spare_columns(table, columns)
     spilled: list[Row] = []
     marked = table.columns.index("rationales") if "rationales" in table.columns else None
     for row in table.rows():
         if not row.fault and is_empty(row.cells):
             continue
-        text, (label, label_fault) = columns.text_of(row.cells), _label(row.cells[columns.label])
-        if fault := row.fault or label_fault or ("has no text" if is_blank(text) else None):
+        text, labels = columns.text_of(row.cells), labels_of(row.cells)
+        fault = row.fault or (None if is_accepted(row.cells, columns.verdicts) else NOT_ACCEPTED)
+        fault = fault or _fault_in(labels, options.multi_label)
+        if fault := fault or ("has no text" if is_blank(text) else None):
             examples.skips.add(fault, table.where(row.place))
             continue
         if marked is not None and row.cells[marked]:
             examples.rationales[len(examples.texts)] = row.cells[marked]
         examples.texts.append(text)
-        examples.labels.append(label)
+        examples.labels.append(tuple(labels) if options.multi_label else labels[0])
+        examples.places.append(row.place)
         if examples.groups is not None and columns.group is not None:
             examples.groups.append(cell_text(row.cells[columns.group]).strip())
         if spare and not is_empty([row.cells[index] for index in spare]):
             spilled.append(row)
+    if unlabelled := examples.labels.count(()):
+        examples.notices.append(
+            f"{unlabelled:,} rows have no label, which is taken to mean that none applies."
+        )
     if spilled:
         examples.notices.append(
             f"{len(spilled):,} rows spill into columns without a name, first at "
@@ -143,37 +226,40 @@ def _collect(table: Table, columns: Columns) -> Examples:
     return examples
 
 
-def _spare_columns(table: Table, columns: Columns) -> list[int]:
+def _spare_columns(table: Table, columns: ChosenColumns) -> list[int]:
     """Columns without a name to the right of the text, where a badly quoted text ends up."""
     if not table.named:
         return []
     right = range(max(columns.text) + 1, len(table.columns))
-    unused = (index for index in right if index not in (columns.label, columns.group))
+    unused = (index for index in right if index not in (*columns.labels, columns.group))
     return [index for index in unused if table.columns[index] == str(index + 1)]
 
 
-def _label(cell: Any) -> tuple[str, str | None]:
-    """The label, and what is wrong with it."""
-    if isinstance(cell, list) and len(cell) <= 1:
-        cell = cell[0] if cell else None
-    if isinstance(cell, list | dict):
-        return "", "has several labels (not supported: a text has one class)"
-    label = cell_text(cell).encode(errors="replace").decode()  # JSON can hold half a character
-    if len(label) > _LONGEST_LABEL:
-        return "", f"has a label of over {_LONGEST_LABEL} characters"
-    return label, None if label.strip() else "has no label"
+def _fault_in(labels: list[str], multi_label: bool) -> str | None:
+    if any(len(label) > _LONGEST_LABEL for label in labels):
+        return f"has a label of over {_LONGEST_LABEL} characters"
+    if multi_label or len(labels) == 1:
+        return None
+    return "has several labels (--multi-label reads them)" if labels else "has no label"
 
 
 def _merge_spellings(examples: Examples, known_labels: Iterable[str]) -> None:
-    counts = Counter(examples.labels)
-    spelling = {fold(label): label for label in known_labels}
+    counts = examples.counts
+    spelling = {fold_label(label): label for label in known_labels}
+    exact = {label: label for label in known_labels}  # an older model may have both 1 and 1.0
     for label, _ in counts.most_common():
-        spelling.setdefault(fold(label), label.strip())
-    renamed = {label: spelling[fold(label)] for label in counts}
-    examples.labels = [renamed[label] for label in examples.labels]
+        key = fold_label(label)
+        spelling.setdefault(
+            key, key if key in counts and key[-1].isdigit() and "." in label else label.strip()
+        )
+    renamed = {label: exact.get(label) or spelling[fold_label(label)] for label in counts}
+    examples.labels = [
+        renamed[label] if isinstance(label, str) else tuple(sorted({renamed[n] for n in label}))
+        for label in examples.labels
+    ]
     if changed := [label for label in counts if renamed[label] != label]:
         examples.notices.append(
-            "Labels that differ only in case or surrounding spaces are one class: "
+            "Labels that differ only in case, surrounding spaces or a final .0 are one class: "
             f"{quoted(changed[0])} is read as {quoted(renamed[changed[0]])}"
             + (f", and so on for {listed(changed[1:])}." if changed[1:] else ".")
         )

@@ -9,18 +9,17 @@ from itertools import islice
 from pathlib import Path
 
 from attnserve._data.delimited import read_delimited
-from attnserve._data.encoding import choose_encoding
-from attnserve._data.excel import read_excel
+from attnserve._data.encoding import SAMPLE_BYTES, choose_encoding, decoded
 from attnserve._data.folders import read_folders
 from attnserve._data.json_rows import parses, read_json_document, read_json_lines
 from attnserve._data.lines import has_fasttext_labels, read_fasttext, read_plain_lines
 from attnserve._data.parquet import read_parquet
-from attnserve._data.source import LONGEST_FIELD, Source, open_source
+from attnserve._data.source import BLOCK, Source, open_source
 from attnserve._data.table import ReadOptions, Table
+from attnserve._data.workbooks import read_workbook
 from attnserve._errors import AttnserveError
 
 _NOT_READ = {
-    b"\xd0\xcf\x11\xe0": "an old .xls workbook, or has a password. Save it as plain .xlsx or CSV",
     b"BZh91AY": "packed with bzip2. Unpack it, or use gzip",
     b"\xfd7zXZ": "packed with xz. Unpack it, or use gzip",
     b"\x28\xb5\x2f\xfd": "packed with Zstandard. Unpack it, or use gzip",
@@ -28,7 +27,7 @@ _NOT_READ = {
     b"Rar!\x1a": "a RAR archive. Unpack it",
     b"%PDF-": "a PDF. Save the rows as CSV or .xlsx",
     b"SQLite format 3": "a database. Export the rows as CSV",
-    b"ARROW1": "an Arrow file. Save it as Parquet",
+    b"ARROW1\0": "an Arrow file. Save it as Parquet",
 }
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 
@@ -43,30 +42,29 @@ def open_table(path: Path, options: ReadOptions) -> Iterator[Table]:
 
 
 def _read(source: Source, options: ReadOptions) -> Table:
-    head = next(source.blocks(), b"")
-    if head.startswith(b"PK\x03\x04"):
-        return read_excel(source, options)
+    with source.open() as file:
+        head = file.read(min(source.size, SAMPLE_BYTES + 1))
+    if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return read_workbook(source, options)
     if head.startswith(b"PAR1\x15"):
         return read_parquet(source)
-    if head[257:262] == b"ustar":
+    if head[257:265] in (b"ustar\x0000", b"ustar  \0"):
         raise AttnserveError(f"{source.name} is a tar archive. Unpack it.")
     for magic, what in _NOT_READ.items():
         if head.startswith(magic):
             raise AttnserveError(f"{source.name} is {what}.")
-    encoding = choose_encoding(source.name, source.blocks, options.encoding)
-    table = _read_text(source, encoding, options)
+    encoding, notices = choose_encoding(head, options.encoding)
+    table = _read_text(source, encoding, head[:BLOCK].decode(encoding, "replace"), options)
+    table.notices[:0] = notices
     table.description += f", {encoding}"
     if table.size is None:
         table.size = sum(block.count(b"\n") for block in source.blocks()) or None
     return table
 
 
-def _read_text(source: Source, encoding: str, options: ReadOptions) -> Table:
-    lines = partial(source.lines, encoding)
-    # Not through `lines`: a JSON document may well be one line that is longer than their limit.
-    with io.TextIOWrapper(source.open(), encoding) as file:
-        start = file.read(LONGEST_FIELD // 10).lstrip("\ufeff")
-    head = list(islice(filter(str.strip, io.StringIO(start)), 20))
+def _read_text(source: Source, encoding: str, start: str, options: ReadOptions) -> Table:
+    lines, start = partial(source.lines, encoding), start.lstrip("\ufeff")
+    head = list(islice(filter(str.strip, io.StringIO(start, None)), 20))
     if not head and not any(map(str.strip, lines())):
         raise AttnserveError(f"{source.name} is empty.")
     opening = "".join(start[:1000].split())[:2]
@@ -79,7 +77,8 @@ def _read_text(source: Source, encoding: str, options: ReadOptions) -> Table:
         if source.suffix in _JSON_SUFFIXES[1:] and opening[:1] != "[" and head[:1] != ["{\n"]:
             return read_json_lines(source.name, lines, options)
         if is_json:
-            text = source.path.read_bytes().decode(encoding).lstrip("\ufeff")
+            # Not through `lines`: a document may well be one line that is over their limit.
+            text = decoded(source.name, source.path.read_bytes(), encoding)
             return read_json_document(source.name, text, options)
         if sum(map(has_fasttext_labels, head)) > len(head) / 2:
             return read_fasttext(lines)
@@ -94,7 +93,8 @@ def _read_text(source: Source, encoding: str, options: ReadOptions) -> Table:
     if options.labelled:
         raise AttnserveError(
             f"{source.name} seems to have one column, but each text needs a label. Add a label "
-            "column, or name what stands between the columns with --separator. (A list of class "
-            "names needs --base.)"
+            "column, or name what stands between the columns with --separator. If each line's "
+            "first word is its label, that is --separator space. (A list of class names needs "
+            "--base.)"
         )
     return read_plain_lines(lines)

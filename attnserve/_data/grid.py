@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import islice
+from typing import Any
 
 from attnserve._data.profile import LABEL_NAMES, TEXT_NAMES, Profile, fold, is_number, name_rank
 from attnserve._data.table import ReadOptions, Row, Table, cell_text, is_empty
@@ -20,7 +21,7 @@ def check_column_count(name: str, count: int) -> None:
 
 def header_rank(cells: list[str], options: ReadOptions) -> int:
     """How strongly these cells' names say that they are a header. From 2 on, they are one."""
-    asked = (*options.text_columns, *options.usual_text_columns, options.label_column or "")
+    asked = (*options.text_columns, *options.usual_text_columns, *options.label_columns)
     names = TEXT_NAMES | LABEL_NAMES | {fold(name) for name in asked if not name.isdigit()} - {""}
     return sum(name_rank(cell, names) for cell in cells)
 
@@ -44,27 +45,42 @@ def table_of_grid(
     columns = unique_names([*header, *[""] * (width - len(header))])
     top_place, folded_header = sample[top].place, list(map(fold, header))
 
+    # Sorting a sheet can leave its header below the first rows, which are then no title.
+    above = [index for index in range(top) if len(texts[index]) == width]
+    belongs = (_differs_from_rows(texts[index], texts[top + 1 :]) is False for index in above)
+    above = above if named and any(belongs) else []
+
     def rows() -> Iterator[Row]:
         remaining = records()
         first = next(row for row in remaining if row.place == top_place)
-        if not named:
-            yield _fitted(first, width, separator)
+        yield from (
+            (sample[index] for index in above) if named else [_fitted(first, width, separator)]
+        )
         for row in remaining:
             repeated = named and row.cells[:1] == sample[top].cells[:1]
             if repeated and [fold(cell_text(cell)) for cell in row.cells] == folded_header:
                 row = row._replace(fault="repeats the header")
+            elif not named and options.header is None and _is_plainly_a_header(row.cells):
+                row = row._replace(fault="looks like a header")
             yield row if len(row.cells) == width else _fitted(row, width, separator)
 
     table = Table(description + ("" if named else ", no header"), columns, rows, named)
-    if top:
-        titles = [" ".join(cells).strip() for cells in texts[:top]]
-        table.notices.append(f"Taken for a title above the table, and left out: {listed(titles)}.")
+    if titles := [" ".join(texts[index]).strip() for index in range(top) if index not in above]:
+        table.notices.append(
+            f"Taken for a title above the table, and left out: {listed(titles)}. If there is no "
+            "title and no header, add --no-header."
+        )
     if named and not header_rank(header, options):
         table.notices.append(
             f"{quoted(separator.join(header))} is taken for a header. If it is a row, add "
             "--no-header."
         )
     return table
+
+
+def _is_plainly_a_header(cells: list[Any]) -> bool:
+    names = {cell.lower() for cell in cells if isinstance(cell, str) and len(cell) < 20}
+    return len(names) == len(cells) and bool(names & TEXT_NAMES and names & LABEL_NAMES)
 
 
 def _fitted(row: Row, width: int, separator: str) -> Row:

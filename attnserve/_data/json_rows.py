@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from attnserve._data.grid import check_column_count, table_of_grid
+from attnserve._data.nested import has_fields, with_nested_columns
 from attnserve._data.source import LONGEST_FIELD, field_too_long
 from attnserve._data.table import ReadOptions, Row, Table
-from attnserve._errors import AttnserveError
+from attnserve._errors import AttnserveError, listed
 
 # A place, what was parsed there, and the raw line if that failed.
 _Records = Callable[[], Iterator[tuple[int, Any, str | None]]]
@@ -37,7 +38,7 @@ def read_json_lines(name: str, lines: Callable[[], Iterator[str]], options: Read
 
 def read_json_document(name: str, text: str, options: ReadOptions) -> Table:
     try:
-        items = _items(_parse(text))
+        items, left_out = _items(_parse(text))
     except json.JSONDecodeError as error:
         raise AttnserveError(
             f"{name}, line {error.lineno:,}, column {error.colno:,}, is not valid JSON: "
@@ -53,39 +54,56 @@ def read_json_document(name: str, text: str, options: ReadOptions) -> Table:
             raise field_too_long(name, f"item {number:,}")
     table = _table(name, "JSON", lambda: ((n, x, None) for n, x in enumerate(items, 1)), options)
     table.unit, table.size = "item", len(items)
+    if left_out:
+        table.notices.append(
+            f"Only the longest list is read. Left out, with their items: {listed(left_out)}."
+        )
     return table
 
 
-def _items(document: Any) -> list[Any]:
-    """Besides a plain array: pandas' layouts, a list for each column, or an array under one key."""
+def _items(document: Any) -> tuple[list[Any], list[str]]:
+    """The rows, and any other lists of objects.
+
+    Besides a plain array: pandas' layouts, a list for each column, or an array under some keys.
+    """
     if not isinstance(document, dict):
-        return document if isinstance(document, list) else [document]
+        return document if isinstance(document, list) else [document], []
     values = list(document.values())
     if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
-        return [document["columns"], *document["data"]]
-    arrays = [value for value in values if isinstance(value, list) and value]
-    tables = [array for array in arrays if isinstance(array[0], dict)]
-    if len(tables) == 1:
-        return tables[0]
-    if values and not tables and arrays == values and len(set(map(len, values))) == 1:
-        return [dict(zip(document, cells, strict=True)) for cells in zip(*values, strict=True)]
-    if values and all(isinstance(value, dict) for value in values):
-        if not all(key.isdigit() for key in values[0]):
-            return values
+        return [document["columns"], *document["data"]], []
+    by_key = bool(values) and all(isinstance(value, dict) for value in values)
+    tables = sorted(_lists_of_objects(document), key=lambda named: len(named[1]))
+    if tables and not (by_key and len(values) >= len(tables[-1][1])):
+        # pandas describes its columns under "schema".
+        others = [(key, rows) for key, rows in tables if key != "schema.fields"] or tables
+        return others[-1][1], [f"{key}: {len(rows):,}" for key, rows in others[:-1]]
+    if values and all(isinstance(v, list) and v and len(v) == len(values[0]) for v in values):
+        return [dict(zip(document, cells, strict=True)) for cells in zip(*values, strict=True)], []
+    if by_key and all(key.isdigit() for key in values[0]):
         keys = dict.fromkeys(key for value in values for key in value)
-        return [{column: document[column].get(key) for column in document} for key in keys]
-    return [document]
+        return [{column: document[column].get(key) for column in document} for key in keys], []
+    return values if by_key else [document], []
+
+
+def _lists_of_objects(node: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, list[Any]]]:
+    for key, value in node.items():
+        if isinstance(value, dict):
+            yield from _lists_of_objects(value, f"{prefix}{key}.")
+        elif has_fields(value):
+            yield prefix + key, value
 
 
 def _table(name: str, description: str, records: _Records, options: ReadOptions) -> Table:
     # Every record is looked at, because a key may first appear in the last one.
     keys: dict[str, Any] = {}
-    lists = 0
+    lists, nested = 0, False
     for _, item, _ in records():
         if isinstance(item, dict):
             keys |= item
             check_column_count(name, len(keys))
         lists += isinstance(item, list)
+        if isinstance(item, dict | list) and not nested:
+            nested = any(map(has_fields, item.values() if isinstance(item, dict) else item))
     if lists and not keys:
 
         def grid() -> Iterator[Row]:
@@ -93,7 +111,8 @@ def _table(name: str, description: str, records: _Records, options: ReadOptions)
                 fault = None if isinstance(item, list) else "is not a JSON array"
                 yield Row(place, [raw or item] if fault else item, fault)
 
-        return table_of_grid(name, description, grid, options)
+        table = table_of_grid(name, description, grid, options)
+        return with_nested_columns(table) if nested else table
     columns = list(keys) or ["text"]
 
     def rows() -> Iterator[Row]:
@@ -106,4 +125,5 @@ def _table(name: str, description: str, records: _Records, options: ReadOptions)
                 fault = "is not valid JSON" if raw else "is not a JSON object"
                 yield Row(place, [raw or item, *[None] * (len(columns) - 1)], fault)
 
-    return Table(description, columns, rows)
+    table = Table(description, columns, rows)
+    return with_nested_columns(table) if nested else table

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from attnserve._data.grid import unique_names
+from attnserve._data.nested import with_nested_columns
 from attnserve._data.table import Row, Table
 from attnserve._system.arguments import wrong_argument
 
@@ -15,7 +16,8 @@ def is_data_frame(data: object) -> bool:
 
 def read_data_frame(frame: Any) -> Table:
     columns = unique_names([str(name) for name in frame.columns])
-    return _table("a DataFrame", columns, list(frame.itertuples(index=False, name=None)))
+    rows = list(frame.itertuples(index=False, name=None))
+    return with_nested_columns(_table("a DataFrame", columns, rows))
 
 
 def read_pairs(pairs: object) -> Table:
@@ -50,7 +52,7 @@ def _plain(cell: Any) -> Any:
     if hasattr(cell, "tolist"):  # a NumPy number or array
         cell = cell.tolist()
     if isinstance(cell, tuple | set | frozenset):
-        return list(cell)
+        return list(cell) if isinstance(cell, tuple) else sorted(cell, key=str)
     try:
         return None if cell != cell else cell
     except TypeError:  # pandas.NA is neither true nor false

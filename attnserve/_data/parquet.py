@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from attnserve._data.nested import with_nested_columns
 from attnserve._data.source import LONGEST_FIELD, Source, check_unpacked_size, field_too_long
 from attnserve._data.table import Row, Table
 from attnserve._errors import AttnserveError, first_line
@@ -42,7 +43,7 @@ def read_parquet(source: Source) -> Table:
                 columns = [
                     [_named(cell, class_names[name]) for cell in column.to_pylist()]
                     if name in class_names
-                    else column.to_pylist()
+                    else _cells(column)
                     for name, column in zip(schema.names, batch.columns, strict=True)
                 ]
                 for cells in zip(*columns, strict=True):
@@ -51,23 +52,33 @@ def read_parquet(source: Source) -> Table:
                         raise field_too_long(source.name, f"row {number:,}")
                     yield Row(number, list(cells))
 
-    return Table(
-        "Parquet", schema.names, rows, unit="row", size=metadata.num_rows, arrow_types=types
-    )
+    table = Table("Parquet", schema.names, rows, unit="row", size=metadata.num_rows)
+    table.arrow_types = types
+    return with_nested_columns(table) if any(kind.num_fields for kind in types.values()) else table
+
+
+def _cells(column: Any) -> list[Any]:
+    try:
+        return list(column.to_pylist())
+    except (ValueError, OverflowError):  # times with nanoseconds or far years, which Python lacks
+        return list(column.cast("string").to_pylist())
 
 
 def _class_names(metadata: dict[bytes, bytes]) -> dict[str, list[str]]:
     with suppress(ValueError, LookupError, TypeError, AttributeError):
         features = json.loads(metadata[b"huggingface"])["info"]["features"]
-        return {
-            column: list(feature["names"])
+        # A list of classes has its names one level down.
+        inner = {
+            column: feature[0] if isinstance(feature, list) else feature.get("feature", feature)
             for column, feature in features.items()
-            if isinstance(feature, dict) and "names" in feature
         }
+        return {column: list(kind["names"]) for column, kind in inner.items() if "names" in kind}
     return {}
 
 
 def _named(cell: Any, names: list[str]) -> Any:
+    if isinstance(cell, list):
+        return [_named(item, names) for item in cell]
     if not isinstance(cell, int):
         return cell
     return names[cell] if 0 <= cell < len(names) else None  # -1 marks a row without a label

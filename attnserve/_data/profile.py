@@ -21,13 +21,21 @@ TEXT_NAMES = _names(
     "评论内容 テキスト 本文 텍스트 내용"
 )
 LABEL_NAMES = _names(
-    "label labels class category categories target intent sentiment topic tag tags polarity "
+    "label labels class category categories target intent sentiment topic tag tags polarity cats "
     "étiquette catégorie classe etiqueta categoría categoria clase rótulo etichetta kategorie "
     "klasse метка класс категория 标签 標籤 类别 類別 分类 分類 情感 意图 ラベル カテゴリ 라벨 분류"
 )
 
+YES, NO = _names("1 true yes y x"), _names("0 false no n")
+
 _WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=\D)(?=\d)")
 _NUMBER_OR_DATE = re.compile(r"[-+$€£]?\d[\d\s.,:/+%TZeE-]*|[0-9a-fA-F-]{16,}")
+# A few words beside two numbers, of which one is a year or a time; or one word with digits in it.
+_DATE_OR_ID = re.compile(
+    r"(?=.{,45}$)(?=.*(?:\b(?:19|20)\d\d(?!\d)|\d:\d\d))\D{,18}(?:\d+\D{1,16})+?\d+\D{,12}"
+    r"|\d\d?[-/ ]\w{3,9}[-/ ]\d\d|(?=.*\d)(?:[a-z]+ )?[!-~]{1,60}"
+)
+_WHOLE_FLOAT = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")
 _NOT_PROSE = re.compile(
     r"(?:https?://|[^\s@]+@)\S+|[^\s,]+(?:,[^\s,]{1,12}){2,}|\[[\[{\"'\d].*|\{\".*"
 )
@@ -37,6 +45,12 @@ _WORD_GAP = re.compile(r"\s+|[\u0e00-\u0eff\u3040-\u9fff]")
 def fold(name: str) -> str:
     """Names and labels that differ only in case or surrounding spaces fold to the same string."""
     return unicodedata.normalize("NFC", name).strip().casefold()
+
+
+def fold_label(label: str) -> str:
+    """A program that writes a column with a gap in it turns 1 into 1.0."""
+    whole = _WHOLE_FLOAT.fullmatch(label := fold(label))
+    return whole[1] if whole else label
 
 
 def name_rank(name: str, known: frozenset[str]) -> int:
@@ -66,7 +80,8 @@ class Profile:
         prose = [value for value in filled if not (is_number(value) or _NOT_PROSE.fullmatch(value))]
         words = sum(1 + len(_WORD_GAP.findall(value)) for value in prose)
         # Words a row, without numbers, addresses, lists of keywords and nested JSON.
-        self.wordiness = words / max(1, len(self.values))
+        self.dates_or_ids = sum(bool(_DATE_OR_ID.fullmatch(v)) for v in filled) > 0.9 * count
+        self.wordiness = 0 if self.dates_or_ids else words / max(1, len(self.values))
 
     @property
     def categorical(self) -> bool:
@@ -77,8 +92,15 @@ class Profile:
     @property
     def label_like(self) -> bool:
         """Dates and addresses repeat too, but nobody classifies by them."""
-        dates_or_ids = self.numeric and self.length >= 8
-        return self.categorical and not dates_or_ids and not all("@" in v for v in self.counts)
+        longest = max(self.counts, key=len, default="")
+        digits = sum(map(str.isdigit, longest))
+        dates = (self.numeric and self.length >= 8) or (self.dates_or_ids and digits >= 6)
+        return self.categorical and not dates and not all("@" in v for v in self.counts)
+
+    @property
+    def flags(self) -> bool:
+        """Such as 0 and 1, or x and nothing."""
+        return all(fold_label(value) in YES | NO for value in self.counts) and bool(self.counts)
 
     def same_classes_as(self, other: "Profile") -> bool:
         """True of a code and its name."""

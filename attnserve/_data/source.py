@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
+from attnserve._data.encoding import undecodable
 from attnserve._errors import AttnserveError
 from attnserve._system.files import writing_to
 
@@ -48,12 +49,17 @@ class Source:
 
     def lines(self, encoding: str) -> Iterator[str]:
         """With their ends, which may be LF, CRLF or CR."""
+        number = 0
         with io.TextIOWrapper(self.open(), encoding, newline="") as file:
-            for number, line in enumerate(iter(lambda: file.readline(LONGEST_FIELD + 1), ""), 1):
-                if len(line) > LONGEST_FIELD:
-                    raise field_too_long(self.name, f"line {number:,}")
-                # Files that were joined end to end have a byte-order mark at each joint.
-                yield line.removeprefix("\ufeff")
+            try:
+                while line := file.readline(LONGEST_FIELD + 1):
+                    number += 1
+                    if len(line) > LONGEST_FIELD:
+                        raise field_too_long(self.name, f"line {number:,}")
+                    # Files that were joined end to end have a byte-order mark at each joint.
+                    yield line.removeprefix("\ufeff")
+            except UnicodeError as error:
+                raise undecodable(self.name, encoding, error, number) from None
 
 
 def field_too_long(name: str, place: str) -> AttnserveError:

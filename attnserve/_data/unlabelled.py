@@ -21,7 +21,7 @@ from attnserve._text.tokenizer import is_blank
 # A path, or several; or a DataFrame, or strings.
 Unlabelled = str | os.PathLike[str] | Iterable[Any]
 
-_FILE_NAME = re.compile(r".+\.(?:csv|tsv|txt|jsonl?|xlsx|parquet|gz|zip)", re.IGNORECASE)
+_FILE_NAME = re.compile(r".+\.(?:csv|tsv|txt|jsonl?|xlsx?|ods|parquet|gz|zip)", re.IGNORECASE)
 
 
 def load_unlabelled(data: Unlabelled, like: ReadOptions, reporter: Reporter) -> list[str]:

@@ -4,24 +4,53 @@ import csv
 import gzip
 import io
 import json
+import os
 import re
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any, cast
 
+from attnserve._data.source import STANDARD_INPUT
 from attnserve._data.table import cell_text
 from attnserve._errors import AttnserveError
+from attnserve._system.arguments import file_to_write
 from attnserve._system.files import replacing
 from attnserve._text.escaping import OBEYED
 
 WriteRows = Callable[[list[list[Any]]], None]
 
 STANDARD_OUTPUT = Path("-")
+STRINGS = "a list of strings"  # a column's type, which Arrow has no short name for
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 # An amount such as -1,250.50, -$3, +4% or -1e-3, which a spreadsheet reads as a number.
 _NUMBER = re.compile(r" *[-+][$€£¥]?[.,]?[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)? ?[%$€£¥]? *")
 _ROW_GROUP_BYTES = 16 * 2**20
+
+
+def check_distinct(source: Path, output: Path) -> None:
+    if output == STANDARD_OUTPUT or not output.exists():
+        return
+    read = os.fstat(sys.stdin.fileno()) if source == STANDARD_INPUT else source.stat()
+    inside = source.is_dir() and output.resolve().is_relative_to(source.resolve())
+    if inside or os.path.samestat(read, output.stat()):
+        raise AttnserveError(f"--output {output} is the input. Give the results another name.")
+
+
+def table_to_write(output: object, data: object) -> Path:
+    """Finds out now, and not after the work, whether the results of this data can be written."""
+    path = file_to_write("--output", output)
+    output_format(path)
+    if isinstance(data, str | os.PathLike):
+        check_distinct(Path(data), path)
+    return path
+
+
+def write_table(path: Path, types: dict[str, str], rows: list[list[Any]]) -> None:
+    with open_writer(path, list(types), types) as write:
+        if rows:
+            write(rows)
 
 
 def output_format(path: Path) -> str:
@@ -36,13 +65,13 @@ def output_format(path: Path) -> str:
 
 
 @contextmanager
-def open_writer(
-    path: Path, columns: list[str], arrow_types: dict[str, Any], standard_output: IO[bytes]
-) -> Iterator[WriteRows]:
+def open_writer(path: Path, columns: list[str], arrow_types: dict[str, Any]) -> Iterator[WriteRows]:
     """The file takes its name only once it is complete."""
     kind = output_format(path)
     with ExitStack() as stack:
-        file = standard_output if path == STANDARD_OUTPUT else stack.enter_context(replacing(path))
+        file = (
+            sys.stdout.buffer if path == STANDARD_OUTPUT else stack.enter_context(replacing(path))
+        )
         if path.suffix.lower() == ".gz":
             file = cast(IO[bytes], stack.enter_context(gzip.GzipFile(path.stem, "wb", 6, file)))
         if kind == "parquet":
@@ -100,19 +129,25 @@ def _parquet(file: IO[bytes], columns: list[str], types: dict[str, Any]) -> Iter
     import pyarrow
     import pyarrow.parquet
 
-    schema = pyarrow.schema([(_encoded(name), types.get(name, "string")) for name in columns])
+    kinds = [types.get(name, "string") for name in columns]
+    kinds = [pyarrow.list_(pyarrow.string()) if kind is STRINGS else kind for kind in kinds]
+    schema = pyarrow.schema(zip(map(_encoded, columns), kinds, strict=True))
     held: list[Any] = []
+
+    def array(kind: Any, cells: tuple[Any, ...]) -> Any:
+        if kind == pyarrow.string():
+            return list(map(_text_cell, cells))
+        if pyarrow.types.is_temporal(kind) and any(isinstance(cell, str) for cell in cells):
+            return pyarrow.array(map(_text_cell, cells), "string").cast(kind)  # as it was read
+        return cells
 
     def flush() -> None:
         writer.write_table(pyarrow.Table.from_batches(held, schema))
         held.clear()
 
     def write(rows: list[list[Any]]) -> None:
-        arrays = [
-            list(map(_text_cell, cells)) if kind == pyarrow.string() else cells
-            for kind, cells in zip(schema.types, zip(*rows, strict=True), strict=True)
-        ]
-        held.append(pyarrow.record_batch(arrays, schema=schema))
+        columns = zip(schema.types, zip(*rows, strict=True), strict=True)
+        held.append(pyarrow.record_batch([array(*column) for column in columns], schema=schema))
         if sum(batch.nbytes for batch in held) > _ROW_GROUP_BYTES:
             flush()
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from attnserve._classify.decision import best_label
-from attnserve._classify.job import classify, predict, predict_even_if_blank
+from attnserve._classify.job import classify, logits_even_if_blank, predict
 from attnserve._classify.options import Options
 from attnserve._classify.work import finish
-from attnserve._data.examples import Examples
+from attnserve._data.examples import Examples, names_in
 from attnserve._errors import AttnserveError, quoted
 from attnserve._evaluate.scores import Faithfulness
 from attnserve._explain.occlusion import leave_one_out
+from attnserve._runtime.decision import best_label
 from attnserve._runtime.predictor import Floats, Predictor
 from attnserve._system.reporter import Reporter
 from attnserve._text.tokenizer import Tokens, tokenize
@@ -42,7 +42,7 @@ def faithfulness(
     measured: dict[str, dict[str, list[float]]] = {}
     marked_texts = 0
     for done, row in enumerate(rows, 1):
-        text, truth = examples.texts[row], examples.labels[row]
+        text, truth = examples.texts[row], next(iter(names_in(examples.labels[row])), "")
         tokens = predictor.tokenize(text)
         predicted = labels[best_label(predict(predictor, [text]))[0]]
         figures = {
@@ -85,7 +85,7 @@ def erasure_scores(predictor: Predictor, text: str, ranking: Floats) -> dict[str
     texts = [text]
     texts += [erased(text, tokens, order[:size]) for size in sizes]
     texts += [erased(text, tokens, order[size:]) for size in sizes]
-    probabilities = np.exp(predict_even_if_blank(predictor, texts))
+    probabilities = np.exp(predictor.decision.log_scores(logits_even_if_blank(predictor, texts)))
     drops = (probabilities[0] - probabilities[1:])[:, best_label(probabilities[0])]
     return {
         "comprehensiveness": float(drops[: len(sizes)].mean()),

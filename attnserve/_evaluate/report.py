@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from attnserve._data.examples import Examples
-from attnserve._evaluate.metrics import Predictions
+from attnserve._evaluate.predictions import Predictions
 from attnserve._evaluate.scores import Evaluation
 from attnserve._html.heat_map import HeatMap, heat_map
 from attnserve._html.rendering import render

@@ -1,6 +1,6 @@
 """The typed forms of what `train` and `evaluate` find. Shares run from 0 to 1."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 
@@ -9,6 +9,7 @@ class Baseline:
     label: str
     accuracy: float
     macro_f1: float
+    micro_f1: float | None = None
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,13 @@ class ClassScores:
 
 
 @dataclass(frozen=True)
+class Threshold:
+    threshold: float
+    answered: float
+    accuracy: float | None
+
+
+@dataclass(frozen=True)
 class Scores:
     rows: int
     accuracy: float
@@ -30,6 +38,16 @@ class Scores:
     ece: float
     majority: Baseline
     classes: list[ClassScores]
+    micro_f1: float | None = field(default=None, kw_only=True)
+    micro_f1_interval: list[float] | None = field(default=None, kw_only=True)
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self, dict_factory=_without_unused)
+
+
+def _without_unused(items: list[tuple[str, Any]]) -> dict[str, Any]:
+    optional = ("micro_f1", "micro_f1_interval", "explanations")
+    return {name: value for name, value in items if value is not None or name not in optional}
 
 
 @dataclass(frozen=True)
@@ -40,16 +58,18 @@ class Verdict(Scores):
         method: Which rows those were: "cross-validation", "held-out rows" or "dev file".
         rows: How many were scored.
         accuracy, macro_f1: Each has a 95% interval, such as `accuracy_interval`: [low, high].
+        micro_f1: Only with several labels a text. Accuracy then needs all of a row's to be right.
         ece: The expected calibration error: the mean gap between score and accuracy.
         majority: The `label`, `accuracy` and `macro_f1` of always answering the commonest label.
         classes: Each `label`, with its `rows`, `precision`, `recall` and `f1`.
+        thresholds: For a `threshold` on the score: the share `answered`, and the `accuracy` of
+            their best label.
+        min_score: The threshold that `target_accuracy` stored, if any did reach it.
     """
 
     method: str
-
-    def to_dict(self) -> dict[str, Any]:
-        """As the model file stores it, and `GET /models/NAME` shows it under `scores`."""
-        return asdict(self)
+    thresholds: list[Threshold]
+    min_score: float | None
 
 
 @dataclass(frozen=True)
@@ -73,8 +93,8 @@ class Teaching:
 
 @dataclass(frozen=True)
 class Confusion:
-    label: str
-    predicted: str
+    label: str | None  # None only with several labels a text: nothing was missed
+    predicted: str | None
     rows: int
 
 
@@ -88,10 +108,16 @@ class CalibrationBin:
 
 
 @dataclass(frozen=True)
-class Threshold:
-    threshold: float
+class Abstentions:
+    min_score: float | None
+    unfamiliar: int
+    unsure: int
     answered: float
     accuracy: float | None
+    off_topic_rows: int
+    off_topic_abstained: float | None
+    on_topic_abstained: float | None
+    auroc: float | None
 
 
 @dataclass(frozen=True)
@@ -112,6 +138,10 @@ class Evaluation(Scores):
         confused: The commonest mistakes: how many `rows` of a `label` were `predicted` as another.
         calibration: For scores from `low` to `high`: their `rows`, mean `score` and `accuracy`.
         thresholds: For a `threshold` on the score: the share `answered`, and its `accuracy`.
+        abstentions: How many rows were `unfamiliar` or `unsure`, the share `answered` and its
+            `accuracy`. Rows whose labels the model lacks are `off_topic_rows`: it abstained on the
+            share `off_topic_abstained` of them, and `on_topic_abstained` of the others. `auroc`
+            is how well familiarity parts the two.
         unknown_labels: The number of rows of each label that the model lacks.
         warnings: What was skipped or guessed at, and whether the model learned from these rows.
         explanations: If asked for: the `texts` and `texts_with_rationales` that were measured, and
@@ -123,15 +153,16 @@ class Evaluation(Scores):
     confused: list[Confusion]
     calibration: list[CalibrationBin]
     thresholds: list[Threshold]
+    abstentions: Abstentions
     unknown_labels: dict[str, int]
     warnings: list[str]
     explanations: Faithfulness | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """What `attnserve evaluate --json` prints."""
-        content: dict[str, Any] = {"model": self.model, "version": self.version} | asdict(self)
+        content: dict[str, Any] = {"model": self.model, "version": self.version} | super().to_dict()
         content["calibration"] = [
             {"from": row.pop("low"), "to": row.pop("high"), **row} for row in content["calibration"]
         ]
         del content["warnings"]
-        return {name: value for name, value in content.items() if value is not None}
+        return content

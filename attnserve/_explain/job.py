@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from attnserve._classify.decision import log_probabilities
 from attnserve._classify.job import Job
 from attnserve._classify.options import check_count
 from attnserve._classify.results import Reply, Results
@@ -12,6 +11,7 @@ from attnserve._classify.work import Inference, Work
 from attnserve._errors import AttnserveError
 from attnserve._explain.occlusion import leave_one_out
 from attnserve._explain.phrases import top_phrases
+from attnserve._runtime.decision import log_softmax
 from attnserve._runtime.predictor import Floats
 
 MOST_PHRASES = 100
@@ -55,7 +55,7 @@ def explanation(job: Job, results: Results, text: str, asked: ExplainOptions) ->
     reply["phrases_for"], reply["phrases_against"] = sides
     if asked.occlusion:
         labels = results.targets + ([] if results.versus is None else [results.versus])
-        whole = log_probabilities(results.logits)[:, labels]
+        whole = job.predictor.decision.log_scores(results.logits)[:, labels]
         without = yield from leave_one_out(job.predictor, job.tokens, labels)
         reply["occlusion"] = (_probability(whole) - _probability(without)).tolist()
     if asked.matrices:
@@ -78,4 +78,4 @@ def _matrices(job: Job) -> Work[dict[str, list[list[float]]]]:
 
 def _probability(logs: Floats) -> Floats:
     """Of the first label. Beside a second one, as if there were only those two."""
-    return np.exp(log_probabilities(logs) if logs.shape[1] > 1 else logs)[:, 0]
+    return np.exp(log_softmax(logs) if logs.shape[1] > 1 else logs)[:, 0]

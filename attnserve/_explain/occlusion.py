@@ -10,7 +10,6 @@ from itertools import islice
 
 import numpy as np
 
-from attnserve._classify.decision import log_probabilities
 from attnserve._classify.work import Inference, Work
 from attnserve._runtime.predictor import Floats, Predictor, WindowOutput
 from attnserve._text.tokenizer import Tokens
@@ -19,10 +18,10 @@ from attnserve._text.windows import Window, window_spans
 
 def leave_one_out(predictor: Predictor, tokens: Tokens, labels: list[int]) -> Work[Floats]:
     """The log probabilities [tokens, labels] of these labels."""
-    builder, texts = predictor.builder, tokens.texts
+    builder, texts, log_scores = predictor.builder, tokens.texts, predictor.decision.log_scores
     if len(texts) == 1:  # a text is never emptied: its only token gives way to an unknown one
         _, logits = yield from _run(predictor, [builder.window(Tokens([""], tokens.spans))])
-        return log_probabilities(logits)[:, labels]
+        return log_scores(logits)[:, labels]
 
     plain = yield from _run(predictor, builder.windows(tokens.part(0, len(texts) - 1)))
     shifted = yield from _run(predictor, builder.windows(tokens.part(1, len(texts))))
@@ -38,24 +37,24 @@ def leave_one_out(predictor: Predictor, tokens: Tokens, labels: list[int]) -> Wo
         own_weights, own_logits = yield from _run(
             predictor, (builder.window(longer.without(gap), before) for gap in gaps)
         )
-        top = weights.max(initial=own_weights.max())
-        claims, own_claims = np.exp(weights - top), np.exp(own_weights - top)[:, None]
-        joined = (claims @ logits + own_claims * own_logits) / (claims.sum() + own_claims)
-        found.append(log_probabilities(joined)[:, labels])
+        top = np.concatenate([weights, own_weights]).max(0)
+        claims, own_claims = np.exp(weights - top), np.exp(own_weights - top)
+        joined = ((claims * logits).sum(0) + own_claims * own_logits) / (claims.sum(0) + own_claims)
+        found.append(log_scores(joined)[:, labels])
     return np.concatenate(found)
 
 
 def _run(predictor: Predictor, windows: Iterable[Window]) -> Work[tuple[Floats, Floats]]:
-    """Weights [windows] and logits [windows, classes]. A batch at a time, so others get turns."""
+    """Weights and logits, both [windows, classes]. A batch at a time, so others get turns."""
     rows: list[Floats] = []
     remaining = iter(windows)
     for first in remaining:
         batch = [first, *islice(remaining, max(0, predictor.batching.tokens // first.length - 1))]
-        rows.append(np.empty((len(batch), 1 + len(predictor.card.labels))))
+        rows.append(np.empty((len(batch), 2, len(predictor.card.labels))))
 
         def take(index: int, output: WindowOutput) -> None:
-            rows[-1][index, 0], rows[-1][index, 1:] = output.weight, output.logits
+            rows[-1][index, 0], rows[-1][index, 1] = output.weight, output.logits
 
         yield Inference(predictor, batch, take)
     joined = np.concatenate(rows)
-    return joined[:, 0], joined[:, 1:]
+    return joined[:, 0], joined[:, 1]

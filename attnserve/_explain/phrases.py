@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from attnserve._classify.results import Reply
-from attnserve._classify.work import Work
+from attnserve._classify.work import Work, finish
 from attnserve._runtime.predictor import Predictor
 from attnserve._text.tokenizer import Tokens, is_unspaced, key_of
 
@@ -87,6 +87,12 @@ def top_phrases(
         [phrase for phrase in phrases if phrase["contribution"] > floor][:count],
         [phrase for phrase in phrases if phrase["contribution"] < -floor][:count],
     )
+
+
+def evidence_line(text: str, result: Reply, predictor: Predictor, count: int) -> str:
+    """The strongest phrases for the result's target, as one cell of a table."""
+    phrases, _ = finish(top_phrases(text, result, predictor, count))
+    return "; ".join(f"{phrase['text']} ({phrase['contribution']:+.2f})" for phrase in phrases)
 
 
 def _word_spans(tokens: list[dict[str, Any]], bonds: list[int]) -> Work[list[tuple[int, int]]]:

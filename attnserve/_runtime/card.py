@@ -1,7 +1,7 @@
 """What a model file and a checkpoint say about their model."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from attnserve._errors import AttnserveError, quoted
@@ -17,6 +17,15 @@ class Card:
     training: dict[str, Any]
     scores: dict[str, Any]
     tokenizer: dict[str, Any] = field(default_factory=TOKENIZER_SETTINGS[NEWEST_RULES].copy)
+    decision: dict[str, Any] = field(default_factory=dict)  # see `Decision`
+
+    def to_json(self) -> dict[str, Any]:
+        # Format 1 has no `decision`, and its readers refuse a key that they do not know.
+        return {key: value for key, value in asdict(self).items() if value or key != "decision"}
+
+    @property
+    def multi_label(self) -> bool:
+        return bool(self.architecture.get("multi_label"))
 
     @property
     def base(self) -> dict[str, Any] | None:
@@ -31,7 +40,7 @@ class Card:
     @property
     def format_version(self) -> int:
         """The oldest that can hold this model, so that older servers read all that they can."""
-        return 1 if self.rules == FIRST_RULES and not self.base else 2
+        return 1 if self.rules == FIRST_RULES and not (self.base or self.decision) else 2
 
     def check_tokenizer(self, source: object) -> None:
         """Under other rules a model would still answer, but wrongly."""

@@ -3,17 +3,17 @@
 import json
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import repeat
 from pathlib import Path
 from string import punctuation
 from time import perf_counter
-from typing import Any, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import NamedTuple
 
 from attnserve._errors import AttnserveError, first_line
 from attnserve._runtime.batching import batching_for
 from attnserve._runtime.card import Card
+from attnserve._runtime.decision import Decision
+from attnserve._runtime.familiarity import Floats as Floats
 from attnserve._runtime.model_file import (
     CARD_KEY,
     SEAL_SIZE,
@@ -29,19 +29,21 @@ from attnserve._text.tokenizer import FIRST_RULES, Tokens, tokenize
 from attnserve._text.vocabulary import Vocabulary
 from attnserve._text.windows import InputBuilder, Inputs, Window
 
-Floats = NDArray[np.floating[Any]]
-
 OUTPUTS = ["logits", "weight", "attention", "contributions"]
 _FUNCTION_WORDS = 64
 
 
 class WindowOutput(NamedTuple):
-    """Views of a whole batch's outputs: T counts padding, and whoever keeps one should copy it."""
+    """Views of a whole batch's outputs: T counts padding, and whoever keeps one should copy it.
 
-    logits: Floats  # [classes] calibrated, and centred on 0
-    weight: float  # the log of the window's claim on its text
-    attention: Floats  # [T]
+    A multi-label model attends for each label apart, and so has the last axes in brackets.
+    """
+
+    logits: Floats  # [classes] calibrated. Those of a single-label model are centred on 0.
+    weight: Floats  # ([classes]) the log of the window's claim on its text
+    attention: Floats  # [T(, classes)]
     contributions: Floats  # [T, classes]
+    similarity: float  # to the nearest class; 0 if the model cannot tell
 
 
 class Predictor:
@@ -51,6 +53,7 @@ class Predictor:
             self.session, self.device, self.device_reason = open_session(content, runtime)
             metadata = self.session.get_modelmeta().custom_metadata_map
             self.card = Card(**json.loads(metadata[CARD_KEY]))
+            self.decision = Decision.of(self.card)
             self.window: int = self.card.architecture["window"]
             self.builder = _input_builder(metadata, self.window)
             self.batching = batching_for(
@@ -62,6 +65,7 @@ class Predictor:
             message = f"{source} cannot be opened: {first_line(error)}"
             raise AttnserveError(message, "bad_model_file") from error
         self.card.check_tokenizer(source)
+        self._outputs = OUTPUTS + ["similarity"] * bool(self.decision.familiarity)
         self.pace = Pace()
         self.content, self.source, self.runtime = content, source, runtime
         self.name, self.version = source.stem, content[-SEAL_SIZE:][:12].decode()
@@ -92,11 +96,12 @@ class Predictor:
 
     def run_batch(self, windows: Sequence[Window]) -> list[WindowOutput]:
         started = perf_counter()
-        logits, weights, attention, contributions = self.session.run(OUTPUTS, self.inputs(windows))
+        outputs = self.session.run(self._outputs, self.inputs(windows))
         tokens = len(windows) * self._width(windows)
         if 2 * tokens >= self.batching.tokens:  # a queue is worked off in full batches
             self.pace.observe((perf_counter() - started) / tokens)
-        return list(map(WindowOutput, logits, weights.tolist(), attention, contributions))
+        similarity = outputs.pop().tolist() if self.decision.familiarity else repeat(0.0)
+        return list(map(WindowOutput, *outputs, similarity))
 
     def run(self, windows: Sequence[Window]) -> Iterator[tuple[int, WindowOutput]]:
         """Any number of windows, in batches of similar length: each one's index and output."""

@@ -39,10 +39,8 @@ def self_test(predictor: Predictor, reference: Predictor, tf32: bool = False) ->
     for window, output in zip(windows, predictor.run_batch(windows), strict=True):
         [expected], real = reference.run_batch([window]), slice(len(window.tokens))
         pairs = (
-            (
-                np.array([*output.logits, output.weight]),
-                np.array([*expected.logits, expected.weight]),
-            ),
+            (np.r_[output.logits, output.weight], np.r_[expected.logits, expected.weight]),
+            (np.array(output.similarity), np.array(expected.similarity)),
             (output.attention[real], expected.attention[real]),
             (output.contributions[real], expected.contributions[real]),
         )

@@ -15,7 +15,7 @@ _EXTRA_WITH = {
     "transformers": "pretrained",
     "huggingface_hub": "pretrained",
     "onnxscript": "pretrained",
-    "openpyxl": "formats",
+    "python_calamine": "formats",
     "pyarrow": "formats",
 }
 

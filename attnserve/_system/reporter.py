@@ -34,6 +34,19 @@ class Reporter:
         if self._progress:
             self._progress(step, min(1.0, done / total) if total else None)
 
+    def part(self, name: str, index: int, count: int) -> "Reporter":
+        """For one of several like pieces of the work, of which only the progress is told."""
+        step = f"{name} {index + 1} of {count}"
+        return _Quiet(lambda _, share: self.progress(step, index + (share or 0), count))
+
     def cancel(self) -> None:
         """End work in another thread, when it next reports progress."""
         self._cancelled = True
+
+
+class _Quiet(Reporter):
+    def info(self, message: str) -> None:
+        pass
+
+    def warn(self, *messages: str) -> None:
+        pass

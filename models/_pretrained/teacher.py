@@ -9,6 +9,7 @@ import torch
 from transformers import AutoModelForSequenceClassification
 
 from attnserve._errors import first_line, listed
+from attnserve._runtime.decision import Decision
 from attnserve._runtime.predictor import Floats
 from attnserve._system.reporter import Reporter
 from attnserve.models._pretrained import loading
@@ -22,6 +23,7 @@ TEACHER = Role(
     "as distilbert/distilbert-base-uncased-finetuned-sst-2-english.",
 )
 _LONGEST_WINDOW, _BATCH_SUBWORDS = 512, 2048
+_MULTI_LABEL = "multi_label_classification"
 
 
 def load_teacher(name: str | Path, device: str, reporter: Reporter) -> Teacher:
@@ -50,6 +52,7 @@ def load_teacher(name: str | Path, device: str, reporter: Reporter) -> Teacher:
         licence_of(found.folder),
         [config.id2label[index] for index in range(config.num_labels)],
         lambda texts: run_isolated(device, partial(predict, texts)),
+        Decision(np.full(config.num_labels, 0.5) if config.problem_type == _MULTI_LABEL else None),
     )
 
 
@@ -57,14 +60,14 @@ def _config(name: str, folder: Path) -> Any:
     config = loading.config_of(name, folder, TEACHER)
     if not any(kind.endswith("ForSequenceClassification") for kind in config.architectures or []):
         raise TEACHER.refusal(name, "it is not a text classifier (an encoder goes with --base)")
-    if config.num_labels < 2 or config.problem_type not in (None, "single_label_classification"):
-        raise TEACHER.refusal(name, "it does not choose one label for a text")
+    if config.num_labels < 2 or config.problem_type == "regression":
+        raise TEACHER.refusal(name, "it does not choose between labels")
     return config
 
 
 @torch.no_grad()
 def _predict(model: Any, tokenizer: Any, texts: list[str]) -> Floats:
-    """Log probabilities [texts, labels]. A long text's windows count by their lengths."""
+    """Logits [texts, labels]. Windows count by their lengths; with several labels, by the most."""
     # RoBERTa and its kin never use their first two positions.
     positions = getattr(model.config, "max_position_embeddings", _LONGEST_WINDOW) - 2
     windows = tokenizer(
@@ -76,7 +79,7 @@ def _predict(model: Any, tokenizer: Any, texts: list[str]) -> Floats:
     )
     owners = torch.tensor(windows.pop("overflow_to_sample_mapping"))
     lengths = np.array(list(map(len, windows["input_ids"])))
-    sums = torch.zeros(len(texts), model.config.num_labels)
+    logits = torch.empty(len(owners), model.config.num_labels)
     for length in np.unique(lengths).tolist():  # of one length, a batch needs no padding token
         alike, size = np.flatnonzero(lengths == length), _BATCH_SUBWORDS // length
         for batch in np.split(alike, range(size, len(alike), size)):
@@ -84,6 +87,10 @@ def _predict(model: Any, tokenizer: Any, texts: list[str]) -> Floats:
                 name: torch.tensor([column[index] for index in batch], device=model.device)
                 for name, column in windows.items()
             }
-            sums.index_add_(0, owners[batch], length * model(**inputs).logits.cpu())
-    totals = torch.bincount(owners, torch.from_numpy(lengths).float())
-    return (sums / totals[:, None]).log_softmax(1).numpy()
+            logits[batch] = model(**inputs).logits.cpu()
+    bounds = torch.bincount(owners).tolist()
+    parts = (torch.split(column, bounds) for column in (logits, torch.from_numpy(lengths)))
+    by_text = zip(*parts, strict=True)
+    if model.config.problem_type == _MULTI_LABEL:
+        return torch.stack([part.amax(0) for part, _ in by_text]).numpy()
+    return torch.stack([sizes / sizes.sum() @ part for part, sizes in by_text]).numpy()

@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import torch
 from torch import Tensor
+from torch.nn import functional
 
-from attnserve._data.examples import Examples
+from attnserve._data.examples import Examples, names_in
 from attnserve._evaluate.overlap import digest_of, overlap
 from attnserve._evaluate.scores import Teaching, Verdict
 from attnserve._system.reporter import Reporter
@@ -25,11 +25,12 @@ from attnserve.models._training.procedure import (
     fingerprint_of,
     judge,
     read_corpus,
+    truth_of,
 )
 from attnserve.models._training.runs import open_state
 from attnserve.models._training.spans import cut_spans
 from attnserve.models._training.split import FOR_A_STUDENT
-from attnserve.models._training.teacher import Teacher, soft_labels
+from attnserve.models._training.teacher import LIKELIEST, Teacher, soft_labels
 from attnserve.models._training.trainer import SoftLabels, Task
 
 # A teacher is slow, so it is shown only this much of the labelled rows.
@@ -49,9 +50,8 @@ class Lessons:
 def train_student(
     examples: Examples, dev: Examples | None, lessons: Lessons, setup: Setup
 ) -> tuple[Checkpoint, Verdict | None]:
-    reporter, labels, own = setup.reporter, sorted(set(examples.labels)), len(examples.texts)
-    class_of = {label: index for index, label in enumerate(labels)}
-    truth = torch.tensor([class_of[name] for name in examples.labels + (dev.labels if dev else [])])
+    reporter, labels, own = setup.reporter, examples.classes, len(examples.texts)
+    truth = truth_of(examples, dev, [])
     # The training rows, then the dev rows, then the unlabelled texts, then the spans.
     texts = [*examples.texts, *(dev.texts if dev else []), *lessons.unlabelled]
     whole, corpus = len(texts), read_corpus(texts, LONGEST_TEXT, reporter)
@@ -66,44 +66,45 @@ def train_student(
     plan = _with_taught_rows(_plan(task, examples, dev, reporter), corpus, len(truth), sources)
     given = lessons.teacher if isinstance(lessons.teacher, Teacher) else None
     settings = [given and given.revision, hparams, labels, truth.tolist(), examples.groups]
-    open_state(setup.folder, fingerprint_of(settings, texts, plan), setup.resume, reporter)
+    open_state(setup.folder, fingerprint_of(settings, texts, plan.folds), setup.resume, reporter)
 
     teacher = lessons.teacher(setup.folder) if callable(lessons.teacher) else lessons.teacher
 
-    def answers(rows: Indices) -> Tensor:
-        return teacher.logits([texts[row] for row in rows], labels)
-
     reporter.info(f"The teacher labels {whole - len(truth):,} texts and {len(spans):,} spans.")
     sample = _sample(np.arange(own), corpus)
-    softening = _softening(answers(sample), truth[sample], reporter)
-    taught = soft_labels(teacher, texts[len(truth) :], labels, softening, setup.folder, reporter)
-    soft = SoftLabels.exact(truth, taught.classes.shape[1]).joined(taught)
-    soft = _without_bias(soft, whole, len(labels))
+    softening = _softening(
+        teacher.logits([texts[row] for row in sample], labels), truth[sample], reporter
+    )
+    kept = min(len(labels), max(LIKELIEST, *(len(names_in(label)) for label in examples.labels)))
+    unlabelled = texts[len(truth) :]
+    taught = soft_labels(teacher, unlabelled, labels, kept, softening, setup.folder, reporter)
+    soft = SoftLabels.exact(truth, kept).joined(taught)
+    if not examples.multi_label:  # where a fragment that says nothing can get no label
+        soft = _without_bias(soft, whole, len(labels))
     task = replace(task, soft_labels=soft)
     outcome = carry_out(task, plan, ScratchTrainer, setup)
 
-    temperature, verdict, agreed = 1.0, None, torch.empty(0)
+    fair = dev is not None and _is_fair(dev, given, reporter)
+    judged, agreed = judge(outcome, task, plan, labels, setup, fair), np.empty(0)
     if outcome.held_out:
-        logits, targets = outcome.held_out
-        [(_, held_out)] = plan.trials
-        temperature, compared = calibrate(logits, targets)[0], _sample(held_out, corpus)
-        student = logits[held_out.searchsorted(compared)].argmax(1)
-        agreed = (student == answers(compared).argmax(1)).float()
-        if dev and _is_fair(dev, given, reporter):
-            _, verdict = judge(logits, truth[held_out], labels, plan.method)
+        held_out, logits, _ = outcome.held_out
+        compared = _sample(held_out, corpus)
+        student = judged.calibration(logits[held_out.searchsorted(compared)]).numpy()
+        taught_labels = teacher.chosen([texts[row] for row in compared], labels)
+        agreed = (judged.decision.chosen(student) == taught_labels).all(1)
     if not dev:
         reporter.warn(
             f"The student's accuracy cannot be measured, since its teacher "
             f"{'may have' if given else 'has'} learned from these rows. To measure it, give --dev "
             "a file of rows that neither has seen."
         )
-    agreement = float(agreed.double().mean()) if len(agreed) else None
+    agreement = float(agreed.mean()) if len(agreed) else None
     teaching = Teaching(
         teacher.name, teacher.revision, teacher.licence, teacher.accuracy, agreement, len(agreed)
     )
     learned = plan.learned[plan.learned < own]
-    facts = {"temperature": temperature, "teacher": asdict(teaching)}
-    return checkpoint_of(outcome, examples, learned, hparams, {}, facts, verdict), verdict
+    facts = {"teacher": asdict(teaching)}
+    return checkpoint_of(outcome, examples, learned, hparams, {}, facts, judged), judged.verdict
 
 
 def _plan(task: Task, examples: Examples, dev: Examples | None, reporter: Reporter) -> Plan:
@@ -140,13 +141,14 @@ def _sample(rows: Indices, corpus: Corpus) -> Indices:
 
 def _softening(logits: Tensor, truth: Tensor, reporter: Reporter) -> float:
     """The teacher's temperature. Never under 1, as it may have learned these rows by heart."""
-    right = float((logits.argmax(1) == truth).double().mean())
-    if right <= int(truth.bincount().max()) / len(truth):
+    flags = truth if truth.ndim > 1 else functional.one_hot(truth, logits.shape[1])
+    right = float(flags.gather(1, logits.argmax(1, keepdim=True)).double().mean())
+    if right <= int(flags.sum(0).max()) / len(truth):
         reporter.warn(
             f"The teacher is right about only {right:.0%} of {len(truth):,} labelled rows, which "
             "one fixed answer would be too. Check that its labels mean what the data's do."
         )
-    return max(1.0, calibrate(logits, truth)[0])
+    return max(1.0, calibrate(logits, truth, truth.ndim > 1).temperature)
 
 
 def _without_bias(soft: SoftLabels, whole: int, classes: int) -> SoftLabels:

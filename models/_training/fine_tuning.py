@@ -1,6 +1,7 @@
 """Training on a pretrained base: a linear probe first, and then every weight but the table."""
 
 import copy
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,12 +10,14 @@ import numpy as np
 import regex
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from attnserve._text.subwords import SubwordInputs
 from attnserve._text.tokenizer import Tokens
 from attnserve.models._hyperparameters import FineTuning
 from attnserve.models._networks.base_embedding import BaseEmbedding
-from attnserve.models._networks.classifier import Classifier, WindowBatch
+from attnserve.models._networks.classifier import WindowBatch
+from attnserve.models._networks.prototypes import Centroids, Prototypes
 from attnserve.models._training.batches import SubwordLoader
 from attnserve.models._training.corpus import Indices
 from attnserve.models._training.device import mixed_precision, seed_device
@@ -26,6 +29,7 @@ from attnserve.models._training.trainer import Task, Trainer
 _WORD_BREAK = regex.compile(r"[_./\-\s]+|(?<=\p{Ll})(?=\p{Lu})")
 _WORD = regex.compile(r"\p{L}{3}|\p{Lo}")
 _MOST_OCCLUDED = 4  # texts in a step
+_ROWS_A_CENTROID = 64
 
 
 @dataclass(frozen=True)
@@ -54,9 +58,9 @@ class FineTuner(Trainer):
         self.vocabulary, self._dropout = base.inputs, hparams.base_dropout
         self._occlusion_weight = hparams.occlusion_weight
         seed_device(task.device, hparams.seed)
-        embedding, encoder = copy.deepcopy(base.embedding), hparams.make_encoder()
-        encoder.start_as_mean()
-        classifier = Classifier(embedding, encoder, task.classes, hparams.dropout).to(task.device)
+        classifier = hparams.classifier_on(copy.deepcopy(base.embedding), task.classes)
+        classifier.encoder.start_as_mean()
+        classifier.to(task.device)
         optimizer = Optimizer(classifier, hparams, hparams.base_rate)
         batches = SubwordLoader(texts, task.corpus.lengths, base.inputs, task.device)
         super().__init__(task, rows, held_out, classifier, optimizer, batches)
@@ -80,24 +84,45 @@ class FineTuner(Trainer):
         weight, bias = fit_linear_probe(torch.cat(features), labels, self._task.classes)
         self.classifier.head.load_state_dict({"weight": weight, "bias": bias})
 
+    def _prototypes(self, rows: Indices) -> Prototypes:
+        members: defaultdict[int, list[int]] = defaultdict(list)
+        for row in np.random.default_rng(0).permutation(rows).tolist():
+            for label in self._task.classes_of(row).tolist():
+                members[label].append(row)
+        samples = [some[:_ROWS_A_CENTROID] for some in members.values()]
+        sampled = np.unique(np.concatenate(samples))
+
+        def direction(batch: WindowBatch) -> Tensor:
+            return functional.normalize(batch.membership.float() @ self._embed(batch).sum(1))
+
+        vectors = self._each(sampled, direction, self._hparams.embedding_size)
+        return Centroids.of(vectors, [torch.from_numpy(sampled.searchsorted(s)) for s in samples])
+
     def _embed(self, batch: WindowBatch) -> Tensor:
         with mixed_precision(self._task.device):
             x: Tensor = self.classifier.embedding(**batch.inputs)
         return x
 
     def _backward(
-        self, texts: Indices, batch: WindowBatch, labels: Tensor, progress: float
+        self, rows: Indices, texts: list[Tokens], labels: Tensor, progress: float
     ) -> None:
         self.classifier.embedding.train(self._dropout)
+        batch = self.batches.batch_of(texts)
         x = self._embed(batch)
         loss = self._loss(self.classifier.logits(x, batch), labels, self._hparams)
         # A quarter of the batch's texts, each by its first window. One token cannot be left out.
         windows = batch.membership.int().argmax(1)
         sizes = batch.mask[windows].sum(1)
-        chosen = (sizes > 1).nonzero().flatten()[: min(_MOST_OCCLUDED, -(-len(texts) // 4))]
+        eligible = sizes > 1
+        if labels.ndim > 1:  # one of each text's labels, if it has any
+            eligible, labels = (
+                eligible & labels.any(1),
+                (labels * torch.rand(labels.shape).to(x)).argmax(1),
+            )
+        chosen = eligible.nonzero().flatten()[: min(_MOST_OCCLUDED, -(-len(texts) // 4))]
         if len(chosen):
             windows, labels = windows[chosen], labels[chosen]
-            parts = [self.batches.tokens(texts[i]).part(0, int(sizes[i])) for i in chosen.tolist()]
+            parts = [texts[i].part(0, int(sizes[i])) for i in chosen.tolist()]
             evidence = self.classifier.contributions(x[windows], batch.mask[windows], labels)
             self.classifier.embedding.eval()
             loss += self._occlusion_weight * occlusion_loss(parts, evidence, labels, self._logits)
@@ -105,7 +130,7 @@ class FineTuner(Trainer):
 
     def _logits(self, texts: list[Tokens]) -> Tensor:
         batch = self.batches.batch_of(texts)
-        return self.classifier.logits(self._embed(batch), batch)
+        return self.classifier.explained(self.classifier.logits(self._embed(batch), batch))
 
     @torch.no_grad()
     def _round_as_stored(self) -> None:

@@ -26,8 +26,7 @@ def occlusion_loss(
     places = [torch.randperm(len(text.texts))[:_TOKENS_A_TEXT] for text in texts]
     shortened = [t.without(p) for t, some in zip(texts, places, strict=True) for p in some.tolist()]
     with torch.no_grad():
-        logits = logits_of(shortened)
-        by_text = torch.split(logits - logits.mean(1, keepdim=True), list(map(len, places)))
+        by_text = torch.split(logits_of(shortened), list(map(len, places)))
     falls = [-part[:, label] for part, label in zip(by_text, labels, strict=True)]
     claimed = [row[some] for row, some in zip(contributions, places, strict=True)]
     ours, theirs = (torch.cat([part - part.mean() for part in side]) for side in (claimed, falls))

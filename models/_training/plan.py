@@ -25,6 +25,10 @@ class Plan:
         """The rows of the model that is kept."""
         return self.trials[0][0] if self.final_rows is None else self.final_rows
 
+    @property
+    def folds(self) -> list[Indices]:
+        return [held_out for _, held_out in self.trials]
+
     def also_learning(self, more: Indices) -> Self:
         trials = [(np.concatenate([rows, more]), held_out) for rows, held_out in self.trials]
         final = None if self.final_rows is None else np.concatenate([self.final_rows, more])

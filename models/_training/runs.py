@@ -25,10 +25,18 @@ MakeTrainer = Callable[[Task, Indices, Indices], Trainer]
 _ESTIMATE_AFTER = 5.0
 
 
+class HeldOut(NamedTuple):
+    """What the trials made of the rows that they had not learned from."""
+
+    rows: Indices
+    logits: Tensor  # [rows, classes] after as many epochs as the model that is kept
+    similarity: Tensor  # [rows]
+
+
 class Outcome(NamedTuple):
     trainer: Trainer  # of the model to keep
     epochs: int  # that it was trained for
-    held_out: tuple[Tensor, Tensor] | None  # the trials' logits after as many, and their targets
+    held_out: HeldOut | None
 
 
 class _Progress:
@@ -82,35 +90,39 @@ def run_plan(
                 saved = time.monotonic()
         return trainer
 
-    def trial(number: int, held_out: Indices) -> Tensor:
-        """Logits [scored epochs, rows, classes]. Its weights, which can be large, are dropped."""
+    def trial(number: int, held_out: Indices) -> tuple[Tensor, Tensor]:
+        """Logits [scored epochs, rows, classes], and similarity. Its large weights are dropped."""
         path = folder / f"logits-{number}.safetensors"
         if path.exists():
             progress.done += epochs * tokens[number - 1]
         else:
-            logits = torch.stack(run(number, held_out, epochs).history)
-            write_whole(path, safetensors.torch.save({"logits": logits}))
+            trainer = run(number, held_out, epochs)
+            found = {"logits": torch.stack(trainer.history), "similarity": trainer.fit_prototypes()}
+            write_whole(path, safetensors.torch.save(found))
             _state(folder, number).unlink(missing_ok=True)
         with resuming(path):
-            return safetensors.torch.load(path.read_bytes())["logits"]
+            found = safetensors.torch.load(path.read_bytes())
+            return found["logits"], found["similarity"]
 
     nothing = plan.learned[:0]
     if not plan.trials:
         return Outcome(run(1, nothing, epochs), epochs, None)
-    truth = task.targets(np.concatenate([held_out for _, held_out in plan.trials]))
+    scored = np.concatenate(plan.folds)
     if plan.final_rows is None:
-        trainer = run(1, plan.trials[0][1], epochs)
+        trainer = run(1, scored, epochs)
         trainer.keep_best_epoch()
-        history = trainer.history
+        history, similarity = trainer.history, trainer.fit_prototypes()
     else:
         trials = [trial(number, rows) for number, (_, rows) in enumerate(plan.trials, 1)]
-        history = list(torch.cat(trials, dim=1))
-    best = best_epoch(history, truth)
+        logits, similarities = zip(*trials, strict=True)
+        history, similarity = list(torch.cat(logits, dim=1)), torch.cat(similarities)
+    best = best_epoch(history, task, scored)
     stop = epochs - len(history) + best + 1  # the scored epochs are the last ones
     if plan.final_rows is not None:
         progress.total = progress.done + stop * tokens[-1]
         trainer = run(len(runs), nothing, stop)
-    return Outcome(trainer, stop, (history[best], truth))
+        trainer.fit_prototypes()
+    return Outcome(trainer, stop, HeldOut(scored, history[best], similarity))
 
 
 def _state(folder: Path, number: int) -> Path:

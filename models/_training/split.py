@@ -41,20 +41,34 @@ def linked_groups(twins: Indices, groups: Sequence[Hashable] | None) -> Indices:
     return np.array([root(row) for row in range(len(parent))])
 
 
-def stratified_folds(labels: Indices, groups: Indices, count: int, seed: int) -> Indices:
-    """Each row's fold. A group stays whole, and every class is spread as evenly as that allows."""
+def stratified_folds(
+    labels: Indices, groups: Indices, count: int, seed: int, every_row: bool = False
+) -> Indices:
+    """Each row's fold. A group stays whole, and every class is spread as evenly as that allows.
+
+    `labels` are as a `Task`'s. Unless `every_row` is wanted, a class's only group has no fold.
+    """
     order = np.argsort(groups, kind="stable")
     members = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
     members = [members[index] for index in np.random.default_rng(seed).permutation(len(members))]
-    class_sizes = np.bincount(labels)
+
+    def classes_of(rows: Indices) -> Indices:
+        return labels[rows] if labels.ndim == 1 else labels[rows].nonzero()[1]
+
+    class_sizes = np.bincount(classes_of(order), minlength=1)
     held = np.zeros((len(class_sizes), count))
+    if labels.ndim > 1:
+        # The rarest labels choose first (Sechidis et al., 2011), and each puts its first row in
+        # the first fold, which may be the only one that is scored.
+        members.sort(key=lambda rows: class_sizes[classes_of(rows)].min(initial=len(labels)))
+        held[:, 0] = -0.5
     sizes = np.zeros(count)
     folds = np.full(len(labels), NEVER_HELD_OUT)
     for rows in sorted(members, key=len, reverse=True):
-        classes, counts = np.unique(labels[rows], return_counts=True)
-        if (counts == class_sizes[classes]).any():
+        classes, counts = np.unique(classes_of(rows), return_counts=True)
+        if not every_row and (counts == class_sizes[classes]).any():
             continue  # holding it out would leave a class with nothing to learn from
-        crowding = (counts / class_sizes[classes]) @ held[classes]
+        crowding = (counts / class_sizes[classes] ** labels.ndim) @ held[classes]
         fold = np.lexsort((sizes, crowding))[0]
         folds[rows] = fold
         held[classes, fold] += counts
@@ -73,7 +87,9 @@ def held_out_sets(
     folds = stratified_folds(labels, groups, count, seed)
     sets = [held for fold in range(count) if len(held := np.flatnonzero(folds == fold))]
     # One very large group makes a very large fold, which would leave too little to learn from.
-    sets.sort(key=lambda held: abs(len(held) - rows / count))
+    # With several labels, the first fold stays first unless it is that far off.
+    tolerance = rows / count / 2 if labels.ndim > 1 else 0
+    sets.sort(key=lambda held: max(tolerance, abs(len(held) - rows / count)))
     if rows >= budget.large_data:
         return sets[:1]
     scored = np.cumsum([len(held) for held in sets])

@@ -119,7 +119,7 @@ class Engine:
             member.call.stages = (group.read_at - member.call.started, *spent, render_seconds)
             member.reply.set_result(rendered[start:end])
         best = map(labels.__getitem__, results.best)
-        self.metrics.count_predictions(task.predictor.name, best, results.coverage)
+        self.metrics.count_predictions(task.predictor.name, best, results.coverage, results.abstain)
 
     def _check_tokens(self, count: int) -> None:
         if count > self.settings.max_tokens:

@@ -9,7 +9,7 @@ from fastapi.routing import APIRoute
 from starlette.types import Receive, Scope, Send
 
 from attnserve._classify.job import Job
-from attnserve._classify.options import Options, check_text, check_texts
+from attnserve._classify.options import check_text, check_texts
 from attnserve._classify.results import Results
 from attnserve._classify.work import Work
 from attnserve._errors import AttnserveError
@@ -47,8 +47,7 @@ def _read_classify(engine: Engine, content: bytes) -> tuple[Task, list[str], boo
     name = "text" if single else "texts"
     check_sizes(name, fields[name], engine.settings)
     body = validated(schemas.OneText if single else schemas.ManyTexts, fields)
-    options = Options(body.top_k, body.explain, body.target, body.versus)
-    task = Task(engine.registry.get(body.model), options, _render_classify)
+    task = Task(engine.registry.get(body.model), body.options(body.explain), _render_classify)
     (check_text if single else check_texts)(fields[name])
     return task, [fields[name]] if single else fields[name], single
 
@@ -68,7 +67,7 @@ def _read_explain(engine: Engine, content: bytes) -> tuple[Task, list[str]]:
     def render(job: Job, results: Results) -> Work[list[bytes]]:
         return [orjson.dumps((yield from explanation(job, results, body.text, asked)))]
 
-    options = Options(body.top_k, True, body.target, body.versus)
+    options = body.options(explain=True)
     return Task(predictor, options, render, partial(check_explainable, asked=asked)), [body.text]
 
 

@@ -8,13 +8,14 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, with_config
 from attnserve import _result
 from attnserve._classify.options import MOST_TOP_K, Options
 from attnserve._explain.job import MOST_OCCLUDED_TOKENS, MOST_PHRASES, ExplainOptions
-from attnserve._result import LabelScore, Phrase, Result, Token
+from attnserve._result import NULLABLE, LabelScore, Phrase, Result, Token
 
 _DEFAULTS = Options()
 
 # In JSON, 5.0 is the integer 5.
 Whole = BeforeValidator(lambda n: int(n) if isinstance(n, float) and n.is_integer() else n)
 TopK = Annotated[int, Field(ge=1, le=MOST_TOP_K), Whole]
+MinScore = Annotated[float, Field(ge=0, le=1)]
 
 
 def holding(kind: str, default: Any = ..., **checks: Any) -> Any:
@@ -31,6 +32,12 @@ class Question(BaseModel):
         None, description="The label that contributions speak for. Default: the predicted one."
     )
     versus: str | None = Field(None, description="A label to contrast `target` with.")
+    min_score: MinScore | None = Field(
+        None, description="Under this score, `abstain` is `unsure`. Default: the model's own."
+    )
+
+    def options(self, explain: bool) -> Options:
+        return Options(self.top_k, explain, self.target, self.versus, self.min_score)
 
 
 class _Classify(Question):
@@ -75,8 +82,9 @@ class Explanation(_result.Explanation):
 
 def _absent_for_none(schema: dict[str, Any]) -> None:
     """A reply leaves out what Python has as None."""
-    for field in schema["properties"].values():
-        field |= field.pop("anyOf", [{}])[0]
+    for name, field in schema["properties"].items():
+        if name not in NULLABLE:
+            field |= field.pop("anyOf", [{}])[0]
 
 
 _DESCRIBED = ConfigDict(use_attribute_docstrings=True, json_schema_extra=_absent_for_none)
@@ -100,6 +108,9 @@ class ModelInfo(BaseModel):
     architecture: dict[str, Any]
     training: dict[str, Any]
     scores: dict[str, Any] = Field(description="Measured on rows held out of training.")
+    multi_label: bool = Field(False, description="Whether a text can have any number of labels.")
+    label_thresholds: list[float] | None = Field(None, description="If so, one for each label.")
+    min_score: float | None = Field(None, description="The stored threshold for abstaining.")
 
 
 class ModelList(BaseModel):

@@ -48,6 +48,9 @@ def status_routes(engine: Engine) -> APIRouter:
             architecture=predictor.card.architecture,
             training=predictor.card.training,
             scores=predictor.card.scores,
+            multi_label=predictor.decision.multi_label,
+            label_thresholds=predictor.decision.to_json().get("label_thresholds"),
+            min_score=predictor.decision.min_score,
         )
 
     @router.get("/models")

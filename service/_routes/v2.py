@@ -33,7 +33,20 @@ from attnserve.service._routes.v2_tensors import (
 )
 
 
-def _writers(request: v2.InferRequest, binary_by_default: bool) -> dict[str, TensorWriter]:
+def _usual_outputs(predictor: Predictor, min_score: float | None = None) -> list[str]:
+    """All that can say anything, since a tensor has no null."""
+    decision = predictor.decision
+    has = {
+        "familiarity": decision.familiarity,
+        "abstain": decision.familiarity or decision.min_score or min_score is not None,
+        "chosen": decision.multi_label,
+    }
+    return [name for name in v2.OUTPUTS if has.get(name, True)]
+
+
+def _writers(
+    request: v2.InferRequest, usual: list[str], binary_by_default: bool
+) -> dict[str, TensorWriter]:
     wanted = {
         output.name: output.parameters.binary_data if output.parameters else None
         for output in request.outputs or ()
@@ -42,7 +55,7 @@ def _writers(request: v2.InferRequest, binary_by_default: bool) -> dict[str, Ten
         name: TensorWriter(
             name, v2.OUTPUTS[name].datatype, binary_by_default if binary is None else binary
         )
-        for name, binary in (wanted or dict.fromkeys(v2.OUTPUTS)).items()
+        for name, binary in (wanted or dict.fromkeys(usual)).items()
     }
 
 
@@ -58,7 +71,11 @@ def _render(
     labels = job.predictor.card.labels
     add(labels=labels)
     add(token_count=[end - start for start, end in pairwise(results.bounds)])
+    add(familiarity=results.familiarity, abstain=[reason or "" for reason in results.abstain])
     for head in results.heads():
+        if "chosen" in writers:
+            chosen = set(head.get("labels", [head["label"]]))
+            add(chosen=[label in chosen for label in labels])
         scores = {entry["label"]: entry["score"] for entry in head["scores"]}
         add(**{name: [head[name]] for name in ("label", "score", "bias", "coverage")})
         add(scores=[scores.get(label, 0.0) for label in labels])
@@ -68,7 +85,10 @@ def _render(
         add(tokens=columns.pop("text"), **columns)
         yield None
 
-    finished = [w.finish(len(labels) if name == "scores" else None) for name, w in writers.items()]
+    finished = [
+        writer.finish(len(labels) if v2.OUTPUTS[name].per == "text and label" else None)
+        for name, writer in writers.items()
+    ]
     text = orjson.dumps(
         {
             "model_name": job.predictor.name,
@@ -114,6 +134,7 @@ def v2_routes(engine: Engine) -> APIRouter:
             outputs=[
                 v2.TensorMetadata(name=output, datatype=datatype, shape=shapes.get(per, [-1]))
                 for output, (datatype, per) in v2.OUTPUTS.items()
+                if output in _usual_outputs(predictor)
             ],
         )
 
@@ -128,9 +149,11 @@ def v2_routes(engine: Engine) -> APIRouter:
         json_size = in_flight(request).headers.get(JSON_SIZE_HEADER.encode())
         body, texts = read_request(content, json_size, engine.settings)
         given = body.parameters or v2.RequestParameters()
-        writers = _writers(body, given.binary_data_output)
+        writers = _writers(
+            body, _usual_outputs(predictor, given.min_score), given.binary_data_output
+        )
         explain = any(v2.OUTPUTS[output].per == "token" for output in writers)
-        options = Options(MOST_TOP_K, explain, given.target, given.versus)
+        options = Options(MOST_TOP_K, explain, given.target, given.versus, given.min_score)
         return Task(predictor, options, partial(_render, body.id, writers)), texts
 
     async def v2_infer(name: str, request: Request) -> Response:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.json_schema import SkipJsonSchema
 
-from attnserve.service._routes.schemas import Whole, holding
+from attnserve.service._routes.schemas import MinScore, Whole, holding
 
 
 class Output(NamedTuple):
@@ -27,6 +27,9 @@ OUTPUTS = {
     "end": Output("INT32", "token"),
     "attention": Output("FP32", "token"),
     "contribution": Output("FP32", "token"),
+    "familiarity": Output("FP32", "text"),
+    "abstain": Output("BYTES", "text"),  # empty for null
+    "chosen": Output("BOOL", "text and label"),  # the `labels` of /classify
 }
 
 
@@ -65,13 +68,14 @@ class RequestParameters(_Strict):
     binary_data_output: bool = False
     target: str | None = None
     versus: str | None = None
+    min_score: MinScore | None = None
 
 
 class InferRequest(_Strict):
     id: str | None = Field(None, max_length=1024)
     inputs: list[RequestInput] = Field(min_length=1, max_length=1)
     outputs: list[RequestOutput] | None = Field(
-        None, max_length=len(OUTPUTS), description="Default: all."
+        None, max_length=len(OUTPUTS), description="Default: all that the model has."
     )
     parameters: RequestParameters | None = None
 
@@ -83,7 +87,7 @@ class TensorMetadata(BaseModel):
 
 
 class ResponseOutput(TensorMetadata):
-    data: list[str] | list[float]
+    data: list[str] | list[bool] | list[float | None]
 
 
 class InferResponse(BaseModel):

@@ -16,7 +16,7 @@ JSON_SIZE_HEADER = "inference-header-content-length"
 EXAMPLE = {"inputs": [{"name": "text", "datatype": "BYTES", "shape": [1], "data": ["A delight."]}]}
 
 _LENGTH = struct.Struct("<I")
-_NUMPY_TYPES = {"FP32": "<f4", "INT32": "<i4"}
+_NUMPY_TYPES = {"FP32": "<f4", "INT32": "<i4", "BOOL": "?"}
 
 
 def read_request(

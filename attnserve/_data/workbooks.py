@@ -1,0 +1,72 @@
+"""Workbooks: .xlsx, .xlsb, .xls and .ods."""
+
+import zipfile
+from contextlib import suppress
+from typing import Any
+
+from attnserve._data.grid import table_of_grid
+from attnserve._data.profile import fold
+from attnserve._data.source import Source, check_unpacked_size
+from attnserve._data.table import ReadOptions, Row, Table, is_empty
+from attnserve._errors import AttnserveError, first_line, listed, quoted
+
+
+def read_workbook(source: Source, options: ReadOptions) -> Table:
+    import python_calamine as calamine
+
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(source.path) as archive:
+        unpacked = sum(member.file_size for member in archive.infolist())
+        check_unpacked_size(source.name, source.size, unpacked)
+    try:
+        with source.open() as file, calamine.load_workbook(file) as book:
+            visible = calamine.SheetVisibleEnum.Visible
+            sheets = {
+                sheet.name: _rows(book.get_sheet_by_name(sheet.name))
+                for sheet in book.sheets_metadata
+                if (
+                    fold(sheet.name) == fold(options.sheet)
+                    if options.sheet
+                    else sheet.visible == visible
+                )
+            }
+            titles = book.sheet_names
+    except calamine.CalamineError as error:
+        raise AttnserveError(
+            f"{source.name} is a damaged workbook, one with a password, or another kind of archive "
+            f"({first_line(error)}). Unpack it, or save the table as .xlsx or CSV."
+        ) from error
+    if not sheets:
+        raise AttnserveError(
+            f"{source.name} has no such sheet. Give --sheet one of: {listed(titles)}."
+        )
+    title = max(sheets, key=lambda title: sum(bool(row.cells) for row in sheets[title]))
+    rows = sheets.pop(title)
+    table = table_of_grid(source.name, f"Excel sheet {quoted(title)}", lambda: iter(rows), options)
+    table.unit, table.size = "row", len(rows)
+    if others := [other for other in sheets if sheets[other]]:
+        table.notices.append(f"Other sheets are not read: {listed(others)}. --sheet chooses one.")
+    return table
+
+
+def _rows(sheet: Any) -> list[Row]:
+    grid = sheet.to_python(skip_empty_area=False)
+    # Cells that are merged down a column show their value beside each row. Across, it is a title.
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+        if left == right and left < len(grid[0] if grid else ()):
+            for row in grid[top + 1 : bottom + 1]:
+                row[left] = grid[top][left]
+    rows = [
+        Row(number, list(map(_shown, cells)) if cells.count("") < len(cells) else [])
+        for number, cells in enumerate(grid, 1)
+    ]
+    while rows and is_empty(rows[-1].cells):
+        rows.pop()
+    return rows
+
+
+def _shown(value: Any) -> Any:
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e18:
+        return int(value)
+    return None if value == "" else value

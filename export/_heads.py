@@ -1,0 +1,74 @@
+"""From an encoder's outputs to the graph's. `models/_networks/` has their equations."""
+
+from functools import singledispatch
+
+import numpy as np
+
+from attnserve.export._builder import Graph, Shape
+from attnserve.export._encoders import OutputNodes, Windows, exclude_zeros
+from attnserve.models._networks.base_embedding import SMALLEST_NORM
+from attnserve.models._networks.classifier import Classifier
+from attnserve.models._networks.prototypes import Centroids, Prototypes, WordProfiles
+from attnserve.models._training.calibration import Calibration
+
+
+def head_outputs(
+    g: Graph, net: Classifier, calibration: Calibration, windows: Windows, encoded: OutputNodes
+) -> None:
+    bias = calibration(net.explained(net.head.bias))
+    by_label: Shape = [len(bias)] if net.multi_label else []
+    if net.multi_label:
+        evidence = g("MatMul", encoded.values, net.head.weight.T)  # [W, T, classes]
+        attention, weight = _attention_by_label(g, windows, encoded, evidence)
+        contributions = g("Div", g("Mul", attention, evidence), calibration.temperature)
+    else:
+        weights = net.explained(net.head.weight.T) / calibration.temperature
+        attention, weight = encoded.attention, encoded.weight
+        evidence = g("MatMul", encoded.values, weights)
+        contributions = g("Mul", g("Unsqueeze", attention, [2]), evidence)
+    logits = g("Add", g("ReduceSum", contributions, [1], keepdims=0), bias)
+    g.output("logits", logits, ["windows", len(bias)])
+    g.output("weight", weight, ["windows", *by_label])
+    g.output("attention", attention, ["windows", "tokens", *by_label])
+    g.output("contributions", contributions, ["windows", "tokens", len(bias)])
+    g.output("bias", bias, [len(bias)])
+    if net.prototypes:
+        g.output("similarity", _similarity(net.prototypes, g, windows), ["windows"])
+
+
+def _attention_by_label(
+    g: Graph, windows: Windows, encoded: OutputNodes, evidence: str
+) -> tuple[str, str]:
+    even = g("Div", 1.0, g("ReduceSum", windows.mask, [1]))
+    shared = g("Log", g("Add", g("Relu", encoded.attention), even))
+    shared = g("Add", shared, g("Unsqueeze", encoded.weight, [1]))
+    shared = g("Unsqueeze", g("Add", shared, exclude_zeros(g, windows.mask)), [2])
+    scores = g("Add", shared, evidence)
+    top = g("ReduceMax", scores, [1])
+    powers = g("Exp", g("Sub", scores, top))
+    total = g("ReduceSum", powers, [1])
+    return g("Div", powers, total), g("Squeeze", g("Add", top, g("Log", total)), [1])
+
+
+@singledispatch
+def _similarity(prototypes: Prototypes, g: Graph, windows: Windows) -> str:
+    raise TypeError(f"No graph is registered for {type(prototypes).__name__}.")
+
+
+@_similarity.register
+def _of_words(profiles: WordProfiles, g: Graph, windows: Windows) -> str:
+    rows = g("Min", "words", np.array(len(profiles.levels) - 1, np.int32))
+    scales = g("Unsqueeze", g("Gather", profiles.scales, rows), [1])
+    products = g("MatMul", scales, g.to_float(g("Gather", profiles.levels, rows)))
+    squares = g("ReduceSum", g("Gather", profiles.squared_idf, rows), [1], keepdims=0)
+    norms = g("Sqrt", g("Mul", squares, g.to_float(windows.lengths)))
+    return g("Div", g("ReduceMax", products, [1, 2], keepdims=0), norms)
+
+
+@_similarity.register
+def _of_vectors(prototypes: Centroids, g: Graph, windows: Windows) -> str:
+    total, widest = g("ReduceSum", windows.x, [1], keepdims=0), prototypes.widest
+    damped = g("Sub", total, g("MatMul", g("MatMul", total, widest.T), widest))
+    norms = g("Sqrt", g("ReduceSum", g("Mul", damped, damped), [1], keepdims=0))
+    nearest = g("ReduceMax", g("MatMul", damped, prototypes.centroids.T), [1], keepdims=0)
+    return g("Div", nearest, g("Max", norms, SMALLEST_NORM))
