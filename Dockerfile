@@ -11,7 +11,7 @@ RUN --mount=type=secret,id=ca \
     if [ -s /run/secrets/ca ]; then export PIP_CERT=/run/secrets/ca; fi \
     && python3 -m venv /tools && /tools/bin/pip install --upgrade setuptools \
     && python3 -m venv --without-pip /opt/attnserve \
-    && python3 -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" \
+    && python3 -c "import tomllib; p = tomllib.load(open('pyproject.toml', 'rb'))['project']; print(*p['dependencies'], *p['optional-dependencies']['otel'], sep='\n')" \
        | grep -v onnxruntime > requirements.txt
 
 FROM requirements AS cpu-dependencies
@@ -54,9 +54,11 @@ COPY --from=package /opt/package /opt/package
 
 # The default target. It also starts without a GPU, and then says that it uses the CPU.
 FROM runtime AS gpu
-# The first has NVIDIA's container runtime mount the driver's CUDA library. Some clusters mount
-# the driver under /usr/local/nvidia.
-ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+# The first two have NVIDIA's container runtime mount the GPUs and the driver's CUDA library;
+# --gpus and Kubernetes narrow that to the ones they grant. Some clusters mount the driver under
+# /usr/local/nvidia.
+ENV NVIDIA_VISIBLE_DEVICES=all \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility \
     LD_LIBRARY_PATH=/usr/local/nvidia/lib64:/usr/local/nvidia/lib
 COPY --from=gpu-dependencies /opt/attnserve /opt/attnserve
 COPY --from=package /opt/package /opt/package

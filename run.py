@@ -8,6 +8,7 @@ python3 run.py test [PYTEST OPTIONS]       ruff, mypy, import-linter and the tes
 
 import hashlib
 import os
+import platform
 import subprocess
 import sys
 import venv
@@ -28,6 +29,28 @@ EXTRA_FOR = {
     "compare": "formats",
     "classify": "formats",
 }
+WITH_TORCH = ("train", "pretrained", "dev")
+TORCH_NOTICE = """\
+This needs PyTorch, whose build on PyPI brings CUDA: about 3 GB to download, and 6 GB on disk.
+Without an NVIDIA GPU you can press Ctrl-C, and first put PyTorch's CPU build into .venv, at the
+version in constraints.txt. https://pytorch.org/get-started/locally/ says how."""
+
+
+def missing_wheels(extra: str) -> str:
+    """pip would say so only after minutes, and in terms of versions."""
+    system = (sys.platform, platform.machine().lower())
+    if sys.version_info >= (3, 15):
+        return "ONNX Runtime and PyTorch have no build for this Python. Use 3.11 to 3.14."
+    if system == ("darwin", "x86_64"):
+        return (
+            "ONNX Runtime and PyTorch have no build for an Intel Mac, or for an Intel Python under "
+            "Rosetta. Use a Python for Apple silicon, or the Docker image."
+        )
+    if system[0] == "darwin" and int(platform.mac_ver()[0].partition(".")[0] or 14) < 14:
+        return "ONNX Runtime and PyTorch need macOS 14 or newer. Upgrade, or use the Docker image."
+    if system == ("win32", "arm64") and extra:
+        return "On Windows for ARM, only serving has all that it needs on PyPI. Use WSL for this."
+    return ""
 
 
 def extra_for(words: list[str]) -> str:
@@ -53,7 +76,13 @@ def install(extra: str) -> None:
     stamp = VENV / f"installed-{extra or 'base'}-{hashlib.sha256(wanted).hexdigest()[:12]}"
     if stamp.exists():
         return
+    if refusal := missing_wheels(extra):
+        print(refusal, file=sys.stderr)
+        sys.exit(2)
     print(f"Installing into {VENV}. This happens once, and can take minutes.", file=sys.stderr)
+    needs_torch = extra in WITH_TORCH and not any(VENV.glob("lib/*/site-packages/torch"))
+    if needs_torch and sys.platform == "linux":
+        print(TORCH_NOTICE, file=sys.stderr)
     if not any(VENV.glob("installed-*")):
         try:
             venv.create(VENV, with_pip=True, symlinks=os.name != "nt")

@@ -10,7 +10,7 @@ from statistics import fmean, median
 import numpy as np
 import torch
 
-from attnserve._classify.job import classify, predict, predict_even_if_blank
+from attnserve._classify.job import classify, logits_even_if_blank, predict
 from attnserve._classify.options import Options
 from attnserve._classify.work import finish
 from attnserve._evaluate.faithfulness import (
@@ -73,7 +73,7 @@ def explainers(predictor: Predictor, lime_samples: int = 5000) -> dict[str, Expl
         )
 
         def probabilities(texts: list[str]) -> np.ndarray:
-            return np.exp(predict_even_if_blank(predictor, texts))
+            return np.exp(predictor.decision.log_scores(logits_even_if_blank(predictor, texts)))
 
         found = explainer.explain_instance(
             " ".join(tokens.texts), probabilities, [label], num_samples=lime_samples

@@ -10,7 +10,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from attnserve._bulk.chunks import chunks_of
-from attnserve._data.columns import Columns
+from attnserve._data.columns import ChosenColumns
 from attnserve._data.table import Row
 from attnserve._runtime.loading import open_predictor
 from attnserve._runtime.predictor import OUTPUTS
@@ -54,7 +54,7 @@ def _bare_seconds(path: Path) -> dict[str, float]:
         open_predictor("imdb-rnn", Runtime("cpu", threads)) for threads in (1, cores)
     )
     feeds = []
-    for chunk in chunks_of(rows, Columns([0], None, None)):
+    for chunk in chunks_of(rows, ChosenColumns([0], [], None)):
         windows = [window for text in chunk.texts for window in single.windows(text)]
         groups = single.batching.groups([window.length for window in windows])
         feeds += [single.inputs([windows[index] for index in group]) for group in groups]

@@ -4,6 +4,7 @@ import json
 import logging
 import sys
 import traceback
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from types import TracebackType
 
@@ -11,10 +12,15 @@ import onnxruntime
 
 from attnserve._text.escaping import printable
 
+# Of the request that is being answered, if it is traced.
+TRACE_ID: ContextVar[str | None] = ContextVar("trace_id", default=None)
+
 _logger = logging.getLogger("attnserve")
 
 
 def log(level: int, event: str, message: str, **fields: object) -> None:
+    if trace_id := TRACE_ID.get():
+        message, fields["trace_id"] = f"{message} (trace {trace_id})", trace_id
     _logger.log(level, message, extra={"fields": {"event": event, **fields}})
 
 

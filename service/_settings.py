@@ -1,6 +1,7 @@
 """What a server is started with. Each field is a flag of `serve`, and a variable for Ray too."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -106,8 +107,17 @@ class ServerSettings(Settings):
     host: str = _field("127.0.0.1", None, "The address to listen on.")
     port: int = _field(8000, None, "0 takes any free port.", ge=0, le=65535)
     workers: int = _field(1, None, "Processes, each with every model.", ge=1)
+    root_path: str = _field("", None, "The prefix under which a proxy shows it, such as /tickets.")
     drain_seconds: int = _field(0, None, "On SIGTERM, go on serving, not ready.", ge=0)
     gpu: str = _field("0", "Device", "Which. 0,1 starts a worker on each.")
+
+    @field_validator("root_path")
+    @classmethod
+    def _as_a_prefix(cls, given: str) -> str:
+        prefix = f"/{given.strip('/')}".rstrip("/")
+        if not re.fullmatch(r"(/[\w~@:+-][\w.~@:+-]*)*", prefix, re.ASCII):
+            raise ValueError("it is a path such as /tickets, without a host or a query")
+        return prefix
 
     @property
     def gpus(self) -> list[int]:

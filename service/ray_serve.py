@@ -3,6 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
+import ray
 from fastapi import FastAPI
 from ray import serve
 
@@ -19,6 +20,15 @@ __all__ = ["application"]
 class _Replica:
     def __init__(self, arguments: dict[str, Any]) -> None:
         settings = Settings.read(**arguments)
+        # Ray shows every GPU to a replica that has reserved none.
+        if not ray.get_runtime_context().get_assigned_resources().get("GPU"):
+            if settings.device == "cuda":
+                raise AttnserveError(
+                    "This replica has reserved no GPU. Give the application `device: cuda`, or "
+                    "the deployment `num_gpus`.",
+                    "no_cuda",
+                )
+            settings = settings.model_copy(update={"device": "cpu"})
         # A replica cannot tell whether it is a replacement, so only its default model must load.
         registry = Registry(find_sources(settings), settings.runtime(), strict=False)
         registry.announce()
@@ -40,7 +50,8 @@ def application(arguments: dict[str, Any]) -> Any:
         arguments: The flags of `attnserve serve` by their Python names, such as `models` (a list,
             or one name), `default_model`, `device` and `max_texts`; but none about the address,
             workers or which GPU. Each replica takes the rest, the API key among them, from its
-            own ATTNSERVE_ variables, and opens the models on its own node.
+            own ATTNSERVE_ variables, and opens the models on its own node. With "cuda" it reserves
+            a GPU. With "auto" it uses one only if the deployment's `num_gpus` reserves it.
     """
     if unknown := sorted(arguments.keys() - Settings.model_fields.keys()):
         known = ", ".join(Settings.model_fields)

@@ -1,6 +1,4 @@
 import platform
-from contextlib import suppress
-from importlib import metadata
 from typing import Annotated, Any
 
 import typer
@@ -15,7 +13,10 @@ from attnserve._runtime.self_test import self_test
 from attnserve._runtime.session import Device
 from attnserve._system.processes import usable_cores
 
-_PACKAGES = ("attnserve", "fastapi", "torch", "pyarrow", "nvidia-cudnn-cu13", "ray")
+_PACKAGES = (
+    *("onnxruntime-gpu", "onnxruntime", "attnserve", "fastapi", "torch", "pyarrow"),
+    *("nvidia-cudnn-cu12", "nvidia-cudnn-cu13", "ray"),
+)
 
 
 def doctor(
@@ -27,10 +28,7 @@ def doctor(
     as_json: JsonOption = False,
 ) -> None:
     """Show what is installed and which device would be used, and run a self-test on it."""
-    packages = {"python": platform.python_version(), **cuda.runtime_packages()}
-    for name in _PACKAGES:
-        with suppress(metadata.PackageNotFoundError):
-            packages[name] = metadata.version(name)
+    packages = {"python": platform.python_version(), **cuda.installed(*_PACKAGES)}
     driver = cuda.find_driver()
     found: dict[str, Any] = {
         "packages": packages,

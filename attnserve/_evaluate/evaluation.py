@@ -118,7 +118,8 @@ def _evaluation(
     if has_learned(model._predictor, examples):
         reporter.warn(
             "The model learned from these rows, or from many of them, so the figures flatter it. "
-            "Evaluate on rows that it has not seen, or go by the verdict of `train`."
+            "Evaluate on rows that it has not seen, or go by the verdict of `train`. To find wrong "
+            "labels in these, use `audit`."
         )
     return Evaluation(
         **vars(metrics.summary(predictions)),

@@ -1,22 +1,23 @@
 """`evaluate --report`: one page that shows wrong labels and shortcuts. It has no script."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from attnserve._classify.options import MOST_TOP_K
 from attnserve._data.examples import Examples
+from attnserve._data.table import where
+from attnserve._evaluate.metrics import confusions
 from attnserve._evaluate.predictions import Predictions
 from attnserve._evaluate.scores import Evaluation
 from attnserve._html.heat_map import HeatMap, heat_map
 from attnserve._html.rendering import render
 from attnserve._model import Model
-from attnserve._result import Result
 
 _PHRASE_TEXTS = 3000
 _PHRASES_A_CLASS = 12
-_MISTAKES = 20
+_MISTAKES, _ROWS_A_CONFUSION = 100, 50
 _MATRIX_CLASSES = 24
 
 
@@ -29,17 +30,35 @@ class _Matrix(NamedTuple):
     classes: int  # how many there are, shown or not
 
 
+class _Mistake(NamedTuple):
+    place: str
+    own: list[str]
+    given: list[str]
+    explained: str  # the label that the heat map speaks for
+    score: float  # of that label
+    heat: HeatMap
+
+
 def report_page(
     model: Model, examples: Examples, predictions: Predictions, found: Evaluation
 ) -> bytes:
+    def listed(rows: list[int]) -> list[tuple[str, str]]:
+        return [(_place(examples, row), examples.texts[row]) for row in rows[:_ROWS_A_CONFUSION]]
+
     return render(
         "_evaluate/templates/report.html",
         found=found,
-        matrix=_confusion_matrix(predictions),
+        confusions=[(*pair, len(r), listed(r)) for pair, r in confusions(predictions).items()],
+        mistake_count=int((~predictions.correct).sum()),
+        mistakes=[_mistake(model, examples, predictions, r) for r in _doubted(model, predictions)],
+        matrix=None if predictions.multi_label else _confusion_matrix(predictions),
         phrase_texts=_PHRASE_TEXTS,
         phrases=_class_phrases(model, examples),
-        mistakes=_mistakes(model, examples, predictions),
     ).encode(errors="replace")
+
+
+def _place(examples: Examples, row: int) -> str:
+    return where(examples.unit.capitalize(), examples.places[row])
 
 
 def _confusion_matrix(predictions: Predictions) -> _Matrix:
@@ -64,9 +83,11 @@ def _class_phrases(model: Model, examples: Examples) -> dict[str, list[tuple[str
     """For each label, its strongest phrases with their leads, the best first."""
     totals: defaultdict[str, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
     for row in np.random.default_rng(0).permutation(len(examples.texts))[:_PHRASE_TEXTS]:
-        result = model.explain(examples.texts[row], top_k=1)
-        for phrase in result.phrases_for:
-            totals[phrase.text.casefold()[:60]][result.label] += phrase.contribution
+        best = model.explain(text := examples.texts[row], top_k=1)
+        for label in [best.label] if best.labels is None else best.labels:
+            result = best if label == best.label else model.explain(text, top_k=1, target=label)
+            for phrase in result.phrases_for:
+                totals[phrase.text.casefold()[:60]][label] += phrase.contribution
     # A phrase counts by its lead over the next class. A full stop, which echoes whatever stands
     # before it, would otherwise head every list.
     leads: defaultdict[str, list[tuple[str, float]]] = defaultdict(list)
@@ -80,11 +101,25 @@ def _class_phrases(model: Model, examples: Examples) -> dict[str, list[tuple[str
     }
 
 
-def _mistakes(
-    model: Model, examples: Examples, predictions: Predictions
-) -> Iterator[tuple[str, Result, HeatMap]]:
-    wrong = np.flatnonzero(~predictions.correct)
-    for row in wrong[np.argsort(-predictions.score[wrong], kind="stable")][:_MISTAKES]:
-        text, label = examples.texts[row], examples.labels[row]
-        result = model.classify(text, versus=label if label in model.labels else None)
-        yield label, result, heat_map(result.tokens or [], text)
+def _doubted(model: Model, predictions: Predictions) -> list[int]:
+    """A label that the model lacks is no likelier to be wrong for that, and so comes last."""
+    known, wrong = set(model.labels), np.flatnonzero(~predictions.correct).tolist()
+
+    def rank(row: int) -> tuple[bool, float]:
+        own = predictions.names(predictions.truth[row])
+        return not known.issuperset(own), -predictions.doubt[row]
+
+    return sorted(wrong, key=rank)[:_MISTAKES]
+
+
+def _mistake(model: Model, examples: Examples, predictions: Predictions, row: int) -> _Mistake:
+    own, given = map(predictions.names, (predictions.truth[row], predictions.predicted[row]))
+    known = [label for label in own if label in model.labels]
+    disputed = [x for x in given if x not in own] + [x for x in known if x not in given]
+    text, versus = examples.texts[row], None if model.multi_label else next(iter(known), None)
+    result = model.classify(
+        text, top_k=MOST_TOP_K, target=next(iter(disputed), None), versus=versus
+    )
+    score = next(entry.score for entry in result.scores if entry.label == result.target)
+    heat = heat_map(result.tokens or [], text)
+    return _Mistake(_place(examples, row), own, given, result.target, score, heat)

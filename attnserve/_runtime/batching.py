@@ -1,29 +1,36 @@
 """The shapes of batches that suit each device."""
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
+
+# An unknown word is spelled in up to 45 pieces, each of which takes a vector of its own.
+_TOKENS_AN_UNKNOWN_WORD = 16
 
 
 class Batching(NamedTuple):
     tokens: int  # in one batch, padding included
     most_padding: int  # about what one more call to the session costs, counted in tokens
     buckets: tuple[int, ...] = ()  # if any, the only widths up to the last that are used, ascending
+    unknown: int = sys.maxsize  # words in one batch
 
     def width(self, length: int) -> int:
         return next((b for b in self.buckets if b >= length), length) if self.buckets else length
 
-    def groups(self, lengths: list[int]) -> Iterator[list[int]]:
-        """Indices in batches that keep within the token budget and waste little on padding."""
+    def groups(self, lengths: list[int], unknown: Sequence[int] = ()) -> Iterator[list[int]]:
+        """Indices in batches that keep within both budgets and waste little on padding."""
         widths = list(map(self.width, lengths)) if self.buckets else lengths
         group: list[int] = []
-        tokens = 0
+        tokens, spelled, unknown = 0, 0, unknown or [0] * len(lengths)
         for index in sorted(range(len(widths)), key=widths.__getitem__):
-            padded = len(group) * widths[index]
+            padded, spelled = len(group) * widths[index], spelled + unknown[index]
             if group and (
-                padded + widths[index] > self.tokens or padded - tokens > self.most_padding
+                padded + widths[index] > self.tokens
+                or padded - tokens > self.most_padding
+                or spelled > self.unknown
             ):
                 yield group
-                group, tokens = [], 0
+                group, tokens, spelled = [], 0, unknown[index]
             group.append(index)
             tokens += widths[index]
         if group:
@@ -40,4 +47,6 @@ def batching_for(device: str, window: int, classes: int, has_base: bool = False)
     # A GPU pays for each call and each new shape, and little for padding.
     buckets = (*(2**power for power in range(4, 16) if 2**power < window), window)
     tokens, padding = (16_384, 1024) if has_base else (65_536, 8192)
-    return Batching(max(window, min(tokens, 2**24 // classes)), padding, buckets)
+    tokens = max(window, min(tokens, 2**24 // classes))
+    unknown = sys.maxsize if has_base else max(window, tokens // _TOKENS_AN_UNKNOWN_WORD)
+    return Batching(tokens, padding, buckets, unknown)

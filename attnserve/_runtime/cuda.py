@@ -14,6 +14,14 @@ PROVIDER = "CUDAExecutionProvider"
 
 # For each major version of CUDA, the first NVIDIA driver that runs it.
 _DRIVER_FOR = {12: 525, 13: 580}
+_SHARING_A_FOLDER = {
+    ("onnxruntime", "onnxruntime-gpu"): (
+        "Run: pip uninstall -y onnxruntime onnxruntime-gpu && pip install onnxruntime-gpu"
+    ),
+    ("nvidia-cudnn-cu12", "nvidia-cudnn-cu13"): (
+        "Make a new environment, in which PyTorch and ONNX Runtime are for one version of CUDA"
+    ),
+}
 
 
 class Driver(NamedTuple):
@@ -33,22 +41,20 @@ def find_driver() -> Driver | None:
     return Driver(version.value // 1000, gpus.value)
 
 
-def runtime_packages() -> dict[str, str]:
-    """The versions of the installed builds of ONNX Runtime, which all share one folder."""
+def installed(*names: str) -> dict[str, str]:
+    """The versions of those of these packages that are installed."""
     found = {}
-    for name in ("onnxruntime-gpu", "onnxruntime"):
+    for name in names:
         with suppress(metadata.PackageNotFoundError):
             found[name] = metadata.version(name)
     return found
 
 
 def package_clash() -> str | None:
-    if len(runtime_packages()) < 2:
-        return None
-    return (
-        "onnxruntime and onnxruntime-gpu are installed over each other. Run: pip uninstall -y "
-        "onnxruntime onnxruntime-gpu && pip install onnxruntime-gpu"
-    )
+    for names, fix in _SHARING_A_FOLDER.items():
+        if len(installed(*names)) > 1:
+            return f"{' and '.join(names)} are installed over each other. {fix}"
+    return None
 
 
 def needed_cuda() -> int | None:
@@ -78,6 +84,8 @@ def obstacle(gpu: int) -> str | None:
         return "the NVIDIA driver sees no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES"
     if gpu >= driver.gpus:
         return f"there is no GPU {gpu}. Give --gpu a number from 0 to {driver.gpus - 1}"
+    if lacks_cudnn():
+        return package_clash() or "cuDNN 9 is missing. Install attnserve's `cuda` extra"
     return None
 
 
@@ -88,3 +96,13 @@ def load_libraries() -> str:
     with redirect_stdout(io.StringIO()) as complaints:
         onnxruntime.preload_dlls()
     return complaints.getvalue().partition("\n")[0]
+
+
+def lacks_cudnn() -> bool:
+    """ONNX Runtime opens it only when a model needs it, and then blames something else."""
+    load_libraries()
+    try:
+        ctypes.CDLL("cudnn64_9.dll" if sys.platform == "win32" else "libcudnn.so.9", winmode=0)
+    except OSError:
+        return True
+    return False

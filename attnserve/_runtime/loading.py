@@ -49,11 +49,8 @@ def _warm(predictor: Predictor) -> str | None:
     # A CPU has no buckets, but a base's pace must be known before its first request.
     widths = predictor.batching.buckets or (32,) * bool(predictor.card.base)
     try:
-        [window] = predictor.windows("a")
         for width in reversed(widths):
-            predictor.run_batch(
-                [window._replace(length=width)] * (predictor.batching.tokens // width)
-            )
+            predictor.warm(width)
         if len(predictor.bias) != len(predictor.card.labels):
             return "its graph and its labels disagree"
     except Exception as error:  # ONNX Runtime's errors share no narrower base

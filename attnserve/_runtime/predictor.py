@@ -9,6 +9,8 @@ from string import punctuation
 from time import perf_counter
 from typing import NamedTuple
 
+import numpy as np
+
 from attnserve._errors import AttnserveError, first_line
 from attnserve._runtime.batching import batching_for
 from attnserve._runtime.card import Card
@@ -26,7 +28,7 @@ from attnserve._runtime.session import Runtime, open_session
 from attnserve._text.inputs import VocabularyInputs
 from attnserve._text.subwords import SubwordInputs
 from attnserve._text.tokenizer import FIRST_RULES, Tokens, tokenize
-from attnserve._text.vocabulary import Vocabulary
+from attnserve._text.vocabulary import MOST_PIECES, Vocabulary
 from attnserve._text.windows import InputBuilder, Inputs, Window
 
 OUTPUTS = ["logits", "weight", "attention", "contributions"]
@@ -94,9 +96,16 @@ class Predictor:
     def _width(self, windows: Sequence[Window]) -> int:
         return self.batching.width(max([window.length for window in windows]))
 
-    def run_batch(self, windows: Sequence[Window]) -> list[WindowOutput]:
-        started = perf_counter()
-        outputs = self.session.run(self._outputs, self.inputs(windows))
+    def warm(self, width: int) -> None:
+        """Run the largest batch of this width."""
+        [window] = self.windows("a")
+        self.run_batch([window._replace(length=width)] * (self.batching.tokens // width), True)
+
+    def run_batch(self, windows: Sequence[Window], largest: bool = False) -> list[WindowOutput]:
+        started, inputs = perf_counter(), self.inputs(windows)
+        if largest and "pieces" in inputs:
+            inputs["pieces"] = np.zeros((1 + self.batching.unknown, MOST_PIECES), np.int32)
+        outputs = self.session.run(self._outputs, inputs)
         tokens = len(windows) * self._width(windows)
         if 2 * tokens >= self.batching.tokens:  # a queue is worked off in full batches
             self.pace.observe((perf_counter() - started) / tokens)
@@ -105,7 +114,8 @@ class Predictor:
 
     def run(self, windows: Sequence[Window]) -> Iterator[tuple[int, WindowOutput]]:
         """Any number of windows, in batches of similar length: each one's index and output."""
-        for group in self.batching.groups([window.length for window in windows]):
+        lengths, unknown = [w.length for w in windows], [w.unknown for w in windows]
+        for group in self.batching.groups(lengths, unknown):
             yield from zip(group, self.run_batch([windows[index] for index in group]), strict=True)
 
 

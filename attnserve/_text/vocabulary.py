@@ -44,6 +44,9 @@ def _piece_slices(length: int) -> list[slice]:
     return [slice(start, start + size) for size in sizes for start in range(length - size + 1)]
 
 
+MOST_PIECES = len(pieces_of("a" * 100))
+
+
 def pair_codes(left: Rows, right: Rows, word_count: int) -> PairCodes:
     """One number for each pair of word rows. `NOTHING` stands left of a text's first word."""
     return left.astype(np.int64) * (FIRST_WORD + word_count) + right

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from attnserve._data.examples import Examples
-from attnserve._errors import AttnserveError
+from attnserve._errors import AttnserveError, first_line
 from attnserve._evaluate.scores import Verdict
 from attnserve._model import Model
 from attnserve._runtime.loading import open_predictor
@@ -18,7 +18,7 @@ from attnserve._train.options import TEACHER_FILE, TrainingOptions
 from attnserve.export._export import export
 from attnserve.models._checkpoint import Checkpoint
 from attnserve.models._hyperparameters import check_choices
-from attnserve.models._training.device import choose_device, run_isolated
+from attnserve.models._training.device import choose_device, is_out_of_gpu_memory, run_isolated
 from attnserve.models._training.distillation import Lessons, train_student
 from attnserve.models._training.fine_tuning import Base
 from attnserve.models._training.procedure import Setup, check_labels, train_checkpoint
@@ -27,26 +27,45 @@ from attnserve.models._training.teacher import Teacher
 
 class Learner:
     def __init__(self, inputs: Inputs, options: TrainingOptions, reporter: Reporter) -> None:
-        self._inputs, self._options = inputs, options
+        self._inputs, self._options, self._reporter = inputs, options, reporter
         base, teacher, examples = options.base, options.teacher, inputs.examples
         check_labels(examples, inputs.dev, base is not None or teacher is not None)
         check_choices(options.choices(), base is not None)
-        self._device = choose_device(options.device)
-        self._teachers_device: Device = "cpu" if self._device == "cpu" else "auto"
-        self.teacher: Teacher | None = None
-        if teacher is not None and teacher != "auto":
-            self.teacher = self._open_teacher(teacher, reporter)
+        self._use(choose_device(options.device, reporter))
+        if self.teacher:
             self.teacher.check_fits(examples.classes, examples.multi_label)
         base = "auto" if teacher == "auto" else base
         self._base = None if base is None else _load_base(base, examples.texts, reporter)
+
+    def _use(self, device: str) -> None:
+        self._device, name = device, self._options.teacher
+        self._teachers_device: Device = "cpu" if device == "cpu" else "auto"
+        self.teacher: Teacher | None = None
+        if name is not None and name != "auto":
+            self.teacher = self._open_teacher(name, self._reporter)
 
     def learn(
         self, examples: Examples, folder: Path, reporter: Reporter, measured: bool = True
     ) -> tuple[Checkpoint, Verdict | None]:
         """From all of the labelled rows, or a part. `folder` keeps what a resumed run needs."""
-        options, dev = self._options, self._inputs.dev
+        options = self._options
         setup = Setup(options.choices(), self._device, folder, options.resume, reporter)
         setup = replace(setup, target_accuracy=options.target_accuracy, measured=measured)
+        try:
+            return self._learn(examples, setup)
+        except RuntimeError as error:
+            if self._device == "cpu" or not is_out_of_gpu_memory(error):
+                raise
+            cause = f"The GPU ran out of memory ({first_line(error)[:100]})."
+        if options.device == "cuda":
+            fix = "Free some, or use --device cpu. --resume keeps what was done."
+            raise AttnserveError(f"{cause} {fix}", "no_cuda")
+        self._reporter.warn(f"{cause} Training goes on with the CPU.")
+        self._use("cpu")
+        return self._learn(examples, replace(setup, device="cpu", resume=True))
+
+    def _learn(self, examples: Examples, setup: Setup) -> tuple[Checkpoint, Verdict | None]:
+        options, dev = self._options, self._inputs.dev
         if options.teacher is None:
             return train_checkpoint(examples, dev, self._base, setup)
         teacher = self.teacher or partial(self._new_teacher, examples, setup)

@@ -8,9 +8,10 @@ from typing import TypeVar
 
 import torch
 
-from attnserve._errors import AttnserveError
+from attnserve._errors import AttnserveError, first_line
 from attnserve._runtime.session import Device
 from attnserve._system.processes import usable_cores
+from attnserve._system.reporter import Reporter
 
 # These networks are small: more threads spend their time waiting for each other.
 _MOST_THREADS = 4
@@ -18,17 +19,40 @@ _MOST_THREADS = 4
 _T = TypeVar("_T")
 
 
-def choose_device(asked: Device) -> str:
-    if asked == "cpu" or (asked == "auto" and not torch.cuda.is_available()):
-        return "cpu"
-    if not torch.cuda.is_available():
-        cause = (
-            "PyTorch finds no usable GPU. Check the driver with nvidia-smi"
-            if torch.version.cuda
-            else "this build of PyTorch has no CUDA. Install one that has"
-        )
+def choose_device(asked: Device, reporter: Reporter) -> str:
+    if asked == "cpu" or not (cause := _obstacle()):
+        return "cpu" if asked == "cpu" else "cuda"
+    if asked == "cuda":
         raise AttnserveError(f"CUDA cannot be used: {cause}. Or use --device cpu.", "no_cuda")
-    return "cuda"
+    if torch.cuda.is_available():
+        reporter.warn(f"Training on the CPU, since {cause}.")
+    return "cpu"
+
+
+def _obstacle() -> str | None:
+    if not torch.cuda.is_available():
+        if torch.version.cuda:
+            return "PyTorch finds no usable GPU. Check the driver with nvidia-smi"
+        return "this build of PyTorch has no CUDA. Install one that has"
+    try:
+        _trial_step("cuda")
+    except RuntimeError as error:
+        return (
+            f"PyTorch failed on the GPU ({first_line(error)}). It may be too old for this build "
+            "of PyTorch, or have no memory free"
+        )
+    return None
+
+
+def _trial_step(device: str) -> None:
+    """`is_available` is also true of a GPU that PyTorch has no kernels for, such as a V100."""
+    # The caller's random state and `no_grad` stay out of it.
+    with torch.random.fork_rng([]), torch.inference_mode(False), torch.enable_grad():
+        cell = torch.nn.LSTM(8, 8, dtype=torch.float32).to(device)
+        states, _ = cell(torch.ones(2, 2, 8, dtype=torch.float32, device=device))
+        loss = (states @ states.mT).sum()
+        loss.backward()
+        loss.item()  # an error on a GPU shows only once a result is waited for
 
 
 def mixed_precision(device: str) -> torch.autocast:
@@ -73,6 +97,12 @@ def run_isolated(
                 cancel()
             raise
     return result.result()
+
+
+def is_out_of_gpu_memory(error: RuntimeError) -> bool:
+    """cuBLAS and cuDNN say so in words of their own."""
+    said = "CUDA error: out of memory" in str(error) or "_ALLOC" in str(error)
+    return said or isinstance(error, torch.OutOfMemoryError)
 
 
 def _prepare(restore: ExitStack, threads: int, gpus: list[int]) -> None:

@@ -3,6 +3,7 @@
 from time import perf_counter
 
 from attnserve._errors import AttnserveError
+from attnserve._runtime.predictor import Predictor
 from attnserve.service._settings import Settings
 
 # What a request costs beside its text.
@@ -18,6 +19,7 @@ class Call:
         self.started = perf_counter()
         self.size = 0  # in bytes, as it was sent
         self.cost = 0  # the room that it holds
+        self.model: Predictor | None = None  # once it is known which answers
         self.stages: tuple[float, ...] = ()  # once answered: seconds to read, queue, infer, render
 
 

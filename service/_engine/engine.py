@@ -47,6 +47,7 @@ class Engine:
         """
         if more := len(texts) * label_cost(len(task.predictor.card.labels), task.options.top_k):
             self.admission.admit(call, call.size, more)
+        call.model = task.predictor
         self._steps += 1
         lane = lane_for(call.cost)
         group = self._forming.get((task, lane))

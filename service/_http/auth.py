@@ -27,7 +27,7 @@ class KeyCheck:
         self._expected = _digest(key.encode())
 
     def __call__(self, path: str, headers: dict[bytes, bytes]) -> None:
-        if path in _OPEN or path.startswith("/explorer/"):
+        if path in _OPEN or path.startswith(("/explorer/", "/docs/")):
             return
         scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
         matches = hmac.compare_digest(_digest(given.strip()), self._expected)

@@ -42,28 +42,36 @@ _HEADERS_OF = {
 }
 
 
-def _coded_response(message: str, code: str) -> Response:
-    body = orjson.dumps({"error": message, "code": code})
-    return Response(body, STATUS_OF[code], _HEADERS_OF.get(code), "application/json")
+def _error_type(status: int) -> str:
+    """As text-embeddings-inference names the kinds."""
+    usual = "Backend" if status >= 500 else "Validation"
+    return {429: "Overloaded", 503: "Unhealthy"}.get(status, usual)
 
 
-def error_response(error: Exception, raw_id: bytes) -> Response:
+def error_response(error: Exception, raw_id: bytes, path: str) -> Response:
+    message, code = _described(error, raw_id)
+    body, headers = {"error": message, "code": code}, _HEADERS_OF.get(code)
+    if path == "/predict":
+        body["error_type"] = _error_type(STATUS_OF[code])
+    if isinstance(error, HTTPException):
+        headers = dict(error.headers or {})
+    return Response(orjson.dumps(body), STATUS_OF[code], headers, "application/json")
+
+
+def _described(error: Exception, raw_id: bytes) -> tuple[str, str]:
+    """Its message and code."""
     # Its frames hold a whole request, and often the error itself, which would be a cycle.
     frames, error.__traceback__ = error.__traceback__, None
     if isinstance(error, AttnserveError) and error.code in STATUS_OF:
-        return _coded_response(str(error), error.code)
+        return str(error), error.code
     if isinstance(error, HTTPException) and error.status_code == HTTPStatus.NOT_FOUND:
-        return _coded_response("There is no such route. /docs lists them.", "unknown_route")
+        return "There is no such route. /docs lists them.", "unknown_route"
     if isinstance(error, HTTPException) and error.status_code == HTTPStatus.METHOD_NOT_ALLOWED:
-        allowed = (error.headers or {}).get("Allow", "GET")
-        response = _coded_response(f"This route takes only {allowed}.", "wrong_method")
-        response.headers["Allow"] = allowed
-        return response
+        return f"This route takes only {(error.headers or {}).get('Allow', 'GET')}.", "wrong_method"
     request_id = raw_id.decode()
     cause = str(error) if isinstance(error, InferenceError) else type(error).__name__
     message = f"Request {request_id} failed: {cause}"
     stack = whereabouts(error, frames)
     log(logging.ERROR, "request_failed", message, request_id=request_id, stack=stack)
-    return _coded_response(
-        f"The server failed. Its log has the cause, under request {request_id}.", "internal_error"
-    )
+    message = f"The server failed. Its log has the cause, under request {request_id}."
+    return message, "internal_error"

@@ -12,6 +12,7 @@ from attnserve.service._engine.engine import Engine
 from attnserve.service._http.auth import KeyCheck
 from attnserve.service._http.errors import error_response
 from attnserve.service._http.in_flight import SCOPE_KEY, BodyLimits, InFlight
+from attnserve.service._http.root_path import route_path
 from attnserve.service._logs import log_request
 from attnserve.service._metrics import STAGES
 
@@ -35,6 +36,8 @@ class Gateway:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
+        if scope["method"] == "HEAD":  # the server keeps its own scope, and drops the body
+            scope = {**scope, "method": "GET"}
         request = scope[SCOPE_KEY] = InFlight(scope, receive, self._limits)
         self._unanswered[request] = None
         if not self._sweeping:
@@ -56,8 +59,7 @@ class Gateway:
         try:
             try:
                 if self._check_key:
-                    path = scope["path"].removeprefix(scope.get("root_path", ""))
-                    self._check_key(path, request.headers)
+                    self._check_key(route_path(scope), request.headers)
                 await self._app(scope, receive, reply)
                 return
             except asyncio.CancelledError:
@@ -65,9 +67,9 @@ class Gateway:
                 if request.ended_with is None or task is None or task.uncancel():
                     raise
                 request.uploading = False  # its time is up, or its caller has left
-                response = error_response(request.ended_with, request.id)
+                response = error_response(request.ended_with, request.id, route_path(scope))
             except Exception as error:
-                response = error_response(error, request.id)
+                response = error_response(error, request.id, route_path(scope))
             self._engine.admission.release(request)
             await response(scope, receive, reply)
         finally:

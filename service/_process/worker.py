@@ -43,7 +43,7 @@ def run_worker(plan: WorkerPlan, listener: socket.socket, on_ready: Callable[[],
     engine = Engine(settings, registry, plan.inline_seconds)
     server = uvicorn.Server(
         uvicorn.Config(
-            create_app(engine),
+            create_app(engine, settings.root_path),
             http="zttp",  # the others drop the body of a request that offers h2c, as Java's does
             ws="none",
             log_config=None,

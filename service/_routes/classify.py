@@ -1,11 +1,13 @@
-"""`POST /classify` and `POST /explain`."""
+"""`POST /classify`, its two typed forms, and `POST /explain`."""
 
+from collections.abc import Set
 from functools import partial
 from typing import Any
 
 import orjson
 from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
+from pydantic import BaseModel
 from starlette.types import Receive, Scope, Send
 
 from attnserve._classify.job import Job
@@ -37,9 +39,9 @@ class _PlainRoute(APIRoute):
         await (await self.endpoint(Request(scope)))(scope, receive, send)
 
 
-def _read_classify(engine: Engine, content: bytes) -> tuple[Task, list[str], bool]:
+def _read_classify(engine: Engine, content: bytes, known: Set[str]) -> tuple[Task, list[str], bool]:
     fields = json_object(content)
-    check_names(fields, _CLASSIFY_FIELDS)
+    check_names(fields, known)
     single = "text" in fields
     if single == ("texts" in fields):
         message = 'Send either "text" (a string) or "texts" (a list of strings).'
@@ -83,21 +85,41 @@ def classify_routes(engine: Engine) -> APIRouter:
         target, versus = default.card.labels[:2]
         examples["Why this, not that"] = {"text": _MIXED_REVIEW, "target": target, "versus": versus}
 
-    @router.post(
-        "/classify",
-        response_model=Result | schemas.Results,
-        openapi_extra=request_body([schemas.OneText, schemas.ManyTexts], engine.settings, examples),
-    )
-    async def classify(request: Request) -> Response:
-        """The class of one text or of many, with each token's attention and contribution."""
+    async def answer(request: Request, known: Set[str]) -> Response:
         call = in_flight(request)
-        task, texts, single = _read_classify(engine, await call.body())
+        task, texts, single = _read_classify(engine, await call.body(), known)
         parts = await engine.answer(call, task, texts)
         if not single:
             head = orjson.dumps({"model": task.predictor.name, "version": task.predictor.version})
             parts[0] = b'%b,"results":[%b' % (head[:-1], parts[0])
             parts[-1] += b"]}"
         return Response(b",".join(parts), media_type="application/json")
+
+    def body(*shapes: type[BaseModel]) -> dict[str, Any]:
+        fields = {name for shape in shapes for name in shape.model_fields}
+        fitting = {name: value for name, value in examples.items() if value.keys() <= fields}
+        return request_body(list(shapes), engine.settings, fitting)
+
+    @router.post(
+        "/classify",
+        response_model=Result | schemas.Results,
+        openapi_extra=body(schemas.OneText, schemas.ManyTexts),
+    )
+    async def classify(request: Request) -> Response:
+        """The class of one text or of many, with each token's attention and contribution."""
+        return await answer(request, _CLASSIFY_FIELDS)
+
+    @router.post("/classify/one", response_model=Result, openapi_extra=body(schemas.OneText))
+    async def classify_one(request: Request) -> Response:
+        """`/classify` for one text, with one type of reply, for generated clients."""
+        return await answer(request, schemas.OneText.model_fields.keys())
+
+    @router.post(
+        "/classify/many", response_model=schemas.Results, openapi_extra=body(schemas.ManyTexts)
+    )
+    async def classify_many(request: Request) -> Response:
+        """`/classify` for many texts, with one type of reply, for generated clients."""
+        return await answer(request, schemas.ManyTexts.model_fields.keys())
 
     @router.post(
         "/explain",

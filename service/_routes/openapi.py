@@ -48,7 +48,8 @@ def request_body(
     texts = {"type": "array", "items": text, "minItems": 1, "maxItems": limits.max_texts}
     rows = texts | {"items": texts | {"maxItems": 1}}
     bounds = {"text": text, "texts": texts, "either": {"anyOf": [text, texts]}}
-    bounds["tensor"] = {"anyOf": [texts, rows]}
+    bounds |= {"tensor": {"anyOf": [texts, rows]}}
+    bounds |= {"text or rows": {"anyOf": [text, texts | {"maxItems": 1}, rows]}}
 
     def resolved(node: Any, definitions: dict[str, Any]) -> Any:
         if isinstance(node, list):

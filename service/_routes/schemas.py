@@ -108,6 +108,7 @@ class ModelInfo(BaseModel):
     architecture: dict[str, Any]
     training: dict[str, Any]
     scores: dict[str, Any] = Field(description="Measured on rows held out of training.")
+    built_in: bool = Field(False, description="Whether it came with attnserve.")
     multi_label: bool = Field(False, description="Whether a text can have any number of labels.")
     label_thresholds: list[float] | None = Field(None, description="If so, one for each label.")
     min_score: float | None = Field(None, description="The stored threshold for abstaining.")

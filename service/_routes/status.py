@@ -5,6 +5,7 @@ import asyncio
 from fastapi import APIRouter, Response
 
 from attnserve._errors import AttnserveError
+from attnserve._runtime.model_file import BUILT_IN, locate
 from attnserve._runtime.predictor import Predictor
 from attnserve.service._engine.engine import Engine
 from attnserve.service._routes.openapi import LOOK_UP_ERRORS, error_responses, new_router
@@ -48,6 +49,7 @@ def status_routes(engine: Engine) -> APIRouter:
             architecture=predictor.card.architecture,
             training=predictor.card.training,
             scores=predictor.card.scores,
+            built_in=predictor.name in BUILT_IN and predictor.source == locate(predictor.name),
             multi_label=predictor.decision.multi_label,
             label_thresholds=predictor.decision.to_json().get("label_thresholds"),
             min_score=predictor.decision.min_score,

@@ -1,5 +1,9 @@
 // Talks to the server. Paths are relative, so the page also works behind a proxy's prefix.
 
+// Longer than a server's usual deadline, after which it would have answered with an error.
+const PATIENCE_MS = 40_000;
+const LONGEST_ARGUMENT = 2000;
+
 let key = "";
 
 export class ApiError extends Error {
@@ -13,7 +17,9 @@ export function useKey(value) {
   key = value.trim();
 }
 
-export async function call(path, body, signal) {
+export const hasKey = () => Boolean(key);
+
+export async function call(path, body, signal = new AbortController().signal, patience = PATIENCE_MS) {
   if (!/^[ -~]*$/.test(key)) throw new ApiError("An API key has only ASCII.", "unauthorized");
   let response;
   try {
@@ -21,22 +27,25 @@ export async function call(path, body, signal) {
       method: body ? "POST" : "GET",
       body: body && JSON.stringify(body),
       headers: { "Content-Type": "application/json", ...(key && { Authorization: `Bearer ${key}` }) },
-      signal,
+      signal: AbortSignal.any([signal, AbortSignal.timeout(patience)]),
     });
-  } catch {
-    throw new ApiError("The server cannot be reached. Is it still running?", "unreachable");
+  } catch (error) {
+    const fault = error.name === "TimeoutError" ? "does not answer" : "cannot be reached";
+    throw new ApiError(`The server ${fault}. Waiting for it to come back…`, "unreachable");
   }
   const reply = await response.json().catch(() => null);
   if (response.ok && reply) return reply;
-  throw new ApiError(reply?.error ?? `The server answered with status ${response.status}.`, reply?.code);
+  throw new ApiError(reply?.error ?? `The server answered with status ${response.status}.`, reply?.code ?? "unreachable");
 }
 
 export function curlCommand(body) {
   const quote = (word) => `'${word.replaceAll("'", "'\\''")}'`;
+  const json = JSON.stringify(body);
   const parts = [
     `curl ${quote(new URL("classify", location.href).href)}`,
     ...(key ? ['-H "Authorization: Bearer $ATTNSERVE_API_KEY"'] : []),
-    `-d ${quote(JSON.stringify(body))}`,
+    // A shell limits the length of an argument.
+    json.length > LONGEST_ARGUMENT ? `-d @- <<'END'\n${json}\nEND` : `-d ${quote(json)}`,
   ];
   return parts.join(" \\\n  ");
 }

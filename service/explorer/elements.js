@@ -19,11 +19,20 @@ export function largest(values) {
   return values.reduce((most, value) => Math.max(most, Math.abs(value)), 1e-9);
 }
 
-export const signed = (value, digits = 3) => (value < 0 ? "−" : "+") + Math.abs(value).toFixed(digits);
+// In a long text, every value is tiny.
+const DIGITS = new Intl.NumberFormat("en", { maximumSignificantDigits: 3, useGrouping: false });
+
+export const significant = (value) => DIGITS.format(value).replace("-", "−");
+export const signed = (value) => (value < 0 ? "" : "+") + significant(value);
 export const percent = (share) => `${(100 * share).toFixed(1)}%`;
 
+/** A class's name, which may break after its underscores. */
+export function className(label) {
+  return element("bdi", {}, ...label.split(/(?<=[_./])/).flatMap((part) => [part, element("wbr")]));
+}
+
 export function notice(node, message) {
-  node.textContent = message ?? "";
+  if (node.textContent !== (message || "")) node.textContent = message || ""; // or it is read aloud again
   node.hidden = !message;
 }
 

@@ -1,41 +1,84 @@
 // The text with its tokens coloured. It is one tab stop; the arrow keys move inside it.
+//
+// A browser takes seconds to lay out 50,000 spans. So a long text is cut into blocks, which are
+// laid out and given their spans only when they come into view.
 
-import { element, hideTooltip, largest, percent, showTooltip, signed, tint } from "./elements.js";
+import { element, hideTooltip, largest, showTooltip, signed, significant, tint } from "./elements.js";
+
+const BLOCK_TOKENS = 400;
+const SENTENCE_END = /^[.!?。！？]$/;
 
 export class HeatMap {
   #root;
+  #observer;
   #tokens = [];
-  #spans = [];
+  #blocks = [];
+  #spans = new Map(); // of the tokens that have one, by index
+  #marked = [];
   #current = 0;
+  #slice;
+  #share;
 
   constructor(root) {
     this.#root = root;
-    root.addEventListener("pointerover", (event) => this.#describe(this.#spans.indexOf(event.target)));
+    const index = (event) => Number(event.target.dataset.index);
+    root.addEventListener("pointerover", (event) => this.#describe(index(event)));
     root.addEventListener("pointerleave", (event) => event.pointerType === "mouse" && hideTooltip());
-    root.addEventListener("pointerdown", (event) => this.#moveTo(this.#spans.indexOf(event.target)));
+    root.addEventListener("click", (event) => this.#moveTo(index(event)));
     root.addEventListener("focus", () => root.matches(":focus-visible") && this.#moveTo(this.#current));
     root.addEventListener("blur", () => this.#leave());
     root.addEventListener("keydown", (event) => this.#press(event));
+    this.#observer = new IntersectionObserver(
+      (entries) => {
+        const near = new Set(entries.filter((entry) => entry.isIntersecting).map((entry) => entry.target));
+        for (const block of this.#blocks) if (near.has(block.node)) this.#colour(block);
+      },
+      { root, rootMargin: "200px" },
+    );
   }
 
   show(text, tokens, mode) {
     // Offsets count code points, but a JavaScript string is indexed in UTF-16 units.
     const characters = Array.from(text);
     const scale = largest(tokens.map((token) => token[mode]));
-    const content = new DocumentFragment();
-    let end = 0;
-    this.#spans = tokens.map((token) => {
-      const own = characters.slice(token.start, token.end).join("");
-      const span = tint(element("span", {}, own), token[mode] / scale);
-      content.append(characters.slice(end, token.start).join(""), span);
-      end = token.end;
-      return span;
-    });
-    content.append(characters.slice(end).join(""));
-    this.#root.replaceChildren(content);
-    this.#tokens = tokens;
-    this.#current = 0;
+    this.#slice = (start, end) => characters.slice(start, end).join("");
+    this.#share = (token) => token[mode] / scale;
+    [this.#tokens, this.#spans, this.#current] = [tokens, new Map(), 0];
+    this.#blocks = blocksOf(tokens, characters);
+    this.#observer.disconnect();
+    if (this.#blocks.length === 1) {
+      this.#blocks[0].node = this.#root;
+    } else {
+      for (const block of this.#blocks) {
+        block.node = element("div", {}, this.#slice(block.start, block.end));
+        this.#observer.observe(block.node);
+      }
+      this.#root.replaceChildren(...this.#blocks.map((block) => block.node));
+    }
+    this.#colour(this.#blocks[0]);
     hideTooltip();
+  }
+
+  /** Scroll to the tokens between these offsets, and outline them. */
+  reveal({ start, end }) {
+    const first = this.#tokens.findIndex((token) => token.start >= start);
+    this.#mark(first, this.#tokens.findLastIndex((token) => token.end <= end), "center");
+  }
+
+  #colour(block) {
+    if (this.#spans.has(block.first)) return;
+    const content = new DocumentFragment();
+    let end = block.start;
+    for (let index = block.first; index < block.next; index++) {
+      const token = this.#tokens[index];
+      const span = tint(element("span", {}, this.#slice(token.start, token.end)), this.#share(token));
+      span.dataset.index = index;
+      this.#spans.set(index, span);
+      content.append(this.#slice(end, token.start), span);
+      end = token.end;
+    }
+    content.append(this.#slice(end, block.end));
+    block.node.replaceChildren(content);
   }
 
   #press(event) {
@@ -44,7 +87,7 @@ export class HeatMap {
       ArrowRight: this.#current + forward,
       ArrowLeft: this.#current - forward,
       Home: 0,
-      End: this.#spans.length - 1,
+      End: this.#tokens.length - 1,
     };
     if (event.key === "Escape") this.#leave();
     if (!(event.key in places)) return;
@@ -53,23 +96,46 @@ export class HeatMap {
   }
 
   #moveTo(index) {
-    if (!this.#spans[index]) return;
-    this.#leave();
-    this.#current = index;
-    this.#spans[index].classList.add("current");
-    this.#spans[index].scrollIntoView({ block: "nearest" });
+    if (!this.#tokens[index]) return;
+    this.#mark(index, index, "nearest");
     this.#describe(index);
   }
 
+  #mark(first, last, where) {
+    this.#leave();
+    this.#current = first;
+    for (const block of this.#blocks) if (block.first <= last && first < block.next) this.#colour(block);
+    this.#marked = Array.from({ length: last - first + 1 }, (_, n) => this.#spans.get(first + n));
+    for (const span of this.#marked) span.classList.add("current");
+    this.#marked[0].scrollIntoView({ block: where });
+  }
+
   #leave() {
-    this.#spans[this.#current]?.classList.remove("current");
+    for (const span of this.#marked.splice(0)) span.classList.remove("current");
     hideTooltip();
   }
 
   #describe(index) {
     const token = this.#tokens[index];
     if (!token) return hideTooltip();
-    const values = `contribution ${signed(token.contribution)} · attention ${percent(token.attention)}`;
-    showTooltip(`${token.text.slice(0, 60)}\n${values}`, this.#spans[index].getBoundingClientRect());
+    const values = `contribution ${signed(token.contribution)} · attention ${significant(100 * token.attention)}%`;
+    showTooltip(`${token.text.slice(0, 60)}\n${values}`, this.#spans.get(index).getBoundingClientRect());
   }
+}
+
+/** Each block starts a line, so it ends with a line or a sentence if one ends soon enough. */
+function blocksOf(tokens, characters) {
+  const blocks = [{ first: 0, start: 0 }];
+  for (const [index, { start }] of tokens.entries()) {
+    const size = index - blocks.at(-1).first;
+    if (size < BLOCK_TOKENS) continue;
+    if (size === 2 * BLOCK_TOKENS || characters[start - 1] === "\n" || SENTENCE_END.test(tokens[index - 1].text)) {
+      blocks.push({ first: index, start });
+    }
+  }
+  return blocks.map((block, n) => ({
+    ...block,
+    next: blocks[n + 1]?.first ?? tokens.length,
+    end: blocks[n + 1]?.start ?? characters.length,
+  }));
 }

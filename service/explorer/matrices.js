@@ -1,35 +1,65 @@
-// Mixed attention's matrices as pictures, one pixel for each pair of tokens.
+// Mixed attention's matrices, one at a time and all on one scale, with the tokens on both axes.
 
 import { element, hideTooltip, largest, showTooltip, signed } from "./elements.js";
 
-const CAPTIONS = { soft: "Soft", enhancement: "+ Enhancement", reduction: "− Reduction", combined: "= Combined" };
+export class Matrices {
+  #root;
+  #canvas;
+  #choice;
+  #matrices;
+  #tokens;
+  #scale;
 
-export function matrixPictures(matrices, tokens) {
-  return Object.entries(CAPTIONS).map(([name, caption]) =>
-    element("figure", {}, picture(matrices[name], tokens, name), element("figcaption", {}, caption)),
-  );
-}
+  constructor(root) {
+    this.#root = root;
+    [this.#canvas, this.#choice] = ["canvas", "select"].map((tag) => root.querySelector(tag));
+    this.#choice.addEventListener("change", () => this.#draw());
+    for (const type of ["pointermove", "click"]) this.#canvas.addEventListener(type, (event) => this.#describe(event));
+    this.#canvas.addEventListener("pointerleave", (event) => event.pointerType === "mouse" && hideTooltip());
+  }
 
-function picture(matrix, tokens, name) {
-  const size = matrix.length;
-  const canvas = element("canvas", { width: size, height: size, role: "img", ariaLabel: `The ${name} matrix` });
-  const context = canvas.getContext("2d");
-  const colours = getComputedStyle(document.documentElement);
-  const scale = largest(matrix.flat());
-  matrix.forEach((row, i) =>
-    row.forEach((weight, j) => {
-      const negative = name === "reduction" || weight < 0;
-      const colour = colours.getPropertyValue(negative ? "--against" : "--for");
-      context.fillStyle = `rgb(${colour} / ${(Math.abs(weight) / scale) ** 0.75})`;
-      context.fillRect(j, i, 1, 1);
-    }),
-  );
-  canvas.addEventListener("pointermove", (event) => {
-    const cell = (offset) => Math.max(0, Math.min(size - 1, Math.floor((offset / canvas.clientWidth) * size)));
-    const [i, j] = [cell(event.offsetY), cell(event.offsetX)];
-    const place = { left: event.clientX, top: event.clientY, bottom: event.clientY + 16 };
-    showTooltip(`${tokens[i].text} → ${tokens[j].text}\n${signed(matrix[i][j])}`, place);
-  });
-  canvas.addEventListener("pointerleave", hideTooltip);
-  return canvas;
+  show({ arch, window }, { matrices, tokens }) {
+    [this.#matrices, this.#tokens] = [matrices, tokens];
+    this.#root.hidden = arch !== "mixed-attention";
+    this.#root.querySelector("figure").hidden = !matrices;
+    this.#root.querySelector(".hint").textContent = matrices
+      ? "The weight that each row’s token gives to each column’s. Tap or point for a value."
+      : `These are shown for texts of up to ${window} tokens.`;
+    if (!matrices) return;
+    this.#scale = largest(Object.values(matrices).flat(2));
+    this.#root.style.setProperty("--tokens", tokens.length);
+    this.#root.querySelector(".least").textContent = signed(-this.#scale);
+    this.#root.querySelector(".most").textContent = signed(this.#scale);
+    for (const axis of this.#root.querySelectorAll(".axis")) {
+      axis.replaceChildren(...tokens.map((token) => element("bdi", {}, token.text.slice(0, 30))));
+    }
+    this.#draw();
+  }
+
+  #weight(row, column) {
+    const name = this.#choice.value;
+    return this.#matrices[name][row][column] * (name === "reduction" ? -1 : 1) || 0;
+  }
+
+  #draw() {
+    const size = (this.#canvas.width = this.#canvas.height = this.#tokens.length);
+    const context = this.#canvas.getContext("2d");
+    const style = getComputedStyle(document.documentElement);
+    const [positive, negative] = ["--for", "--against"].map((name) => style.getPropertyValue(name));
+    for (let row = 0; row < size; row++) {
+      for (let column = 0; column < size; column++) {
+        const weight = this.#weight(row, column);
+        context.fillStyle = `rgb(${weight < 0 ? negative : positive} / ${Math.abs(weight) / this.#scale})`;
+        context.fillRect(column, row, 1, 1);
+      }
+    }
+  }
+
+  #describe(event) {
+    const size = this.#tokens.length;
+    const cell = (offset) => Math.max(0, Math.min(size - 1, Math.floor((offset / this.#canvas.clientWidth) * size)));
+    const [row, column] = [cell(event.offsetY), cell(event.offsetX)];
+    const place = { left: event.clientX, top: event.clientY - 8, bottom: event.clientY + 16 };
+    showTooltip(`${this.#tokens[row].text} → ${this.#tokens[column].text}\n${signed(this.#weight(row, column))}`, place);
+  }
 }

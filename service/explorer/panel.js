@@ -1,20 +1,21 @@
-// One model's answer to the text.
+// Asks one model about the text, and says what it is waiting for.
 
+import { Answer } from "./answer.js";
 import { call } from "./api.js";
-import { element, largest, notice, percent, signed, tint } from "./elements.js";
-import { HeatMap } from "./heat-map.js";
-import { matrixPictures } from "./matrices.js";
+import { notice } from "./elements.js";
 
-const LOW_COVERAGE = 0.5;
-const MOST_BARS = 6;
+const MOST_SCORES = 10_000;
+// From here on, the last answer would pass for this text's.
+const STALE_AFTER_MS = 1000;
+const PASSING_FAULTS = ["unreachable", "unauthorized", "unknown_model", "not_ready", "queue_full"];
 
 export class Panel {
   root = document.querySelector("#panel").content.firstElementChild.cloneNode(true);
-  #heatMap = new HeatMap(this.#part("heat"));
+  answer = new Answer(this.root.querySelector(".answer"), (label) => this.#choose(label));
   #asking = new AbortController();
-  #shown = null;
-  #mode = "contribution";
+  #chosen = null; // the class that the user has asked about, which outlasts typing
   #contrast = {};
+  #fault = null;
   #model;
   #text;
   #events;
@@ -25,24 +26,24 @@ export class Panel {
     this.root.hidden = true;
   }
 
-  #part(name) {
-    return this.root.querySelector(`.${name}`);
-  }
-
   /** The body of the equivalent POST /classify. */
   get request() {
     return { model: this.#model.name, text: this.#text, ...this.#contrast };
   }
 
-  set mode(mode) {
-    this.#mode = mode;
-    if (this.#shown) this.#showHeatMap();
+  /** With no model or no text, the panel goes away. A fault that may have passed is tried again. */
+  ask(model, text) {
+    const sameModel = model?.name === this.#model?.name && model?.version === this.#model?.version;
+    if (sameModel && text === this.#text && !PASSING_FAULTS.includes(this.#fault)) return;
+    if (!sameModel) this.answer.classes.reset();
+    if (!model?.labels.includes(this.#chosen)) this.#chosen = null;
+    [this.#model, this.#text] = [model, text];
+    this.#refresh();
   }
 
-  /** With no model or no text, the panel goes away. */
-  ask(model, text) {
-    if (model !== this.#model || text !== this.#text) this.#contrast = {};
-    [this.#model, this.#text] = [model, text];
+  #choose(label) {
+    const isTheAnswer = !this.#model.multi_label && this.root.querySelector(".given")?.value === label;
+    this.#chosen = label === this.#chosen || isTheAnswer ? null : label;
     this.#refresh();
   }
 
@@ -50,102 +51,48 @@ export class Panel {
     // Whatever is still on its way is out of date now, and must not be shown.
     this.#asking.abort();
     const { signal } = (this.#asking = new AbortController());
+    this.#fault = null;
+    this.#contrast = this.#chosen === null ? {} : { [this.#model.multi_label ? "target" : "versus"]: this.#chosen };
     this.root.hidden = !this.#model || !this.#text.trim();
     this.#events.changed();
-    if (this.root.hidden) return this.#settle(null);
+    if (this.root.hidden) return this.#say(null, null);
+    const { name, architecture, device } = this.#model;
+    this.root.querySelector(".model").textContent = `${name} · ${architecture.arch} · ${device}`;
     this.root.ariaBusy = "true";
+    const waiting = setTimeout(() => signal.aborted || this.#say(`Waiting for ${name} to answer…`, null), STALE_AFTER_MS);
     try {
       const reply = await this.#explain(signal);
-      if (!signal.aborted) this.#settle({ text: this.#text, reply });
+      await new Promise((resume) => setTimeout(resume)); // parsing a long reply has had its turn
+      if (signal.aborted) return;
+      this.#say(null, null, false);
+      this.answer.show(this.#model, this.#text, reply, this.#chosen);
+      this.#events.changed();
     } catch (error) {
       if (signal.aborted) return;
+      this.#fault = error.code;
       if (error.code === "unauthorized") this.#events.unauthorized();
-      this.#settle(null, error.message);
+      this.#say(null, error.message);
+    } finally {
+      clearTimeout(waiting);
+      if (!signal.aborted) this.root.ariaBusy = "false";
     }
   }
 
   async #explain(signal) {
-    const body = { ...this.request, top_k: MOST_BARS };
-    const reply = await call("explain", body, signal);
-    const { arch, window } = this.#model.architecture;
-    const hasMatrices = arch === "mixed-attention" && reply.tokens.length <= window;
-    return hasMatrices ? call("explain", { ...body, matrices: true }, signal) : reply;
-  }
-
-  #settle(shown, problem) {
-    this.#shown = shown;
-    this.root.ariaBusy = "false";
-    this.#part("answer").hidden = !shown;
-    notice(this.#part("error"), problem);
-    if (this.#model) {
-      const { name, architecture, device } = this.#model;
-      this.#part("model").textContent = `${name} · ${architecture.arch} · ${device}`;
+    const explain = (more) => call("explain", { ...this.request, top_k: MOST_SCORES, ...more }, signal);
+    let reply = await explain();
+    if (reply.versus === reply.label && !signal.aborted) {
+      this.#contrast = {}; // the class that was asked about has become the answer
+      reply = await explain();
     }
-    if (!shown) return;
-    const { reply } = shown;
-    this.#part("label").textContent = reply.label;
-    this.#part("score").textContent = percent(reply.score);
-    const unknown = `This model knows only ${Math.round(100 * reply.coverage)}% of these tokens, so do not trust this answer. Is it the right model for this language?`;
-    notice(this.#part("coverage"), reply.coverage < LOW_COVERAGE ? unknown : null);
-    this.#showBars(reply);
-    this.#showHeatMap();
-    this.#showPhrases(reply);
-    this.#showMatrices(reply);
-  }
-
-  #showBars(reply) {
-    const focused = this.#part("bars").contains(document.activeElement) && document.activeElement.value;
-    const bars = reply.scores.map(({ label, score }) => {
-      const track = element("span", { className: "track" });
-      track.style.setProperty("--share", percent(score));
-      const chosen = label === reply.versus;
-      const onclick = () => {
-        this.#contrast = chosen || label === reply.label ? {} : { target: reply.label, versus: label };
-        this.#refresh();
-      };
-      const title = label === reply.label ? `Why ${label}?` : `Why not ${label}?`;
-      const properties = { className: "bar", value: label, ariaPressed: String(chosen), title, onclick };
-      return element("button", properties, element("bdi", {}, label), track, element("span", {}, percent(score)));
-    });
-    const hint = element("p", { className: "hint bar-hint" }, "Choose another class to see why not that one.");
-    this.#part("bars").replaceChildren(...bars, hint);
-    bars.find((bar) => bar.value === focused)?.focus();
-  }
-
-  #showHeatMap() {
-    const { text, reply } = this.#shown;
-    const why = reply.versus ? `Why ${reply.target}, and not ${reply.versus}?` : `Why ${reply.target}?`;
-    const attention = this.#mode === "attention";
-    const negative = !attention || reply.tokens.some((token) => token.attention < 0);
-    this.#part("question").textContent = attention ? "Where the model looked" : why;
-    this.#part("legend").replaceChildren(
-      element("span", { className: "for" }, attention ? "weight" : "for"),
-      negative ? element("span", { className: "against" }, attention ? "negative weight" : "against") : "",
-    );
-    this.#heatMap.show(text, reply.tokens, this.#mode);
-  }
-
-  #showPhrases(reply) {
-    const sides = { for: reply.phrases_for, against: reply.phrases_against };
-    const scale = largest(Object.values(sides).flat().map((phrase) => phrase.contribution));
-    this.#part("for-title").textContent = `For ${reply.target}`;
-    this.#part("against-title").textContent = reply.versus ? `For ${reply.versus}` : "Against";
-    for (const [side, phrases] of Object.entries(sides)) {
-      const chips = phrases.map(({ text, contribution }) => {
-        const parts = [element("bdi", {}, text.slice(0, 80)), " ", element("small", {}, signed(contribution, 2))];
-        return tint(element("span", {}, ...parts), (0.7 * contribution) / scale);
-      });
-      const nothing = element("span", { className: "none" }, "Nothing");
-      this.#part(`${side}-list`).replaceChildren(...(chips.length ? chips : [nothing]));
-    }
-  }
-
-  #showMatrices({ matrices, tokens }) {
     const { arch, window } = this.#model.architecture;
-    this.#part("matrices").hidden = arch !== "mixed-attention";
-    this.root.querySelector(".matrices .hint").textContent = matrices
-      ? "Each row is a token, and shows the weight that it gives to every token."
-      : `These are shown for texts of up to ${window} tokens.`;
-    this.#part("pictures").replaceChildren(...(matrices ? matrixPictures(matrices, tokens) : []));
+    if (arch !== "mixed-attention" || reply.tokens.length > window) return reply;
+    return explain({ matrices: true });
+  }
+
+  #say(status, problem, inPlaceOfTheAnswer = true) {
+    notice(this.root.querySelector(".waiting"), status);
+    notice(this.root.querySelector(".error"), problem);
+    if (inPlaceOfTheAnswer) this.answer.hide();
   }
 }

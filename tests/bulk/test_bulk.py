@@ -14,7 +14,7 @@ import pytest
 
 import attnserve
 from attnserve._bulk.chunks import chunks_of
-from attnserve._data.columns import Columns
+from attnserve._data.columns import ChosenColumns
 from attnserve._data.table import Row
 from tests.data.test_formats import saved, workbook
 from tests.helpers import refusal, succeeds, tickets, write_csv
@@ -213,6 +213,8 @@ def test_without_top_k_a_row_gets_one_label_and_zero_is_refused(classify):
 @pytest.mark.parametrize(("labels", "cells"), [(2000, 3), (2000, 4001), (10**7, 3)])
 def test_a_chunk_has_fewer_rows_where_each_has_many_labels(labels, cells):
     rows = [Row(place, ["a"]) for place in range(3000)]
-    sizes = [len(chunk.rows) for chunk in chunks_of(rows, Columns([0], None, None), labels, cells)]
+    sizes = [
+        len(chunk.rows) for chunk in chunks_of(rows, ChosenColumns([0], None, None), labels, cells)
+    ]
     assert sum(sizes) == 3000
     assert (max(sizes) - 1) * max(labels, 20 * cells) < 1_000_000

@@ -4,6 +4,8 @@ kind: Deployment
 metadata:
   name: attnserve
 spec:
+  # One for each GPU that you have. A pod without one stays pending, and holds up every rollout.
+  replicas: 1
   selector:
     matchLabels: {app: attnserve}
   # A cluster seldom has a spare GPU for an extra pod.

@@ -1,0 +1,62 @@
+"""The explorer page and the API reference. Neither asks another host for anything."""
+
+from html import escape
+from importlib.resources import files
+from pathlib import PurePath
+
+from fastapi import APIRouter, Request, Response
+from fastapi.openapi.docs import get_swagger_ui_html
+from starlette.exceptions import HTTPException
+
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".png": "image/png"}
+_HEADERS = {
+    # The browser itself then holds the page to this server, and runs no script but ours.
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'self'; "
+    "form-action 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
+}
+
+
+def _files_of(package: str) -> dict[str, bytes]:
+    found = (file for file in files(package).iterdir() if PurePath(file.name).suffix in _TYPES)
+    return {file.name: file.read_bytes() for file in found}
+
+
+def _file(name: str, contents: dict[str, bytes]) -> Response:
+    if name not in contents:
+        raise HTTPException(404)
+    return Response(contents[name], 200, _HEADERS, _TYPES[PurePath(name).suffix])
+
+
+def page_routes() -> APIRouter:
+    router = APIRouter(include_in_schema=False)
+    own, swagger = map(_files_of, ("attnserve.service.explorer", "fastapi_swagger.resources"))
+
+    @router.get("/")
+    async def explorer(request: Request) -> Response:
+        page = own["index.html"]
+        if prefix := request.scope.get("root_path"):  # which a proxy may show without its slash
+            page = page.replace(b"<head>", f'<head><base href="{escape(prefix)}/">'.encode())
+        return Response(page, 200, _HEADERS, "text/html")
+
+    @router.get("/explorer/{name}")
+    async def explorer_file(name: str) -> Response:
+        return _file(name, own)
+
+    @router.get("/docs")
+    async def reference() -> Response:
+        return get_swagger_ui_html(
+            openapi_url="openapi.json",
+            title="attnserve: API reference",
+            swagger_js_url="docs/swagger-ui-bundle.js",
+            swagger_css_url="docs/swagger-ui.css",
+            swagger_favicon_url="docs/favicon-32x32.png",
+            swagger_ui_parameters={"validatorUrl": None},
+        )
+
+    @router.get("/docs/{name}")
+    async def reference_file(name: str) -> Response:
+        return _file(name, swagger)
+
+    return router

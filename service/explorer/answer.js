@@ -1,0 +1,91 @@
+// One reply, on the screen.
+
+import { ClassList } from "./classes.js";
+import { className, element, largest, notice, percent, signed, tint } from "./elements.js";
+import { HeatMap } from "./heat-map.js";
+import { Matrices } from "./matrices.js";
+
+const LOW_COVERAGE = 0.5;
+
+export class Answer {
+  #root;
+  #heatMap;
+  #matrices;
+  #shown = null;
+  #mode = "contribution";
+
+  constructor(root, choose) {
+    this.#root = root;
+    this.classes = new ClassList(this.#part("classes"), choose);
+    this.#heatMap = new HeatMap(this.#part("heat"));
+    this.#matrices = new Matrices(this.#part("matrices"));
+  }
+
+  #part(name) {
+    return this.#root.querySelector(`.${name}`);
+  }
+
+  set mode(mode) {
+    this.#mode = mode;
+    if (this.#shown) this.#showHeatMap();
+  }
+
+  hide() {
+    this.#shown = null;
+    this.#root.hidden = true;
+  }
+
+  show(model, text, reply, chosen) {
+    this.#shown = { text, reply };
+    this.#root.hidden = false;
+    const labels = (reply.labels ?? [reply.label]).flatMap((label) => [", ", className(label)]).slice(1);
+    this.#part("label").replaceChildren(...(labels.length ? labels : ["No label applies"]));
+    this.#part("score").textContent = reply.labels ? "" : percent(reply.score);
+    notice(this.#part("abstain"), abstention(model, reply));
+    const unknown = `This model knows only ${Math.round(100 * reply.coverage)}% of these tokens, so do not trust this answer. Is it the right model for this language?`;
+    notice(this.#part("coverage"), reply.coverage < LOW_COVERAGE ? unknown : null);
+    this.classes.show(model, reply, chosen);
+    this.#showHeatMap();
+    this.#showPhrases(reply);
+    this.#matrices.show(model.architecture, reply);
+  }
+
+  #showHeatMap() {
+    const { text, reply } = this.#shown;
+    let why = reply.versus ? `Why ${reply.target}, and not ${reply.versus}?` : `Why ${reply.target}?`;
+    if (reply.labels && !reply.labels.includes(reply.target)) why = `Why not ${reply.target}?`;
+    const attention = this.#mode === "attention";
+    const negative = !attention || reply.tokens.some((token) => token.attention < 0);
+    this.#part("question").textContent = attention ? "Where the model looked" : why;
+    this.#part("legend").replaceChildren(
+      element("span", { className: "for" }, attention ? "weight" : "for"),
+      negative ? element("span", { className: "against" }, attention ? "negative weight" : "against") : "",
+    );
+    this.#heatMap.show(text, reply.tokens, this.#mode);
+  }
+
+  #showPhrases(reply) {
+    const sides = { for: reply.phrases_for, against: reply.phrases_against };
+    const scale = largest(Object.values(sides).flat().map((phrase) => phrase.contribution));
+    this.#part("for-title").textContent = `For ${reply.target}`;
+    this.#part("against-title").textContent = reply.versus ? `For ${reply.versus}` : "Against";
+    for (const [side, phrases] of Object.entries(sides)) {
+      const chips = phrases.map((phrase) => {
+        const parts = [element("bdi", {}, phrase.text.slice(0, 80)), " ", element("small", {}, signed(phrase.contribution))];
+        const properties = { title: "Show it in the text", onclick: () => this.#heatMap.reveal(phrase) };
+        return tint(element("button", properties, ...parts), (0.7 * phrase.contribution) / scale);
+      });
+      const nothing = element("span", { className: "none" }, "Nothing");
+      this.#part(`${side}-list`).replaceChildren(...(chips.length ? chips : [nothing]));
+    }
+  }
+}
+
+function abstention(model, { abstain, familiarity }) {
+  if (!abstain) return null;
+  const reason =
+    abstain === "unfamiliar"
+      ? `this text is unlike those that it learned from (familiarity ${familiarity.toFixed(2)})`
+      : `it is unsure, with a score under its threshold of ${percent(model.min_score)}`;
+  return `The model abstains: ${reason}. Give this text to a person.`;
+}
