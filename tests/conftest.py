@@ -5,7 +5,7 @@ import hypothesis
 import pytest
 
 import attnserve
-from tests.helpers import succeeds, tickets, write_csv
+from tests.helpers import succeeds, tagged, tickets, write_csv
 from tests.servers import serving
 
 # The real program. A batch that starts with "hold" waits for a file; with "boom", it fails.
@@ -52,6 +52,17 @@ def trained(tmp_path_factory):
 @pytest.fixture(scope="session", params=["rnn", "mixed"])
 def model(request, trained):
     return attnserve.load(trained / f"{request.param}.onnx")
+
+
+@pytest.fixture(scope="session")
+def several(tmp_path_factory):
+    """A folder with a multi-label model of each architecture: rnn.onnx and mixed.onnx."""
+    folder, options = tmp_path_factory.mktemp("several"), {"dev": tagged(100, seed=1), "epochs": 10}
+    for name, arch in (("rnn", "textrnn-att"), ("mixed", "mixed-attention")):
+        attnserve.train(
+            tagged(500), folder / f"{name}.onnx", multi_label=True, arch=arch, **options
+        )
+    return folder
 
 
 @pytest.fixture(scope="session")

@@ -41,6 +41,17 @@ def tickets(count, seed=0, cues=CUES):
     return rows
 
 
+def tagged(count, seed=0):
+    """(text, labels) rows with none to two labels, each given away by one word."""
+    chance, rows = random.Random(seed), []
+    for _ in range(count):
+        labels = sorted(chance.sample(list(CUES), chance.choice([0, 1, 1, 2, 2])))
+        words = chance.choices(FILLER, k=chance.randint(3, 9))
+        words += [chance.choice(CUES[label]) for label in labels]
+        rows.append((" ".join(chance.sample(words, len(words))), labels))
+    return rows
+
+
 def csv_text(rows, header=("text", "label"), **dialect):
     buffer = io.StringIO()
     csv.writer(buffer, **dialect).writerows([header, *rows] if header else rows)

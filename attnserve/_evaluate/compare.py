@@ -54,7 +54,8 @@ def compare(
         old, new: Each is a `Model`, the path of a model file, or the name of a built-in model.
         data: The path of a file or a folder, a pandas DataFrame, or (text, label) pairs.
         output: A `.csv`, `.jsonl` or `.parquet` file to write, with the rows that changed.
-        device, progress, and how to read the data: As in `evaluate`.
+        device, progress: As in `evaluate`.
+        text_column, label_column, label_separator, encoding, separator, header, sheet: Likewise.
 
     Raises:
         AttnserveError: For an argument, a model, data or a file that cannot be used.

@@ -36,17 +36,19 @@ _EXAMPLE = "Slow at first, but superb."
 class Parameters(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
-    top_k: TopK | None = Field(None, description="Default: every label.")
+    top_k: TopK | None = Field(default=None, description="Default: every label.")
     function_to_apply: Literal["softmax", "sigmoid", "none"] | None = Field(
-        None, description="`none` gives logits. Otherwise it must be the model's own."
+        default=None, description="`none` gives logits. Otherwise it must be the model's own."
     )
-    truncation: bool | str | None = Field(None, description=_UNUSED)
-    truncate: bool | None = Field(None, description=_UNUSED)
-    truncation_direction: str | None = Field(None, description=_UNUSED)
-    padding: bool | str | None = Field(None, description=_UNUSED)
-    max_length: Annotated[int, Whole] | None = Field(None, description=_UNUSED)
-    batch_size: Annotated[int, Whole] | None = Field(None, description=_UNUSED)
-    return_all_scores: Literal[True] | None = Field(None, description="For one, use `top_k`.")
+    truncation: bool | str | None = Field(default=None, description=_UNUSED)
+    truncate: bool | None = Field(default=None, description=_UNUSED)
+    truncation_direction: str | None = Field(default=None, description=_UNUSED)
+    padding: bool | str | None = Field(default=None, description=_UNUSED)
+    max_length: Annotated[int, Whole] | None = Field(default=None, description=_UNUSED)
+    batch_size: Annotated[int, Whole] | None = Field(default=None, description=_UNUSED)
+    return_all_scores: Literal[True] | None = Field(
+        default=None, description="For one, use `top_k`."
+    )
 
 
 class HuggingFaceRequest(BaseModel):
@@ -54,7 +56,7 @@ class HuggingFaceRequest(BaseModel):
 
     inputs: Any = holding("either")
     parameters: Parameters | None = None
-    options: dict[str, Any] | None = Field(None, description=_UNUSED)
+    options: dict[str, Any] | None = Field(default=None, description=_UNUSED)
 
 
 class PredictRequest(BaseModel):
@@ -62,9 +64,9 @@ class PredictRequest(BaseModel):
 
     inputs: Any = holding("text or rows", description="One text, or a batch: [[text], [text]].")
     raw_scores: bool = Field(False, description="Logits, in place of probabilities.")
-    truncate: bool | None = Field(None, description=_UNUSED)
+    truncate: bool | None = Field(default=None, description=_UNUSED)
     truncation_direction: Literal["left", "right", "Left", "Right"] | None = Field(
-        None, description=_UNUSED
+        default=None, description=_UNUSED
     )
 
 
@@ -101,7 +103,7 @@ def _read_predict(engine: Engine, content: bytes) -> tuple[Task, list[str], bool
     body = validated(PredictRequest, fields)
     inputs = [body.inputs] if isinstance(body.inputs, str) else body.inputs
     is_batch = isinstance(inputs, list) and bool(inputs) and isinstance(inputs[0], list)
-    rows = inputs if is_batch else [inputs]
+    rows: Any = inputs if is_batch else [inputs]
     check_count(len(rows), engine.settings)
     if not all(isinstance(row, list) and len(row) == 1 for row in rows):
         raise AttnserveError(

@@ -20,6 +20,8 @@ from tests.data.test_formats import saved, workbook
 from tests.helpers import refusal, succeeds, tickets, write_csv
 from tests.servers import started
 
+DECISION = ["familiarity", "abstain"]
+
 
 @pytest.fixture
 def classify(trained):
@@ -196,7 +198,7 @@ def test_top_k_adds_that_many_labels_with_scores(classify, trained, tmp_path, na
     written = readers[out.suffix](out)
     prefixes = ["predicted", "rank_2", "rank_3"][:ranks]
     added = [f"{prefix}_{part}" for prefix in prefixes for part in ("label", "score")]
-    assert list(written) == ["id", "text", *added, "evidence", "skip_reason"]
+    assert list(written) == ["id", "text", *added, "evidence", "skip_reason", *DECISION]
     scores = attnserve.load(trained / "rnn.onnx").classify("my refund", top_k=top_k).scores
     expected = [cell for s in scores for cell in (s.label, pytest.approx(s.score, abs=1e-5))]
     assert written.loc[0, added].tolist() == expected
@@ -206,7 +208,7 @@ def test_top_k_adds_that_many_labels_with_scores(classify, trained, tmp_path, na
 
 def test_without_top_k_a_row_gets_one_label_and_zero_is_refused(classify):
     [row] = classify("-", stdin=b"my refund")
-    assert list(row) == ["text", "predicted_label", "predicted_score", "skip_reason"]
+    assert list(row) == ["text", "predicted_label", "predicted_score", "skip_reason", *DECISION]
     assert "top_k must be" in refusal("classify", "imdb-rnn", "--input", "-", "--top-k", 0)
 
 
@@ -214,7 +216,7 @@ def test_without_top_k_a_row_gets_one_label_and_zero_is_refused(classify):
 def test_a_chunk_has_fewer_rows_where_each_has_many_labels(labels, cells):
     rows = [Row(place, ["a"]) for place in range(3000)]
     sizes = [
-        len(chunk.rows) for chunk in chunks_of(rows, ChosenColumns([0], None, None), labels, cells)
+        len(chunk.rows) for chunk in chunks_of(rows, ChosenColumns([0], [], None), labels, cells)
     ]
     assert sum(sizes) == 3000
     assert (max(sizes) - 1) * max(labels, 20 * cells) < 1_000_000

@@ -86,7 +86,10 @@ _ANY_MODEL = [
 def _reply(reply):
     stages = re.findall(r"(\w+);dur=", reply.headers["server-timing"])
     headers = {name: reply.headers.get(name) for name in ("content-type", "allow")}
-    return {"status": reply.status_code, "stages": stages, "body": reply.json(), **headers}
+    body = reply.json()
+    if reply.is_error:  # a list of the fields may grow
+        body["error"] = body["error"].partition(" The fields are:")[0]
+    return {"status": reply.status_code, "stages": stages, "body": body, **headers}
 
 
 def _fields(schema):

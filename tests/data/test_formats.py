@@ -129,12 +129,21 @@ def test_an_encoding_that_shows_only_at_the_end_of_a_large_file(tmp_path):
     assert rows_of(saved(tmp_path, csv_text(rows).encode("cp1252"))) == rows
 
 
-def test_another_encoding_is_named_and_not_garbled(tmp_path):
+def test_a_guessed_encoding_is_said_aloud_with_some_words_and_the_flag(tmp_path):
     rows = [("Очень хороший фильм", "да"), ("совсем плохо и скучно", "нет")] * 3
     path = saved(tmp_path, csv_text(rows).encode("cp1251"))
-    with pytest.raises(AttnserveError, match="add --encoding"):
-        read(path)
-    assert rows_of(path, encoding="cp1251") == rows
+    assert rows_of(path) == rows
+    [notice] = read(path).notices
+    assert all(part in notice for part in ("cp1251", "Очень хороший", "--encoding"))
+    assert read(path, encoding="cp1251").notices == []
+    assert "utf-8" in read(saved(tmp_path, csv_text(PLAIN))).description
+
+
+def test_a_stray_byte_in_utf_8_never_passes_in_silence(tmp_path):
+    path = saved(tmp_path, csv_text(CHINESE).encode() + b"caf\xe9,NA\r\n")
+    assert "--encoding" in read(path).notices[0]
+    with pytest.raises(AttnserveError, match="line 16, is not valid utf-8"):
+        read(path, encoding="utf-8")
 
 
 def test_excel_cells_are_read_as_they_are_shown(tmp_path):
@@ -184,13 +193,12 @@ def test_gzip_on_standard_input():
         (b"text,label\n", "no rows"),
         (b"just one\ncolumn here\n", "each text needs a label"),
         (bytes(range(256)) * 9, "not a text file"),
-        (b"\xd0\xcf\x11\xe0 old", "old .xls"),
+        (b"\xd0\xcf\x11\xe0 old", "damaged workbook"),
         (b"PK\x03\x04 cut", "damaged workbook"),
         (b"PAR1\x15 cut", "damaged Parquet"),
         (gzip.compress(b"text,label\n" * 99)[:30], "cut gzip"),
         (b'[{"text": "a", "label": "b"},\n{"text": }]', "line 2, column 10"),
         (b"[" * 100_000, "nested"),
-        (csv_text(CHINESE).encode() + b"caf\xe9,NA\r\n", "line 16, is not valid utf-8"),
         (b"text,label\n" + b"x" * 10_000_001 + b",a\n", "line 2, is over the limit of 10,000,000"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

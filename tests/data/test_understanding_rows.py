@@ -77,7 +77,7 @@ def test_json_faults_are_skipped_by_line(tmp_path):
     ]
     examples = read(saved(tmp_path, json_lines(PLAIN) + "\n".join(faults)))
     assert list(examples.skips.places.values()) == [["line 13"], ["line 14"], ["line 15"]]
-    assert "several labels (not supported" in list(examples.skips.counts)[2]
+    assert "several labels (--multi-label" in list(examples.skips.counts)[2]
 
 
 def test_labels_that_differ_in_case_or_spaces_are_one_class(tmp_path):
@@ -110,7 +110,7 @@ def test_without_a_header_a_name_beats_its_code_and_prose_beats_keywords(tmp_pat
     ]
     path = saved(tmp_path, csv_text(rows, None, delimiter="\t"))
     assert rows_of(path) == tickets(30)
-    assert rows_of(path, text_columns=("3", "4"), label_column="2")[0] == (
+    assert rows_of(path, text_columns=("3", "4"), label_columns=("2",))[0] == (
         "billing\n" + rows[0][3],
         "101",
     )

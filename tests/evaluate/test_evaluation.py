@@ -8,7 +8,9 @@ import pytest
 import attnserve
 from attnserve._evaluate import metrics
 from attnserve._evaluate.overlap import digest_of, overlap
+from attnserve._evaluate.predictions import Predictions
 from attnserve._evaluate.scores import Baseline, ClassScores, Confusion, Threshold
+from attnserve._runtime.decision import Decision
 from tests.helpers import ROOT, succeeds, tickets, write_csv
 
 FRESH = tickets(45, seed=7)
@@ -86,7 +88,9 @@ def test_unrelated_sets_never_overlap_however_small(size):
 
 def test_metrics_on_a_case_worked_out_on_paper():
     truth, predicted = np.array([0, 0, 0, 1, 1]), np.array([0, 0, 1, 1, 2])
-    case = metrics.Predictions(list("abc"), truth, predicted, np.array([0.9, 0.9, 0.9, 0.5, 0.5]))
+    best = np.array([0.9, 0.9, 0.9, 0.5, 0.5])[:, None]
+    probabilities = np.where(np.eye(3)[predicted], best, (1 - best) / 2)
+    case = Predictions.of(list("abc"), truth, Decision(), np.log(probabilities))
     scores = metrics.summary(case)
     assert scores.accuracy == 0.6
     assert scores.macro_f1 == pytest.approx((0.8 + 0.5 + 0) / 3)

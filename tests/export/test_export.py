@@ -19,7 +19,7 @@ from tests.models.test_networks import SHAPES, TEXTS
 
 def assert_answers_alike(checkpoint, path):
     batch = BatchLoader(Corpus.of(TEXTS), checkpoint.vocabulary, 16, "cpu").load(np.arange(4))
-    expected = (checkpoint.classifier(batch) / checkpoint.temperature).softmax(-1).tolist()
+    expected = checkpoint.calibration(checkpoint.classifier(batch)).softmax(-1).tolist()
     results = attnserve.load(path).classify_many(TEXTS)
     for result, scores in zip(results, expected, strict=True):
         served = {score.label: score.score for score in result.scores}
@@ -56,7 +56,7 @@ def test_stock_onnx_runtime_opens_the_file_and_finds_its_metadata(trained):
     card = json.loads(metadata["attnserve.card"])
     assert metadata["attnserve.format_version"] == "2"
     assert card["labels"] == ["billing", "login", "shipping"]
-    assert set(card) == {"labels", "architecture", "training", "scores", "tokenizer"}
+    assert set(card) == {"labels", "architecture", "training", "scores", "tokenizer", "decision"}
     assert "refund" in json.loads(metadata["attnserve.vocabulary"])["words"]
 
 
@@ -108,7 +108,7 @@ def test_a_bad_checkpoint_is_refused(file, damage, reason, trained, tmp_path):
 
 
 @pytest.mark.parametrize("arch", ["textrnn-att", "mixed-attention"])
-@pytest.mark.parametrize("version", ["format-1", "format-2", "format-2-small"])
+@pytest.mark.parametrize("version", ["format-1", "format-2", "format-2-small", "format-2-several"])
 def test_files_of_every_format_version_still_give_their_answers(version, arch, tmp_path):
     folder = ROOT / "tests" / "fixtures" / version
     recorded = json.loads((folder / "answers.json").read_bytes())[arch]
@@ -119,6 +119,8 @@ def test_files_of_every_format_version_still_give_their_answers(version, arch, t
             assert result.label == answer["label"]
             numbers = [result.score, *(token.contribution for token in result.tokens)]
             assert numbers == pytest.approx([answer["score"], *answer["contributions"]], abs=1e-3)
+            assert result.labels == answer.get("labels")
+            assert result.familiarity == pytest.approx(answer.get("familiarity"), abs=0.02)
 
 
 def test_a_model_that_8_bits_would_change_is_stored_in_more(tmp_path):

@@ -1,6 +1,5 @@
 """`train --teacher`."""
 
-import shutil
 
 import numpy as np
 import pandas
@@ -12,6 +11,7 @@ import attnserve
 from attnserve._runtime.loading import open_predictor
 from attnserve._system.reporter import Reporter
 from attnserve._text.tokenizer import tokenize
+from attnserve.models._checkpoint import Checkpoint
 from attnserve.models._pretrained.teacher import load_teacher
 from attnserve.models._training import distillation
 from attnserve.models._training.spans import cut_spans
@@ -118,21 +118,13 @@ def test_auto_trains_its_teacher_once_and_keeps_it(on_a_base, command, tmp_path,
 
     def trained_teacher(examples, dev, base, setup):
         bases.append(base)
-        return None, None
+        return Checkpoint.load(on_a_base / "base-rnn.checkpoint"), None
 
     def interrupted(*_):
         raise KeyboardInterrupt
 
-    write = attnserve._train._write
-    monkeypatch.setattr("attnserve._train._trained", trained_teacher)
-    monkeypatch.setattr(
-        "attnserve._train._write",
-        lambda checkpoint, path, reporter: (
-            write(checkpoint, path, reporter)
-            if checkpoint
-            else shutil.copy(on_a_base / "base-rnn.onnx", path)
-        ),
-    )
+    monkeypatch.setattr("attnserve._train.learner._load_base", lambda name, *_: name)
+    monkeypatch.setattr("attnserve._train.learner.train_checkpoint", trained_teacher)
     command += ["--teacher", "auto", "--epochs", 1]
     with monkeypatch.context() as patch:
         patch.setattr(Trainer, "train_epoch", interrupted)
@@ -147,7 +139,7 @@ def test_a_hugging_face_teachers_labels_are_matched_by_name(command, tmp_path):
     pipeline = transformers.pipeline("text-classification", str(folder), top_k=None, device="cpu")
     teacher = load_teacher(folder, "cpu", Reporter())
     expected = [{s["label"].lower(): s["score"] for s in row} for row in pipeline(INBOX[:9])]
-    found = teacher.logits(INBOX[:9], list(CUES)).exp()
+    found = teacher.logits(INBOX[:9], list(CUES)).softmax(1)
     assert torch.allclose(
         found, torch.tensor([[row[c] for c in CUES] for row in expected]), atol=1e-4
     )
@@ -166,7 +158,7 @@ def test_mistakes_are_named_before_any_work(command, inbox, tmp_path):
         (["--teacher", "imdb-rnn"], "Only the teacher has 'negative', 'positive'"),
         (["--teacher", classifier(tmp_path / "two", ["login", "billing"])], "data has 'shipping'"),
         (["--teacher", tiny_base(tmp_path / "encoder")], "not a text classifier"),
-        (["--teacher", several], "does not choose one label"),
+        (["--teacher", several], "gives a text several labels"),
         (["--teacher", tmp_path / "absent.onnx"], "no model file"),
         (["--teacher", "auto", "--unlabelled", tmp_path / "absent.csv"], "absent.csv"),
     ):

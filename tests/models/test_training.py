@@ -126,8 +126,8 @@ def test_the_best_epoch_is_kept_and_not_the_last():
     for _ in range(12):
         trainer.train_epoch(lambda _: None)
     trainer.keep_best_epoch()
-    losses = [calibrate(logits, labels[90:])[1] for logits in trainer.history]
-    assert calibrate(trainer.predict(held_out), labels[90:])[1] == min(losses) < losses[-1]
+    losses = [calibrate(logits, labels[90:]).loss for logits in trainer.history]
+    assert calibrate(trainer.predict(held_out), labels[90:]).loss == min(losses) < losses[-1]
 
 
 @given(
@@ -174,7 +174,7 @@ def test_calibration_finds_the_true_temperature():
 
 def test_a_tiny_held_out_set_cannot_wreck_calibration():
     logits = torch.tensor([[1.0, -1.0], [-1.0, 1.0]] * 2)
-    perfect, _ = calibrate(logits, torch.tensor([0, 1, 0, 1]))
+    perfect = calibrate(logits, torch.tensor([0, 1, 0, 1])).temperature
     assert (logits / perfect).softmax(-1).max() < 0.9
     assert calibrate(logits, torch.tensor([1, 0, 1, 0]))[0] == TEMPERATURE_BOUNDS[1]
 

@@ -1,5 +1,6 @@
 """All of the CUDA path that can be shown without a GPU."""
 
+import itertools
 import json
 from unittest import mock
 
@@ -66,6 +67,12 @@ def test_new_models_use_only_what_runs_on_cuda(changes, tmp_path):
     check_operators(verified_bytes(random_checkpoint(**changes), tmp_path / "m.onnx"))
 
 
+@pytest.mark.parametrize("name", ["rnn", "mixed"])
+def test_familiarity_and_several_labels_use_only_what_runs_on_cuda(trained, several, name):
+    for folder in (trained, several):
+        check_operators((folder / f"{name}.onnx").read_bytes())
+
+
 @pytest.mark.parametrize(
     ("needed", "driver", "cause"),
     [
@@ -73,6 +80,7 @@ def test_new_models_use_only_what_runs_on_cuda(changes, tmp_path):
         (13, None, "no NVIDIA driver"),
         (13, cuda.Driver(12, 1), "needs CUDA 13. Install driver 580"),
         (13, cuda.Driver(13, 0), "sees no GPU"),
+        (13, cuda.Driver(13, 1), "cuDNN 9 is missing"),
     ],
 )
 def test_cuda_names_its_obstacle_and_auto_says_why_it_took_the_cpu(
@@ -80,6 +88,7 @@ def test_cuda_names_its_obstacle_and_auto_says_why_it_took_the_cpu(
 ):
     monkeypatch.setattr(cuda, "needed_cuda", lambda: needed)
     monkeypatch.setattr(cuda, "find_driver", lambda: driver)
+    monkeypatch.setattr(cuda, "lacks_cudnn", lambda: True)
     assert cause in refusal("serve", trained, "--device", "cuda", "--port", 0)
     assert cause in refusal("doctor", trained / "rnn.onnx", "--device", "cuda")
     shown = succeeds("doctor", trained / "rnn.onnx").out
@@ -98,9 +107,11 @@ def test_a_silent_fall_back_to_the_cpu_is_noticed(trained, monkeypatch):
 def test_doctor_tests_every_built_in_and_names_clashing_packages(monkeypatch):
     found = json.loads(succeeds("doctor", "--json").out)
     assert [test["model"] for test in found["self_tests"]] == list(BUILT_IN)
-    both = {"onnxruntime": "1.32.0", "onnxruntime-gpu": "1.32.0"}
-    monkeypatch.setattr(cuda, "runtime_packages", lambda: both)
-    assert "installed over each other" in refusal("doctor", "imdb-rnn")
+    for clash in (("onnxruntime", "onnxruntime-gpu"), ("nvidia-cudnn-cu12", "nvidia-cudnn-cu13")):
+        monkeypatch.setattr(
+            cuda, "installed", lambda *names, c=clash: dict.fromkeys({*c} & {*names})
+        )
+        assert f"{clash[1]} are installed over each other" in refusal("doctor", "imdb-rnn")
 
 
 def test_provider_options():
@@ -115,10 +126,13 @@ class StandIn:
     """A CPU session that claims to be on CUDA, records its shapes, and can ignore lengths."""
 
     def __init__(self, monkeypatch, ignores_lengths=False):
+        self.pieces = []
         self.shapes, self._ignores_lengths = [], ignores_lengths
         monkeypatch.setattr(predictor_module, "open_session", self._open)
         monkeypatch.setattr(
-            predictor_module, "batching_for", lambda *a: batching_for(*a)._replace(tokens=512)
+            predictor_module,
+            "batching_for",
+            lambda *a: batching_for(*a)._replace(tokens=512, unknown=256),
         )
 
     def _open(self, content, runtime):
@@ -131,6 +145,7 @@ class StandIn:
 
     def run(self, outputs, feed):
         self.shapes.append(feed["words"].shape if "words" in feed else feed["subwords"].shape[::2])
+        self.pieces.append(feed["pieces"].size if "pieces" in feed else 0)
         if self._ignores_lengths:
             feed = feed | {"lengths": np.full_like(feed["lengths"], self.shapes[-1][1])}
         return self._session.run(outputs, feed)
@@ -150,6 +165,16 @@ def test_buckets_are_warmed_and_change_no_answer(trained, monkeypatch, name):
     if name == "mixed":
         np.testing.assert_allclose(got["matrices"]["soft"], want["matrices"]["soft"], atol=1e-5)
     assert {width for _, width in device.shapes} <= set(bucketed.batching.buckets)
+
+
+def test_unknown_words_never_need_more_room_than_was_warmed(trained, monkeypatch):
+    device = StandIn(monkeypatch)
+    predictor = open_predictor(trained / "rnn.onnx", "cuda")
+    warmed, device.pieces = max(device.pieces), []
+    words = ["passwordinvoice" + "".join(end) for end in itertools.product("abcdefgh", repeat=3)]
+    predict(predictor, [" ".join(words[start : start + 16]) for start in range(0, 512, 16)])
+    assert len(device.pieces) == 2  # where the tokens alone would fit in one batch
+    assert 0 < max(device.pieces) <= warmed
 
 
 @pytest.mark.parametrize("arch", ["textrnn-att", "mixed-attention"])

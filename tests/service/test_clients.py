@@ -153,6 +153,49 @@ def test_hugging_faces_shape_takes_a_list(server, expected):
     )
 
 
+def test_hugging_faces_options_are_accepted_or_refused_by_name(server):
+    def ask(**parameters):
+        return server.post("/hf/rnn", json={"inputs": TEXTS, "parameters": parameters})
+
+    assert ask(truncation=True, max_length=8, padding="max_length").json() == ask().json()
+    logits = [entry["score"] for entry in ask(function_to_apply="none").json()[0]]
+    scores = [entry["score"] for entry in ask(function_to_apply="softmax").json()[0]]
+    assert np.exp(logits) / np.exp(logits).sum() == pytest.approx(scores, abs=1e-5)
+    assert_error(ask(function_to_apply="sigmoid"), 422, "invalid_field", "function_to_apply")
+    assert_error(ask(candidate_labels=["a"]), 422, "unknown_field", "candidate_labels")
+
+
+def test_predict_has_the_shapes_of_text_embeddings_inference(server):
+    def ask(inputs, **options):
+        return server.post("/predict", json={"inputs": inputs, **options})
+
+    first, second = (server.post("/hf/rnn", json={"inputs": text}).json()[0] for text in TEXTS)
+    assert ask(TEXTS[0], truncate=True, truncation_direction="Left").json() == first
+    assert ask(TEXTS[:1]).json() == first
+    assert ask([TEXTS[1:]]).json() == [second]
+    assert [row[0]["label"] for row in ask([[t] for t in TEXTS]).json()] == ["billing", "shipping"]
+    assert ask(TEXTS[0], raw_scores=True).json()[-1]["score"] < 0
+    for reply, mention in (
+        (ask(TEXTS), "pair"),
+        (ask([TEXTS]), "pair"),
+        (ask([]), "one text"),
+        (ask([["a"], [5]]), "inputs[1]"),
+        (ask("a", prompt_name="query"), "prompt_name"),
+    ):
+        assert (reply.status_code, reply.json()["error_type"]) == (422, "Validation")
+        assert mention in reply.json()["error"]
+
+
+def test_the_typed_routes_answer_as_classify_does_with_one_type_each(server):
+    paths = server.get("/openapi.json").json()["paths"]
+    bodies = {"/classify/one": {"text": TEXTS[0]}, "/classify/many": {"texts": TEXTS}}
+    for (path, body), other in zip(bodies.items(), reversed(bodies.values()), strict=True):
+        assert server.post(path, json=body).json() == server.post("/classify", json=body).json()
+        assert_error(server.post(path, json=other), 422, "unknown_field")
+        reply = paths[path]["post"]["responses"]["200"]["content"]["application/json"]
+        assert list(reply["schema"]) == ["$ref"]
+
+
 SCHEMATHESIS = """
 [parameters]
 "path.name" = "rnn"

@@ -17,7 +17,7 @@ import typer.main
 
 import attnserve
 from attnserve._cli.main import app
-from attnserve._train import Arch
+from attnserve._train.options import Arch
 from attnserve.export import _export
 from attnserve.models._architectures import ARCHITECTURES
 from tests.helpers import ROOT, linux_only, succeeds, tickets, write_csv

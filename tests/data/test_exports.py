@@ -1,0 +1,173 @@
+"""The shapes that annotation tools, mail programs and spreadsheets export."""
+
+import json
+from email.message import EmailMessage
+
+import openpyxl
+import pandas
+import pyarrow
+import pyarrow.parquet
+import pytest
+import xlwt
+
+from attnserve._data.quality import quality_warnings
+from tests.data.test_formats import read, rows_of, saved
+from tests.helpers import CUES, csv_text, tagged, tickets
+
+ROWS, TAGGED = tickets(24), tagged(40)
+SEVERAL = [(text, tuple(labels)) for text, labels in TAGGED]
+
+
+def lines(items):
+    return "".join(json.dumps(item) + "\n" for item in items)
+
+
+def label_studio(number, text, labels):
+    result = [{"type": "choices", "from_name": "topic", "value": {"choices": labels}}]
+    return {
+        "id": number,
+        "annotations": [{"result": result if labels else [], "was_cancelled": False}],
+        "data": {"text": text},
+        "created_at": f"2026-05-01T10:{number:02}:00.123456Z",
+        "updated_by": number % 3,
+    }
+
+
+EXPORTS = {
+    "label studio": json.dumps([label_studio(n, t, [y]) for n, (t, y) in enumerate(ROWS)]),
+    "rasa": json.dumps(
+        {"rasa_nlu_data": {"common_examples": [{"text": t, "intent": y} for t, y in ROWS]}}
+    ),
+    "doccano": lines({"id": n, "text": t, "label": [y]} for n, (t, y) in enumerate(ROWS)),
+    "spacy": lines({"text": t, "cats": {c: float(c == y) for c in CUES}} for t, y in ROWS),
+    "prodigy's choices": lines({"text": t, "accept": [y], "answer": "accept"} for t, y in ROWS),
+    "one of several flags": csv_text(
+        [(t, *(int(c == y) for c in CUES)) for t, y in ROWS], ("text", *CUES)
+    ),
+    "a header among the rows": csv_text([*ROWS[:3], ("text", "label"), *ROWS[3:]], None),
+    "fasttext with a comma": "".join(f"__label__{y},{t}\n" for t, y in ROWS),
+    "single quotes": csv_text(ROWS, quotechar="'", quoting=1),
+}
+
+
+@pytest.mark.parametrize("kind", EXPORTS)
+def test_exports_read_with_no_flags(kind, tmp_path):
+    assert rows_of(saved(tmp_path, EXPORTS[kind], "data")) == ROWS
+
+
+def test_any_nested_field_can_be_named(tmp_path):
+    items = [{"a": {"b": {"c": t}, "d": "other words here"}, "e": {"f": y}} for t, y in ROWS]
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(items), tmp_path / "d.parquet")
+    for path in (saved(tmp_path, lines(items)), tmp_path / "d.parquet"):
+        assert rows_of(path, text_columns=("a.b.c",), label_columns=("e.f",)) == ROWS
+
+
+def test_rejected_rows_are_counted_and_not_learned(tmp_path):
+    answers = ["accept", "reject", "ignore"] * 8
+    items = [{"text": t, "label": y, "answer": a} for (t, y), a in zip(ROWS, answers, strict=True)]
+    examples = read(saved(tmp_path, lines(items)))
+    assert examples.texts == [text for text, _ in ROWS[::3]]
+    assert examples.skips.describe()[0].startswith("16 rows, each of which was rejected")
+
+
+def test_mail_is_its_subject_and_body(tmp_path):
+    for label, subtype in (("billing", "plain"), ("login", "html")):
+        message = EmailMessage()
+        message["Subject"], message["From"] = "Gebühr", "shop@mail.example"
+        message.set_content("zu spät", subtype, charset="latin-1", cte="base64")
+        message.add_attachment(b"%PDF", "application", "pdf", filename="a.pdf")
+        (tmp_path / label).mkdir()
+        (tmp_path / label / "1.eml").write_bytes(bytes(message))
+    assert [(text.split(), y) for text, y in rows_of(tmp_path)] == [
+        (["Gebühr", "zu", "spät"], label) for label in ("billing", "login")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("header", "more", "mention"),
+    [
+        ("rating", lambda n, y: n % 5, "could be the label too: 'rating'"),
+        ("reply", lambda n, y: f"Thank you, we will see to case {n} today", "too: 'reply'"),
+        ("label", lambda n, y: "urgent" * (n % 2), "--multi-label"),
+    ],
+)
+def test_a_column_that_could_as_well_have_been_chosen_is_named(header, more, mention, tmp_path):
+    rows = [(t, y, more(n, y)) for n, (t, y) in enumerate(ROWS)]
+    examples = read(saved(tmp_path, csv_text(rows, ("text", "label", header))))
+    assert examples.labels == [label for _, label in ROWS]
+    assert mention in " ".join(examples.notices)
+
+
+def test_codes_point_to_their_names(tmp_path):
+    items = [{"text": t, "label": len(y), "label_desc": y} for t, y in ROWS]
+    assert "'label_desc' has their names" in read(saved(tmp_path, lines(items))).notices[0]
+
+
+def test_a_date_or_an_id_is_never_the_text(tmp_path):
+    rows = [
+        (f"Mon May {n + 1} 10:00:00 UTC 2026", f"case-{n}-of-the-year", f"word{'s' * n} here", y)
+        for n, (_, y) in enumerate(ROWS)
+    ]
+    assert read(saved(tmp_path, csv_text(rows, ("x", "y", "z", "label")))).text_columns == ["z"]
+
+
+def test_whole_floats_are_their_integers_but_01_stays(tmp_path):
+    labels = ["0", "0.0", "1.0", "1", "01", "1.5"] * 4
+    examples = read(saved(tmp_path, csv_text(zip((t for t, _ in ROWS), labels, strict=True))))
+    assert examples.counts == {"0": 8, "1": 8, "01": 4, "1.5": 4}
+    assert "final .0" in examples.notices[0]
+
+
+def test_odd_but_sound_files(tmp_path):
+    spaced = saved(tmp_path, "".join(f"{y} {t}\n" for t, y in ROWS), "d.txt")
+    assert rows_of(spaced, separator=" ") == ROWS
+    quoted = [(f'he said "{t}", twice', y) for t, y in ROWS]
+    escaped = csv_text(quoted, quoting=1, doublequote=False, escapechar="\\")
+    assert rows_of(saved(tmp_path, escaped)) == quoted
+    mustard = [("x" * 244 + "mustard", "login"), *ROWS]
+    assert csv_text(mustard).index("ustar") == 257
+    assert rows_of(saved(tmp_path, csv_text(mustard))) == mustard
+    table = pyarrow.table(pandas.DataFrame(ROWS, columns=["text", "label"]))
+    table = table.append_column("at", pyarrow.array(range(24), pyarrow.timestamp("ns")))
+    pyarrow.parquet.write_table(table, tmp_path / "d.parquet")
+    assert rows_of(tmp_path / "d.parquet") == ROWS
+
+
+def test_old_and_open_workbooks_and_merged_cells(tmp_path):
+    pandas.DataFrame(ROWS, columns=["text", "label"]).to_excel(tmp_path / "d.ods", index=False)
+    old, new, by_label = xlwt.Workbook(), openpyxl.Workbook(), sorted(ROWS, key=lambda row: row[1])
+    sheet = old.add_sheet("rows")
+    for number, row in enumerate([("text", "label"), *ROWS]):
+        for column, cell in enumerate(row):
+            sheet.write(number, column, cell)
+    old.save(tmp_path / "d.xls")
+    for row in [("text", "label"), *by_label]:
+        new.active.append(row)
+    for first in (2, 10, 18):
+        new.active.merge_cells(f"B{first}:B{first + 7}")
+    new.save(tmp_path / "d.xlsx")
+    assert [rows_of(tmp_path / f"d.{end}") for end in ("ods", "xls")] == [ROWS, ROWS]
+    assert rows_of(tmp_path / "d.xlsx") == by_label
+
+
+WITH_SEVERAL = {
+    "a list": lines({"text": t, "labels": y} for t, y in TAGGED),
+    "a printed list": csv_text(TAGGED),
+    "label studio": json.dumps([label_studio(n, *row) for n, row in enumerate(TAGGED)]),
+    "columns": csv_text([(t, *[*y, "", ""][:2]) for t, y in TAGGED], ("text", "Labels", "Labels")),
+    "flags": csv_text([(t, *(int(c in y) for c in CUES)) for t, y in TAGGED], ("text", *CUES)),
+    "fasttext": "".join(f"{''.join(f'__label__{c} ' for c in y)}{t}\n" for t, y in TAGGED),
+} | {joint: csv_text([(t, joint.join(y)) for t, y in TAGGED]) for joint in (", ", "|", "#", " ")}
+
+
+@pytest.mark.parametrize("form", WITH_SEVERAL)
+def test_every_form_of_several_labels(form, tmp_path):
+    assert rows_of(saved(tmp_path, WITH_SEVERAL[form], "data"), multi_label=True) == SEVERAL
+
+
+def test_without_the_flag_joined_labels_are_classes_and_the_warning_names_it(tmp_path):
+    path = saved(tmp_path, csv_text([(t, "#".join(y)) for t, y in TAGGED if y]))
+    assert "billing#login" in read(path).counts
+    assert "--multi-label" in quality_warnings(read(path))[-1]
+    path = saved(tmp_path, csv_text([(t, " and ".join(y)) for t, y in TAGGED]))
+    assert rows_of(path, multi_label=True, label_separator=" and ") == SEVERAL

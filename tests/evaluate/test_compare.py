@@ -1,0 +1,55 @@
+import json
+
+import pandas
+import pytest
+
+import attnserve
+from tests.helpers import CUES, refusal, run, succeeds, tickets, write_csv
+
+ROWS = tickets(120, seed=9)
+
+
+def trained_on(folder, cues):
+    rows, dev = tickets(200, cues=cues), tickets(30, 1, cues)
+    return attnserve.train(rows, folder / "new.onnx", dev=dev, epochs=8).path
+
+
+def test_a_worse_model_fails_and_its_broken_rows_are_listed(trained, tmp_path):
+    muddled = CUES | {"billing": [*CUES["billing"], "parcel"], "shipping": CUES["shipping"][1:]}
+    old, new = trained / "rnn.onnx", trained_on(tmp_path, muddled)
+    data, changes = write_csv(tmp_path / "d.csv", ROWS), tmp_path / "changes.csv"
+    result = run("compare", old, new, data, "--fail-if-worse", "--output", changes)
+    assert (result.status, "The new model is worse" in result.out) == (1, True)
+    changed = pandas.read_csv(changes)
+    assert changed["text"].tolist() == [ROWS[line - 2][0] for line in changed["line"]]
+    assert set(changed["text"]) == {text for text, _ in ROWS if "parcel" in text}
+    assert set(changed["change"]) == {"broken"}
+
+    found = attnserve.compare(old, new, ROWS)
+    [low, high], gap = found.differences[0].interval, found.new.accuracy - found.old.accuracy
+    assert low < gap == pytest.approx(found.differences[0].difference)
+    assert gap < high < 0
+    assert (found.lost[0].label, found.gained) == ("shipping", [])
+    assert succeeds("compare", new, old, data, "--fail-if-worse", "--json").out.count("better") == 1
+    # One broken row is within chance.
+    few = [row for row in ROWS if "parcel" not in row[0]] + [("my parcel", "shipping")]
+    result = succeeds("compare", old, new, write_csv(data, few), "--fail-if-worse")
+    assert "may be chance" in result.out
+
+
+def test_added_and_removed_classes_are_reported_apart(trained, tmp_path):
+    cues = {"Billing": CUES["billing"], "login": CUES["login"], "bugs": ["crash", "freezes"]}
+    data = write_csv(tmp_path / "d.csv", tickets(120, 9, CUES | {"bugs": cues["bugs"]}))
+    command = ["compare", trained / "rnn.onnx", trained_on(tmp_path, cues), data]
+    found = json.loads(succeeds(*command, "--json").out)
+    assert (found["rows"], found["verdict"]) == (60, "may be chance")
+    assert [(c["label"], c["rows"], c["old_f1"]) for c in found["added"]] == [("bugs", 30, None)]
+    assert [change["label"] for change in found["removed"]] == ["shipping"]
+    assert {row["change"] for row in found["changed"]} == {"added class", "removed class"}
+    assert "Removed classes" in succeeds(*command).out
+
+
+def test_training_rows_and_foreign_labels_are_named(trained):
+    old, new = trained / "rnn.onnx", trained / "mixed.onnx"
+    assert "old model learned from" in " ".join(attnserve.compare(old, new, tickets(400)).warnings)
+    assert "both models know" in refusal("compare", old, "imdb-rnn", trained / "dev.csv")
