@@ -23,7 +23,8 @@ def _splits(data: Path, name: str) -> list[Examples]:
 def _ours(data: Path, name: str, options: dict, out: Path) -> common.Figures:
     train, test = map(common.pairs, _splits(data, name))
     found = attnserve.evaluate(attnserve.train(train, out, multi_label=True, **options), test)
-    return {"micro": found.micro_f1, "macro": found.macro_f1}
+    unfamiliar = found.abstentions.unfamiliar / found.rows
+    return {"micro": found.micro_f1, "macro": found.macro_f1, "unfamiliar": unfamiliar}
 
 
 def _frozen_features(fit: list[str], apply: list[str]) -> dict[str, tuple]:
@@ -62,8 +63,8 @@ def main() -> None:
     runs["nlupp_banking-frozen"] = partial(_peer, options.data, "nlupp_banking", _frozen_features)
     found = common.each_remembered(options, "multi_label", runs)
     common.print_table(
-        ["Run", "Micro F1", "Macro F1"],
-        [[run, *(f"{100 * f1:.1f}" for f1 in both.values())] for run, both in found.items()],
+        ["Run", "Micro F1", "Macro F1", "Unfamiliar"],
+        [[run, *(f"{100 * share:.1f}" for share in found[run].values())] for run in found],
     )
 
 

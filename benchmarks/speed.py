@@ -9,12 +9,14 @@ import sys
 import time
 import venv
 from collections import defaultdict
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import cycle, product
 from pathlib import Path
 from statistics import mean, median
+from threading import Thread
 
 from attnserve._classify.job import classify
 from attnserve._classify.options import Options
@@ -26,11 +28,11 @@ from benchmarks import common
 from benchmarks.servers import ATTNSERVE, SERVER_CORE, Server, started, write_bodies
 
 _RIVALS = Path(__file__).resolve().parent / "rivals"
-_RELEASED = "8117402"  # the commit of attnserve that is measured as a rival
 # Batch sizes with milliseconds to wait (for BentoML, its latency budget). Each rival is measured
 # with whichever of them does best in a trial, for each load apart.
 SETTINGS = {
     "released": [(0, 0)],
+    "traced": [(0, 0)],  # attnserve, with a span for every request
     "fastapi": [(1, 0)],
     "litserve": [(1, 0), (32, 1), (64, 5)],
     "bentoml": [(1, 0), (64, 10_000)],
@@ -59,14 +61,31 @@ def _rivals_python(work: Path) -> Path:
     return python
 
 
-def _released_checkout(work: Path) -> Path:
-    if not (folder := work / _RELEASED).exists():
+def _checkout(work: Path, commit: str) -> Path:
+    if not (folder := work / commit).exists():
         subprocess.run(["git", "clone", "--quiet", _RIVALS.parents[1], folder], check=True)
-        subprocess.run(["git", "checkout", "--quiet", _RELEASED], cwd=folder, check=True)
+        subprocess.run(["git", "checkout", "--quiet", commit], cwd=folder, check=True)
     return folder
 
 
+@contextmanager
+def _traced() -> Iterator[Server]:
+    class Receiver(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            self.rfile.read(int(self.headers["content-length"]))
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n")
+
+    with HTTPServer(("127.0.0.1", 0), Receiver) as receiver:
+        Thread(target=receiver.serve_forever, daemon=True).start()
+        variables = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{receiver.server_port}"}
+        with started([*ATTNSERVE, "imdb-rnn"], variables=variables) as server:
+            yield server
+        receiver.shutdown()
+
+
 class Bench:
+    commit = "8117402"  # of attnserve, for the rival "released"
+
     def __init__(self, data: Path, work: Path, seconds: int, rivals: list[str]) -> None:
         self.work, self.seconds, self.rivals = work.resolve(), seconds, rivals
         sets = {"short": ("sst2", "train"), "long": ("imdb", "test")}
@@ -80,7 +99,9 @@ class Bench:
             return started([*ATTNSERVE, "imdb-rnn"])
         if name == "released":
             command = [_rivals_python(self.work), *ATTNSERVE[1:], "imdb-rnn"]
-            return started(command, cwd=_released_checkout(self.work))
+            return started(command, cwd=_checkout(self.work, self.commit))
+        if name == "traced":
+            return _traced()
         variables = {"BATCH": str(setting[0]), "WAIT_MS": str(setting[1])}
         variables |= {"BENTOML_DO_NOT_TRACK": "True", "BENTOML_HOME": str(self.work / "bentoml")}
         name, internals, _ = name.partition("+")
@@ -145,6 +166,8 @@ def _check_reply(name: str, server: Server, text: str) -> None:
     reply = server.post(_body(name, text))
     reply = reply[0] if name == "bentoml" else reply
     [expected] = classify(open_predictor("imdb-rnn", "cpu"), [text], Options())
+    if name == "released":  # whose built-in has the same shape, but may have other weights
+        return
     if _rounded(reply) != _rounded(expected):
         raise SystemExit(f"{name} gives another reply: {reply}")
 
@@ -258,10 +281,12 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--seconds", type=int, default=2, help="of each measurement")
     parser.add_argument("--rivals", nargs="+", choices=SETTINGS, default=list(SETTINGS))
+    parser.add_argument("--commit", default=Bench.commit, help="for the rival `released`")
     options = parser.parse_args()
     if len(os.sched_getaffinity(0)) < 2:
         sys.exit("This needs two cores.")
     bench = Bench(options.data, options.work / "speed", options.seconds, options.rivals)
+    bench.commit = options.commit
     for kind, texts in bench.texts.items():
         tokens = mean(len(tokenize(text).texts) for text in texts)
         print(f"A {kind} text has {tokens:.0f} tokens on average.")

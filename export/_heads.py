@@ -61,7 +61,7 @@ def _of_words(profiles: WordProfiles, g: Graph, windows: Windows) -> str:
     scales = g("Unsqueeze", g("Gather", profiles.scales, rows), [1])
     products = g("MatMul", scales, g.to_float(g("Gather", profiles.levels, rows)))
     squares = g("ReduceSum", g("Gather", profiles.squared_idf, rows), [1], keepdims=0)
-    norms = g("Sqrt", g("Mul", squares, g.to_float(windows.lengths)))
+    norms = g("Sqrt", g("Mul", squares, g("ReduceSum", windows.mask, [1], keepdims=0)))
     return g("Div", g("ReduceMax", products, [1, 2], keepdims=0), norms)
 
 

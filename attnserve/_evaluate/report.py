@@ -68,7 +68,8 @@ def _confusion_matrix(predictions: Predictions) -> _Matrix:
     occurring = list(dict.fromkeys(label for pair in by_mistakes for label in pair))
     shown = sorted(occurring[:_MATRIX_CLASSES])
     labels = [predictions.labels[index] for index in shown]
-    names = [label if len(label) <= 22 else label[:21] + "…" for label in labels]
+    # Cut in the middle, since long names often differ only at their ends.
+    names = [label if len(label) <= 24 else f"{label[:11]}…{label[-12:]}" for label in labels]
     return _Matrix(
         labels,
         names,

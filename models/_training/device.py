@@ -20,7 +20,7 @@ _T = TypeVar("_T")
 
 
 def choose_device(asked: Device, reporter: Reporter) -> str:
-    if asked == "cpu" or not (cause := _obstacle()):
+    if asked == "cpu" or not (cause := gpu_obstacle()):
         return "cpu" if asked == "cpu" else "cuda"
     if asked == "cuda":
         raise AttnserveError(f"CUDA cannot be used: {cause}. Or use --device cpu.", "no_cuda")
@@ -29,7 +29,7 @@ def choose_device(asked: Device, reporter: Reporter) -> str:
     return "cpu"
 
 
-def _obstacle() -> str | None:
+def gpu_obstacle() -> str | None:
     if not torch.cuda.is_available():
         if torch.version.cuda:
             return "PyTorch finds no usable GPU. Check the driver with nvidia-smi"

@@ -111,9 +111,9 @@ def routes():
         seen["/v2 null"]["body"].pop("version")
         for path in ("/", "/docs", "/explorer/main.js", "/metrics"):
             seen[path] = server.get(path).raise_for_status().headers["content-type"]
+        schema = server.get("/openapi.json").json()
         series = re.findall(r"^(attnserve\w+(?:{.*})?) ", server.get("/metrics").text, re.MULTILINE)
         seen["series"] = dict.fromkeys(series)
-        schema = server.get("/openapi.json").json()
         seen["schemas"] = _fields(schema)
         seen["operations"] = {
             f"{method} {path}": [operation["operationId"], dict.fromkeys(operation["responses"])]

@@ -1,6 +1,5 @@
 """`train --teacher`."""
 
-
 import numpy as np
 import pandas
 import pytest

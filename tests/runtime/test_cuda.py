@@ -23,15 +23,17 @@ from tests.helpers import ROOT, random_checkpoint, refusal, succeeds
 # What ONNX Runtime's CUDA provider keeps on the GPU at opset 18: each operator's attributes. An
 # LSTM with `clip`, a Relu RNN and `layout=1` would all leave it.
 RECURRENT = {"hidden_size", "direction"}
-PLAIN = "Abs Add Div Exp Gather GreaterOrEqual Identity Log MatMul Max Min Mul Neg Pad Reshape"
-ON_CUDA = {name: set() for name in f"{PLAIN} Slice Softmax Sqrt Squeeze Sub Unsqueeze".split()} | {
+PLAIN = "Abs Add Div Exp Gather GreaterOrEqual Identity Log MatMul Max Min Mul Neg Pad Relu"
+ON_CUDA = {
+    name: set() for name in f"{PLAIN} Reshape Slice Softmax Sqrt Squeeze Sub Unsqueeze".split()
+} | {
     "Cast": {"to"},
     "Concat": {"axis"},
     "GRU": RECURRENT | {"linear_before_reset"},
     "LSTM": RECURRENT,
     "LayerNormalization": {"epsilon"},
     "RNN": RECURRENT,
-    "ReduceMax": set(),
+    "ReduceMax": {"keepdims"},
     "ReduceSum": {"keepdims"},
     "Shape": {"start"},
     "Transpose": {"perm"},
@@ -109,7 +111,7 @@ def test_doctor_tests_every_built_in_and_names_clashing_packages(monkeypatch):
     assert [test["model"] for test in found["self_tests"]] == list(BUILT_IN)
     for clash in (("onnxruntime", "onnxruntime-gpu"), ("nvidia-cudnn-cu12", "nvidia-cudnn-cu13")):
         monkeypatch.setattr(
-            cuda, "installed", lambda *names, c=clash: dict.fromkeys({*c} & {*names})
+            cuda, "installed", lambda *names, c=clash: dict.fromkeys({*c} & {*names}, "1")
         )
         assert f"{clash[1]} are installed over each other" in refusal("doctor", "imdb-rnn")
 

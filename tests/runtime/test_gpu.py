@@ -1,5 +1,7 @@
 """On a real GPU. The training half needs neither FastAPI nor ONNX Runtime's GPU build."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -12,7 +14,8 @@ from attnserve._runtime.model_file import BUILT_IN
 from attnserve.export._export import export
 from attnserve.models._training.batches import BatchLoader
 from attnserve.models._training.corpus import Corpus
-from tests.helpers import ROOT, random_checkpoint, tickets, train_tickets
+from tests.helpers import ROOT, random_checkpoint, tagged, tickets, train_tickets
+from tests.servers import post, serving
 
 pytestmark = pytest.mark.gpu
 for_training = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch finds no GPU")
@@ -76,6 +79,15 @@ def test_fine_tuning_learns_exports_and_repeats(tmp_path, arch):
     assert a.version == b.version
 
 
+@for_training
+@pytest.mark.filterwarnings("default")
+def test_several_labels_are_learned_with_their_familiarity(tmp_path):
+    options = {"multi_label": True, "dev": tagged(100, seed=1), "device": "cuda"}
+    model = attnserve.train(tagged(500), tmp_path / "m.onnx", **options)
+    assert attnserve.evaluate(model, tagged(100, seed=2)).micro_f1 > 0.9
+    assert model.classify("zebras graze at dawn").abstain == "unfamiliar"
+
+
 def assert_served_alike(model):
     on_gpu, on_cpu = open_predictor(model, "cuda"), open_predictor(model, "cpu")
     assert on_gpu.device == "cuda"
@@ -90,8 +102,23 @@ def test_a_built_in_agrees_with_the_cpu(name):
 
 @for_inference
 @pytest.mark.parametrize("arch", ["textrnn-att", "mixed-attention"])
-def test_a_model_on_a_base_agrees_with_the_cpu(arch):
-    assert_served_alike(ROOT / "tests" / "fixtures" / "format-2" / f"{arch}.onnx")
+@pytest.mark.parametrize("kind", ["format-2", "format-2-several"])
+def test_a_model_on_a_base_or_with_several_labels_agrees_with_the_cpu(kind, arch):
+    assert_served_alike(ROOT / "tests" / "fixtures" / kind / f"{arch}.onnx")
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=for_inference)])
+def test_a_server_with_a_small_model_and_a_base_answers_rightly_under_load(device):
+    pytest.importorskip("fastapi")
+    based = ROOT / "tests" / "fixtures" / "format-2" / "textrnn-att.onnx"
+    texts = [*TEXTS, " ".join(f"unknowable{word}" for word in BUILT_IN * 300)]
+    with serving("imdb-rnn", based, "--device", device) as server, ThreadPoolExecutor(16) as pool:
+        for path in ("imdb-rnn", based):
+            model = attnserve.load(path, device="cpu")
+            assert server.get(f"/models/{model.name}").json()["device"] == device
+            replies = pool.map(lambda text, m=model: post(server, text=text, model=m.name), texts)
+            expected = [result.score for result in model.classify_many(texts)]
+            assert [r.json()["score"] for r in replies] == pytest.approx(expected, abs=1e-3)
 
 
 @for_inference

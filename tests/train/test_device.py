@@ -45,7 +45,7 @@ def test_a_gpu_that_runs_out_of_memory_is_refused_or_passed_over(train, monkeypa
             raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
         return real(examples, dev, base, setup)
 
-    monkeypatch.setattr(device, "_obstacle", lambda: None)
+    monkeypatch.setattr(device, "gpu_obstacle", lambda: None)
     monkeypatch.setattr(learner, "train_checkpoint", full_on_a_gpu)
     with pytest.raises(attnserve.AttnserveError, match=r"out of memory.*--resume"):
         train("cuda")

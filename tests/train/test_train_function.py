@@ -95,7 +95,7 @@ def test_a_data_frame_gets_a_files_column_choice_and_checks(tmp_path):
         ({"device": "gpu"}, "device must be"),
         ({"resume": "no"}, "resume must be True or False"),
         ({"header": 0}, "header must be"),
-        ({"label_column": ["a", "b"]}, "label_column must be"),
+        ({"label_column": 1.5}, "label_column must be"),
         ({"dev": DEV, "group_column": "x"}, "itself the split"),
         ({"progress": True}, "progress must be a function"),
     ],
