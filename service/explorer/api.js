@@ -3,6 +3,7 @@
 // Longer than a server's usual deadline, after which it would have answered with an error.
 const PATIENCE_MS = 40_000;
 const LONGEST_ARGUMENT = 2000;
+const LONGEST_PARSED_HERE = 10_000; // characters of the text that a reply explains
 
 let key = "";
 
@@ -33,9 +34,21 @@ export async function call(path, body, signal = new AbortController().signal, pa
     const fault = error.name === "TimeoutError" ? "does not answer" : "cannot be reached";
     throw new ApiError(`The server ${fault}. Waiting for it to come back…`, "unreachable");
   }
-  const reply = await response.json().catch(() => null);
+  const reply = await parsed(response, body?.text?.length > LONGEST_PARSED_HERE).catch(() => null);
   if (response.ok && reply) return reply;
   throw new ApiError(reply?.error ?? `The server answered with status ${response.status}.`, reply?.code ?? "unreachable");
+}
+
+async function parsed(response, isLong) {
+  if (!isLong || !response.ok) return response.json();
+  const bytes = await response.arrayBuffer();
+  const worker = new Worker(new URL("parse-worker.js", import.meta.url));
+  const tokens = [];
+  return new Promise((resolve, reject) => {
+    worker.onmessage = ({ data }) => (Array.isArray(data) ? tokens.push(...data) : resolve({ ...data, tokens }));
+    worker.onerror = reject;
+    worker.postMessage(bytes, [bytes]);
+  }).finally(() => worker.terminate());
 }
 
 export function curlCommand(body) {

@@ -5,7 +5,7 @@
 
 import { element, hideTooltip, largest, showTooltip, signed, significant, tint } from "./elements.js";
 
-const BLOCK_TOKENS = 400;
+const BLOCK_TOKENS = 200;
 const SENTENCE_END = /^[.!?。！？]$/;
 
 export class HeatMap {

@@ -5,6 +5,7 @@ import { className, element, hideTooltip, notice } from "./elements.js";
 import { EXAMPLES } from "./examples.js";
 import { Panel } from "./panel.js";
 import { showCurl } from "./terminal.js";
+import { TextBox } from "./text-box.js";
 
 const TYPING_PAUSE_MS = 120;
 const POLL_MS = 3000;
@@ -12,6 +13,10 @@ const CLASSES_SHOWN = 24;
 
 const $ = (id) => document.getElementById(id);
 const panels = [0, 1].map(() => new Panel({ changed, unauthorized: askForKey }));
+const box = new TextBox($("text"), $("parts"), () => {
+  clearTimeout(typing);
+  typing = setTimeout(update, TYPING_PAUSE_MS);
+});
 let models = new Map();
 let listing = new AbortController();
 let typing, polling;
@@ -22,7 +27,7 @@ function changed() {
 
 function update() {
   clearTimeout(typing);
-  const [model, text] = [models.get($("model").value), $("text").value];
+  const [model, text] = [models.get($("model").value), box.text];
   panels[0].ask(model, text);
   panels[1].ask(models.get($("compare").value), text);
   $("empty").hidden = !model || Boolean(text.trim());
@@ -37,13 +42,8 @@ function askForKey() {
 const isExample = (text) => [...EXAMPLES.values()].some((texts) => Object.values(texts).includes(text));
 
 function useExample(example) {
-  const box = $("text");
-  if (box.value && !isExample(box.value)) {
-    box.focus();
-    box.select();
-    document.execCommand("insertText", false, example); // the only edit that Ctrl+Z takes back
-  }
-  if (box.value !== example) box.value = example;
+  if (box.text && !isExample(box.text)) box.overwrite(example);
+  else box.text = example;
   update();
 }
 
@@ -55,9 +55,9 @@ function chooseModel() {
   );
   if (model) describe(model);
   // An example gives way to one of the new model's. What the user typed is never replaced.
-  const text = $("text").value;
+  const { text } = box;
   const stays = examples.some(([, example]) => example === text) || (text && !isExample(text));
-  if (!stays) $("text").value = examples[0]?.[1] ?? "";
+  if (!stays) box.text = examples[0]?.[1] ?? "";
   update();
 }
 
@@ -107,10 +107,6 @@ async function poll() {
 }
 
 $("panels").append(...panels.map((panel) => panel.root));
-$("text").addEventListener("input", () => {
-  clearTimeout(typing);
-  typing = setTimeout(update, TYPING_PAUSE_MS);
-});
 $("model").addEventListener("change", chooseModel);
 $("compare").addEventListener("change", update);
 $("mode").addEventListener("change", (event) => panels.forEach((panel) => (panel.answer.mode = event.target.value)));

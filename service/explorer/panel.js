@@ -62,7 +62,6 @@ export class Panel {
     const waiting = setTimeout(() => signal.aborted || this.#say(`Waiting for ${name} to answer…`, null), STALE_AFTER_MS);
     try {
       const reply = await this.#explain(signal);
-      await new Promise((resume) => setTimeout(resume)); // parsing a long reply has had its turn
       if (signal.aborted) return;
       this.#say(null, null, false);
       this.answer.show(this.#model, this.#text, reply, this.#chosen);

@@ -180,6 +180,25 @@ def test_a_text_at_the_limit_has_few_spans_and_a_phrase_leads_to_its_words(page,
     assert len(page.locator("#curl").text_content()) < 4000
 
 
+def test_a_long_text_is_edited_a_part_at_a_time_and_none_of_it_is_lost(page):
+    text, box = f"a{'👍' * 20_000} parcel", page.locator("#text")
+    heat = enter(page, text)
+    parts = [box.input_value()]
+    while (earlier := page.get_by_role("button", name="Earlier")).is_enabled():
+        earlier.click()
+        parts.insert(0, box.input_value())
+    assert (len(parts), "".join(parts)) == (9, text)
+    box.press("Control+Home")
+    box.press("b")
+    expect(heat).to_have_text(f"b{text}")
+    box.press("Control+A")
+    box.press("Delete")
+    expect(page.locator("#empty")).to_be_visible()
+    box.press("Control+Z")
+    expect(page.locator(".answer").first).to_be_visible()
+    assert heat.text_content() == f"b{text}"
+
+
 def test_the_matrices_have_words_one_scale_and_a_value_on_a_tap(page, server):
     page.select_option("#model", "mixed")
     enter(page, "my parcel today")
