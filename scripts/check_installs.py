@@ -1,6 +1,6 @@
 """Resolve every `pip install` command in the docs for each platform, without installing anything.
 
-Needs uv, and Python's package index: `pip install uv && python scripts/check_installs.py`
+Needs uv. In the checkout: `python -m scripts.check_installs`
 """
 
 import os
