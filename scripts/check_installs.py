@@ -21,8 +21,8 @@ PLATFORMS = (
 PYTHONS = ("3.11", "3.14")
 # Each pair installs into one folder.
 CLASHES = ({"onnxruntime", "onnxruntime-gpu"}, {"nvidia-cudnn-cu12", "nvidia-cudnn-cu13"})
-# These have no wheel, and are built wherever they are installed.
-FROM_SOURCE = ("fasttext", "lime", "odfpy")
+# Where these have no wheel, they are built.
+FROM_SOURCE = ("fasttext", "gevent", "lime", "odfpy")
 
 
 def commands() -> list[str]:

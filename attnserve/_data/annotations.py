@@ -3,6 +3,7 @@
 from typing import Any
 
 from attnserve._data.labels import labels_in
+from attnserve._data.profile import fold
 from attnserve._data.table import Row
 
 # Where the annotator's answer is, beside any label that was imported or that a model suggested:
@@ -23,11 +24,15 @@ def verdict_columns(names: list[str], sample: list[Row]) -> dict[int, str]:
     for name, counts, others in _VERDICTS:
         if name in names:
             index = names.index(name)
-            values = {value for row in sample for value in labels_in(row.cells[index])}
-            if values and values <= {counts, *others}:
+            values = [value for row in sample for value in _values(row.cells[index])]
+            if sum(value in (counts, *others) for value in values) > len(values) / 2:
                 found[index] = counts
     return found
 
 
+def _values(cell: Any) -> list[str]:
+    return list(map(fold, labels_in(cell)))
+
+
 def is_accepted(cells: list[Any], verdicts: dict[int, str]) -> bool:
-    return all(value in labels_in(cells[index]) for index, value in verdicts.items())
+    return all(value in _values(cells[index]) for index, value in verdicts.items())

@@ -66,6 +66,8 @@ class _Chooser:
             Profile(cells[index] for cells in self._sample) for index in range(len(self._names))
         ]
         self._verdicts = verdict_columns(self._names, sample) if options.labelled else {}
+        if not any(self._profiles[index].label_like for index in self._others()):
+            self._verdicts = {}  # there is no label to pass a verdict on, so this is the label
 
     def choose(self) -> ChosenColumns:
         options = self._options
@@ -88,6 +90,11 @@ class _Chooser:
             labels = self._with_siblings(labels or self._labels_by_content(others), others)
         if guessed:
             self._name_label_rivals(labels, others)
+        if self._verdicts and guessed and len(self._profiles[labels[0]].counts) == 1:
+            verdict = quoted(self._names[next(iter(self._verdicts))])
+            self._table.notices.append(
+                f"To learn whether this one label was accepted, give {verdict} to --label-column."
+            )
         verdicts = {index: value for index, value in self._verdicts.items() if index not in labels}
         return ChosenColumns(
             text, labels, next(iter(group), None), self._are_flags(labels), verdicts

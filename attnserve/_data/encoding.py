@@ -13,7 +13,7 @@ SAMPLE_BYTES = 32 * 2**20
 _CANDIDATES = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "mac-roman"),
     *("cp1251", "cp1252", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "cp949"),
-    *("gb18030", "big5", "ascii"),
+    *("gb18030", "big5"),
 )
 _WORD_BEYOND_ASCII = re.compile(r"[!-~]{0,10}[^\0-\x7f]\S{0,10}")
 
@@ -28,8 +28,8 @@ def choose_encoding(content: bytes, given: str | None) -> tuple[str, list[str]]:
         content, max_bytes=SAMPLE_BYTES, include_encodings=_CANDIDATES, compat_names=False
     )
     encoding = codecs.lookup(found["encoding"] or "utf-8").name.removesuffix("-sig")
-    if encoding.startswith(("utf", "ascii")):
-        return encoding.replace("ascii", "utf-8"), []
+    if encoding.startswith("utf") or content.isascii():
+        return encoding if encoding.startswith("utf") else "utf-8", []
     text = content.decode(encoding, "replace")
     words = " ".join(match[0] for match in islice(_WORD_BEYOND_ASCII.finditer(text), 4))
     return encoding, [

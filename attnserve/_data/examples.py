@@ -146,9 +146,8 @@ def read_examples(data: Data, options: ReadOptions, known_labels: Sequence[str] 
         examples = _collect(table, columns, options, known_labels)
 
     skips, usable = examples.skips.counts, len(examples.texts)
-    skipped = skips.total() - (
-        skips[NOT_ACCEPTED] if usable else 0
-    )  # which is no fault of the file
+    # A row that its annotator rejected is no fault of the file.
+    skipped = skips.total() - (skips[NOT_ACCEPTED] if usable else 0)
     if skipped > usable or (skipped >= 10 and skipped > 0.2 * (skipped + usable)):
         raise AttnserveError(
             f"{name_of(data)} was read as {examples.description}, but {skipped:,} of its "
@@ -179,11 +178,14 @@ def _collect(
     if separator:
         examples.description += f", labels split at {quoted(separator)}"
 
+    # The labels of columns such as "cats.billing" and "cats.refund" are what follows the dot.
+    shared = os.path.commonprefix(examples.label_columns).rfind(".") + 1
+
     def labels_of(cells: list[Any]) -> list[str]:
         own = [cells[index] for index in columns.labels]
         if columns.flags:
             said = zip(examples.label_columns, own, strict=True)
-            return [name for name, cell in said if fold_label(cell_text(cell)) in YES]
+            return [name[shared:] for name, cell in said if fold_label(cell_text(cell)) in YES]
         return [
             name
             for cell in own

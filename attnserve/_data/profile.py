@@ -33,7 +33,7 @@ _NUMBER_OR_DATE = re.compile(r"[-+$€£]?\d[\d\s.,:/+%TZeE-]*|[0-9a-fA-F-]{16,}
 # A few words beside two numbers, of which one is a year or a time; or one word with digits in it.
 _DATE_OR_ID = re.compile(
     r"(?=.{,45}$)(?=.*(?:\b(?:19|20)\d\d(?!\d)|\d:\d\d))\D{,18}(?:\d+\D{1,16})+?\d+\D{,12}"
-    r"|\d\d?[-/ ]\w{3,9}[-/ ]\d\d|(?=.*\d)(?:[a-z]+ )?[!-~]{1,60}"
+    r"|\d\d?[-/ ]\w{3,9}[-/ ]\d\d|(?=.*\d)[!-~]{1,60}"
 )
 _WHOLE_FLOAT = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")
 _NOT_PROSE = re.compile(

@@ -1,5 +1,7 @@
 """Workbooks: .xlsx, .xlsb, .xls and .ods."""
 
+import re
+import warnings
 import zipfile
 from contextlib import suppress
 from typing import Any
@@ -10,13 +12,17 @@ from attnserve._data.source import Source, check_unpacked_size
 from attnserve._data.table import ReadOptions, Row, Table, is_empty
 from attnserve._errors import AttnserveError, first_line, listed, quoted
 
+_LEADING_ZEROS = re.compile(rb'formatCode="00+"')
+
 
 def read_workbook(source: Source, options: ReadOptions) -> Table:
     import python_calamine as calamine
 
-    with suppress(zipfile.BadZipFile), zipfile.ZipFile(source.path) as archive:
+    has_codes = False
+    with suppress(zipfile.BadZipFile, KeyError), zipfile.ZipFile(source.path) as archive:
         unpacked = sum(member.file_size for member in archive.infolist())
         check_unpacked_size(source.name, source.size, unpacked)
+        has_codes = bool(_LEADING_ZEROS.search(archive.read("xl/styles.xml")))
     try:
         with source.open() as file, calamine.load_workbook(file) as book:
             visible = calamine.SheetVisibleEnum.Visible
@@ -32,8 +38,9 @@ def read_workbook(source: Source, options: ReadOptions) -> Table:
             titles = book.sheet_names
     except calamine.CalamineError as error:
         raise AttnserveError(
-            f"{source.name} is a damaged workbook, one with a password, or another kind of archive "
-            f"({first_line(error)}). Unpack it, or save the table as .xlsx or CSV."
+            f"{source.name} is a damaged workbook, has a password or a stray cell far from its "
+            f"table, or is another kind of archive ({first_line(error)}). Unpack it, or save the "
+            "table alone as .xlsx or CSV."
         ) from error
     if not sheets:
         raise AttnserveError(
@@ -41,6 +48,8 @@ def read_workbook(source: Source, options: ReadOptions) -> Table:
         )
     title = max(sheets, key=lambda title: sum(bool(row.cells) for row in sheets[title]))
     rows = sheets.pop(title)
+    if has_codes:
+        _restore_leading_zeros(source, title, rows)
     table = table_of_grid(source.name, f"Excel sheet {quoted(title)}", lambda: iter(rows), options)
     table.unit, table.size = "row", len(rows)
     if others := [other for other in sheets if sheets[other]]:
@@ -62,6 +71,19 @@ def _rows(sheet: Any) -> list[Row]:
     while rows and is_empty(rows[-1].cells):
         rows.pop()
     return rows
+
+
+def _restore_leading_zeros(source: Source, title: str, rows: list[Row]) -> None:
+    """The code 01 may be the number 1 in the format "00", and calamine reads no formats."""
+    import openpyxl
+
+    with source.open() as file, warnings.catch_warnings(action="ignore"):
+        sheet = openpyxl.load_workbook(file, read_only=True, data_only=True)[title]
+        sheet.reset_dimensions()  # some programs write a wrong size
+        for row, cells in zip(rows, sheet.iter_rows(), strict=False):
+            for column, (value, cell) in enumerate(zip(row.cells, cells, strict=False)):
+                if isinstance(value, int) and set(cell.number_format or "") == {"0"}:
+                    row.cells[column] = str(value).zfill(len(cell.number_format))
 
 
 def _shown(value: Any) -> Any:

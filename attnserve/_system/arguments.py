@@ -16,6 +16,7 @@ _EXTRA_WITH = {
     "huggingface_hub": "pretrained",
     "onnxscript": "pretrained",
     "python_calamine": "formats",
+    "openpyxl": "formats",
     "pyarrow": "formats",
 }
 

@@ -40,6 +40,7 @@ EXPORTS = {
     ),
     "doccano": lines({"id": n, "text": t, "label": [y]} for n, (t, y) in enumerate(ROWS)),
     "spacy": lines({"text": t, "cats": {c: float(c == y) for c in CUES}} for t, y in ROWS),
+    "spacy's pairs": json.dumps([[t, {"cats": {c: c == y for c in CUES}}] for t, y in ROWS]),
     "prodigy's choices": lines({"text": t, "accept": [y], "answer": "accept"} for t, y in ROWS),
     "one of several flags": csv_text(
         [(t, *(int(c == y) for c in CUES)) for t, y in ROWS], ("text", *CUES)
@@ -68,6 +69,23 @@ def test_rejected_rows_are_counted_and_not_learned(tmp_path):
     examples = read(saved(tmp_path, lines(items)))
     assert examples.texts == [text for text, _ in ROWS[::3]]
     assert examples.skips.describe()[0].startswith("16 rows, each of which was rejected")
+
+
+def test_answers_are_the_labels_where_there_are_no_others(tmp_path):
+    rows = [(text, ("accept", "reject")[n % 2]) for n, (text, _) in enumerate(ROWS)]
+    assert rows_of(saved(tmp_path, csv_text(rows, ("text", "answer")))) == rows
+    path = saved(tmp_path, lines({"text": t, "label": "SPAM", "answer": y} for t, y in rows))
+    assert "give 'answer' to --label-column" in read(path).notices[0]
+    assert rows_of(path, label_columns=("answer",)) == rows
+
+
+def test_a_number_that_excel_shows_with_leading_zeros_keeps_them(tmp_path):
+    book = openpyxl.Workbook()
+    for number, (text, _) in enumerate(ROWS, 2):
+        book.active.cell(number, 2, text)
+        book.active.cell(number, 3, number % 3).number_format = "000"
+    book.save(tmp_path / "d.xlsx")
+    assert read(tmp_path / "d.xlsx").classes == ["000", "001", "002"]
 
 
 def test_mail_is_its_subject_and_body(tmp_path):
