@@ -179,7 +179,8 @@ def _collect(
         examples.description += f", labels split at {quoted(separator)}"
 
     # The labels of columns such as "cats.billing" and "cats.refund" are what follows the dot.
-    shared = os.path.commonprefix(examples.label_columns).rfind(".") + 1
+    stems = {name.rpartition(".")[0] for name in examples.label_columns}
+    shared = examples.label_columns[0].rfind(".") + 1 if len(stems) == 1 else 0
 
     def labels_of(cells: list[Any]) -> list[str]:
         own = [cells[index] for index in columns.labels]
