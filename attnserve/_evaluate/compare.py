@@ -101,7 +101,7 @@ def compare(
     )
     if path:
         _write(path, found.changed, examples)
-        reporter.info(f"Wrote the {len(found.changed):,} rows that changed to {path}.")
+        reporter.info(f"Wrote the rows that changed ({len(found.changed):,}) to {path}.")
     return found
 
 
