@@ -88,7 +88,9 @@ def install(extra: str) -> None:
             venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
         except subprocess.CalledProcessError:
             sys.exit("This Python cannot make a virtual environment. Install python3-venv.")
-    call("pip", "install", "--quiet", "-c", CONSTRAINTS, "-e", f".[{extra}]" if extra else ".")
+    # Compiling every file of PyTorch takes a minute, and few are ever imported.
+    project = f".[{extra}]" if extra else "."
+    call("pip", "install", "--quiet", "--no-compile", "-c", CONSTRAINTS, "-e", project)
     stamp.touch()
 
 
@@ -105,6 +107,7 @@ def main(words: list[str]) -> None:
         call("mypy")
         run(PYTHON.with_name("lint-imports"))
         os.chdir(ROOT)
+        os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests' workers use the cores
         command = [str(PYTHON), "-m", "pytest", *(words[1:] or ["--cov", "-n2", "--dist=loadfile"])]
     else:
         command = [str(PYTHON), "-m", "attnserve", *words]

@@ -1,8 +1,10 @@
+import os
 import shutil
 import sys
 
 import hypothesis
 import pytest
+from filelock import FileLock
 
 import attnserve
 from tests.helpers import succeeds, tagged, tickets, write_csv
@@ -37,16 +39,31 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
-@pytest.fixture(scope="session")
-def trained(tmp_path_factory):
+def once_for_all_workers(fill):
+    """A fixture of a folder, which the first worker to need it fills."""
+
+    @pytest.fixture(scope="session", name=fill.__name__)
+    def fixture(tmp_path_factory):
+        own = tmp_path_factory.getbasetemp()
+        folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / fill.__name__
+        with FileLock(folder.with_suffix(".lock")):
+            if not (done := folder.with_suffix(".done")).exists():
+                folder.mkdir(exist_ok=True)
+                fill(folder)
+                done.touch()
+        return folder
+
+    return fixture
+
+
+@once_for_all_workers
+def trained(folder):
     """A folder with the data, and a tiny model of each architecture: rnn.onnx and mixed.onnx."""
-    folder = tmp_path_factory.mktemp("trained")
     data = write_csv(folder / "train.csv", tickets(400))
     dev = write_csv(folder / "dev.csv", tickets(60, seed=1))
     for name, arch in (("rnn", "textrnn-att"), ("mixed", "mixed-attention")):
         out = folder / f"{name}.onnx"
         succeeds("train", data, "--dev", dev, "--out", out, "--arch", arch, "--epochs", 6)
-    return folder
 
 
 @pytest.fixture(scope="session", params=["rnn", "mixed"])
@@ -54,29 +71,26 @@ def model(request, trained):
     return attnserve.load(trained / f"{request.param}.onnx")
 
 
-@pytest.fixture(scope="session")
-def several(tmp_path_factory):
+@once_for_all_workers
+def several(folder):
     """A folder with a multi-label model of each architecture: rnn.onnx and mixed.onnx."""
-    folder, options = tmp_path_factory.mktemp("several"), {"dev": tagged(100, seed=1), "epochs": 10}
+    options = {"dev": tagged(100, seed=1), "epochs": 10}
     for name, arch in (("rnn", "textrnn-att"), ("mixed", "mixed-attention")):
         attnserve.train(
             tagged(500), folder / f"{name}.onnx", multi_label=True, arch=arch, **options
         )
-    return folder
 
 
-@pytest.fixture(scope="session")
-def on_a_base(tmp_path_factory):
+@once_for_all_workers
+def on_a_base(folder):
     """A folder with base-rnn.onnx and base-mixed.onnx, whose tiny base is gone."""
     from tests.bases import tiny_base  # late: most of the GPU check needs no transformers
 
-    folder = tmp_path_factory.mktemp("on_a_base")
     base, dev = tiny_base(folder / "tiny"), tickets(60, seed=1)
     for name, arch in (("rnn", "textrnn-att"), ("mixed", "mixed-attention")):
         out = folder / f"base-{name}.onnx"
         attnserve.train(tickets(300), out, base=base, dev=dev, arch=arch, device="cpu")
     shutil.rmtree(base)
-    return folder
 
 
 @pytest.fixture(scope="session", params=["base-rnn", "base-mixed"])

@@ -109,6 +109,7 @@ def test_a_bad_checkpoint_is_refused(file, damage, reason, trained, tmp_path):
 
 @pytest.mark.parametrize("arch", ["textrnn-att", "mixed-attention"])
 @pytest.mark.parametrize("version", ["format-1", "format-2", "format-2-small", "format-2-several"])
+@pytest.mark.no_cover
 def test_files_of_every_format_version_still_give_their_answers(version, arch, tmp_path):
     folder = ROOT / "tests" / "fixtures" / version
     recorded = json.loads((folder / "answers.json").read_bytes())[arch]

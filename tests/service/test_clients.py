@@ -214,5 +214,8 @@ def test_schemathesis_finds_no_server_error_and_no_mismatch(guarded, tmp_path):
     command += ["run", str(guarded.base_url.join("/openapi.json")), "--checks=all", "--seed=0"]
     command += ["--header=Authorization: Bearer hf_secret", f"--max-examples={examples}"]
     command += ["--phases=examples,coverage,fuzzing", "--no-color"]
-    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=1500)
+    untraced = {name: value for name, value in os.environ.items() if "COVERAGE" not in name}
+    result = subprocess.run(
+        command, env=untraced, cwd=tmp_path, capture_output=True, text=True, timeout=1500
+    )
     assert result.returncode == 0, result.stdout + result.stderr
