@@ -2,6 +2,8 @@
 
 import random
 import time
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,11 +16,12 @@ from attnserve._classify.job import results_for
 from attnserve._classify.options import Options
 from attnserve._classify.work import finish
 from attnserve._data.examples import Examples
-from attnserve._runtime.loading import open_content
+from attnserve._runtime.loading import open_predictor
+from attnserve._runtime.predictor import Predictor
 from attnserve._runtime.session import Runtime
-from attnserve.export._export import verified_bytes
+from attnserve.export._export import export
 from attnserve.models._checkpoint import Checkpoint
-from benchmarks import base_peers, common, peers
+from benchmarks import base_peers, common, peers, servers
 from benchmarks.accuracy import cut_rows
 from benchmarks.few_rows import SETS
 
@@ -85,26 +88,32 @@ def _threshold(data: Path, name: str, cut: str, base: str | None, out: Path) -> 
 
 
 def _cost(data: Path, out: Path) -> common.Figures:
-    """From text to JSON on one core, turn about with the same network but nothing to decide."""
-    whole = out.with_name("threshold-small-banking77-1000.onnx")
-    checkpoint = Checkpoint.load(whole.with_suffix(".checkpoint"))
+    """On one core, turn about with the same network but nothing to decide. Needs wrk."""
+    checkpoint = Checkpoint.load(out.with_name("threshold-small-banking77-1000.checkpoint"))
+    paths = [out, out.with_stem("bare")]
+    export(checkpoint, paths[0])
     checkpoint.classifier.prototypes = None
-    bare = verified_bytes(replace(checkpoint, card=replace(checkpoint.card, decision={})), out)
-    models = [
-        open_content(content, out, Runtime("cpu", 1)) for content in (whole.read_bytes(), bare)
-    ]
-    texts, figures = common.read_split(data, "banking77", "test").texts, {}
-    for size in (1, 64):
-        ratios = []
-        for turn in range(200):
-            seconds, first = {}, 64 * turn % 3000
-            for model in models[:: 1 if turn % 2 else -1]:
-                started = time.perf_counter()
-                for start in range(first, first + 64, size):
-                    finish(results_for(model, texts[start : start + size], Options()).json())
-                seconds[model] = time.perf_counter() - started
-            ratios.append(1 - seconds[models[1]] / seconds[models[0]])
-        figures[f"{size} a batch"] = median(ratios)
+    export(replace(checkpoint, card=replace(checkpoint.card, decision={})), paths[1])
+    texts = common.read_split(data, "banking77", "test").texts
+    bodies = servers.write_bodies(out.with_suffix(".jsonl"), ({"text": text} for text in texts))
+
+    def lost(rates: list[Callable[[int], float]], turns: int) -> float:
+        taken = [{r: r(turn) for r in rates[:: 1 if turn % 2 else -1]} for turn in range(turns)]
+        return 1 - median(pair[rates[0]] / pair[rates[1]] for pair in taken)
+
+    def in_process(predictor: Predictor, size: int, turn: int) -> float:
+        first, started = 64 * turn % 3000, time.perf_counter()
+        for start in range(first, first + 64, size):
+            finish(results_for(predictor, texts[start : start + size], Options()).json())
+        return 1 / (time.perf_counter() - started)
+
+    with ExitStack() as stack:
+        both = [stack.enter_context(servers.started([*servers.ATTNSERVE, p])) for p in paths]
+        figures = {"Served": lost([lambda _, s=s: s.load(bodies, 64, 1)["rate"] for s in both], 41)}
+    predictors = [open_predictor(path, Runtime("cpu", 1)) for path in paths]
+    for size in (64, 1):
+        rates = [partial(in_process, predictor, size) for predictor in predictors]
+        figures[f"In process, {size} a batch"] = lost(rates, 200)
     return figures
 
 

@@ -85,6 +85,7 @@ def _traced() -> Iterator[Server]:
 
 class Bench:
     commit = "8117402"  # of attnserve, for the rival "released"
+    loads = ""  # a regular expression, to measure only some against the rivals
 
     def __init__(self, data: Path, work: Path, seconds: int, rivals: list[str]) -> None:
         self.work, self.seconds, self.rivals = work.resolve(), seconds, rivals
@@ -173,6 +174,7 @@ def _check_reply(name: str, server: Server, text: str) -> None:
 
 
 def against_rivals(bench: Bench, rounds: int) -> None:
+    loads = [load for load in LOADS if re.search(bench.loads, load)]
     chosen = {
         name: common.remembered(
             bench.work / f"settings-{name}.json", partial(bench.best_settings, name)
@@ -192,12 +194,12 @@ def against_rivals(bench: Bench, rounds: int) -> None:
                     taken.append((own, other()))
             pairs[name, load] = taken[1:]
 
-        for name, load in product(chosen, LOADS):
+        for name, load in product(chosen, loads):
             with bench.server(name, chosen[name][load]) as rival:
                 _check_reply(name, rival, bench.texts["short"][0])
                 alternate(name, load, partial(bench.measure, name, rival, load), rival.paused)
         for load, (kind, _, figure) in LOADS.items():
-            if figure == "rate":
+            if figure == "rate" and not bench.loads:
                 alternate("bare session", load, partial(bench.bare_rate, kind))
 
     def cell(name: str, load: str) -> str:
@@ -209,8 +211,8 @@ def against_rivals(bench: Bench, rounds: int) -> None:
         return f"{_shown(median(other for _, other in taken))} ({ratio:.2f})"
 
     common.print_table(
-        ["Server (and attnserve over it)", *LOADS],
-        [[n, *(cell(n, load) for load in LOADS)] for n in ("attnserve", *chosen, "bare session")],
+        ["Server (and attnserve over it)", *loads],
+        [[n, *(cell(n, load) for load in loads)] for n in ("attnserve", *chosen, "bare session")],
     )
     print(f"Batch size and wait: { ({name: list(chosen[name].values()) for name in chosen}) }\n")
 
@@ -282,11 +284,12 @@ def main() -> None:
     parser.add_argument("--seconds", type=int, default=2, help="of each measurement")
     parser.add_argument("--rivals", nargs="+", choices=SETTINGS, default=list(SETTINGS))
     parser.add_argument("--commit", default=Bench.commit, help="for the rival `released`")
+    parser.add_argument("--loads", default="", help="only those that this finds, such as Long")
     options = parser.parse_args()
     if len(os.sched_getaffinity(0)) < 2:
         sys.exit("This needs two cores.")
     bench = Bench(options.data, options.work / "speed", options.seconds, options.rivals)
-    bench.commit = options.commit
+    bench.commit, bench.loads = options.commit, options.loads
     for kind, texts in bench.texts.items():
         tokens = mean(len(tokenize(text).texts) for text in texts)
         print(f"A {kind} text has {tokens:.0f} tokens on average.")
