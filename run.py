@@ -88,9 +88,9 @@ def install(extra: str) -> None:
             venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
         except subprocess.CalledProcessError:
             sys.exit("This Python cannot make a virtual environment. Install python3-venv.")
-    # Compiling every file of PyTorch takes a minute, and few are ever imported.
-    project = f".[{extra}]" if extra else "."
-    call("pip", "install", "--quiet", "--no-compile", "-c", CONSTRAINTS, "-e", project)
+    # Compiling every file takes a minute, and the tests import few of them.
+    flags = ["--quiet", *["--no-compile"] * (extra == "dev"), "-c", CONSTRAINTS]
+    call("pip", "install", *flags, "-e", f".[{extra}]" if extra else ".")
     stamp.touch()
 
 
@@ -102,6 +102,7 @@ def main(words: list[str]) -> None:
         return
     install(extra_for(words))
     if words[0] == "test":
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each test's server compiles anew
         call("ruff", "check")
         call("ruff", "format", "--check")
         call("mypy")
