@@ -2,9 +2,11 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from types import SimpleNamespace
 
 import pytest
 
+import run
 from attnserve._runtime.model_file import BUILT_IN, locate
 from tests.helpers import ROOT
 from tests.servers import post, serving
@@ -23,6 +25,21 @@ def test_the_training_half_of_the_gpu_check_needs_nothing_of_the_servers(tmp_pat
     assert (tmp_path / "m.onnx").exists()
 
 
+@pytest.mark.parametrize(
+    ("python", "system", "machine", "cause"),
+    [
+        ((3, 15), "linux", "x86_64", "Use 3.11 to 3.14"),
+        ((3, 12), "darwin", "x86_64", "Intel Mac"),
+        ((3, 14), "linux", "aarch64", ""),
+    ],
+)
+def test_run_py_refuses_where_there_are_no_wheels(monkeypatch, python, system, machine, cause):
+    monkeypatch.setattr(run, "sys", SimpleNamespace(version_info=python, platform=system))
+    monkeypatch.setattr(run.platform, "machine", lambda: machine)
+    refusal = run.missing_wheels("train")
+    assert cause in refusal if cause else not refusal
+
+
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_a_built_in_is_at_most_8_mb(name):
     assert locate(name).stat().st_size <= 8_000_000
@@ -39,7 +56,7 @@ def test_the_wheel_holds_one_package_and_serves_without_any_extra(tmp_path):
     assert [path.name for path in site.iterdir() if path.suffix != ".dist-info"] == ["attnserve"]
     assert all((site / t.relative_to(ROOT)).exists() for t in ROOT.glob("attnserve/_*/**/*.html"))
 
-    extras = ["torch", "onnx", "pyarrow", "openpyxl", "transformers", "huggingface_hub"]
+    extras = ["torch", "onnx", "pyarrow", "python_calamine", "transformers", "huggingface_hub"]
     code = (
         f"import sys; sys.modules.update(dict.fromkeys({extras}));"
         "import attnserve._cli.main, attnserve.service;"
