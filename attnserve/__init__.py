@@ -12,9 +12,10 @@ from attnserve._errors import AttnserveError
 from attnserve._evaluate.compare import compare
 from attnserve._evaluate.comparison import Comparison
 from attnserve._evaluate.evaluation import evaluate
-from attnserve._evaluate.scores import Evaluation, Verdict
+from attnserve._evaluate.scores import Evaluation
 from attnserve._model import Model, load
 from attnserve._result import Explanation, LabelScore, Phrase, Result, Token
+from attnserve._runtime.verdict import Verdict
 from attnserve._train.audit import Audit, Suspect, audit
 from attnserve._train.training import TrainedModel, train
 

@@ -9,7 +9,7 @@ import ray.data
 
 from attnserve._bulk.added_columns import AddedColumns
 from attnserve._bulk.files import classify_file
-from attnserve._data.table import ReadOptions, read_options
+from attnserve._data.options import DataOptions, ReadOptions
 from attnserve._errors import AttnserveError
 from attnserve._runtime.loading import open_predictor
 from attnserve._runtime.model_file import BUILT_IN, locate
@@ -86,7 +86,10 @@ def classify_shards(
             )
     folder.mkdir(parents=True, exist_ok=True)
     name = str(model if model in BUILT_IN else locate(model).resolve())
-    reading, added = read_options(text_columns), AddedColumns(top_k, evidence, min_score)
+    reading, added = (
+        DataOptions(text_column=text_columns).reading(),
+        AddedColumns(top_k, evidence, min_score),
+    )
     version = open_predictor(name, "cpu").version
     items = [{"source": str(s), "output": str(o)} for s, o in zip(sources, outputs, strict=True)]
     done = (

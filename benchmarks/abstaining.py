@@ -16,6 +16,7 @@ from attnserve._classify.job import results_for
 from attnserve._classify.options import Options
 from attnserve._classify.work import finish
 from attnserve._data.examples import Examples
+from attnserve._runtime.decision import Decision
 from attnserve._runtime.loading import open_predictor
 from attnserve._runtime.predictor import Predictor
 from attnserve._runtime.session import Runtime
@@ -55,7 +56,7 @@ def _off_topic(data: Path, draw: int, base: str | None, out: Path) -> common.Fig
     model = attnserve.train(common.pairs(train), out, base=base, seed=draw)
     results = model.classify_many(texts, explain=False)
     if base:
-        name = model._predictor.card.base["name"]
+        name = model._predictor.card.base.name
         learned, asked = (base_peers.embeddings(name, some) for some in (train.texts, texts))
     else:
         learned, asked = peers.tfidf_features(train.texts, texts)["words and characters"]
@@ -93,7 +94,7 @@ def _cost(data: Path, out: Path) -> common.Figures:
     paths = [out, out.with_stem("bare")]
     export(checkpoint, paths[0])
     checkpoint.classifier.prototypes = None
-    export(replace(checkpoint, card=replace(checkpoint.card, decision={})), paths[1])
+    export(replace(checkpoint, card=replace(checkpoint.card, decision=Decision())), paths[1])
     texts = common.read_split(data, "banking77", "test").texts
     bodies = servers.write_bodies(out.with_suffix(".jsonl"), ({"text": text} for text in texts))
 

@@ -15,11 +15,16 @@ SETS = ("imdb", "toutiao", "banking77", "sst2", "ag_news", "waimai_10k")
 # The cut of the training rows, the sets that it is made of, and the figure that judges it.
 CUTS = {
     "full": (SETS, "accuracy"),
-    "1000": (SETS, "accuracy"),
-    "200": (SETS, "accuracy"),
+    "1000": (SETS[1:], "accuracy"),
+    "200": (SETS[1:], "accuracy"),
+    "real": (("sofmattress",), "accuracy"),  # all of its rows, and the test queries in its scope
     "imbalanced": (("sst2", "ag_news", "waimai_10k"), "macro_f1"),
 }
-PEERS = {"tfidf": peers.tfidf_svm, "fasttext": peers.fasttext_classifier}
+PEERS = {
+    "tfidf": peers.tfidf_svm,
+    "names": peers.tfidf_svm_with_names,
+    "fasttext": peers.fasttext_classifier,
+}
 
 
 def cut_rows(examples: Examples, cut: str) -> Examples:
@@ -35,7 +40,7 @@ def cut_rows(examples: Examples, cut: str) -> Examples:
             for row in rows
             if not kept.update([row[1]]) and kept[row[1]] <= room.get(row[1], len(rows))
         ]
-    elif cut != "full":
+    elif cut.isdigit():
         rows = rows[: int(cut)]
     return Examples(*map(list, zip(*rows, strict=True)))
 
@@ -61,6 +66,10 @@ class Case:
     @cached_property
     def test(self) -> Examples:
         whole = common.read_split(self.data, self.name, "test")
+        if self.cut == "real":
+            known = set(self.train.labels)
+            in_scope = (row for row in common.pairs(whole) if row[1] in known)
+            return Examples(*map(list, zip(*in_scope, strict=True)))
         return cut_rows(whole, self.cut if self.cut == "imbalanced" else "full")
 
     def measure(self, system: str) -> common.Figures:
@@ -74,7 +83,7 @@ class Case:
             rows = common.write_rows(
                 model.with_suffix(".jsonl"), self.train.texts, self.train.labels
             )
-        cost = common.run_attnserve("train", rows, "--out", model, "--resume")
+        cost = common.run_attnserve("train", rows, "--out", model)
         scores = common.scores_of(model, self.test)
         return cost | {key: scores[key] for key in ("accuracy", "macro_f1", "ece")}
 
@@ -83,7 +92,7 @@ def main() -> None:
     options = common.arguments(__doc__).parse_args()
     work = options.work / "accuracy"
     for cut, (sets, figure) in CUTS.items():
-        table, rivals = {}, list(PEERS) if cut == "full" else ["tfidf"]
+        table, rivals = {}, ["tfidf", "fasttext" if cut == "full" else "names"]
         for name in sets:
             case = Case(options.data, work, name, cut)
             results = []

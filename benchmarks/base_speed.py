@@ -18,7 +18,7 @@ def throughput(bench: Bench, model: Path, rounds: int) -> None:
     card = open_predictor(model, "cpu").card
     bodies = write_bodies(bench.work / "short.jsonl", ({"text": t} for t in bench.texts["short"]))
     script = Path(__file__).parent / "rivals" / "with_pipeline.py"
-    variables = {"BASE": card.base["name"], "LABELS": str(len(card.labels))}
+    variables = {"BASE": card.base.name, "LABELS": str(len(card.labels))}
 
     def rate(server: Server, other: Server) -> float:
         with other.paused():

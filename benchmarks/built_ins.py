@@ -33,7 +33,7 @@ def main() -> None:
     for name in filter(re.compile(options.only).search, _TEST_SETS):
         if options.train:
             model, flags = folder / f"{name}.onnx", recipe(name, options.data, folder)
-            common.run_attnserve("train", *flags, "--out", model, "--resume")
+            common.run_attnserve("train", *flags, "--out", model)
             shutil.copyfile(model, locate(name))
         size = locate(name).stat().st_size / 1e6
         for test in _TEST_SETS[name]:

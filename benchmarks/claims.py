@@ -10,12 +10,13 @@ from statistics import mean, stdev
 import numpy as np
 import torch
 
-from attnserve._evaluate.metrics import macro_f1
-from attnserve.models._training.corpus import Corpus
-from attnserve.models._training.device import run_isolated
-from attnserve.models._training.from_scratch import ScratchTrainer
-from attnserve.models._training.split import held_out_sets
-from attnserve.models._training.trainer import Task, Trainer
+from attnserve._evaluate.metrics import accuracy, macro_f1
+from attnserve._train.split import folds_to_score
+from attnserve.models._fit.batches import Loader
+from attnserve.models._fit.device import run_isolated
+from attnserve.models._fit.from_scratch import ScratchTrainer
+from attnserve.models._fit.rows import Role, Rows
+from attnserve.models._networks.classifier import Classifier
 from benchmarks import common
 from benchmarks.variants import Mixed, PooledRNN, TextCNN, WithEncoder
 
@@ -71,39 +72,41 @@ VARIANTS = {
 
 
 @cache
-def _load(data: Path, name: str) -> tuple[Corpus, np.ndarray, int]:
+def _load(data: Path, name: str) -> tuple[Rows, Rows]:
     train, test = (common.read_split(data, name, split) for split in ("train", "test"))
-    corpus = Corpus.of(train.texts + test.texts, IMDB_TOKENS if name == "imdb" else 256)
-    return corpus, np.unique(train.labels + test.labels, return_inverse=True)[1], len(train.texts)
+    rows, max_tokens = Rows.empty(train.classes, False), IMDB_TOKENS if name == "imdb" else 256
+    for role, part in ((Role.LABELLED, train), (Role.DEV, test)):
+        rows = rows.added(role, part.texts, [[x] for x in part.labels], max_tokens=max_tokens)
+    return rows.having(Role.LABELLED), rows.having(Role.DEV)
 
 
 def _measure(data: Path, variant: Variant, seed: int) -> common.Figures:
-    corpus, labels, size = _load(data, variant.data)
+    rows, test = _load(data, variant.data)
     hparams = replace(_BASE[variant.data], seed=seed, encoder=variant.encoder, **variant.changes)
-    task = Task(corpus, torch.from_numpy(labels), labels.max() + 1, hparams)
-    held_out = held_out_sets(labels[:size], corpus.twins()[:size], seed=0)[0]
-    trainer = ScratchTrainer(task, np.setdiff1d(np.arange(size), held_out), held_out)
+    fold = folds_to_score(rows, seed=0)[0]
+    trainer = ScratchTrainer(rows.apart_from(fold), held_out := rows[fold], hparams, "cpu")
     for _ in range(hparams.epochs):
         trainer.train_epoch(lambda _: None)
-    trainer.keep_best_epoch()
-    predicted = trainer.predict(np.arange(size, len(labels))).argmax(1).numpy()
+    classifier = trainer.finish().classifier
+    on_held_out, on_test = (
+        trainer.loader(part).each(classifier, len(rows.classes)).argmax(1).numpy()
+        for part in (held_out, test)
+    )
     figures = {
-        "held_out": float(
-            (trainer.predict(held_out).argmax(1) == task.labels[held_out]).float().mean()
-        ),
-        "accuracy": float((predicted == labels[size:]).mean()),
-        "macro_f1": macro_f1(labels[size:], predicted),
+        "held_out": accuracy(held_out.truth, on_held_out),
+        "accuracy": accuracy(test.truth, on_test),
+        "macro_f1": macro_f1(test.truth, on_test),
     }
-    return figures | _sparsity(trainer, held_out[:256])
+    return figures | _sparsity(classifier, trainer.loader(held_out))
 
 
 @torch.no_grad()
-def _sparsity(trainer: Trainer, rows: np.ndarray) -> common.Figures:
-    encoder = trainer.classifier.encoder
+def _sparsity(classifier: Classifier, loader: Loader) -> common.Figures:
+    encoder = classifier.encoder
     if not isinstance(encoder, Mixed) or encoder.change in ("soft", "no-reduction"):
         return {}
-    batch = trainer.batches.load(rows)
-    _, plus, minus = encoder.matrices(trainer.classifier.embedding(**batch.inputs), batch.mask)
+    batch = loader.load(np.arange(256))
+    _, plus, minus = encoder.matrices(classifier.embedding(**batch.inputs), batch.mask)
     real = batch.mask[:, :, None] & batch.mask[:, None, :]
     return {
         "zeros_plus": float((plus[real] == 0).float().mean()),

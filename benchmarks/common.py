@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from attnserve._data.examples import Examples, read_examples
-from attnserve._data.table import ReadOptions
+from attnserve._data.options import ReadOptions
 from attnserve._evaluate.metrics import summary
 from attnserve._evaluate.predictions import predictions_for
 from attnserve._runtime.loading import open_predictor

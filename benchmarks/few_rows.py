@@ -19,6 +19,11 @@ from benchmarks.accuracy import cut_rows, score
 ENGLISH_SETS = ("banking77", "sst2", "ag_news")
 SETS = (*ENGLISH_SETS, "toutiao", "waimai_10k")
 _TEST_ROWS, _EXPLAINED_TEXTS = 3080, 80  # the first is all of Banking77's
+# Accuracy on Banking77's 5- and 10-shot splits, as the papers report it.
+_PUBLISHED = {
+    "train_5": {"RoBERTa": 74.0, "CPFT": 80.9, "ICDA": 84.0},
+    "train_10": {"RoBERTa": 84.3, "CPFT": 87.2, "ICDA": 89.8},
+}
 _accuracy = partial(score, "accuracy")
 
 
@@ -41,6 +46,8 @@ class Case:
 
     @cached_property
     def train(self) -> Examples:
+        if self.cut in _PUBLISHED:
+            return common.read_split(self.data, self.name, self.cut)
         return cut_rows(common.read_split(self.data, self.name, "train"), self.cut)
 
     @property
@@ -52,7 +59,7 @@ class Case:
 
     @cached_property
     def base(self) -> str:
-        return open_predictor(self.model(), "cpu").card.base["name"]
+        return open_predictor(self.model(), "cpu").card.base.name
 
     def training(self, arch: str = "textrnn-att") -> common.Figures:
         model = self.model(arch)
@@ -62,17 +69,17 @@ class Case:
 
     def attnserve(self, arch: str = "textrnn-att") -> common.Figures:
         scores = common.scores_of(self.model(arch), self.test)
-        verdict = open_predictor(self.model(arch), "cpu").card.scores["accuracy"]
+        verdict = open_predictor(self.model(arch), "cpu").card.verdict.accuracy
         return {"accuracy": scores["accuracy"], "ece": scores["ece"], "verdict": verdict}
 
     def frozen(self, with_names: bool = False) -> common.Figures:
-        from attnserve.models._training.fine_tuning import class_names
+        from attnserve._train.read import class_names
 
         classes = sorted(set(self.train.labels))
         names = class_names(classes) if with_names else {}
         model = base_peers.linear_model(
             base_peers.embeddings(self.base, [*self.train.texts, *names.values()]),
-            self.train.labels + [classes[index] for index in names],
+            self.train.labels + list(names),
         )
         predicted = model.predict(_test_embeddings(self.data, self.name, self.base))
         return {"accuracy": _accuracy(self.test.labels, predicted), "setting": model.best_params_}
@@ -158,7 +165,7 @@ def main() -> None:
     options = parser.parse_args()
     work = options.work / "few_rows"
     cases = [Case(options.data, work, name, cut) for cut in ("200", "1000") for name in SETS]
-    cases.append(Case(options.data, work, "banking77", "full"))
+    cases += [Case(options.data, work, "banking77", cut) for cut in (*_PUBLISHED, "full")]
     steps = [
         (case, step, measure)
         for case in cases
@@ -173,6 +180,10 @@ def main() -> None:
         found[step] = common.remembered(work / f"{run}.json", wanted)
     for cut, by_set in results.items():
         _print_tables(cut, by_set)
+    for cut, papers in _PUBLISHED.items():
+        if ours := results[cut]["banking77"]["attnserve"]:
+            row = [f"{100 * ours['accuracy']:.1f}", *papers.values()]
+            common.print_table([cut, "attnserve", *papers], [["banking77", *row]])
     if whole := results["full"]["banking77"]["attnserve"]:
         print(f"All of Banking77: {100 * whole['accuracy']:.2f}")
 

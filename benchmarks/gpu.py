@@ -119,7 +119,7 @@ def _table(headers: list[str], models: dict, obstacle: str | None, measure: Call
 
 
 def main() -> None:
-    from attnserve.models._training.device import gpu_obstacle  # late: the load needs no torch
+    from attnserve.models._fit.device import gpu_obstacle  # late: the load needs no torch
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=10, help="of each load")

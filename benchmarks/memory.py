@@ -18,7 +18,7 @@ from benchmarks import common
 from benchmarks.servers import ATTNSERVE, Server, post_bytes, read_reply, started
 
 _LABELS = 2000
-_HOLD_SECONDS, _MOST_SECONDS = 4, 300
+_HOLD_SECONDS, _MAX_SECONDS = 4, 300
 _LONG_TEXT = "w1 w2 " * 12_500 + "." * 25_000  # 50,000 tokens
 _PROBE = b"GET /readyz HTTP/1.1\r\nHost: localhost\r\n\r\n"
 
@@ -78,7 +78,7 @@ def _cases() -> dict[str, list[Caller]]:
 
 def _longest_probe(port: int, stop: Path) -> float:
     """In a process of its own, so that the callers' work is not counted as the server's."""
-    waits, deadline = [], time.monotonic() + _MOST_SECONDS
+    waits, deadline = [], time.monotonic() + _MAX_SECONDS
     while not (waits and stop.exists()) and time.monotonic() < deadline:
         start = time.perf_counter()
         if asyncio.run(_call(_PROBE, 1, Server(port, 0))) != ["200"]:  # on a new connection
@@ -90,7 +90,7 @@ def _longest_probe(port: int, stop: Path) -> float:
 
 def _measure(server: Server, callers: list[Caller]) -> list[str]:
     async def call_all() -> list[list[str]]:
-        async with asyncio.timeout(_MOST_SECONDS):
+        async with asyncio.timeout(_MAX_SECONDS):
             return await asyncio.gather(*(caller(server) for caller in callers))
 
     before = server.memory_mb()
@@ -118,9 +118,9 @@ def main() -> None:
     parser.add_argument("--work", type=Path, default=Path("runs/memory"))
     parser.add_argument("--only", default="", help="run only what this regular expression finds")
     options = parser.parse_args()
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    max_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with suppress(ValueError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max_files, max_files))
     wide = _wide_model(options.work)
     rows = [["2,000 labels: four texts of 50,000 tokens, in bulk with evidence", *_bulk(wide)]]
     for name, callers in _cases().items():

@@ -4,6 +4,7 @@ import random
 import re
 import tempfile
 from collections.abc import Callable, Iterator
+from itertools import product
 from pathlib import Path
 
 from attnserve._data.examples import Examples
@@ -44,21 +45,45 @@ def tfidf_features(fit: list[str], apply: list[str]) -> dict[str, tuple]:
     return sets
 
 
-def tfidf_svm(train: Examples, test: list[str], metric: Metric) -> tuple[list[str], str]:
+def _tuning_splits(train: Examples) -> list[tuple[Examples, Examples]]:
+    """Five folds of few rows, where one held-out part would choose by chance."""
+    if len(train.texts) > 2000:
+        return [tuning_split(train)]
+    rows = list(zip(train.texts, train.labels, strict=True))
+    random.Random(0).shuffle(rows)
+    folds = [([r for i, r in enumerate(rows) if i % 5 != n], rows[n::5]) for n in range(5)]
+    return [tuple(Examples(*map(list, zip(*x, strict=True))) for x in fold) for fold in folds]
+
+
+def tfidf_svm(
+    train: Examples, test: list[str], metric: Metric, more: dict[str, str] | None = None
+) -> tuple[list[str], str]:
+    """`more` has a further text to learn for some labels."""
     from sklearn.svm import LinearSVC
 
-    def predict(sets: dict[str, tuple], labels: list[str], setting: tuple) -> list[str]:
-        kind, c, weight = setting
-        svm = LinearSVC(C=c, class_weight=weight, random_state=0, tol=1e-2)
-        return svm.fit(sets[kind][0], labels).predict(sets[kind][1]).tolist()
+    def predictor(rows: Examples, texts: list[str]) -> tuple[Callable, list[str]]:
+        sets = tfidf_features([*rows.texts, *(more or {}).values()], texts)
 
-    rest, held_out = tuning_split(train)
-    sets = tfidf_features(rest.texts, held_out.texts)
-    grid = [(kind, c, weight) for kind in sets for c in (0.5, 2) for weight in (None, "balanced")]
+        def predict(kind: str, c: float, weight: str | None) -> list[str]:
+            svm = LinearSVC(C=c, class_weight=weight, random_state=0, tol=1e-2)
+            svm.fit(sets[kind][0], [*rows.labels, *(more or {})])
+            return svm.predict(sets[kind][1]).tolist()
+
+        return predict, list(sets)
+
+    trials = [(predictor(rest, held.texts), held.labels) for rest, held in _tuning_splits(train)]
+    kinds = set.intersection(*(set(kinds) for (_, kinds), _ in trials))
     # Richer features come first, and so win a tie on a small held-out set.
-    grid.sort(key=lambda setting: setting[0] == "words")
-    best = max(grid, key=lambda s: metric(held_out.labels, predict(sets, rest.labels, s)))
-    return predict(tfidf_features(train.texts, test), train.labels, best), str(best)
+    grid = product(sorted(kinds, reverse=True), (0.5, 2), (None, "balanced"))
+    best = max(grid, key=lambda s: sum(metric(truth, f(*s)) for (f, _), truth in trials))
+    return predictor(train, test)[0](*best), str(best)
+
+
+def tfidf_svm_with_names(train: Examples, test: list[str], metric: Metric) -> tuple[list[str], str]:
+    """It also learns from the names of the classes, as attnserve does."""
+    from attnserve._train.read import class_names
+
+    return tfidf_svm(train, test, metric, class_names(train.classes))
 
 
 def fasttext_classifier(train: Examples, test: list[str], metric: Metric) -> tuple[list[str], str]:

@@ -18,7 +18,7 @@ _NEGATIONS = {"not", "no", "never", "nothing", "hardly", "cannot", "neither", "n
 _CONTRASTS = {"but", "yet", "although", "though", "however", "despite"}
 _SENTENCE_ENDS, _CLAUSE_ENDS = set(".!?"), set(',;:()"-')
 _WORDS_BEFORE, _WORDS_AFTER, _LONGEST_CONTRAST = 4, 4, 16
-_LEAST_LOG_ODDS, _STRONG_LOG_ODDS, _SWAPS = 0.6, 0.9, 3
+_MIN_LOG_ODDS, _STRONG_LOG_ODDS, _SWAPS = 0.6, 0.9, 3
 
 
 class Files(NamedTuple):
@@ -72,7 +72,7 @@ def _opinion_words(keys: list[list[str]], labels: list[str]) -> dict[str, float]
         seen[label].update(set(words))
     one, other = seen.values()
     odds = {word: math.log((one[word] + 10) / (other[word] + 10)) for word in one | other}
-    return {w: lead for w, lead in odds.items() if w.isalpha() and abs(lead) >= _LEAST_LOG_ODDS}
+    return {w: lead for w, lead in odds.items() if w.isalpha() and abs(lead) >= _MIN_LOG_ODDS}
 
 
 def _followers(keys: list[list[str]], opinions: dict[str, float]) -> dict[tuple, dict[str, float]]:

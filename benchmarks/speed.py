@@ -31,7 +31,7 @@ _RIVALS = Path(__file__).resolve().parent / "rivals"
 # Batch sizes with milliseconds to wait (for BentoML, its latency budget). Each rival is measured
 # with whichever of them does best in a trial, for each load apart.
 SETTINGS = {
-    "released": [(0, 0)],
+    "commit": [(0, 0)],  # attnserve at --commit
     "traced": [(0, 0)],  # attnserve, with a span for every request
     "fastapi": [(1, 0)],
     "litserve": [(1, 0), (32, 1), (64, 5)],
@@ -84,7 +84,7 @@ def _traced() -> Iterator[Server]:
 
 
 class Bench:
-    commit = "8117402"  # of attnserve, for the rival "released"
+    commit = ""
     loads = ""  # a regular expression, to measure only some against the rivals
 
     def __init__(self, data: Path, work: Path, seconds: int, rivals: list[str]) -> None:
@@ -98,9 +98,8 @@ class Bench:
     def server(self, name: str, setting: tuple[int, int]) -> AbstractContextManager[Server]:
         if name == "attnserve":
             return started([*ATTNSERVE, "imdb-rnn"])
-        if name == "released":
-            command = [_rivals_python(self.work), *ATTNSERVE[1:], "imdb-rnn"]
-            return started(command, cwd=_checkout(self.work, self.commit))
+        if name == "commit":
+            return started([*ATTNSERVE, "imdb-rnn"], cwd=_checkout(self.work, self.commit))
         if name == "traced":
             return _traced()
         variables = {"BATCH": str(setting[0]), "WAIT_MS": str(setting[1])}
@@ -167,7 +166,7 @@ def _check_reply(name: str, server: Server, text: str) -> None:
     reply = server.post(_body(name, text))
     reply = reply[0] if name == "bentoml" else reply
     [expected] = classify(open_predictor("imdb-rnn", "cpu"), [text], Options())
-    if name == "released":  # whose built-in has the same shape, but may have other weights
+    if name == "commit":  # whose built-in may have other weights
         return
     if _rounded(reply) != _rounded(expected):
         raise SystemExit(f"{name} gives another reply: {reply}")
@@ -282,13 +281,15 @@ def main() -> None:
     parser = common.arguments(__doc__)
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--seconds", type=int, default=2, help="of each measurement")
-    parser.add_argument("--rivals", nargs="+", choices=SETTINGS, default=list(SETTINGS))
-    parser.add_argument("--commit", default=Bench.commit, help="for the rival `released`")
+    rivals = [name for name in SETTINGS if name != "commit"]
+    parser.add_argument("--rivals", nargs="*", choices=rivals, default=rivals)
+    parser.add_argument("--commit", help="also measure against attnserve at this commit")
     parser.add_argument("--loads", default="", help="only those that this finds, such as Long")
     options = parser.parse_args()
     if len(os.sched_getaffinity(0)) < 2:
         sys.exit("This needs two cores.")
-    bench = Bench(options.data, options.work / "speed", options.seconds, options.rivals)
+    rivals = options.rivals + ["commit"] * bool(options.commit)
+    bench = Bench(options.data, options.work / "speed", options.seconds, rivals)
     bench.commit, bench.loads = options.commit, options.loads
     for kind, texts in bench.texts.items():
         tokens = mean(len(tokenize(text).texts) for text in texts)

@@ -19,7 +19,7 @@ from benchmarks.servers import ATTNSERVE, LOAD_CORE, Server, post_bytes, read_re
 # The data set, the texts in a request, and how many of 100 requests are of this kind.
 MIX = {"short": ("sst2", 1, 50), "review": ("imdb", 1, 40), "16 reviews": ("imdb", 16, 10)}
 OVERLOAD = 5
-_MOST_CONNECTIONS = 8000
+_MAX_CONNECTIONS = 8000
 
 
 class Request(NamedTuple):
@@ -108,7 +108,7 @@ class Load:
             began, tokens, before = time.perf_counter(), self.good_tokens, sent
             answered = self.good_requests
             while (elapsed := time.perf_counter() - start) < seconds * tenth / 10:
-                while sent < rate * elapsed and len(tasks) < _MOST_CONNECTIONS:
+                while sent < rate * elapsed and len(tasks) < _MAX_CONNECTIONS:
                     tasks.add(task := asyncio.create_task(self.one()))
                     task.add_done_callback(tasks.discard)
                     sent += 1
@@ -186,8 +186,8 @@ def main() -> None:
     parser = common.arguments(__doc__)
     parser.add_argument("--seconds", type=int, default=600)
     options = parser.parse_args()
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    max_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max_files, max_files))
     requests = _requests(options.data)
     with started([*ATTNSERVE, "imdb-rnn"]) as server:
         os.sched_setaffinity(0, [LOAD_CORE])

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from attnserve.models._hyperparameters import Hyperparameters
+from attnserve.models._hyperparameters import FromScratch
 from attnserve.models._networks.encoder import Encoder, EncoderOutput
 from attnserve.models._networks.mixed_attention import MixedAttention, SparseAttention
 from attnserve.models._networks.textrnn_att import TextRNNAtt
 
 
 @dataclass(frozen=True)
-class WithEncoder(Hyperparameters):
-    encoder: Callable[[Hyperparameters], Encoder] = Hyperparameters.make_encoder
+class WithEncoder(FromScratch):
+    encoder: Callable[[FromScratch], Encoder] = FromScratch.make_encoder
 
     def make_encoder(self) -> Encoder:
         return self.encoder(self)
@@ -28,7 +28,7 @@ def _whole_window(vector: Tensor, mask: Tensor) -> EncoderOutput:
 class PooledRNN(TextRNNAtt):
     """The book's network: its values are the states alone, without the token's own vector."""
 
-    def __init__(self, hparams: Hyperparameters, pooling: str) -> None:
+    def __init__(self, hparams: FromScratch, pooling: str) -> None:
         super().__init__(
             hparams.embedding_size,
             hparams.hidden_size,
@@ -52,7 +52,7 @@ class PooledRNN(TextRNNAtt):
 
 
 class TextCNN(Encoder):
-    def __init__(self, hparams: Hyperparameters) -> None:
+    def __init__(self, hparams: FromScratch) -> None:
         super().__init__()
         self.output_size = 3 * hparams.hidden_size
         self.convolutions = nn.ModuleList(
@@ -88,7 +88,7 @@ class Absent(nn.Module):
 
 
 class Mixed(MixedAttention):
-    def __init__(self, hparams: Hyperparameters, change: str = "") -> None:
+    def __init__(self, hparams: FromScratch, change: str = "") -> None:
         sizes = hparams.embedding_size, hparams.hidden_size
         super().__init__(*sizes, threshold=hparams.threshold)
         self.change = change

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from attnserve.export._builder import Graph, Shape
 from attnserve.models._networks.encoder import Encoder
+from attnserve.models._networks.linear_path import WithLinearPath
 from attnserve.models._networks.mixed_attention import MixedAttention, SparseAttention
 from attnserve.models._networks.textrnn_att import RecurrentLayer, TextRNNAtt
 
@@ -109,6 +110,14 @@ def _mixed_attention(net: MixedAttention, g: Graph, windows: Windows) -> OutputN
     attention = g("Squeeze", g("Sub", g("Add", soft, enhancement), reduction), [1])
     weight = g("Squeeze", g("Log", n), [1, 2])
     return OutputNodes(attention, g.linear(windows.x, net.value), weight)
+
+
+@encoder_nodes.register
+def _with_linear_path(net: WithLinearPath, g: Graph, windows: Windows) -> OutputNodes:
+    x = g("Slice", windows.x, [0], [-net.size], [2])
+    linear = g("Slice", windows.x, [-net.size], [2**31], [2])
+    inner = encoder_nodes(net.inner, g, windows._replace(x=x))
+    return inner._replace(values=g("Concat", inner.values, linear, axis=2))
 
 
 def _layer_norm(g: Graph, x: str, norm: nn.LayerNorm) -> str:

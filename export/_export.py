@@ -11,7 +11,7 @@ from attnserve.export._graph import model_bytes
 from attnserve.export._parity import parity_failure
 from attnserve.export._quantization import PRECISIONS, stored_table
 from attnserve.models._checkpoint import Checkpoint
-from attnserve.models._training.device import run_isolated
+from attnserve.models._fit.device import run_isolated
 
 
 def export(checkpoint: Checkpoint, out: Path) -> None:

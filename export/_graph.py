@@ -8,7 +8,7 @@ import onnx
 import torch
 
 from attnserve._runtime import model_file
-from attnserve._runtime.card import compact_json
+from attnserve._runtime.card import FORMAT_VERSION, compact_json
 from attnserve._text.subwords import SubwordInputs
 from attnserve.export._base import base_nodes
 from attnserve.export._builder import Graph, Shape
@@ -24,7 +24,7 @@ _TOKENS: Shape = ["windows", "tokens"]
 @torch.no_grad()
 def model_bytes(checkpoint: Checkpoint, table: StoredTable | None) -> bytes:
     """`table` is the network's own, and None for one on a base."""
-    g, classifier, window = Graph(), checkpoint.classifier, checkpoint.hparams.window
+    g, classifier, window = Graph(), checkpoint.classifier, checkpoint.card.architecture.window
     if table:
         windows = _embed(g, table, window)
     else:
@@ -33,7 +33,7 @@ def model_bytes(checkpoint: Checkpoint, table: StoredTable | None) -> bytes:
         windows = base_nodes(g, classifier.embedding, checkpoint.vocabulary.longest, window)
     encoded = encoder_nodes(classifier.encoder, g, windows)
     head_outputs(g, classifier, checkpoint.calibration, windows, encoded)
-    return _sealed(g.model(model_file.PRODUCER), checkpoint)
+    return _with_metadata(g.model(model_file.PRODUCER), checkpoint)
 
 
 def _embed(g: Graph, table: StoredTable, window: int) -> Windows:
@@ -43,7 +43,7 @@ def _embed(g: Graph, table: StoredTable, window: int) -> Windows:
         return g("Min", g.to_float(rows), 1.0)
 
     words, pairs, spelling = (g.input(name, _TOKENS) for name in ("words", "pairs", "spelling"))
-    pieces = g.input("pieces", ["spellings", "most_pieces"])
+    pieces = g.input("pieces", ["spellings", "max_pieces"])
     counts = g("Max", g("ReduceSum", present(pieces), [1]), 1.0)
     spelled = g("Div", g("ReduceSum", vectors(pieces), [1], keepdims=0), g("Sqrt", counts))
     with_left = vectors(pairs)
@@ -54,15 +54,15 @@ def _embed(g: Graph, table: StoredTable, window: int) -> Windows:
     return Windows(x, present(words), g.input("lengths", ["windows"]), window)
 
 
-def _sealed(model: onnx.ModelProto, checkpoint: Checkpoint) -> bytes:
+def _with_metadata(model: onnx.ModelProto, checkpoint: Checkpoint) -> bytes:
     vocabulary_key = model_file.SUBWORDS_KEY if checkpoint.card.base else model_file.VOCABULARY_KEY
     metadata = {
-        model_file.VERSION_KEY: str(checkpoint.card.format_version),
+        model_file.VERSION_KEY: str(FORMAT_VERSION),
         model_file.CARD_KEY: compact_json(checkpoint.card.to_json()),
         vocabulary_key: compact_json(checkpoint.vocabulary.to_json()),
-        model_file.SEAL_KEY: "0" * model_file.SEAL_SIZE,
+        model_file.CHECKSUM_KEY: "0" * model_file.CHECKSUM_SIZE,
     }
     onnx.helper.set_model_props(model, metadata)
     onnx.checker.check_model(model, full_check=True)
     content: bytes = model.SerializeToString()
-    return content[: -model_file.SEAL_SIZE] + model_file.seal_of(content)
+    return content[: -model_file.CHECKSUM_SIZE] + model_file.checksum_of(content)

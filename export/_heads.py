@@ -4,12 +4,12 @@ from functools import singledispatch
 
 import numpy as np
 
+from attnserve._evaluate.calibration import Calibration
 from attnserve.export._builder import Graph, Shape
 from attnserve.export._encoders import OutputNodes, Windows, exclude_zeros
 from attnserve.models._networks.base_embedding import SMALLEST_NORM
 from attnserve.models._networks.classifier import Classifier
 from attnserve.models._networks.prototypes import Centroids, Prototypes, WordProfiles
-from attnserve.models._training.calibration import Calibration
 
 
 def head_outputs(

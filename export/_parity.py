@@ -8,13 +8,15 @@ import torch
 
 from attnserve._classify.job import predict
 from attnserve._runtime.predictor import Predictor
+from attnserve._text.inputs import VocabularyInputs
+from attnserve._text.tokenizer import tokenize
 from attnserve._text.vocabulary import Vocabulary
+from attnserve._text.windows import InputBuilder
 from attnserve.export._quantization import StoredTable
 from attnserve.models._architectures import ARCHITECTURES
 from attnserve.models._checkpoint import Checkpoint
+from attnserve.models._fit.batches import batch_of
 from attnserve.models._networks.classifier import WindowBatch
-from attnserve.models._training.batches import BatchLoader, SubwordLoader
-from attnserve.models._training.corpus import Corpus
 
 # Against PyTorch with the stored table, only the order of float32 sums differs.
 TOLERANCE = 1e-3
@@ -38,14 +40,11 @@ def _probe_batches(common: list[str], window: int) -> Iterator[list[str]]:
         yield [" ".join(random.choice(words, length)) for length in lengths]
 
 
-def _training_batch(checkpoint: Checkpoint, texts: list[str]) -> WindowBatch:
-    corpus, vocabulary = Corpus.of(texts), checkpoint.vocabulary
-    loader = (
-        BatchLoader(corpus, vocabulary, checkpoint.hparams.window, "cpu")
-        if isinstance(vocabulary, Vocabulary)
-        else SubwordLoader(texts, corpus.lengths, vocabulary, "cpu")
-    )
-    return loader.load(np.arange(len(texts)))
+def training_batch(checkpoint: Checkpoint, texts: list[str], device: str = "cpu") -> WindowBatch:
+    builder: InputBuilder | Vocabulary = checkpoint.vocabulary
+    if isinstance(builder, Vocabulary):
+        builder = VocabularyInputs(builder, checkpoint.card.architecture.window, spell_known=True)
+    return batch_of(list(map(tokenize, texts)), builder, device)
 
 
 @torch.no_grad()
@@ -57,10 +56,10 @@ def parity_failure(
     if table:
         rounded = copy.deepcopy(rounded)
         rounded.get_parameter("embedding.table").copy_(table.restored())
-    stray_share = ARCHITECTURES[checkpoint.hparams.arch].stray_share
-    window = checkpoint.hparams.window
+    stray_share = ARCHITECTURES[checkpoint.card.architecture.arch].stray_share
+    window = checkpoint.card.architecture.window
     for texts in _probe_batches(predictor.builder.common_words(), window):
-        batch = _training_batch(checkpoint, texts)
+        batch = training_batch(checkpoint, texts)
         windows = [window for text in texts for window in predictor.windows(text)]
         outputs = predictor.run_batch(windows)
         served = torch.from_numpy(predict(predictor, texts)).exp()

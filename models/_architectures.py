@@ -11,7 +11,7 @@ from attnserve.models._networks.mixed_attention import MixedAttention
 from attnserve.models._networks.textrnn_att import TextRNNAtt
 
 
-class Architecture(NamedTuple):
+class EncoderKind(NamedTuple):
     module: Callable[..., Encoder]
     options: tuple[str, ...]  # the hyperparameters that the module takes, beyond its two sizes
     window: int  # in tokens
@@ -23,7 +23,7 @@ class Architecture(NamedTuple):
 
 
 ARCHITECTURES = {
-    "textrnn-att": Architecture(
+    "textrnn-att": EncoderKind(
         TextRNNAtt,
         ("cell", "layers", "bidirectional"),
         window=256,
@@ -32,7 +32,7 @@ ARCHITECTURES = {
     ),
     # Its cost is quadratic in the window. Its threshold is a step, so rounding can move an entry
     # across it; a fault in the graph would show in most texts of a batch, not in a stray one.
-    "mixed-attention": Architecture(
+    "mixed-attention": EncoderKind(
         MixedAttention,
         ("threshold",),
         window=64,

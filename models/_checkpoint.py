@@ -7,17 +7,19 @@ from pathlib import Path
 from typing import Any, Self
 
 import safetensors.torch
+import torch
 
 from attnserve._errors import AttnserveError, first_line
-from attnserve._runtime.card import Card, check_format_version, compact_json
+from attnserve._evaluate.calibration import Calibration
+from attnserve._runtime.card import FORMAT_VERSION, Card, check_format_version, compact_json
 from attnserve._system.files import replacing
 from attnserve._text.subwords import SubwordInputs
 from attnserve._text.vocabulary import Vocabulary
-from attnserve.models._hyperparameters import FineTuning, Hyperparameters, Shared
+from attnserve.models._hyperparameters import FineTuning, FromScratch
 from attnserve.models._networks.base_embedding import BaseEmbedding
 from attnserve.models._networks.classifier import Classifier
+from attnserve.models._networks.linear_path import add_linear_path
 from attnserve.models._networks.prototypes import Centroids, WordProfiles
-from attnserve.models._training.calibration import Calibration
 
 _WEIGHTS, _DESCRIPTION = "weights.safetensors", "model.json"
 
@@ -29,17 +31,13 @@ class Checkpoint:
     card: Card
 
     @property
-    def hparams(self) -> Shared:
-        return Shared.from_card(self.card)
-
-    @property
     def calibration(self) -> Calibration:
-        return Calibration(self.card.training["temperature"], self.card.training.get("shift", 0.0))
+        return Calibration(self.card.training.temperature, self.card.training.shift)
 
     def save(self, folder: Path) -> None:
         weights = safetensors.torch.save(self.classifier.state_dict())
         description = {
-            "format_version": self.card.format_version,
+            "format_version": FORMAT_VERSION,
             "weights_sha256": hashlib.sha256(weights).hexdigest(),
             "card": self.card.to_json(),
             "vocabulary": self.vocabulary.to_json(),
@@ -61,7 +59,7 @@ class Checkpoint:
             weights = (folder / _WEIGHTS).read_bytes()
             if hashlib.sha256(weights).hexdigest() != description["weights_sha256"]:
                 raise ValueError(f"{_WEIGHTS} is damaged, or belongs to another model")
-            card = Card(**description["card"])
+            card = Card.from_json(description["card"], folder)
             classifier, vocabulary = (_on_a_base if card.base else _with_table)(card, description)
             tensors = safetensors.torch.load(weights)
             fitted = {k.split(".")[1]: t for k, t in tensors.items() if k.startswith("prototypes.")}
@@ -78,12 +76,16 @@ class Checkpoint:
 
 def _with_table(card: Card, description: dict[str, Any]) -> tuple[Classifier, Vocabulary]:
     vocabulary = Vocabulary.from_json(description["vocabulary"])
-    return Hyperparameters.from_card(card).make_classifier(vocabulary, len(card.labels)), vocabulary
+    classifier = FromScratch.of(card.architecture).make_classifier(vocabulary, len(card.labels))
+    if size := card.architecture.linear_size:  # for its shapes
+        add_linear_path(classifier, torch.zeros(vocabulary.size, size), torch.zeros(size), 0)
+    return classifier, vocabulary
 
 
 def _on_a_base(card: Card, description: dict[str, Any]) -> tuple[Classifier, SubwordInputs]:
     from attnserve.models._pretrained.base import empty_embedding  # late: it needs the extra
 
-    hparams, embedding = FineTuning.from_card(card), empty_embedding(description["base_config"])
+    hparams = FineTuning.of(card.architecture)
+    embedding = empty_embedding(description["base_config"])
     classifier = hparams.classifier_on(embedding, len(card.labels))
     return classifier, SubwordInputs.from_json(description["vocabulary"], hparams.window)

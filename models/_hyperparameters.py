@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import nn
 
-from attnserve._errors import AttnserveError
-from attnserve._runtime.card import Card
+from attnserve._runtime.card import Architecture, BaseSource
+from attnserve._runtime.decision import without_none
 from attnserve._text.vocabulary import Vocabulary
 from attnserve.models._architectures import ARCHITECTURES
 from attnserve.models._networks.classifier import Classifier
@@ -17,8 +17,8 @@ from attnserve.models._networks.embedding import TokenEmbedding
 from attnserve.models._networks.encoder import Encoder
 from attnserve.models._networks.multi_label import MultiLabelClassifier
 
-# In tokens. Training drops the middle of a longer text, to bound a step's memory.
-LONGEST_TEXT, LONGEST_TEXT_ON_A_BASE = 10_000, 1_024
+# Training drops the middle of a longer text, to bound a step's memory. The second is on a base.
+MAX_TOKENS, MAX_SUBWORDS = 10_000, 1_536
 # In tokens. In most languages, that many fit in one segment of a base's subwords.
 BASE_WINDOW = 128
 # With the vocabulary's text and the network, a table of this size keeps a file under 8 MB.
@@ -27,13 +27,16 @@ _TABLE_BYTES = 7_400_000
 _BYTES_BESIDE_A_ROW = 7
 
 _JOINED_SHARE = 0.15
+# Under this many rows a network alone is behind a linear model, which then has a path of its own.
+# That widens the table by a number for each class.
+_FEW_ROWS, _MAX_LINEAR_CLASSES = 3000, 256
+_ROWS_FOR_EQUAL_SHARES = 500
 
-_SIZES = ("arch", "embedding_size", "hidden_size", "window")
-_OPTIONS = {name for architecture in ARCHITECTURES.values() for name in architecture.options}
+_SHAPE = {field.name for field in fields(Architecture)}
 
 
 @dataclass(frozen=True)
-class Shared:
+class Hyperparameters:
     """Those of every network, with or without a base."""
 
     arch: str = "textrnn-att"
@@ -55,6 +58,9 @@ class Shared:
     sharpening: float = 1.0  # the power to which a teacher's probabilities are raised
     # With several labels: the share of batches whose texts are joined into fewer, longer ones.
     joined: float = 0.0
+    logit_adjustment: bool = True
+    class_names: bool = False  # whether each is learned as one more row of its class
+    linear_share: float = 0.0  # of a linear model in the logits
     seed: int = 0
 
     def make_encoder(self) -> Encoder:
@@ -66,26 +72,34 @@ class Shared:
         kind = MultiLabelClassifier if self.multi_label else Classifier
         return kind(embedding, self.make_encoder(), classes, self.dropout)
 
-    def architecture(self) -> dict[str, Any]:
-        names = _SIZES + ARCHITECTURES[self.arch].options + ("multi_label",) * self.multi_label
-        return {name: getattr(self, name) for name in names}
+    def architecture(self, classes: int, base: BaseSource | None = None) -> Architecture:
+        return Architecture(
+            self.arch,
+            self.embedding_size,
+            self.hidden_size,
+            self.window,
+            **{name: getattr(self, name) for name in ARCHITECTURES[self.arch].options},
+            linear_size=classes if self.linear_share else 0,
+            multi_label=self.multi_label,
+            base=base,
+        )
 
     def recipe(self) -> dict[str, Any]:
-        shapes = {*_SIZES, *_OPTIONS, "multi_label"}
-        return {name: value for name, value in asdict(self).items() if name not in shapes}
+        return {name: value for name, value in asdict(self).items() if name not in _SHAPE}
 
     @classmethod
-    def from_card(cls, card: Card) -> Self:
-        stored = card.architecture | card.training
-        return cls(**{f.name: stored[f.name] for f in fields(cls) if f.name in stored})
+    def of(cls, architecture: Architecture) -> Self:
+        """Enough to build the network again."""
+        stored = {field.name: getattr(architecture, field.name, None) for field in fields(cls)}
+        return cls(**without_none(stored))
 
 
 @dataclass(frozen=True)
-class Hyperparameters(Shared):
+class FromScratch(Hyperparameters):
     """For a network with its own embedding table."""
 
     table_rows: int = 100_000
-    most_pieces: int = 20_000
+    max_pieces: int = 20_000
     pieces_and_pairs: bool = True
     table_rate: float = 0.2
     pair_rate_factor: float = 1.0
@@ -115,7 +129,7 @@ class Hyperparameters(Shared):
 
 
 @dataclass(frozen=True)
-class FineTuning(Shared):
+class FineTuning(Hyperparameters):
     """For a network on a pretrained base."""
 
     window: int = BASE_WINDOW
@@ -123,43 +137,34 @@ class FineTuning(Shared):
     learning_rate: float = 1e-3
     attention_rate: float = 1e-4  # any faster, and with many classes it memorises single words
     dropout: float = 0.0
+    class_names: bool = True
     base_rate: float = 1e-4
     occlusion_weight: float = 0.06  # more costs accuracy, and gains little
     base_dropout: bool = False  # whether the base's own is on, which slows a step by a quarter
 
 
-def check_choices(choices: dict[str, Any], has_base: bool) -> None:
-    options = ARCHITECTURES[choices["arch"]].options
-    if foreign := _OPTIONS.intersection(choices).difference(options):
-        owners = (name for name, other in ARCHITECTURES.items() if foreign & set(other.options))
-        flags = ", ".join(f"--{name}" for name in sorted(foreign))
-        raise AttnserveError(f"{flags}: for --arch {' or '.join(owners)} only.")
-    if has_base and "embedding_size" in choices:
-        raise AttnserveError("--embedding-size does not go with --base, which has its own.")
-
-
-def choose_fine_tuning(rows: int, base_size: int, choices: dict[str, Any]) -> FineTuning:
-    """From the number of rows and the size of the base's states. `choices` overrule."""
+def choose_fine_tuning(rows: int, base_size: int, overrides: dict[str, Any]) -> FineTuning:
+    """From the number of rows and the size of the base's states. `overrides` overrule."""
     rules: dict[str, Any] = {
         "embedding_size": base_size,
-        "hidden_size": ARCHITECTURES[choices["arch"]].hidden_size_on_a_base or base_size,
+        "hidden_size": ARCHITECTURES[overrides["arch"]].hidden_size_on_a_base or base_size,
         "epochs": 5 if rows < 500 else 3 if rows < 3000 else 4 if rows < 20_000 else 2,
         "batch_size": 16 if rows < 3000 else 32,
         "base_dropout": rows >= 3000,
         # Adam moves every weight alike, so a wider layer's output moves further in a step.
         "base_rate": 1e-4 * min(1, 384 / base_size) ** 1.5,
-        "joined": _JOINED_SHARE if choices.get("multi_label") else 0.0,
+        "joined": _JOINED_SHARE if overrides.get("multi_label") else 0.0,
     }
-    return FineTuning(**rules | choices)
+    return FineTuning(**rules | overrides)
 
 
-def choose_hyperparameters(
-    lengths: NDArray[np.int64], classes: int, choices: dict[str, Any]
-) -> Hyperparameters:
-    """From the number of rows, their lengths and the number of classes. `choices` overrule."""
+def choose_from_scratch(
+    lengths: NDArray[np.int64], classes: int, overrides: dict[str, Any]
+) -> FromScratch:
+    """From the number of rows, their lengths and the number of classes. `overrides` overrule."""
     # By tokens and not by rows, since a few long texts can be most of what there is to learn from.
     rows, long_texts = len(lengths), lengths[lengths > 100].sum() > lengths.sum() / 2
-    architecture = ARCHITECTURES[choices["arch"]]
+    architecture = ARCHITECTURES[overrides["arch"]]
     batch_size = 32 if rows < 3000 or long_texts else 64 if rows < 20_000 else 128
     steps, passes = 320, 5
     rules: dict[str, Any] = {
@@ -180,25 +185,33 @@ def choose_hyperparameters(
         # So much text has learned its words' spellings, and can afford pairs and sharp attention.
         # It also has so many features a row that a third pass only memorises them.
         passes = 2 if classes <= 8 else 4
-        rules |= {"most_pieces": 4000, "pair_rate_factor": 2.0, "feature_dropout": 0.3}
+        rules |= {"max_pieces": 4000, "pair_rate_factor": 2.0, "feature_dropout": 0.3}
         rules |= {"learning_rate": 1e-2, "table_rate": rules.get("table_rate", 0.25)}
         rules |= {"attention_rate": 1e-2, "adversarial_norm": 1.3}
         rules["phrase_length"] = 32
         rules["hidden_size"] = architecture.hidden_size_for_much_text
-    if choices.get("multi_label"):
+    if overrides.get("multi_label"):
         # One word often decides a label, so dropping many would teach guessing.
         rules |= {"feature_dropout": 0.1, "table_rate": 0.3, "label_smoothing": 0.0}
         rules |= {"distracted": 0.0, "joined": _JOINED_SHARE}
         rules["adversarial_norm"] = 1.5 if rows < 3000 else 2.5
+    if rows < _FEW_ROWS:
+        rules["class_names"] = True
+        if classes <= _MAX_LINEAR_CLASSES and not overrides.get("multi_label"):
+            rules["linear_share"] = share = _ROWS_FOR_EQUAL_SHARES / (_ROWS_FOR_EQUAL_SHARES + rows)
+            # The SVM already fits every row, so the network can afford to be more robust.
+            rules["adversarial_norm"] = rules.get("adversarial_norm", 1.0) + 2.5 * share
     rules["epochs"] = min(15, max(passes, math.ceil(steps * batch_size / rows)))
-    hparams = Hyperparameters(**rules | choices)
-    rows_that_fit = _TABLE_BYTES // (hparams.embedding_size + _BYTES_BESIDE_A_ROW)
-    return replace(hparams, table_rows=max(60_000, rows_that_fit))
+    hparams = FromScratch(**rules | overrides)
+    width = hparams.embedding_size + hparams.architecture(classes).linear_size
+    at_least = 60_000 * hparams.embedding_size // width
+    return replace(hparams, table_rows=max(at_least, _TABLE_BYTES // (width + _BYTES_BESIDE_A_ROW)))
 
 
 def choose_for_a_student(
-    lengths: NDArray[np.int64], classes: int, choices: dict[str, Any]
-) -> Hyperparameters:
-    """`lengths` are of all its rows, spans included. Soft labels need no smoothing."""
-    rules = {"label_smoothing": 0.0, "sharpening": 2.0}
-    return choose_hyperparameters(lengths, classes, rules | choices)
+    lengths: NDArray[np.int64], classes: int, overrides: dict[str, Any]
+) -> FromScratch:
+    """`lengths` are of all its rows, spans included. A teacher's labels have their own margins."""
+    rules = {"label_smoothing": 0.0, "sharpening": 2.0, "logit_adjustment": False}
+    rules |= {"class_names": False, "linear_share": 0.0}
+    return choose_from_scratch(lengths, classes, rules | overrides)

@@ -70,3 +70,11 @@ def tiny_base(folder, kind="wordpiece", model_type=None, size=32):
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder
+
+
+def tiny_classifier(folder, labels, **options):
+    """An untrained one, as Hugging Face would hold it."""
+    names = {"id2label": dict(enumerate(labels)), "initializer_range": 1.0}
+    kind = transformers.AutoModelForSequenceClassification
+    kind.from_pretrained(tiny_base(folder), **names, **options).save_pretrained(folder)
+    return folder

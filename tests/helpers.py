@@ -9,15 +9,15 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
-import numpy as np
 import pytest
 import torch
 
 import attnserve
-from attnserve._runtime.card import Card
+from attnserve._runtime.card import Card, Training
 from attnserve.models._checkpoint import Checkpoint
-from attnserve.models._hyperparameters import Hyperparameters
-from attnserve.models._training.corpus import Corpus, build_vocabulary
+from attnserve.models._fit.rows import Role, Rows
+from attnserve.models._fit.vocabulary import build_vocabulary
+from attnserve.models._hyperparameters import FromScratch
 
 ROOT = Path(__file__).parent.parent
 CUES = {
@@ -63,20 +63,36 @@ def write_csv(path, rows, header=("text", "label")):
     return path
 
 
+def rows_of(pairs, groups=None):
+    texts, labels = zip(*pairs, strict=True)
+    multi_label = isinstance(labels[0], list)
+    labels = labels if multi_label else [[label] for label in labels]
+    classes = sorted({name for names in labels for name in names})
+    return Rows.empty(classes, multi_label).added(Role.LABELLED, texts, labels, groups)
+
+
+def about(expected, tolerance=1e-4):
+    """Equal to any JSON of the same shape whose numbers are this near."""
+    if isinstance(expected, dict):
+        return {key: about(value, tolerance) for key, value in expected.items()}
+    if isinstance(expected, list):
+        return [about(value, tolerance) for value in expected]
+    return pytest.approx(expected, abs=tolerance) if isinstance(expected, float) else expected
+
+
 def random_checkpoint(classes=3, **changes):
     """Untrained, with weights large enough that every part of the network matters."""
-    hparams = Hyperparameters(**{"embedding_size": 6, "hidden_size": 5, "window": 16} | changes)
-    corpus = Corpus.of(text for text, _ in tickets(60))
-    vocabulary = build_vocabulary(corpus, np.arange(60), hparams)
+    hparams = FromScratch(**{"embedding_size": 6, "hidden_size": 5, "window": 16} | changes)
+    vocabulary = build_vocabulary(rows_of(tickets(60)), hparams)
     torch.manual_seed(0)
     classifier = hparams.make_classifier(vocabulary, classes).eval()
     with torch.no_grad():
         for parameter in classifier.parameters():
             parameter += 0.3 * torch.randn_like(parameter)
         classifier.embedding.table[0] = 0
-    training = hparams.recipe() | {"temperature": 1.3, "text_columns": [], "label_column": None}
     labels = [*CUES, *map(str, range(len(CUES), classes))]
-    return Checkpoint(classifier, vocabulary, Card(labels, hparams.architecture(), training, {}))
+    card = Card(labels, hparams.architecture(classes), Training(60, 1, temperature=1.3))
+    return Checkpoint(classifier, vocabulary, card)
 
 
 def train_tickets(out, arch, device, epochs=6):

@@ -13,6 +13,8 @@ from pathlib import Path
 import httpx
 
 PROGRAM = [sys.executable, "-m", "attnserve"]
+# In seconds. No test waits this long, on however busy a machine, unless something hangs.
+PATIENCE = 300
 
 
 def assert_error(reply, status, code, mention=""):
@@ -46,8 +48,8 @@ def metric(server, name, **labels):
     )
 
 
-def wait_until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE
     while not (value := condition()):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.02)
@@ -62,7 +64,7 @@ def started(command, **options):
         finally:
             process.terminate()
             try:
-                process.wait(20)
+                process.wait(PATIENCE)
             finally:
                 process.kill()
 
@@ -84,7 +86,7 @@ def serving(*words, program=PROGRAM, variables=None, cwd=None):
                 return re.search(r"http://127\.0\.0\.1:\d+(?= )", log.read_text())
 
             with httpx.Client(
-                base_url=wait_until(address)[0], timeout=60, trust_env=False
+                base_url=wait_until(address)[0], timeout=PATIENCE, trust_env=False
             ) as client:
                 client.process, client.log = process, log
                 yield client

@@ -7,21 +7,23 @@ import pickle
 import re
 import shutil
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import attnserve
-from attnserve.export._export import export
+from attnserve._runtime.card import Card
 from tests.helpers import ROOT, random_checkpoint
+from tests.servers import PATIENCE
 
 
 def test_a_model_is_sent_to_another_process_without_its_file(trained, tmp_path):
     model = attnserve.load(shutil.copy(trained / "rnn.onnx", tmp_path / "gone.onnx"))
     (tmp_path / "gone.onnx").unlink()
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        assert pool.submit(model.explain, "my refund").result(60) == model.explain("my refund")
+        assert pool.submit(model.explain, "my refund").result(PATIENCE) == model.explain(
+            "my refund"
+        )
     assert vars(pickle.loads(pickle.dumps(model))).keys() == vars(model).keys()
 
 
@@ -38,11 +40,10 @@ def test_numpys_integers_count(model):
     assert len(model.classify("my refund", top_k=np.int64(2)).scores) == 2
 
 
-def test_a_file_with_unknown_tokeniser_rules_is_refused(tmp_path):
-    checkpoint = random_checkpoint()
-    card = replace(checkpoint.card, tokenizer=checkpoint.card.tokenizer | {"rules": 99})
+def test_a_file_with_unknown_tokeniser_rules_is_refused():
+    stored = random_checkpoint().card.to_json()
     with pytest.raises(attnserve.AttnserveError, match=r"tokeniser rules.*Upgrade") as refused:
-        export(replace(checkpoint, card=card), tmp_path / "m.onnx")
+        Card.from_json(stored | {"tokenizer": stored["tokenizer"] | {"rules": 99}}, "m.onnx")
     assert refused.value.code == "newer_format"
 
 

@@ -40,7 +40,7 @@ def chunks_of(
     rules: int = NEWEST_RULES,
 ) -> Iterator[Chunk]:
     """For a model with this many `labels` and these `rules`, which adds `cells` to each row."""
-    most_rows = min(_CHUNK_ROWS, _CHUNK_LOGITS // labels, _CHUNK_CELLS // cells)
+    max_rows = min(_CHUNK_ROWS, _CHUNK_LOGITS // labels, _CHUNK_CELLS // cells)
     chunk, characters = Chunk([], []), 0
     for row in rows:
         text = columns.text_of(row.cells)
@@ -50,7 +50,7 @@ def chunks_of(
         if not row.fault:
             chunk.texts.append(text)
         characters += sum(len(cell) for cell in row.cells if isinstance(cell, str))
-        if len(chunk.rows) >= most_rows or characters >= _CHUNK_CHARACTERS:
+        if len(chunk.rows) >= max_rows or characters >= _CHUNK_CHARACTERS:
             yield chunk
             chunk, characters = Chunk([], []), 0
     if chunk.rows:

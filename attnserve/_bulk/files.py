@@ -10,7 +10,7 @@ from attnserve._data.columns import choose_columns
 from attnserve._data.examples import Skips
 from attnserve._data.formats import open_table
 from attnserve._data.grid import first_filled
-from attnserve._data.table import ReadOptions
+from attnserve._data.options import ReadOptions
 from attnserve._data.writers import STANDARD_OUTPUT, check_distinct, open_writer
 from attnserve._errors import AttnserveError
 from attnserve._runtime.predictor import Predictor

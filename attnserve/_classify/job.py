@@ -6,7 +6,7 @@ from itertools import pairwise, repeat
 import numpy as np
 
 from attnserve._classify.options import (
-    MOST_TOP_K,
+    MAX_TOP_K,
     Options,
     check_count,
     check_min_score,
@@ -34,7 +34,7 @@ class Job:
     """Call `read` and then `run`. The texts must have passed `check_text`."""
 
     def __init__(self, predictor: Predictor, texts: Sequence[str], options: Options) -> None:
-        check_count("top_k", options.top_k, MOST_TOP_K)
+        check_count("top_k", options.top_k, MAX_TOP_K)
         check_min_score(options.min_score)
         self.predictor, self._texts, self._options = predictor, texts, options
         self._labels = predictor.card.labels

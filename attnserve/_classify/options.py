@@ -7,7 +7,7 @@ from typing import NamedTuple
 from attnserve._errors import AttnserveError, listed, quoted
 from attnserve._text.tokenizer import FIRST_RULES, is_blank
 
-MOST_TOP_K = 10_000
+MAX_TOP_K = 10_000
 
 
 class Options(NamedTuple):

@@ -18,11 +18,9 @@ from attnserve._cli.common import (
     given_text,
     print_json,
 )
-from attnserve._cli.flag_groups import Flags
 from attnserve._cli.heat_map import show_result
-from attnserve._cli.reading import reads_data
 from attnserve._cli.terminal import showing_progress
-from attnserve._data.table import read_options
+from attnserve._data.options import DataOptions
 from attnserve._data.writers import STANDARD_OUTPUT, output_format
 from attnserve._errors import AttnserveError
 from attnserve._model import load
@@ -32,11 +30,9 @@ from attnserve._system.processes import usable_cores
 from attnserve._system.reporter import Reporter
 
 
-@reads_data("label_column", "multi_label", "label_separator", "group_column")
 def classify(
     context: typer.Context,
     model: ModelArgument,
-    reading: Flags,
     text: TextArgument = None,
     top_k: Annotated[
         int, typer.Option(help="How many labels to show. With --input: one, unless this is given.")
@@ -73,13 +69,13 @@ def classify(
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         workers = usable_cores() if predictor.device == "cpu" else 1
         with showing_progress() as progress:
-            options, reporter = read_options(**reading), Reporter(progress)
+            options, reporter = DataOptions(**context.obj).reading(), Reporter(progress)
             classify_file(predictor, source, output, options, added, reporter, workers)
         return
     if output or evidence:
         raise AttnserveError("--output and --evidence need a file to classify. Add --input FILE.")
     loaded = load(model, device=device)
-    text = given_text(text, reading["encoding"])
+    text = given_text(text, context.obj["encoding"])
     result = loaded.classify(text, top_k=top_k, target=target, versus=versus, min_score=min_score)
     if as_json:
         print_json(result.to_dict())

@@ -21,6 +21,14 @@ DataArgument = Annotated[
         metavar="DATA", help="Labelled texts: a file, a folder, or - for standard input."
     ),
 ]
+FilesArgument = Annotated[
+    list[Path],
+    typer.Argument(
+        metavar="DATA...",
+        help="Labelled texts: files, folders, or - for standard input. Where two have one text, "
+        "the later label counts.",
+    ),
+]
 DeviceOption = Annotated[Device, typer.Option(help="auto takes a GPU if one can be used.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
 OutOption = Annotated[Path, typer.Option(metavar="NAME.onnx", help="The model file to write.")]

@@ -5,8 +5,6 @@ from typing import Annotated
 import typer
 
 from attnserve._cli.common import DataArgument, DeviceOption, JsonOption, print_json
-from attnserve._cli.flag_groups import Flags
-from attnserve._cli.reading import reads_data
 from attnserve._cli.scores import figure_names, percent
 from attnserve._cli.terminal import cell, say, show_table, showing_progress
 from attnserve._data.writers import STANDARD_OUTPUT
@@ -14,7 +12,7 @@ from attnserve._errors import AttnserveError
 from attnserve._evaluate import compare as library
 from attnserve._evaluate.comparison import Comparison
 
-_MOST_SHOWN = 5
+_MAX_SHOWN = 5
 _VERDICTS = {
     "better": "The new model is better, beyond the chance of which rows were drawn.",
     "worse": "The new model is worse, beyond the chance of which rows were drawn.",
@@ -22,12 +20,11 @@ _VERDICTS = {
 }
 
 
-@reads_data("group_column", "multi_label")
 def compare(
+    context: typer.Context,
     old: Annotated[str, typer.Argument(metavar="OLD", help="The model in use.")],
     new: Annotated[str, typer.Argument(metavar="NEW", help="The one that would replace it.")],
     data: DataArgument,
-    reading: Flags,
     fail_if_worse: Annotated[
         bool, typer.Option("--fail-if-worse", help="Exit with 1 if NEW is worse beyond chance.")
     ] = False,
@@ -45,7 +42,7 @@ def compare(
         raise AttnserveError("--output needs a file here. --json prints the rows that changed too.")
     with showing_progress() as progress:
         found = library.compare(
-            old, new, data, output=output, device=device, progress=progress, **reading
+            old, new, data, output=output, device=device, progress=progress, **context.obj
         )
     if as_json:
         print_json(found.to_dict())
@@ -72,8 +69,8 @@ def _show(found: Comparison) -> None:
         [*figures, ["Answered", *percent(old.answered, new.answered), "", ""]],
     )
     for title, classes in (
-        ("Classes that gained most", found.gained[:_MOST_SHOWN]),
-        ("Classes that lost most", found.lost[:_MOST_SHOWN]),
+        ("Classes that gained most", found.gained[:_MAX_SHOWN]),
+        ("Classes that lost most", found.lost[:_MAX_SHOWN]),
         ("Added classes, which the figures above leave out", found.added),
         ("Removed classes, which the figures above leave out", found.removed),
     ):
@@ -87,7 +84,7 @@ def _show(found: Comparison) -> None:
             ["Text", "Label", "Old", "New"],
             [
                 list(map(cell, (row.text, row.label, row.old_label, row.new_label)))
-                for row in found.changed[:_MOST_SHOWN]
+                for row in found.changed[:_MAX_SHOWN]
             ],
             left=4,
         )

@@ -11,19 +11,16 @@ from attnserve._cli.common import (
     ModelArgument,
     print_json,
 )
-from attnserve._cli.flag_groups import Flags
-from attnserve._cli.reading import reads_data
 from attnserve._cli.scores import percent, show_classes, show_headline, show_thresholds
 from attnserve._cli.terminal import say, show_table, showing_progress
 from attnserve._evaluate import evaluation
 from attnserve._evaluate.scores import Abstentions, Evaluation, Faithfulness
 
 
-@reads_data("group_column", "multi_label")
 def evaluate(
+    context: typer.Context,
     model: ModelArgument,
     data: DataArgument,
-    reading: Flags,
     explanations: Annotated[
         bool, typer.Option("--explanations", help="Also measure how true the explanations are.")
     ] = False,
@@ -46,7 +43,7 @@ def evaluate(
             min_score=min_score,
             device=device,
             progress=progress,
-            **reading,
+            **context.obj,
         )
     if as_json:
         print_json(found.to_dict())

@@ -1,20 +1,19 @@
-from attnserve._cli.common import DataArgument, JsonOption, print_json
-from attnserve._cli.flag_groups import Flags
-from attnserve._cli.reading import reads_data
+import typer
+
+from attnserve._cli.common import FilesArgument, JsonOption, print_json
 from attnserve._cli.terminal import cell, show_table, showing_progress, warn
-from attnserve._data.examples import load_examples
+from attnserve._data.options import DataOptions
 from attnserve._data.quality import quality_warnings
-from attnserve._data.table import read_options
+from attnserve._data.several import load_several
 from attnserve._system.reporter import Reporter
 
-_MOST_LABELS_SHOWN = 100
+_MAX_LABELS_SHOWN = 100
 
 
-@reads_data()
-def inspect(data: DataArgument, reading: Flags, as_json: JsonOption = False) -> None:
-    """Show how a data file is understood, and what in it would spoil a model."""
+def inspect(context: typer.Context, data: FilesArgument, as_json: JsonOption = False) -> None:
+    """Show how data files are understood, and what in them would spoil a model."""
     with showing_progress():
-        examples = load_examples(data, read_options(**reading), Reporter())
+        examples = load_several(data, DataOptions(**context.obj).reading(), Reporter())
     warnings = quality_warnings(examples)
     for warning in warnings:
         warn(warning)
@@ -25,12 +24,12 @@ def inspect(data: DataArgument, reading: Flags, as_json: JsonOption = False) -> 
         print_json(
             {
                 "rows": rows,
+                "unlabelled": len(examples.unlabelled),
                 "skipped": skips.counts.total(),
                 "labels": dict(counts.most_common()),
                 "examples": [{"text": text, "label": label} for label, text in first],
                 "read_as": examples.description,
                 "text_columns": examples.text_columns,
-                "label_column": examples.label_columns[0],
                 "label_columns": examples.label_columns,
                 "skip_reasons": [
                     {"reason": reason, "rows": count, "first": skips.places[reason]}
@@ -40,7 +39,7 @@ def inspect(data: DataArgument, reading: Flags, as_json: JsonOption = False) -> 
             }
         )
         return
-    commonest = counts.most_common(_MOST_LABELS_SHOWN)
+    commonest = counts.most_common(_MAX_LABELS_SHOWN)
     show_table(
         "Labels" if len(commonest) == len(counts) else f"The {len(commonest)} commonest labels",
         ["Label", "Rows", "Share"],

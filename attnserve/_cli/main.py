@@ -15,13 +15,16 @@ from attnserve._cli.doctor import doctor
 from attnserve._cli.evaluate import evaluate
 from attnserve._cli.explain import explain
 from attnserve._cli.export import export
+from attnserve._cli.flags import with_flags
 from attnserve._cli.inspect import inspect
 from attnserve._cli.serve import serve
 from attnserve._cli.terminal import notify
 from attnserve._cli.train import train
+from attnserve._data.options import DataOptions
 from attnserve._errors import AttnserveError
 from attnserve._system.arguments import user_errors
 from attnserve._system.files import writing_to
+from attnserve._train.options import TrainingOptions
 
 app = typer.Typer(
     help="Train, export and serve text classifiers that say which class, and why.",
@@ -32,19 +35,24 @@ app = typer.Typer(
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command, example in (
-    (serve, "serve tickets.onnx imdb-rnn --port 8080"),
-    (train, "train tickets.csv --out tickets.onnx"),
-    (export, "export tickets.checkpoint --out tickets.onnx"),
-    (evaluate, "evaluate tickets.onnx last-week.csv"),
-    (compare, "compare tickets.onnx next.onnx last-week.csv --fail-if-worse"),
-    (audit, "audit tickets.csv --output suspects.csv"),
-    (classify, "classify imdb-rnn 'Slow at first, but superb.'"),
-    (explain, "explain imdb-rnn 'Fine acting, weak plot.' --occlusion"),
-    (inspect, "inspect tickets.xlsx --text-column Subject --text-column Body"),
-    (doctor, "doctor tickets.onnx --device cuda"),
+_TRAINS = with_flags(TrainingOptions)
+_SCORES = with_flags(DataOptions, "group_column", "multi_label")
+_READS_TEXTS = with_flags(
+    DataOptions, "label_column", "multi_label", "label_separator", "group_column"
+)
+for command, flags, example in (
+    (serve, None, "tickets.onnx imdb-rnn --port 8080"),
+    (train, _TRAINS, "tickets.csv --out tickets.onnx"),
+    (export, None, "tickets.checkpoint --out tickets.onnx"),
+    (evaluate, _SCORES, "tickets.onnx last-week.csv"),
+    (compare, _SCORES, "tickets.onnx next.onnx last-week.csv --fail-if-worse"),
+    (audit, _TRAINS, "tickets.csv --output suspects.csv"),
+    (classify, _READS_TEXTS, "imdb-rnn 'Slow at first, but superb.'"),
+    (explain, None, "imdb-rnn 'Fine acting, weak plot.' --occlusion"),
+    (inspect, with_flags(DataOptions), "tickets.xlsx --text-column Subject --text-column Body"),
+    (doctor, None, "tickets.onnx --device cuda"),
 ):
-    app.command(epilog=f"Example: attnserve {example}")(command)
+    app.command(cls=flags, epilog=f"Example: attnserve {command.__name__} {example}")(command)
 
 
 def _show_version(asked: bool) -> None:

@@ -2,7 +2,7 @@
 
 from attnserve._cli.terminal import show_table
 from attnserve._errors import quoted
-from attnserve._evaluate.scores import ClassScores, Scores, Threshold
+from attnserve._runtime.verdict import ClassScores, PeerScores, Scores, Threshold
 
 
 def percent(*shares: float | None) -> list[str]:
@@ -15,16 +15,18 @@ def figure_names(scores: Scores) -> dict[str, str]:
     return {"micro_f1": "Micro F1", "macro_f1": "Macro F1", "accuracy": "All labels right"}
 
 
-def show_headline(title: str, scores: Scores) -> None:
+def show_headline(title: str, scores: Scores, tfidf: PeerScores | None = None) -> None:
+    majority = {f"Always {quoted(scores.majority.label)}": scores.majority}
+    peers = {"TF-IDF + SVM": tfidf, **majority} if tfidf else majority
     show_table(
         title,
-        ["", "Model", "95% interval", f"Always {quoted(scores.majority.label)}"],
+        ["", "Model", "95% interval", *peers],
         [
             [
                 name,
                 *percent(getattr(scores, figure)),
                 " to ".join(percent(*getattr(scores, f"{figure}_interval"))),
-                *percent(getattr(scores.majority, figure)),
+                *percent(*(getattr(peer, figure) for peer in peers.values())),
             ]
             for figure, name in figure_names(scores).items()
         ],

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 
+import typer
 from rich import box
 from rich.columns import Columns
 from rich.console import Console
@@ -99,3 +100,13 @@ def showing_progress() -> Iterator[Progress]:
         bar.live.stop()
         logger.removeHandler(handler)
         logger.setLevel(level)
+
+
+@contextmanager
+def interruptible(kept: bool = True) -> Iterator[None]:
+    """Around a training, whose work so far is `kept`."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        notify("Interrupted." + " The same command goes on from here." * kept)
+        raise typer.Exit(130) from None

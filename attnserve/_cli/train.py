@@ -1,13 +1,12 @@
 import shlex
 
-from attnserve._cli.common import DataArgument, OutOption
-from attnserve._cli.flag_groups import Flags
-from attnserve._cli.reading import reads_data
+import typer
+
+from attnserve._cli.common import FilesArgument, OutOption
 from attnserve._cli.scores import percent, show_classes, show_headline, show_thresholds
-from attnserve._cli.terminal import say
-from attnserve._cli.training_flags import running, trains
+from attnserve._cli.terminal import interruptible, say, showing_progress
 from attnserve._evaluate.metrics import wilson_interval
-from attnserve._evaluate.scores import Teaching, Verdict
+from attnserve._runtime.verdict import Teaching, Verdict
 from attnserve._train import training as library
 from attnserve._train.options import TEACHER_FILE
 
@@ -15,13 +14,11 @@ from attnserve._train.options import TEACHER_FILE
 _FEW_ROWS = 5_000
 
 
-@reads_data()
-@trains
-def train(data: DataArgument, out: OutOption, training: Flags, reading: Flags) -> None:
+def train(context: typer.Context, data: FilesArgument, out: OutOption) -> None:
     """Train a model on labelled texts, and write it as one verified file."""
-    with running(training) as progress:
-        model = library.train(data, out, progress=progress, **training, **reading)
-    base, teacher = training["base"], training["teacher"]
+    with interruptible(), showing_progress() as progress:
+        model = library.train(data, out, progress=progress, **context.obj)
+    base, teacher = context.obj["base"], context.obj["teacher"]
     say(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB) and {model.checkpoint}.")
     if model.verdict:
         _show_verdict(model.verdict)
@@ -45,7 +42,8 @@ def _show_teaching(teaching: Teaching) -> None:
 
 
 def _show_verdict(verdict: Verdict) -> None:
-    show_headline(f"Scored on {verdict.rows:,} unseen rows ({verdict.method})", verdict)
+    title = f"Scored on {verdict.rows:,} unseen rows ({verdict.method})"
+    show_headline(title, verdict, verdict.tfidf)
     weakest = sorted(verdict.classes, key=lambda row: row.f1)[:5]
     if weakest := [row for row in weakest if row.f1 < 1]:
         show_classes("Weakest classes", weakest)

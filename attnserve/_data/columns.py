@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from attnserve._data.annotations import ANSWER_COLUMNS, verdict_columns
+from attnserve._data.options import ReadOptions
 from attnserve._data.profile import (
     LABEL_NAMES,
     TEXT_NAMES,
@@ -15,11 +16,11 @@ from attnserve._data.profile import (
     fold_label,
     name_rank,
 )
-from attnserve._data.table import ReadOptions, Row, Table, cell_text
+from attnserve._data.table import Row, Table, cell_text
 from attnserve._errors import AttnserveError, listed, quoted
 
-_MOST_SHOWN = 30
-_MOST_WORDS_IN_A_CLASS_NAME = 6  # on average
+_MAX_SHOWN = 30
+_MAX_WORDS_IN_A_CLASS_NAME = 6  # on average
 _NUMBERING = re.compile(r"[\s_.]*\d+$")
 
 
@@ -30,6 +31,7 @@ class ChosenColumns:
     group: int | None
     flags: bool = False  # whether each of `labels` is named for a label, and says if a row has it
     verdicts: dict[int, str] = field(default_factory=dict)  # see `verdict_columns`
+    absent: list[str] = field(default_factory=list)  # see `ReadOptions.one_of_several`
 
     def text_of(self, cells: list[Any]) -> str:
         return "\n".join(filter(None, (_text_in(cells[index]) for index in self.text)))
@@ -65,6 +67,8 @@ class _Chooser:
         self._profiles = [
             Profile(cells[index] for cells in self._sample) for index in range(len(self._names))
         ]
+        asked = [*options.text_columns, *options.label_columns, options.group_column]
+        self._absent = [name for name in asked if name and self._index(name) is None]
         self._verdicts = verdict_columns(self._names, sample) if options.labelled else {}
         if not any(self._profiles[index].label_like for index in self._others()):
             self._verdicts = {}  # there is no label to pass a verdict on, so this is the label
@@ -72,10 +76,12 @@ class _Chooser:
     def choose(self) -> ChosenColumns:
         options = self._options
         if options.class_list and len(self._names) == 1:
-            return self._class_list()
-        text = [self._asked(name, "--text-column") for name in options.text_columns]
-        labels = [self._asked(name, "--label-column") for name in options.label_columns]
-        group = [self._asked(name, "--group-column") for name in [options.group_column] if name]
+            return replace(self._class_list(), absent=self._absent)
+        text = self._asked(options.text_columns, "--text-column")
+        labels = self._asked(options.label_columns, "--label-column")
+        group = self._asked(
+            [options.group_column] if options.group_column else [], "--group-column"
+        )
         if set(labels) & set(text):
             raise self._doubt("One column cannot be both the text and the label")
         text = text or self._usual(options.usual_text_columns, labels)
@@ -87,7 +93,8 @@ class _Chooser:
         text = text or [self._text(self._others(*labels, *group))]
         others = self._others(*text, *group)
         if options.labelled:
-            labels = self._with_siblings(labels or self._labels_by_content(others), others)
+            labels = labels or self._labels_by_content(others)
+            labels = self._with_siblings(labels[0], others) if len(labels) == 1 else labels
         if guessed:
             self._name_label_rivals(labels, others)
         if self._verdicts and guessed and len(self._profiles[labels[0]].counts) == 1:
@@ -96,13 +103,12 @@ class _Chooser:
                 f"To learn whether this one label was accepted, give {verdict} to --label-column."
             )
         verdicts = {index: value for index, value in self._verdicts.items() if index not in labels}
-        return ChosenColumns(
-            text, labels, next(iter(group), None), self._are_flags(labels), verdicts
-        )
+        flags = self._are_flags(labels)
+        return ChosenColumns(text, labels, next(iter(group), None), flags, verdicts, self._absent)
 
     def _class_list(self) -> ChosenColumns:
         [profile] = self._profiles
-        if profile.novelty < 0.9 or not 0 < profile.wordiness <= _MOST_WORDS_IN_A_CLASS_NAME:
+        if profile.novelty < 0.9 or not 0 < profile.wordiness <= _MAX_WORDS_IN_A_CLASS_NAME:
             raise self._doubt(
                 "There is one column, and it is not a list of short class names. Add a label "
                 "column, or name what stands between the columns with --separator"
@@ -125,12 +131,18 @@ class _Chooser:
                 return matches[0]
         return None
 
-    def _asked(self, name: str, flag: str) -> int:
+    def _index(self, name: str) -> int | None:
         if (index := self._find(name)) is not None:
             return index
-        if name.isdecimal() and len(name) < 9 and 1 <= int(name) <= len(self._names):
-            return int(name) - 1
-        raise self._doubt(f"There is no column {quoted(name)}. Give {flag} a name or a number")
+        is_number = name.isdecimal() and len(name) < 9 and 1 <= int(name) <= len(self._names)
+        return int(name) - 1 if is_number else None
+
+    def _asked(self, names: Sequence[str], flag: str) -> list[int]:
+        absent = [name for name in names if name in self._absent]
+        if absent and not self._options.one_of_several:
+            name = quoted(absent[0])
+            raise self._doubt(f"There is no column {name}. Give {flag} a name or a number")
+        return [index for index in map(self._index, names) if index is not None]
 
     def _usual(self, names: Sequence[str], taken: Sequence[int]) -> list[int]:
         # A number says which column only in the very file that the model was trained on, where
@@ -202,7 +214,9 @@ class _Chooser:
 
     def _are_flags(self, labels: list[int]) -> bool:
         profiles = [self._profiles[index] for index in labels]
-        return len(labels) > 1 and all(p.flags or not p.counts for p in profiles)
+        if len(labels) == 1 or not all(p.flags or not p.counts for p in profiles):
+            return False
+        return self._options.multi_label or self._one_a_row(labels)
 
     def _could_be_label(self, index: int) -> bool:
         profile = self._profiles[index]
@@ -221,6 +235,8 @@ class _Chooser:
             and (len(self._sample) < 50 or self._options.multi_label)
         ):
             likely = filled
+        # Labelling may have only begun.
+        likely = likely or [index for index in candidates if self._profiles[index].label_like]
         if not likely:
             raise self._doubt("No column looks like labels. Name it with --label-column")
         return [self._only_label(likely)]
@@ -241,22 +257,20 @@ class _Chooser:
         # Of a code and its name, people would rather read the name.
         return min(candidates, key=lambda index: self._profiles[index].numeric)
 
-    def _with_siblings(self, labels: list[int], candidates: list[int]) -> list[int]:
+    def _with_siblings(self, first: int, candidates: list[int]) -> list[int]:
         """Such as "tag1" and "tag2", or the same name twice."""
-        first, asked = labels[0], self._options.label_columns
-        if len(labels) == 1 and self._stem(first) and not (asked and _NUMBERING.search(asked[0])):
-            siblings = [i for i in candidates if i != first and self._stem(i) == self._stem(first)]
-            labels = labels + [index for index in siblings if self._profiles[index].counts]
-        if len(labels) == 1 or self._options.multi_label:
+        asked = self._options.label_columns
+        if not self._stem(first) or (asked and _NUMBERING.search(asked[0])):
+            return [first]
+        siblings = [i for i in candidates if i != first and self._stem(i) == self._stem(first)]
+        labels = [first, *(index for index in siblings if self._profiles[index].counts)]
+        if len(labels) == 1 or self._options.multi_label or (self._are_flags(labels) and not asked):
             return labels
-        if self._are_flags(labels) and len(asked) != 1 and self._one_a_row(labels):
-            return labels
-        kept = labels[-1] if len(asked) > 1 else first  # of a repeated flag, the last one counts
-        unread = listed([self._names[index] for index in labels if index != kept])
+        unread = listed([self._names[index] for index in labels[1:]])
         self._table.notices.append(
             f"There are labels in {unread} too, which are not read. --multi-label reads them all."
         )
-        return [kept]
+        return [first]
 
     def _name_label_rivals(self, labels: list[int], candidates: list[int]) -> None:
         chosen, name = self._profiles[labels[0]], self._names[labels[0]]
@@ -270,20 +284,31 @@ class _Chooser:
             and not self._names[index].startswith(f"{name}.")
             and (name not in ANSWER_COLUMNS or self._rank(index, LABEL_NAMES))
         ]
-        twins = [index for index in rivals if chosen.same_classes_as(self._profiles[index])]
-        names = [self._names[index] for index in twins if not self._profiles[index].numeric]
+        equivalent = [index for index in rivals if chosen.same_classes_as(self._profiles[index])]
+        names = [self._names[index] for index in equivalent if not self._profiles[index].numeric]
         if names and (chosen.numeric or chosen.dates_or_ids):
             self._table.notices.append(
                 f"The labels are codes, and {quoted(names[0])} has their names. To use those, give "
                 "it to --label-column."
             )
-        if rivals := [index for index in rivals if index not in twins]:
+        for index in set(candidates) - {*labels, *rivals}:
+            if self._corrects(self._profiles[index], chosen):
+                self._table.notices.append(
+                    f"{quoted(self._names[index])} may correct some labels, but is not read. To "
+                    f"read it, give --label-column twice: {quoted(name)}, and then that column."
+                )
+        if rivals := [index for index in rivals if index not in equivalent]:
             others = listed([self._names[index] for index in rivals])
             flags = chosen.flags and any(self._profiles[index].flags for index in rivals)
             self._table.notices.append(
                 f"Other columns could be the label too: {others}. --label-column chooses."
                 + " --multi-label reads columns of 0 and 1." * flags
             )
+
+    @staticmethod
+    def _corrects(other: Profile, labels: Profile) -> bool:
+        shared = sum(count for value, count in other.counts.items() if value in labels.counts)
+        return other.filled < 0.5 and shared > other.counts.total() / 2
 
     def _text(self, candidates: list[int]) -> int:
         profiles = self._profiles
@@ -326,12 +351,12 @@ class _Chooser:
 
     def _doubt(self, problem: str) -> AttnserveError:
         lines = [f"{problem}. The columns are:"]
-        for index, name in enumerate(self._names[:_MOST_SHOWN]):
+        for index, name in enumerate(self._names[:_MAX_SHOWN]):
             values = (cell_text(cells[index]) for cells in self._sample)
             example = quoted(next(filter(None, values), ""))
             distinct = len(self._profiles[index].counts)
             shown = f"{quoted(name)}: " if self._table.named else ""
             lines.append(f"  {index + 1}. {shown}{distinct:,} different values, such as {example}")
-        if len(self._names) > _MOST_SHOWN:
-            lines.append(f"  and {len(self._names) - _MOST_SHOWN:,} more")
+        if len(self._names) > _MAX_SHOWN:
+            lines.append(f"  and {len(self._names) - _MAX_SHOWN:,} more")
         return AttnserveError("\n".join(lines))

@@ -11,8 +11,9 @@ from itertools import islice
 import regex
 
 from attnserve._data.grid import SAMPLE_ROWS, header_rank, table_of_grid
+from attnserve._data.options import ReadOptions
 from attnserve._data.source import LONGEST_FIELD
-from attnserve._data.table import ReadOptions, Row, Table
+from attnserve._data.table import Row, Table
 from attnserve._errors import AttnserveError
 
 Lines = Callable[[], Iterator[str]]

@@ -17,8 +17,10 @@ from attnserve._data.formats import open_table
 from attnserve._data.grid import SAMPLE_ROWS
 from attnserve._data.labels import labels_in, separator_of
 from attnserve._data.memory import is_data_frame, read_data_frame, read_pairs
+from attnserve._data.options import ReadOptions
 from attnserve._data.profile import YES, fold_label
-from attnserve._data.table import ReadOptions, Row, Table, cell_text, is_empty
+from attnserve._data.table import Row, Table, cell_text, is_empty
+from attnserve._data.writers import unguarded
 from attnserve._errors import AttnserveError, listed, quoted
 from attnserve._system.reporter import Reporter
 from attnserve._text.tokenizer import is_blank
@@ -41,6 +43,13 @@ class Skips:
         self.counts[reason] += 1
         if self.counts[reason] <= _PLACES_SHOWN:
             self.places[reason].append(place)
+
+    def update(self, other: Self, name: str) -> None:
+        """With those of the file of this name."""
+        self.counts += other.counts
+        for reason, places in other.places.items():
+            self.places[reason] += [f"{name}, {place}" for place in places]
+            del self.places[reason][_PLACES_SHOWN:]
 
     def describe(self) -> list[str]:
         return [
@@ -68,11 +77,12 @@ class Examples:
     skips: Skips = field(default_factory=Skips)
     # By row: the column `rationales` as it was read, where there is one.
     rationales: dict[int, Any] = field(default_factory=dict)
-    part_of: "Examples | None" = None
+    unlabelled: list[str] = field(default_factory=list)  # the texts of the rows without a label
+    absent_columns: list[str] = field(default_factory=list)  # asked for, but only in other files
 
     @property
     def multi_label(self) -> bool:
-        return isinstance(self.labels[0], tuple)
+        return bool(self.labels) and isinstance(self.labels[0], tuple)
 
     @property
     def counts(self) -> Counter[str]:
@@ -80,8 +90,7 @@ class Examples:
 
     @property
     def classes(self) -> list[str]:
-        """A part keeps those of the whole."""
-        return sorted((self.part_of or self).counts)
+        return sorted(self.counts)
 
     def truth(self, classes: Sequence[str]) -> NDArray[Any]:
         """Indices into `classes` [rows], or with several labels a text, flags [rows, classes]."""
@@ -95,15 +104,20 @@ class Examples:
 
     def place_column(self) -> dict[str, str]:
         """For a table of results: the name and the Arrow type of `places`."""
-        return {self.unit: "string" if self.unit == "file" else "int64"}
+        return {self.unit: "string" if self.unit in ("file", "place") else "int64"}
 
-    def part(self, rows: Sequence[int]) -> Self:
-        def of(column: list[Any]) -> list[Any]:
-            return [column[row] for row in rows] if column else []
+    def check_labelled(self, name: str) -> Self:
+        if not self.texts:
+            raise AttnserveError(
+                f"No row of {name} has a label ({self.description}). Fill some in, or choose "
+                "another column with --label-column."
+            )
+        return self
 
-        columns = {name: of(getattr(self, name)) for name in ("texts", "labels", "places")}
-        groups = self.groups and of(self.groups)
-        return replace(self, **columns, groups=groups, rationales={}, part_of=self)  # type: ignore[arg-type]
+
+def plain_key(text: str) -> str:
+    """Equal for copies that differ in case, in spacing, or by a trip through our own CSV."""
+    return " ".join(unguarded(text).casefold().split())
 
 
 def load_examples(
@@ -111,6 +125,8 @@ def load_examples(
 ) -> Examples:
     """Read labelled texts, and report how they were understood."""
     examples = read_examples(data, options, known_labels)
+    if not options.one_of_several:
+        examples.check_labelled(name_of(data))
     reporter.info(
         f"Read {len(examples.texts):,} rows with {len(examples.counts):,} labels from "
         f"{name_of(data)}: {examples.description}."
@@ -145,7 +161,7 @@ def read_examples(data: Data, options: ReadOptions, known_labels: Sequence[str] 
         columns = choose_columns(table, sample, options)
         examples = _collect(table, columns, options, known_labels)
 
-    skips, usable = examples.skips.counts, len(examples.texts)
+    skips, usable = examples.skips.counts, len(examples.texts) + len(examples.unlabelled)
     # A row that its annotator rejected is no fault of the file.
     skipped = skips.total() - (skips[NOT_ACCEPTED] if usable else 0)
     if skipped > usable or (skipped >= 10 and skipped > 0.2 * (skipped + usable)):
@@ -170,6 +186,7 @@ def _collect(
         f"{table.description}; {columns.describe(table)}",
         table.notices,
         table.unit,
+        absent_columns=columns.absent,
     )
     separator = options.label_separator
     if options.multi_label and not separator and len(columns.labels) == 1:
@@ -187,16 +204,17 @@ def _collect(
         if columns.flags:
             said = zip(examples.label_columns, own, strict=True)
             return [name[shared:] for name, cell in said if fold_label(cell_text(cell)) in YES]
-        return [
-            name
+        by_column = [
+            labels_in(cell, None if cell in known_labels else separator, options.multi_label)
             for cell in own
-            for name in labels_in(
-                cell, None if cell in known_labels else separator, options.multi_label
-            )
         ]
+        if not options.multi_label:  # a later column corrects an earlier one
+            by_column = list(filter(None, by_column))[-1:]
+        return [unguarded(name) for names in by_column for name in names]
 
     spare = _spare_columns(table, columns)
     spilled: list[Row] = []
+    first_unlabelled = ""
     marked = table.columns.index("rationales") if "rationales" in table.columns else None
     for row in table.rows():
         if not row.fault and is_empty(row.cells):
@@ -207,6 +225,10 @@ def _collect(
         if fault := fault or ("has no text" if is_blank(text) else None):
             examples.skips.add(fault, table.where(row.place))
             continue
+        if not labels and not options.multi_label:
+            examples.unlabelled.append(text)
+            first_unlabelled = first_unlabelled or table.where(row.place)
+            continue
         if marked is not None and row.cells[marked]:
             examples.rationales[len(examples.texts)] = row.cells[marked]
         examples.texts.append(text)
@@ -216,6 +238,11 @@ def _collect(
             examples.groups.append(cell_text(row.cells[columns.group]).strip())
         if spare and not is_empty([row.cells[index] for index in spare]):
             spilled.append(row)
+    if examples.unlabelled:
+        examples.notices.append(
+            f"Rows without a label: {len(examples.unlabelled):,}, first at {first_unlabelled}. "
+            "They are not used as examples."
+        )
     if unlabelled := examples.labels.count(()):
         examples.notices.append(
             f"{unlabelled:,} rows have no label, which is taken to mean that none applies."
@@ -241,15 +268,15 @@ def _spare_columns(table: Table, columns: ChosenColumns) -> list[int]:
 def _fault_in(labels: list[str], multi_label: bool) -> str | None:
     if any(len(label) > _LONGEST_LABEL for label in labels):
         return f"has a label of over {_LONGEST_LABEL} characters"
-    if multi_label or len(labels) == 1:
-        return None
-    return "has several labels (--multi-label reads them)" if labels else "has no label"
+    if len(labels) > 1 and not multi_label:
+        return "has several labels (--multi-label reads them)"
+    return None
 
 
 def _merge_spellings(examples: Examples, known_labels: Iterable[str]) -> None:
     counts = examples.counts
     spelling = {fold_label(label): label for label in known_labels}
-    exact = {label: label for label in known_labels}  # an older model may have both 1 and 1.0
+    exact = {label: label for label in known_labels}  # a stored model may have both 1 and 1.0
     for label, _ in counts.most_common():
         key = fold_label(label)
         spelling.setdefault(

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import cast
 
 from attnserve._data.encoding import choose_encoding, decoded
+from attnserve._data.options import ReadOptions
 from attnserve._data.source import LONGEST_FIELD
-from attnserve._data.table import ReadOptions, Row, Table
+from attnserve._data.table import Row, Table
 from attnserve._errors import AttnserveError, listed, quoted
 
 # IMDB's unlabelled reviews, and what archivers and file managers leave behind.

@@ -13,9 +13,10 @@ from attnserve._data.encoding import SAMPLE_BYTES, choose_encoding, decoded
 from attnserve._data.folders import read_folders
 from attnserve._data.json_rows import parses, read_json_document, read_json_lines
 from attnserve._data.lines import has_fasttext_labels, read_fasttext, read_plain_lines
+from attnserve._data.options import ReadOptions
 from attnserve._data.parquet import read_parquet
 from attnserve._data.source import BLOCK, Source, open_source
-from attnserve._data.table import ReadOptions, Table
+from attnserve._data.table import Table
 from attnserve._data.workbooks import read_workbook
 from attnserve._errors import AttnserveError
 

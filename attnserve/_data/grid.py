@@ -5,18 +5,19 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
+from attnserve._data.options import ReadOptions
 from attnserve._data.profile import LABEL_NAMES, TEXT_NAMES, Profile, fold, is_number, name_rank
-from attnserve._data.table import ReadOptions, Row, Table, cell_text, is_empty
+from attnserve._data.table import Row, Table, cell_text, is_empty
 from attnserve._errors import AttnserveError, listed, quoted
 
 SAMPLE_ROWS = 2000
-_MOST_TITLE_ROWS = 20
-_MOST_COLUMNS = 16_384  # Excel's limit
+_MAX_TITLE_ROWS = 20
+_MAX_COLUMNS = 16_384  # Excel's limit
 
 
 def check_column_count(name: str, count: int) -> None:
-    if count > _MOST_COLUMNS:
-        raise AttnserveError(f"{name} has over {_MOST_COLUMNS:,} columns, which is the limit.")
+    if count > _MAX_COLUMNS:
+        raise AttnserveError(f"{name} has over {_MAX_COLUMNS:,} columns, which is the limit.")
 
 
 def header_rank(cells: list[str], options: ReadOptions) -> int:
@@ -112,7 +113,7 @@ def _find_top(texts: list[list[str]], options: ReadOptions) -> tuple[int, bool]:
     filled = [sum(bool(cell.strip()) for cell in cells) for cells in texts]
     usual = Counter(filled[len(filled) // 2 :]).most_common(1)[0][0]
     # A title has fewer cells than a row.
-    wide = [i for i, count in enumerate(filled[:_MOST_TITLE_ROWS]) if count >= min(2, usual)] or [0]
+    wide = [i for i, count in enumerate(filled[:_MAX_TITLE_ROWS]) if count >= min(2, usual)] or [0]
     if options.header is False:
         return 0, False
     # Rows such as "Exported on, 1 May" may stand between a title and a header of known names.

@@ -6,8 +6,9 @@ from typing import Any
 
 from attnserve._data.grid import check_column_count, table_of_grid
 from attnserve._data.nested import has_fields, with_nested_columns
+from attnserve._data.options import ReadOptions
 from attnserve._data.source import LONGEST_FIELD, field_too_long
-from attnserve._data.table import ReadOptions, Row, Table
+from attnserve._data.table import Row, Table
 from attnserve._errors import AttnserveError, listed
 
 # A place, what was parsed there, and the raw line if that failed.

@@ -8,14 +8,14 @@ from typing import Any
 from attnserve._data.table import Row, Table, cell_text
 
 # The commonest are kept, since an object whose keys are ids has no end of fields.
-_MOST_FIELDS, _DEEPEST = 500, 12
+_MAX_FIELDS, _DEEPEST = 500, 12
 
 
 def with_nested_columns(table: Table) -> Table:
     seen: Counter[str] = Counter()
     for row in table.rows():
         seen.update(_fields(table.columns, row.cells).keys())
-    common = {name for name, _ in seen.most_common(_MOST_FIELDS)}.difference(table.columns)
+    common = {name for name, _ in seen.most_common(_MAX_FIELDS)}.difference(table.columns)
     names = [name for name in seen if name in common]
 
     def rows() -> Iterator[Row]:

@@ -1,6 +1,6 @@
 """What in a set of examples would spoil a model."""
 
-from attnserve._data.examples import Examples
+from attnserve._data.examples import Examples, plain_key
 from attnserve._data.labels import joined_labels
 from attnserve._errors import listed, quoted
 
@@ -12,7 +12,7 @@ def quality_warnings(examples: Examples) -> list[str]:
     first_label: dict[int, object] = {}
     conflicts: dict[int, str] = {}
     for text, label in zip(examples.texts, examples.labels, strict=True):
-        key = hash(" ".join(text.casefold().split()))
+        key = hash(plain_key(text))
         if first_label.setdefault(key, label) != label:
             conflicts[key] = text
     if repeats := len(examples.texts) - len(first_label):

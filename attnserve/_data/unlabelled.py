@@ -1,7 +1,6 @@
 """Texts without labels, from files or from memory."""
 
 import os
-import re
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -12,7 +11,9 @@ from attnserve._data.examples import Skips, name_of
 from attnserve._data.formats import open_table
 from attnserve._data.grid import first_filled
 from attnserve._data.memory import is_data_frame, read_data_frame, read_strings
-from attnserve._data.table import ReadOptions, Table, is_empty
+from attnserve._data.options import ReadOptions
+from attnserve._data.several import is_path
+from attnserve._data.table import Table, is_empty
 from attnserve._errors import AttnserveError
 from attnserve._system.arguments import wrong_argument
 from attnserve._system.reporter import Reporter
@@ -20,8 +21,6 @@ from attnserve._text.tokenizer import is_blank
 
 # A path, or several; or a DataFrame, or strings.
 Unlabelled = str | os.PathLike[str] | Iterable[Any]
-
-_FILE_NAME = re.compile(r".+\.(?:csv|tsv|txt|jsonl?|xlsx?|ods|parquet|gz|zip)", re.IGNORECASE)
 
 
 def load_unlabelled(data: Unlabelled, like: ReadOptions, reporter: Reporter) -> list[str]:
@@ -34,15 +33,8 @@ def load_unlabelled(data: Unlabelled, like: ReadOptions, reporter: Reporter) -> 
         if not isinstance(data, Iterable) or isinstance(data, bytes | Mapping):
             raise wrong_argument("unlabelled", "paths, a DataFrame or strings", type(data))
         items = list(data)
-        sources = items if items and all(map(_is_path, items)) else [items]
+        sources = items if items and all(map(is_path, items)) else [items]
     return [text for source in sources for text in _texts(source, options, reporter)]
-
-
-def _is_path(item: object) -> bool:
-    """Also of a file that is not there, whose name must not be taken for a text."""
-    if isinstance(item, str):
-        return bool(_FILE_NAME.fullmatch(item)) or os.path.exists(item)  # noqa: PTH110 (never raises)
-    return isinstance(item, os.PathLike)
 
 
 def _opened(source: Any, options: ReadOptions) -> AbstractContextManager[Table]:

@@ -7,9 +7,10 @@ from contextlib import suppress
 from typing import Any
 
 from attnserve._data.grid import table_of_grid
+from attnserve._data.options import ReadOptions
 from attnserve._data.profile import fold
 from attnserve._data.source import Source, check_unpacked_size
-from attnserve._data.table import ReadOptions, Row, Table, is_empty
+from attnserve._data.table import Row, Table, is_empty
 from attnserve._errors import AttnserveError, first_line, listed, quoted
 
 _LEADING_ZEROS = re.compile(rb'formatCode="00+"')

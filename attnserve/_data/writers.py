@@ -38,12 +38,18 @@ def check_distinct(source: Path, output: Path) -> None:
         raise AttnserveError(f"--output {output} is the input. Give the results another name.")
 
 
-def table_to_write(output: object, data: object) -> Path:
+def unguarded(cell: str) -> str:
+    """Without the apostrophe by which our CSV keeps a spreadsheet from running a cell."""
+    return cell[1:] if cell[:1] == "'" and cell[1:].startswith(_FORMULA_STARTS) else cell
+
+
+def table_to_write(output: object, *sources: object) -> Path:
     """Finds out now, and not after the work, whether the results of this data can be written."""
     path = file_to_write("--output", output)
     output_format(path)
-    if isinstance(data, str | os.PathLike):
-        check_distinct(Path(data), path)
+    for source in sources:
+        if isinstance(source, str | os.PathLike):
+            check_distinct(Path(source), path)
     return path
 
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from attnserve._data.examples import Data, Examples, load_examples
+from attnserve._data.options import Columns, DataOptions
 from attnserve._data.profile import fold_label
-from attnserve._data.table import Columns, read_options
 from attnserve._data.writers import STRINGS, table_to_write, write_table
 from attnserve._errors import AttnserveError, listed
 from attnserve._evaluate import metrics
@@ -62,9 +62,15 @@ def compare(
     """
     reporter, path = Reporter(progress), None if output is None else table_to_write(output, data)
     models = loaded("old", old, device), loaded("new", new, device)
-    reading = read_options(
-        text_column, label_column, None, encoding, separator, header, sheet, False, label_separator
-    )
+    reading = DataOptions(
+        text_column=text_column,
+        label_column=label_column,
+        label_separator=label_separator,
+        encoding=encoding,
+        separator=separator,
+        header=header,
+        sheet=sheet,
+    ).reading()
     for model in models:
         reading = reading.preferring_columns_of(model._predictor.card)
     newest = set(map(fold_label, models[1].labels))
@@ -188,7 +194,7 @@ def _warnings(
                 f"The {side} model learned from these rows, or from many of them, so the figures "
                 "flatter it. Compare on rows that neither has seen."
             )
-    rows = min(model._predictor.card.training.get("rows", _FEW_ROWS) for model in models)
+    rows = min(model._predictor.card.training.rows for model in models)
     low, high = headline.interval
     if low * high > 0 and rows < _FEW_ROWS and abs(headline.difference) <= _SEED_SWING:
         yield (

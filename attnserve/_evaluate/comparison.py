@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from attnserve._evaluate.scores import Scores
+from attnserve._runtime.verdict import Scores
 
 
 @dataclass(frozen=True)

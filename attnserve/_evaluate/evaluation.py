@@ -7,7 +7,7 @@ import numpy as np
 
 from attnserve._classify.options import check_min_score
 from attnserve._data.examples import Data, Examples, load_examples, names_in
-from attnserve._data.table import Columns, read_options
+from attnserve._data.options import Columns, DataOptions
 from attnserve._errors import listed
 from attnserve._evaluate import metrics
 from attnserve._evaluate.faithfulness import faithfulness, sample_rows
@@ -67,9 +67,15 @@ def evaluate(
     check_min_score(min_score)
     arguments.check_choice("explanations", explanations, True, False)
     sample, reporter = arguments.whole_number("sample", sample, 1), Reporter(progress)
-    reading = read_options(
-        text_column, label_column, None, encoding, separator, header, sheet, False, label_separator
-    )
+    reading = DataOptions(
+        text_column=text_column,
+        label_column=label_column,
+        label_separator=label_separator,
+        encoding=encoding,
+        separator=separator,
+        header=header,
+        sheet=sheet,
+    ).reading()
     if report is not None:
         report = arguments.file_to_write("--report", report, ".html", ".htm")
     model = loaded("model", model, device)
@@ -96,7 +102,7 @@ def loaded(argument: str, model: Model | str | Path, device: Device) -> Model:
 
 
 def has_learned(predictor: Predictor, examples: Examples) -> bool:
-    learned = predictor.card.training.get("texts_digest")  # older files have none
+    learned = predictor.card.training.texts_digest  # format 1 has none
     return bool(learned and overlap(learned, digest_of(examples.texts)))
 
 

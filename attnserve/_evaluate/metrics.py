@@ -10,17 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from attnserve._evaluate.predictions import Predictions
-from attnserve._evaluate.scores import (
-    Abstentions,
-    Baseline,
-    CalibrationBin,
-    ClassScores,
-    Confusion,
-    Scores,
-    Threshold,
-)
+from attnserve._evaluate.scores import Abstentions, CalibrationBin, Confusion
 from attnserve._runtime.decision import Flags
 from attnserve._runtime.predictor import Floats
+from attnserve._runtime.verdict import Baseline, ClassScores, Scores, Threshold
 
 Indices = NDArray[np.int64]
 Answers = NDArray[Any]  # as the `truth` of `Predictions`
@@ -29,7 +22,7 @@ Measure = Callable[[Answers, Answers], float]
 Z = 1.96  # for intervals of 95%
 _BINS = 15
 _THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
-_MOST_CONFUSED = 10
+_MAX_CONFUSED = 10
 
 
 def summary(predictions: Predictions) -> Scores:
@@ -128,7 +121,7 @@ def confusions(predictions: Predictions) -> dict[tuple[str | None, str | None], 
         wrong: list[str | None] = [label for label in given if label not in own]
         for pair in product(missed or [None], wrong or [None]):
             pairs[pair].append(row)
-    return dict(sorted(pairs.items(), key=lambda item: -len(item[1]))[:_MOST_CONFUSED])
+    return dict(sorted(pairs.items(), key=lambda item: -len(item[1]))[:_MAX_CONFUSED])
 
 
 def confused_pairs(predictions: Predictions) -> list[Confusion]:

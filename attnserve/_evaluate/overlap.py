@@ -12,7 +12,7 @@ import numpy as np
 
 # Unrelated sets differ in 128 bits, give or take 8. This many is chance once in 200,000 times, and
 # is about what a set gives with a quarter of itself.
-_MOST_DIFFERING_BITS = 92
+_MAX_DIFFERING_BITS = 92
 
 
 def digest_of(texts: Iterable[str]) -> str:
@@ -26,4 +26,4 @@ def digest_of(texts: Iterable[str]) -> str:
 
 
 def overlap(first: str, second: str) -> bool:
-    return (int(first, 16) ^ int(second, 16)).bit_count() <= _MOST_DIFFERING_BITS
+    return (int(first, 16) ^ int(second, 16)).bit_count() <= _MAX_DIFFERING_BITS

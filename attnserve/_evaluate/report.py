@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from attnserve._classify.options import MOST_TOP_K
+from attnserve._classify.options import MAX_TOP_K
 from attnserve._data.examples import Examples
 from attnserve._data.table import where
 from attnserve._evaluate.metrics import confusions
@@ -118,9 +118,7 @@ def _mistake(model: Model, examples: Examples, predictions: Predictions, row: in
     known = [label for label in own if label in model.labels]
     disputed = [x for x in given if x not in own] + [x for x in known if x not in given]
     text, versus = examples.texts[row], None if model.multi_label else next(iter(known), None)
-    result = model.classify(
-        text, top_k=MOST_TOP_K, target=next(iter(disputed), None), versus=versus
-    )
+    result = model.classify(text, top_k=MAX_TOP_K, target=next(iter(disputed), None), versus=versus)
     score = next(entry.score for entry in result.scores if entry.label == result.target)
     heat = heat_map(result.tokens or [], text)
     return _Mistake(_place(examples, row), own, given, result.target, score, heat)

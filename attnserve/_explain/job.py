@@ -14,8 +14,8 @@ from attnserve._explain.phrases import top_phrases
 from attnserve._runtime.decision import log_softmax
 from attnserve._runtime.predictor import Floats
 
-MOST_PHRASES = 100
-MOST_OCCLUDED_TOKENS = 4_000
+MAX_PHRASES = 100
+MAX_OCCLUDED_TOKENS = 4_000
 
 _MATRICES = ["soft", "enhancement", "reduction"]
 
@@ -28,7 +28,7 @@ class ExplainOptions(NamedTuple):
 
 def check_explainable(job: Job, asked: ExplainOptions) -> int:
     """Of a job of one text, which has been read. Returns the tokens of further inference."""
-    check_count("phrases", asked.phrases, MOST_PHRASES)
+    check_count("phrases", asked.phrases, MAX_PHRASES)
     outputs = {output.name for output in job.predictor.session.get_outputs()}
     if asked.matrices and not outputs.issuperset(_MATRICES):
         raise AttnserveError(
@@ -37,7 +37,7 @@ def check_explainable(job: Job, asked: ExplainOptions) -> int:
         )
     size = len(job.tokens.texts)
     in_one_window = min(size - 1, job.predictor.window) if len(job.windows) > 1 else size
-    for name, limit in (("occlusion", MOST_OCCLUDED_TOKENS), ("matrices", in_one_window)):
+    for name, limit in (("occlusion", MAX_OCCLUDED_TOKENS), ("matrices", in_one_window)):
         if getattr(asked, name) and size > limit:
             raise AttnserveError(
                 f"The text has {size:,} tokens, over the limit of {limit:,} for {name}. Send a "

@@ -13,16 +13,16 @@ PhraseDict = dict[str, Any]
 
 # These only echo the words around them, and tell a reader nothing.
 _PAUSES = set(",.;:。、")
-_MOST_WORDS = 4
-_MOST_CHARACTERS_IN_A_WORD = 4
+_MAX_WORDS = 4
+_MAX_CHARACTERS_IN_A_WORD = 4
 # A neighbour joins a phrase if it has this share of the evidence of the phrase's strongest word.
 _JOINS_FROM = 0.3
 # A phrase with less than this share of the strongest one's evidence is noise.
 _SHOWN_FROM = 0.02
 # So is one of function words alone, unless one has this share of the strongest word's evidence.
 _FUNCTION_WORD_SHOWN_FROM = 0.5
-# The bond, from 0 to 9, that makes two characters a word; and that makes a word longer still.
-_PAIR_BOND, _LONG_WORD_BOND = 2, 5
+# The NPMI, in tenths, that makes two characters a word; and that makes a word longer still.
+_PAIR_NPMI, _LONG_WORD_NPMI = 2, 5
 
 
 class _Word(NamedTuple):
@@ -38,8 +38,8 @@ def top_phrases(
     found = result["tokens"]
     keys, words = [key_of(token["text"]) for token in found], []
     spans = np.array([(token["start"], token["end"]) for token in found])
-    bonds = predictor.builder.bonds(Tokens([token["text"] for token in found], spans))
-    for first, last in (yield from _word_spans(found, bonds)):
+    npmi = predictor.builder.npmi(Tokens([token["text"] for token in found], spans))
+    for first, last in (yield from _word_spans(found, npmi)):
         evidence = sum(token["contribution"] for token in found[first : last + 1])
         words.append(_Word(first, last, evidence))
         yield None
@@ -65,7 +65,7 @@ def top_phrases(
         yield None
         low = high = seed
         taken[seed] = True
-        while high - low + 1 < _MOST_WORDS:
+        while high - low + 1 < _MAX_WORDS:
             shares = {
                 side: words[side].evidence / words[seed].evidence
                 for side, left in ((low - 1, low - 1), (high + 1, high))
@@ -95,8 +95,8 @@ def evidence_line(text: str, result: Reply, predictor: Predictor, count: int) ->
     return "; ".join(f"{phrase['text']} ({phrase['contribution']:+.2f})" for phrase in phrases)
 
 
-def _word_spans(tokens: list[dict[str, Any]], bonds: list[int]) -> Work[list[tuple[int, int]]]:
-    """Each word's first and last token. Unspaced characters are joined, strongest bond first."""
+def _word_spans(tokens: list[dict[str, Any]], npmi: list[int]) -> Work[list[tuple[int, int]]]:
+    """Each word's first and last token. Unspaced characters are joined, highest NPMI first."""
     texts, starts, ends = ([token[key] for token in tokens] for key in ("text", "start", "end"))
     unspaced = list(map(is_unspaced, texts))
     yield None
@@ -105,7 +105,7 @@ def _word_spans(tokens: list[dict[str, Any]], bonds: list[int]) -> Work[list[tup
         for index in range(len(texts) - 1)
         if unspaced[index] and unspaced[index + 1] and ends[index] == starts[index + 1]
     ]
-    joints.sort(key=lambda index: -bonds[index])
+    joints.sort(key=lambda index: -npmi[index])
     other_end = list(range(len(texts)))  # right at both ends of each word
 
     def join(index: int) -> None:
@@ -115,8 +115,8 @@ def _word_spans(tokens: list[dict[str, Any]], bonds: list[int]) -> Work[list[tup
     left_over = []
     for index in joints:
         size = other_end[index + 1] - other_end[index] + 1
-        needed = _PAIR_BOND if size == 2 else _LONG_WORD_BOND
-        if size <= _MOST_CHARACTERS_IN_A_WORD and bonds[index] >= needed:
+        needed = _PAIR_NPMI if size == 2 else _LONG_WORD_NPMI
+        if size <= _MAX_CHARACTERS_IN_A_WORD and npmi[index] >= needed:
             join(index)
         else:
             left_over.append(index)
@@ -125,7 +125,7 @@ def _word_spans(tokens: list[dict[str, Any]], bonds: list[int]) -> Work[list[tup
     for index in left_over:
         if other_end[index] == index or other_end[index + 1] == index + 1:
             size = other_end[index + 1] - other_end[index] + 1
-            if size <= _MOST_CHARACTERS_IN_A_WORD:
+            if size <= _MAX_CHARACTERS_IN_A_WORD:
                 join(index)
 
     spans, first = [], 0

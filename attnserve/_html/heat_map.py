@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from attnserve._html.rendering import render
 
-_MOST_TOKENS, _MOST_CHARACTERS = 1500, 15_000
+_MAX_TOKENS, _MAX_CHARACTERS = 1500, 15_000
 
 
 class Cell(NamedTuple):
@@ -24,8 +24,8 @@ def heat_map(tokens: Sequence[Any], text: str | None = None) -> HeatMap:
     """Of a result's `tokens`. Without the text, a space stands for each gap between them."""
     scale = max((abs(token.contribution) for token in tokens), default=0.0) or 1.0
     cells, end = [], 0
-    for token in tokens[:_MOST_TOKENS]:
-        if token.end > _MOST_CHARACTERS:
+    for token in tokens[:_MAX_TOKENS]:
+        if token.end > _MAX_CHARACTERS:
             break
         gap = " " * (token.start > end) if text is None else text[end : token.start]
         cells.append(Cell(gap, token.text, token.contribution, token.contribution / scale))

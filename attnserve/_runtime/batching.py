@@ -10,7 +10,7 @@ _TOKENS_AN_UNKNOWN_WORD = 16
 
 class Batching(NamedTuple):
     tokens: int  # in one batch, padding included
-    most_padding: int  # about what one more call to the session costs, counted in tokens
+    max_padding: int  # about what one more call to the session costs, counted in tokens
     buckets: tuple[int, ...] = ()  # if any, the only widths up to the last that are used, ascending
     unknown: int = sys.maxsize  # words in one batch
 
@@ -26,7 +26,7 @@ class Batching(NamedTuple):
             padded, spelled = len(group) * widths[index], spelled + unknown[index]
             if group and (
                 padded + widths[index] > self.tokens
-                or padded - tokens > self.most_padding
+                or padded - tokens > self.max_padding
                 or spelled > self.unknown
             ):
                 yield group

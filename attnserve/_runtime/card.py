@@ -1,55 +1,124 @@
-"""What a model file and a checkpoint say about their model."""
+"""The model card: what a model file and a checkpoint say about their model."""
 
 import json
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import asdict, dataclass, field, fields, replace
+from typing import Any, Self
 
 from attnserve._errors import AttnserveError, quoted
-from attnserve._text.tokenizer import FIRST_RULES, NEWEST_RULES, TOKENIZER_SETTINGS
+from attnserve._runtime.decision import Decision, without_none
+from attnserve._runtime.verdict import Teaching, Verdict
+from attnserve._text.tokenizer import NEWEST_RULES, TOKENIZER_SETTINGS
 
-FORMAT_VERSION = 2  # the newest that can be read
+FORMAT_VERSION = 3  # the one that is written. All up to it are read.
+
+_NOT_MEASURED = {"method": "not measured", "rows": 0}
+
+
+@dataclass(frozen=True)
+class BaseSource:
+    """Where a base, which is a pretrained backbone, came from."""
+
+    name: str
+    revision: str
+    licence: str | None
+    parameters: int
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """A network's shape. What its encoder has no use for is None."""
+
+    arch: str
+    embedding_size: int
+    hidden_size: int
+    window: int  # in tokens
+    cell: str | None = None
+    layers: int | None = None
+    bidirectional: bool | None = None
+    threshold: float | None = None
+    linear_size: int = 0  # of a token's vector in the linear path
+    multi_label: bool = False
+    base: BaseSource | None = None
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        base = BaseSource(**stored["base"]) if "base" in stored else None
+        return replace(cls(**stored), base=base)
+
+
+@dataclass(frozen=True)
+class Training:
+    rows: int  # the labelled ones that the model learned from
+    best_epoch: int
+    temperature: float
+    shift: float = 0.0
+    text_columns: list[str] = field(default_factory=list)
+    label_columns: list[str] = field(default_factory=list)
+    texts_digest: str | None = None
+    teacher: Teaching | None = None
+    recipe: dict[str, Any] = field(default_factory=dict)  # rates and the like, only to be shown
+
+    def to_json(self) -> dict[str, Any]:
+        return self.recipe | without_none(asdict(self) | {"recipe": None})
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        recipe = dict(stored)
+        if column := recipe.pop("label_column", None):  # formats 1 and 2
+            recipe.setdefault("label_columns", [column])
+        if "teacher" in recipe:
+            recipe["teacher"] = Teaching(**recipe["teacher"])
+        own = {f.name: recipe.pop(f.name) for f in fields(cls) if f.name in recipe}
+        return cls(**own, recipe=recipe)
 
 
 @dataclass(frozen=True)
 class Card:
     labels: list[str]
-    architecture: dict[str, Any]
-    training: dict[str, Any]
-    scores: dict[str, Any]
-    tokenizer: dict[str, Any] = field(default_factory=TOKENIZER_SETTINGS[NEWEST_RULES].copy)
-    decision: dict[str, Any] = field(default_factory=dict)  # see `Decision`
-
-    def to_json(self) -> dict[str, Any]:
-        # Format 1 has no `decision`, and its readers refuse a key that they do not know.
-        return {key: value for key, value in asdict(self).items() if value or key != "decision"}
+    architecture: Architecture
+    training: Training
+    verdict: Verdict | None = None
+    decision: Decision = field(default_factory=Decision)
+    rules: int = NEWEST_RULES  # the tokeniser's, under which the model was trained
 
     @property
     def multi_label(self) -> bool:
-        return bool(self.architecture.get("multi_label"))
+        return self.architecture.multi_label
 
     @property
-    def base(self) -> dict[str, Any] | None:
-        """A pretrained encoder's `name`, `revision`, `licence` and count of `parameters`."""
-        return self.architecture.get("base")
+    def base(self) -> BaseSource | None:
+        return self.architecture.base
 
-    @property
-    def rules(self) -> int:
-        """The tokeniser's, under which the model was trained."""
-        return int(self.tokenizer["rules"])
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "labels": self.labels,
+            "architecture": without_none(asdict(self.architecture)),
+            "training": self.training.to_json(),
+            "scores": self.verdict.to_dict() if self.verdict else _NOT_MEASURED,
+            "tokenizer": TOKENIZER_SETTINGS[self.rules],
+            "decision": self.decision.to_json(),
+        }
 
-    @property
-    def format_version(self) -> int:
-        """The oldest that can hold this model, so that older servers read all that they can."""
-        return 1 if self.rules == FIRST_RULES and not (self.base or self.decision) else 2
-
-    def check_tokenizer(self, source: object) -> None:
-        """Under other rules a model would still answer, but wrongly."""
-        if self.tokenizer not in TOKENIZER_SETTINGS.values():
+    @classmethod
+    def from_json(cls, stored: dict[str, Any], source: object) -> Self:
+        """Of any format version."""
+        # Under other rules a model would still answer, but wrongly.
+        if stored["tokenizer"] not in TOKENIZER_SETTINGS.values():
             raise AttnserveError(
                 f"{source} needs tokeniser rules that this attnserve does not have: "
-                f"{quoted(self.tokenizer)}. Upgrade attnserve.",
+                f"{quoted(stored['tokenizer'])}. Upgrade attnserve.",
                 "newer_format",
             )
+        labels, architecture = stored["labels"], Architecture.from_json(stored["architecture"])
+        unfitted = {"label_thresholds": [0.5] * len(labels)} if architecture.multi_label else {}
+        return cls(
+            labels,
+            architecture,
+            Training.from_json(stored["training"]),
+            Verdict.from_dict(stored["scores"]) if stored["scores"]["rows"] else None,
+            Decision.from_json(unfitted | stored.get("decision", {})),
+            stored["tokenizer"]["rules"],
+        )
 
 
 def compact_json(content: object) -> str:

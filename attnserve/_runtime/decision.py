@@ -1,17 +1,20 @@
 """From a network's outputs to scores, labels and abstention. Logits are [..., classes]."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from attnserve._runtime.card import Card
 from attnserve._runtime.familiarity import UNFAMILIAR_UNDER, Familiarity, Floats
 
 Labels = NDArray[np.int64]  # indices into a model's labels
 Flags = NDArray[np.bool_]
 Abstention = Literal["unfamiliar", "unsure"]
+
+
+def without_none(stored: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in stored.items() if value is not None}
 
 
 def log_softmax(logits: Floats) -> Floats:
@@ -37,22 +40,16 @@ class Decision:
     familiarity: Familiarity | None = None
 
     @classmethod
-    def of(cls, card: Card) -> Self:
-        stored = card.decision
-        thresholds = stored.get("label_thresholds", [0.5] * len(card.labels))
+    def from_json(cls, stored: dict[str, Any]) -> Self:
         return cls(
-            np.array(thresholds) if card.multi_label else None,
+            np.array(stored["label_thresholds"]) if "label_thresholds" in stored else None,
             stored.get("min_score"),
             Familiarity(**stored["familiarity"]) if "familiarity" in stored else None,
         )
 
     def to_json(self) -> dict[str, Any]:
-        stored = {
-            "label_thresholds": self.label_thresholds.tolist() if self.multi_label else None,  # type: ignore[union-attr]
-            "min_score": self.min_score,
-            "familiarity": self.familiarity and self.familiarity.to_json(),
-        }
-        return {name: value for name, value in stored.items() if value is not None}
+        thresholds = None if self.label_thresholds is None else self.label_thresholds.tolist()
+        return without_none(asdict(self) | {"label_thresholds": thresholds})
 
     @property
     def multi_label(self) -> bool:

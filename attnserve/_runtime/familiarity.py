@@ -1,9 +1,9 @@
-"""How much a text looks like the training data, as its rank among held-out texts.
+"""An out-of-distribution score: how like the training data a text is, ranked among held-out texts.
 
 A raw score would mean something else after each retraining. A rank does not.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -37,6 +37,3 @@ class Familiarity:
     def __call__(self, logits: Floats, similarity: Floats, lengths: list[int]) -> Floats:
         near, sure = signals(logits, similarity, np.minimum(lengths, self.longest))
         return np.interp(near + self.confidence_weight * sure, *self._curve).round(4)
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)

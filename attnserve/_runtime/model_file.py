@@ -1,4 +1,4 @@
-"""The model file: where it is found, its metadata keys, and the seal that shows it is whole."""
+"""The model file: where it is found, its metadata keys, and the checksum that shows it is whole."""
 
 import hashlib
 import re
@@ -10,11 +10,11 @@ from attnserve._runtime.card import check_format_version
 PRODUCER = "attnserve"
 VERSION_KEY = "attnserve.format_version"
 CARD_KEY = "attnserve.card"
-VOCABULARY_KEY = "attnserve.vocabulary"  # format 1
-SUBWORDS_KEY = "attnserve.subwords"  # format 2: the tokeniser of a pretrained base
+VOCABULARY_KEY = "attnserve.vocabulary"  # a small model's
+SUBWORDS_KEY = "attnserve.subwords"  # the tokeniser of a pretrained base
 # The last metadata entry, so that its value is the file's last bytes: the hash of all before it.
-SEAL_KEY = "attnserve.sha256"
-SEAL_SIZE = 64
+CHECKSUM_KEY = "attnserve.sha256"
+CHECKSUM_SIZE = 64
 
 BUILT_IN = ("imdb-rnn", "imdb-mixed", "toutiao-rnn")
 _BUILT_IN_FOLDER = Path(__file__).parents[1] / "builtin"
@@ -39,8 +39,8 @@ def locate(model: str | Path) -> Path:
     return path
 
 
-def seal_of(content: bytes) -> bytes:
-    return hashlib.sha256(memoryview(content)[:-SEAL_SIZE]).hexdigest().encode()
+def checksum_of(content: bytes) -> bytes:
+    return hashlib.sha256(memoryview(content)[:-CHECKSUM_SIZE]).hexdigest().encode()
 
 
 def check_whole(content: bytes, source: Path) -> None:
@@ -48,7 +48,7 @@ def check_whole(content: bytes, source: Path) -> None:
     version = _STORED_VERSION.search(content)
     if version:
         check_format_version(int(version[1]), source)
-    if content[-SEAL_SIZE:] == seal_of(content):
+    if content[-CHECKSUM_SIZE:] == checksum_of(content):
         return
     if not content:
         reason = "is empty. Copy or export it again."
@@ -56,7 +56,10 @@ def check_whole(content: bytes, source: Path) -> None:
         reason = "is a Git LFS pointer, not the model. Run `git lfs pull`."
     elif not version and PRODUCER.encode() not in content[:32]:
         reason = "is not an attnserve model. Make one with `attnserve train`."
-    elif SEAL_KEY.encode() not in content[-SEAL_SIZE - 2 - len(SEAL_KEY) : -SEAL_SIZE]:
+    elif (
+        CHECKSUM_KEY.encode()
+        not in content[-CHECKSUM_SIZE - 2 - len(CHECKSUM_KEY) : -CHECKSUM_SIZE]
+    ):
         reason = "is truncated, or its end was changed. Copy or export it again."
     else:
         reason = "is corrupt: its checksum does not match. Copy or export it again."

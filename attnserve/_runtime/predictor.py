@@ -14,11 +14,10 @@ import numpy as np
 from attnserve._errors import AttnserveError, first_line
 from attnserve._runtime.batching import batching_for
 from attnserve._runtime.card import Card
-from attnserve._runtime.decision import Decision
 from attnserve._runtime.familiarity import Floats as Floats
 from attnserve._runtime.model_file import (
     CARD_KEY,
-    SEAL_SIZE,
+    CHECKSUM_SIZE,
     SUBWORDS_KEY,
     VOCABULARY_KEY,
     check_whole,
@@ -27,8 +26,8 @@ from attnserve._runtime.pace import Pace
 from attnserve._runtime.session import Runtime, open_session
 from attnserve._text.inputs import VocabularyInputs
 from attnserve._text.subwords import SubwordInputs
-from attnserve._text.tokenizer import FIRST_RULES, Tokens, tokenize
-from attnserve._text.vocabulary import MOST_PIECES, Vocabulary
+from attnserve._text.tokenizer import Tokens, tokenize
+from attnserve._text.vocabulary import MAX_PIECES, Vocabulary
 from attnserve._text.windows import InputBuilder, Inputs, Window
 
 OUTPUTS = ["logits", "weight", "attention", "contributions"]
@@ -54,9 +53,9 @@ class Predictor:
         try:
             self.session, self.device, self.device_reason = open_session(content, runtime)
             metadata = self.session.get_modelmeta().custom_metadata_map
-            self.card = Card(**json.loads(metadata[CARD_KEY]))
-            self.decision = Decision.of(self.card)
-            self.window: int = self.card.architecture["window"]
+            self.card = Card.from_json(json.loads(metadata[CARD_KEY]), source)
+            self.decision = self.card.decision
+            self.window = self.card.architecture.window
             self.builder = _input_builder(metadata, self.window)
             self.batching = batching_for(
                 self.device, self.builder.longest, len(self.card.labels), bool(self.card.base)
@@ -66,11 +65,10 @@ class Predictor:
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             message = f"{source} cannot be opened: {first_line(error)}"
             raise AttnserveError(message, "bad_model_file") from error
-        self.card.check_tokenizer(source)
         self._outputs = OUTPUTS + ["similarity"] * bool(self.decision.familiarity)
         self.pace = Pace()
         self.content, self.source, self.runtime = content, source, runtime
-        self.name, self.version = source.stem, content[-SEAL_SIZE:][:12].decode()
+        self.name, self.version = source.stem, content[-CHECKSUM_SIZE:][:12].decode()
 
     @cached_property
     def bias(self) -> list[float]:
@@ -80,8 +78,6 @@ class Predictor:
     @cached_property
     def function_words(self) -> frozenset[str]:
         """Punctuation and the model's commonest words, which in any language are mostly those."""
-        if self.card.rules == FIRST_RULES:
-            return frozenset()  # its phrases stay as they were released
         return frozenset([*punctuation, *self.builder.common_words()[:_FUNCTION_WORDS]])
 
     def tokenize(self, text: str) -> Tokens:
@@ -104,7 +100,7 @@ class Predictor:
     def run_batch(self, windows: Sequence[Window], largest: bool = False) -> list[WindowOutput]:
         started, inputs = perf_counter(), self.inputs(windows)
         if largest and "pieces" in inputs:
-            inputs["pieces"] = np.zeros((1 + self.batching.unknown, MOST_PIECES), np.int32)
+            inputs["pieces"] = np.zeros((1 + self.batching.unknown, MAX_PIECES), np.int32)
         outputs = self.session.run(self._outputs, inputs)
         tokens = len(windows) * self._width(windows)
         if 2 * tokens >= self.batching.tokens:  # a queue is worked off in full batches

@@ -24,12 +24,12 @@ def _probes(reference: Predictor) -> list[Window]:
 
 def _margin(reference: Predictor, window: Window) -> float:
     """How far mixed attention keeps from its threshold, across which rounding could move it."""
-    if "threshold" not in reference.card.architecture:
+    if (threshold := reference.card.architecture.threshold) is None:
         return 0
     uncut = reference.session.run(
         ["uncut_enhancement", "uncut_reduction"], reference.inputs([window])
     )
-    mu = reference.card.architecture["threshold"] / len(window.tokens)
+    mu = threshold / len(window.tokens)
     return float(np.abs(np.array(uncut) / mu - 1).min())
 
 

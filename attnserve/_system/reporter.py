@@ -25,8 +25,9 @@ class Reporter:
 
     def warn(self, *messages: str) -> None:
         for message in messages:
-            self.warnings.append(message)
-            logger.warning(message)
+            if message not in self.warnings:  # a step may be done again, as on another device
+                self.warnings.append(message)
+                logger.warning(message)
 
     def progress(self, step: str, done: float, total: float | None) -> None:
         if self._cancelled:

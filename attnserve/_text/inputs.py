@@ -58,8 +58,8 @@ class VocabularyInputs:
             "lengths": np.array([window.length for window in windows], np.int32),
         }
 
-    def bonds(self, tokens: Tokens) -> list[int]:
-        return self.vocabulary.bonds(list(map(key_of, tokens.texts)))
+    def npmi(self, tokens: Tokens) -> list[int]:
+        return self.vocabulary.npmi(list(map(key_of, tokens.texts)))
 
     def common_words(self) -> list[str]:
         return self.vocabulary.words[:200]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Flags = NDArray[np.bool_]
+Mask = NDArray[np.bool_]
 
 # Kinds of character. Those of words come last.
 _SPACE, _OTHER, _SIGN, _APOSTROPHE, _JOINER, _COLON, _SLASH, _DIGIT, _W, _LETTER = range(10)
@@ -27,9 +27,9 @@ _NEEDS_RULES[_OTHER] = _NEEDS_RULES[[_DIGIT, _W], _JOINER] = _NEEDS_RULES[_COLON
 class Edges(NamedTuple):
     """Each is [characters + 1]."""
 
-    starts: Flags  # a plain token starts here
-    ends: Flags  # a plain token ends before here
-    left_over: Flags  # in, or just after, a run between spaces that needs the full rules
+    starts: Mask  # a plain token starts here
+    ends: Mask  # a plain token ends before here
+    left_over: Mask  # in, or just after, a run between spaces that needs the full rules
 
 
 def plain_edges(codes: NDArray[np.uint32]) -> Edges:

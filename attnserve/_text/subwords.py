@@ -21,8 +21,8 @@ from attnserve._text.windows import Inputs, Window, window_spans
 Integers = NDArray[np.integer[Any]]
 
 # These bound a window's cost. The rest of a longer token is not read, and it counts as unknown.
-_MOST_CHARACTERS_IN_A_TOKEN, _MOST_SUBWORDS_IN_A_TOKEN = 256, 32
-_STRONGEST_BOND = 9
+_MAX_CHARACTERS_IN_A_TOKEN, _MAX_SUBWORDS_IN_A_TOKEN = 256, 32
+_MAX_NPMI = 9
 
 
 class _Codes(NamedTuple):
@@ -31,11 +31,16 @@ class _Codes(NamedTuple):
 
 
 class SubwordInputs:
-    def __init__(self, definition: str, unknown_id: int | None, window: int, segment: int) -> None:
-        """`definition` is a tokenizer.json. `segment` is the most that the base reads at once."""
+    def __init__(
+        self, definition: str, unknown_id: int | None, window: int, segment: int, prefix: str = ""
+    ) -> None:
+        """`definition` is a tokenizer.json. `segment` is the most that the base reads at once.
+
+        Each segment starts with the `prefix`, which like a marker belongs to no token.
+        """
         from tokenizers import Tokenizer  # late: a small model needs none of it
 
-        self._definition, self._unknown_id = definition, unknown_id
+        self._definition, self._unknown_id, self.prefix = definition, unknown_id, prefix
         self._window, self.longest = window, segment
         self._tokenizer = Tokenizer.from_str(definition)
         self._tokenizer.no_padding()
@@ -43,7 +48,8 @@ class SubwordInputs:
         self._tokenizer.encode_special_tokens = True  # so that a typed "[SEP]" is text
         marked = self._tokenizer.encode("a")
         own = [place for place, text in enumerate(marked.sequence_ids) if text is not None]
-        self._opening = np.array(marked.ids[: own[0]], np.int32)
+        prompt = self._tokenizer.encode(prefix.rstrip(), add_special_tokens=False).ids
+        self._opening = np.array(marked.ids[: own[0]] + prompt, np.int32)
         self._closing = np.array(marked.ids[own[-1] + 1 :], np.int32)
 
     def windows(self, tokens: Tokens) -> Iterable[Window]:
@@ -69,7 +75,7 @@ class SubwordInputs:
 
     def _subwords(self, tokens: Tokens) -> tuple[Integers, Integers, NDArray[np.bool_]]:
         """Their ids; and for each token, its range among them, and whether it is unknown."""
-        texts = [unescaped(text)[:_MOST_CHARACTERS_IN_A_TOKEN] for text in tokens.texts]
+        texts = [unescaped(text)[:_MAX_CHARACTERS_IN_A_TOKEN] for text in tokens.texts]
         # Any gap is one space: some bases would spend a subword on each blank or line break.
         gaps = [False, *(tokens.spans[1:, 0] > tokens.spans[:-1, 1]).tolist()]
         spaced = [" " + text if gap else text for gap, text in zip(gaps, texts, strict=True)]
@@ -80,8 +86,8 @@ class SubwordInputs:
         offsets = np.array(encoding.offsets, np.int64).reshape(-1, 2)
 
         owners = ends.searchsorted(offsets[:, 0], "right").clip(max=len(texts) - 1)
-        kept = np.arange(len(ids)) - owners.searchsorted(owners) < _MOST_SUBWORDS_IN_A_TOKEN
-        unknown = sizes == _MOST_CHARACTERS_IN_A_TOKEN
+        kept = np.arange(len(ids)) - owners.searchsorted(owners) < _MAX_SUBWORDS_IN_A_TOKEN
+        unknown = sizes == _MAX_CHARACTERS_IN_A_TOKEN
         unknown[owners[~kept]] = True
         ids, offsets = ids[kept], offsets[kept]
         first = offsets[:, 1].searchsorted(ends - sizes, "right")
@@ -112,14 +118,14 @@ class SubwordInputs:
             "lengths": lengths,
         }
 
-    def bonds(self, tokens: Tokens) -> list[int]:
+    def npmi(self, tokens: Tokens) -> list[int]:
         """Characters that share a subword are one word."""
-        bonds: list[int] = []
+        npmi: list[int] = []
         for window in self.windows(tokens):
             starts, ends = window.codes.ranges.T
             shared = (starts[1:] < ends[:-1]) & (ends[1:] > 0)
-            bonds += [*(_STRONGEST_BOND * shared).tolist(), 0]
-        return bonds[:-1]
+            npmi += [*(_MAX_NPMI * shared).tolist(), 0]
+        return npmi[:-1]
 
     def common_words(self) -> list[str]:
         # Vocabularies list reserved entries and single characters first, then the commonest words.
@@ -129,12 +135,14 @@ class SubwordInputs:
 
     def to_json(self) -> dict[str, Any]:
         packed = base64.b64encode(zlib.compress(self._definition.encode())).decode()
-        return {"tokenizer": packed, "unknown_id": self._unknown_id, "segment": self.longest}
+        settings = {"unknown_id": self._unknown_id, "segment": self.longest, "prefix": self.prefix}
+        return {"tokenizer": packed, **settings}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any], window: int) -> Self:
         definition = zlib.decompress(base64.b64decode(stored["tokenizer"])).decode()
-        return cls(definition, stored["unknown_id"], window, stored["segment"])
+        prefix = stored.get("prefix", "")  # format 2 has none
+        return cls(definition, stored["unknown_id"], window, stored["segment"], prefix)
 
 
 def without_typed_markers(definition: str) -> str:

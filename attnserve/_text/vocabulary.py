@@ -16,11 +16,11 @@ NOTHING, UNKNOWN, FIRST_WORD = 0, 1, 2
 _SHARED = -1  # a slot that several pairs hash to
 _MIXER = 0x2545F4914F6CDD1D  # any odd number with well-mixed bits
 
-Rows = NDArray[np.int32]
+TableRows = NDArray[np.int32]
 PairCodes = NDArray[np.int64]
 
 
-def rows_from(codes: list[str], width: int = 0) -> Rows:
+def rows_from(codes: list[str], width: int = 0) -> TableRows:
     """[strings, width] from a code point for each row, filled up with `NOTHING`.
 
     A string is the quickest way from Python to an array. Code points reach 1.1 million, which is
@@ -44,20 +44,20 @@ def _piece_slices(length: int) -> list[slice]:
     return [slice(start, start + size) for size in sizes for start in range(length - size + 1)]
 
 
-MOST_PIECES = len(pieces_of("a" * 100))
+MAX_PIECES = len(pieces_of("a" * 100))
 
 
-def pair_codes(left: Rows, right: Rows, word_count: int) -> PairCodes:
+def pair_codes(left: TableRows, right: TableRows, word_count: int) -> PairCodes:
     """One number for each pair of word rows. `NOTHING` stands left of a text's first word."""
     return left.astype(np.int64) * (FIRST_WORD + word_count) + right
 
 
 class Vocabulary:
     def __init__(
-        self, words: list[str], pieces: list[str], pairs: PairCodes, bonds: str = ""
+        self, words: list[str], pieces: list[str], pairs: PairCodes, npmi: str = ""
     ) -> None:
-        """`bonds` has a digit for each pair: how much more than by chance its words meet."""
-        self.words, self.pieces, self.pairs, self._bonds = words, pieces, pairs, bonds
+        """`npmi` has a digit for each pair: normalised pointwise mutual information, in tenths."""
+        self.words, self.pieces, self.pairs, self._npmi = words, pieces, pairs, npmi
         self.first_piece = FIRST_WORD + len(words)
         self.first_pair = self.first_piece + len(pieces)
         self.size = self.first_pair + len(pairs)
@@ -74,38 +74,39 @@ class Vocabulary:
     def _slots(self, codes: PairCodes) -> PairCodes:
         return (codes * _MIXER >> 32) & (len(self._places) - 1)
 
-    def word_rows(self, keys: list[str]) -> Rows:
+    def word_rows(self, keys: list[str]) -> TableRows:
         return np.fromiter(map(self.row_of_word.get, keys, repeat(UNKNOWN)), np.int32, len(keys))
 
     def spelling(self, key: str) -> str:
         """The rows of its known pieces, as code points."""
         return "".join(map(self._piece_codes.get, pieces_of(key), repeat("")))
 
-    def piece_rows(self, keys: list[str]) -> Rows:
+    def piece_rows(self, keys: list[str]) -> TableRows:
         """[keys, most pieces]"""
         return rows_from(list(map(self.spelling, keys)))
 
-    def pair_rows(self, left: Rows, right: Rows) -> Rows:
+    def pair_rows(self, left: TableRows, right: TableRows) -> TableRows:
         """`NOTHING` where the two are not a known pair."""
         codes = pair_codes(left, right, len(self.words))
         places = self._places.take(self._slots(codes))
         shared = (places == _SHARED).nonzero()
         places[shared] = self._sorted_pairs.searchsorted(codes[shared])
-        rows: Rows = (places + self.first_pair) * (self._sorted_pairs.take(places) == codes)
+        rows: TableRows = (places + self.first_pair) * (self._sorted_pairs.take(places) == codes)
         return rows
 
-    def bonds(self, keys: list[str]) -> list[int]:
+    def npmi(self, keys: list[str]) -> list[int]:
         """From 0 to 9, how strongly each key belongs with the next. Only phrases use this."""
         rows = self.word_rows(keys)
         pairs = self.pair_rows(rows[:-1], rows[1:]).tolist()
-        return [int(self._bonds[pair - self.first_pair]) if pair else 0 for pair in pairs]
+        return [int(self._npmi[pair - self.first_pair]) if pair else 0 for pair in pairs]
 
     def to_json(self) -> dict[str, Any]:
         # Gaps between sorted codes take a third of the digits that the codes would.
         gaps = np.diff(self.pairs, prepend=0).tolist()
-        return {"words": self.words, "pieces": self.pieces, "pair_gaps": gaps, "bonds": self._bonds}
+        return {"words": self.words, "pieces": self.pieces, "pair_gaps": gaps, "npmi": self._npmi}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         pairs = np.cumsum(np.array(stored["pair_gaps"], np.int64))
-        return cls(stored["words"], stored["pieces"], pairs, stored["bonds"])
+        npmi = stored["npmi" if "npmi" in stored else "bonds"]  # its key in formats 1 and 2
+        return cls(stored["words"], stored["pieces"], pairs, npmi)

@@ -32,7 +32,7 @@ class InputBuilder(Protocol):
     def inputs(self, windows: Sequence[Window], width: int) -> Inputs:
         """One batch by the graph's input names, padded to a length of `width`."""
 
-    def bonds(self, tokens: Tokens) -> list[int]:
+    def npmi(self, tokens: Tokens) -> list[int]:
         """From 0 to 9, how strongly each token belongs with the next. Only phrases use this."""
 
     def common_words(self) -> list[str]:

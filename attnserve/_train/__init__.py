@@ -1,1 +1,1 @@
-"""`train` and `audit`: from a user's data and options to the training in `models/`."""
+"""`train` and `audit`. `pipeline.py` has the steps, in order."""

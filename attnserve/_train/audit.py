@@ -1,6 +1,5 @@
 """`attnserve.audit`: the rows whose label a model that never saw them doubts most."""
 
-import shutil
 import tempfile
 from contextlib import ExitStack
 from dataclasses import astuple, dataclass
@@ -8,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from attnserve._data.examples import Data
+from attnserve._data.several import sources_in
 from attnserve._data.writers import STANDARD_OUTPUT, STRINGS, table_to_write, write_table
 from attnserve._errors import AttnserveError
 from attnserve._system.arguments import user_errors
 from attnserve._system.reporter import Progress, Reporter
-from attnserve._train.inputs import read_inputs
 from attnserve._train.options import TrainingOptions
 
 
@@ -38,7 +37,8 @@ class Audit:
     Attributes:
         suspects: Each row for which the model suggests another label, the likeliest error first.
         rows: How many rows were scored.
-        unit: What a suspect's `place` counts: "line", "row", "item" or "file".
+        unit: What a suspect's `place` counts: "line", "row", "item" or "file". With several
+            files it is "place", and each names its file too.
         warnings: What in the data was skipped or guessed at.
     """
 
@@ -54,42 +54,45 @@ def audit(
     output: str | Path | None = None,
     *,
     progress: Progress | None = None,
-    **training: Any,
+    **options: Any,
 ) -> Audit:
     """Find the labels that are most likely wrong, by cross-validation. Needs the `train` extra.
 
     Nothing is printed. Notices and warnings go to the logger `attnserve.notices`.
 
     Args:
-        data: The path of a file or a folder, a pandas DataFrame, or (text, label) pairs.
+        data: As for `train`.
         output: A `.csv`, `.jsonl` or `.parquet` file to write the suspects to.
         progress: Called often, with the step's name and the share done.
-        training: Any keywords of `train`, such as `base` or `multi_label`. `resume` needs an
-            `output`, beside which the work is kept. `target_accuracy` changes nothing here.
+        options: Any keywords of `train`, such as `base` or `multi_label`. An interrupted audit
+            goes on only if it has an `output`. `target_accuracy` changes nothing here.
 
     Raises:
         AttnserveError: For an argument, data or a file that cannot be used, or a missing extra.
     """
-    training.pop("target_accuracy", None)
-    options, reporter = TrainingOptions(**training), Reporter(progress)
-    path = None if output is None else table_to_write(output, data)
-    if options.resume and path in (None, STANDARD_OUTPUT):
-        raise AttnserveError("--resume needs the --output of the interrupted audit.")
-    inputs = read_inputs(data, options, reporter)
-    examples = inputs.examples
+    options.pop("target_accuracy", None)
+    settings, reporter = TrainingOptions(**options), Reporter(progress)
+    sources = sources_in(data)
+    path = None if output is None else table_to_write(output, *sources)
 
-    from attnserve._train.cross_validation import doubted_rows  # late: it loads torch
+    # Late, so that `import attnserve` and serving need no training extra.
+    from attnserve._train import cross_validation, run, workspace
+
+    def work(rows: Any, own: run.Run) -> Audit:
+        suspects = [Suspect(*row) for row in cross_validation.doubted_rows(rows, own)]
+        if path:
+            label = STRINGS if settings.multi_label else "string"
+            types = {"text": "string", "label": label, "suggested_label": label}
+            types |= own.examples.place_column() | {"score": "float64", "evidence": "string"}
+            write_table(path, types, [list(astuple(suspect)) for suspect in suspects])
+        return Audit(suspects, len(own.examples.texts), own.examples.unit, reporter.warnings)
 
     with ExitStack() as stack:
-        if path is None or path == STANDARD_OUTPUT:
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "unfinished"
-        else:
+        if path and path != STANDARD_OUTPUT:
+            stack.enter_context(workspace.exclusive(path))
             folder = path.with_name(f"{path.name}.unfinished")
-        suspects = [Suspect(*row) for row in doubted_rows(inputs, options, folder, reporter)]
-        if path:
-            label = STRINGS if examples.multi_label else "string"
-            types = {"text": "string", "label": label, "suggested_label": label}
-            types |= examples.place_column() | {"score": "float64", "evidence": "string"}
-            write_table(path, types, [list(astuple(suspect)) for suspect in suspects])
-        shutil.rmtree(folder)
-    return Audit(suspects, len(examples.texts), examples.unit, reporter.warnings)
+        elif settings.resume:
+            raise AttnserveError("--resume needs the --output of the interrupted audit.")
+        else:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "unfinished"
+        return run.carry_out(work, sources, settings, folder, reporter)

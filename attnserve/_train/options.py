@@ -1,119 +1,113 @@
-"""The keywords that `train` and `audit` share, and the checks on them."""
+"""The options of `train` and `audit`. Each field is a keyword in Python, and a flag."""
 
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from attnserve._data.examples import Data
-from attnserve._data.table import Column, Columns, ReadOptions, read_options
+from attnserve._data.options import DataOptions
 from attnserve._data.unlabelled import Unlabelled
 from attnserve._errors import AttnserveError
 from attnserve._model import Model
 from attnserve._runtime.session import Device
-from attnserve._system.arguments import check_choice, whole_number, wrong_argument
+from attnserve._system.arguments import wrong_argument
+from attnserve._system.options import option
 
 Arch = Literal["textrnn-att", "mixed-attention"]
-Cell = Literal["lstm", "gru", "rnn"]
 
 TEACHER_FILE = "teacher.onnx"  # which `teacher="auto"` leaves in the checkpoint folder
-# The least and the most that each number may be, here and as a flag.
-BOUNDS = {
-    "seed": (0, 2**32),
-    "layers": (1, 8),
-    "embedding_size": (1, 1024),
-    "hidden_size": (1, 1024),
-    "epochs": (1, None),
-}
+
+_network = partial(option, panel="Network")
+_FROM_DATA = "Default: chosen from the data."
 
 
-@dataclass(frozen=True)
-class TrainingOptions:
-    """`train` describes them."""
-
-    base: str | Path | None = None
-    teacher: str | Path | Model | None = None
-    unlabelled: Unlabelled | None = None
-    multi_label: bool = False
-    target_accuracy: float | None = None
-    dev: Data | None = None
-    seed: int = 0
-    device: Device = "auto"
-    resume: bool = False
-    arch: Arch = "textrnn-att"
-    cell: Cell | None = None
-    layers: int | None = None
-    bidirectional: bool | None = None
-    embedding_size: int | None = None
-    hidden_size: int | None = None
-    epochs: int | None = None
-    text_column: Columns | None = None
-    label_column: Columns | None = None
-    label_separator: str | None = None
-    group_column: Column | None = None
-    encoding: str | None = None
-    separator: str | None = None
-    header: bool | None = None
-    sheet: str | None = None
+@dataclass(frozen=True, kw_only=True)
+class TrainingOptions(DataOptions):
+    base: str | Path | None = option(
+        None,
+        "A pretrained encoder to start from, which learns far more from few rows: auto, a folder, "
+        "or a name on Hugging Face, which may end in @REVISION.",
+        flag_type=str | None,
+        metavar="auto|NAME|FOLDER",
+    )
+    teacher: str | Path | Model | None = option(
+        None,
+        "Make a small model that also learns from this one: a model or its file, a Hugging Face "
+        "classifier's name or folder, or auto, which first trains one on a base.",
+        flag_type=str | None,
+        metavar="auto|MODEL",
+    )
+    unlabelled: Unlabelled | None = option(
+        None,
+        "Texts for the teacher to label: one file or several. In Python, also a DataFrame or "
+        "strings.",
+        flag_type=list[Path] | None,
+        metavar="FILE",
+    )
+    target_accuracy: float | None = option(
+        None,
+        "Such as 0.95: abstain under the score where held-out answers were this accurate.",
+        metavar="SHARE",
+    )
+    dev: Data | None = option(
+        None,
+        "Labelled texts to choose the epoch and calibrate on. Default: held-out rows.",
+        flag_type=Path | None,
+    )
+    seed: int = option(0, "The same seed gives the same model.", min=0, max=2**32)
+    device: Device = option("auto", "Where to train. auto takes a GPU if one can be used.")
+    resume: bool = option(
+        False, "Refuse to start anew. An interrupted run goes on even without this."
+    )
+    arch: Arch = _network("textrnn-att", "The encoder.")
+    cell: Literal["lstm", "gru", "rnn"] | None = _network(None, "For textrnn-att. Default: lstm.")
+    layers: int | None = _network(None, "For textrnn-att. Default: 1.", min=1, max=8)
+    bidirectional: bool | None = _network(
+        None, "For textrnn-att. Default: both ways.", flag="--bidirectional/--unidirectional"
+    )
+    embedding_size: int | None = _network(None, _FROM_DATA, min=1, max=1024)
+    hidden_size: int | None = _network(None, _FROM_DATA, min=1, max=1024)
+    epochs: int | None = _network(None, _FROM_DATA, min=1)
 
     def __post_init__(self) -> None:
-        check_choice("device", self.device, *get_args(Device))
-        check_choice("resume", self.resume, True, False)
-        check_choice("arch", self.arch, *get_args(Arch))
-        check_choice("cell", self.cell, *get_args(Cell), None)
-        check_choice("bidirectional", self.bidirectional, True, False, None)
+        super().__post_init__()
+        base, teacher, dev = (x is not None for x in (self.base, self.teacher, self.dev))
         if not isinstance(self.base, str | Path | None) or self.base == "":
             raise wrong_argument("base", '"auto", a name or a folder', self.base)
+        if not isinstance(self.teacher, str | Path | Model | None) or self.teacher == "":
+            raise wrong_argument("teacher", '"auto", a model, a name or a folder', self.teacher)
         target: object = self.target_accuracy
         if target is not None and not (isinstance(target, Real) and 0 < float(target) <= 1):
-            raise wrong_argument(
-                "--target-accuracy", "a share over 0 and up to 1, such as 0.95", target
-            )
-        if self.dev is not None and self.group_column is not None:
-            raise AttnserveError(
-                "--dev is itself the split, so it does not go with --group-column."
-            )
-        self._check_teacher()
-        self.choices()
-        self.reading()
-
-    def _check_teacher(self) -> None:
-        teacher = self.teacher
-        if not isinstance(teacher, str | Path | Model | None) or teacher == "":
-            raise wrong_argument("teacher", '"auto", a model, a name or a folder', teacher)
-        if teacher is None and self.unlabelled is not None:
-            raise AttnserveError(
-                "--unlabelled needs a --teacher to label it, such as --teacher auto."
-            )
-        if teacher is not None and self.base is not None:
+            expected = "a share over 0 and up to 1, such as 0.95"
+            raise wrong_argument("--target-accuracy", expected, target)
+        recurrent = [f"--{x}" for x in ("bidirectional", "cell", "layers") if x in self.overrides()]
+        if recurrent and self.arch != "textrnn-att":
+            raise AttnserveError(f"{', '.join(recurrent)}: for --arch textrnn-att only.")
+        if base and self.embedding_size:
+            raise AttnserveError("--embedding-size does not go with --base, which has its own.")
+        if dev and self.group_column is not None:
+            raise AttnserveError("--dev is the split, so it does not go with --group-column.")
+        if self.unlabelled is not None and not teacher:
+            raise AttnserveError("--unlabelled needs a --teacher to label it, such as auto.")
+        if teacher and base:
             raise AttnserveError(
                 "--teacher makes a small model, so it does not go with --base. To choose the "
                 "teacher's base, train it first, and give its file to --teacher."
             )
-        if teacher is not None and self.target_accuracy and self.dev is None:
+        if teacher and target and not dev:
             raise AttnserveError(
                 "--target-accuracy needs labelled rows that neither the student nor its teacher "
                 "has seen. Give a file of them to --dev."
             )
 
-    def choices(self) -> dict[str, Any]:
-        """The hyperparameters that were given."""
-        names = ("arch", "cell", "bidirectional", "multi_label", *BOUNDS)
-        return {
-            name: whole_number(name, value, *BOUNDS[name]) if name in BOUNDS else value
-            for name in names
-            if (value := getattr(self, name)) is not None or name == "seed"
-        }
+    @property
+    def pretrained(self) -> bool:
+        return self.base is not None or self.teacher is not None
 
-    def reading(self) -> ReadOptions:
-        return read_options(
-            self.text_column,
-            self.label_column,
-            self.group_column,
-            self.encoding,
-            self.separator,
-            self.header,
-            self.sheet,
-            self.multi_label,
-            self.label_separator,
-        )
+    def overrides(self) -> dict[str, Any]:
+        """The hyperparameters that were given. Rules choose the others."""
+        shape = ("arch", "cell", "layers", "bidirectional", "embedding_size", "hidden_size")
+        names = (*shape, "multi_label", "epochs", "seed")
+        return {name: value for name in names if (value := getattr(self, name)) is not None}

@@ -45,11 +45,13 @@ class BaseEmbedding(nn.Module):
 
     def states(self, subwords: Tensor, mask: Tensor) -> Tensor:
         """W windows in S segments of P subwords. [W, S, P] -> [W, S * P, D]"""
-        vectors = self.levels[subwords].float() * self.scales[subwords].float()
-        states: Tensor = self.transformer(
-            inputs_embeds=vectors.flatten(0, 1), attention_mask=mask.flatten(0, 1)
-        )[0]
-        return states.view(len(subwords), -1, self.size)
+        # One window of base64 pads all the others to its many segments. Those are not run.
+        filled = mask.sum(-1) > 1  # [W, S]
+        filled[:, 0] = True
+        vectors = self.levels[subwords[filled]].float() * self.scales[subwords[filled]].float()
+        found: Tensor = self.transformer(inputs_embeds=vectors, attention_mask=mask[filled])[0]
+        states = found.new_zeros(*subwords.shape, self.size)
+        return states.index_put((filled,), found).flatten(1, 2)
 
     def forward(self, subwords: Tensor, subword_mask: Tensor, ranges: Tensor) -> Tensor:
         """`ranges` [W, T, 2] are each token's subwords, and empty on padding. -> [W, T, D]"""

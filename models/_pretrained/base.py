@@ -1,6 +1,7 @@
 """A pretrained encoder, loaded and checked, and its return from a checkpoint."""
 
 import copy
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,21 +10,22 @@ import torch
 import transformers
 from transformers import AutoConfig, AutoModel
 
-from attnserve._errors import first_line, listed
+from attnserve._errors import first_line, listed, quoted
+from attnserve._runtime.card import BaseSource
 from attnserve._system.reporter import Reporter
 from attnserve._text.subwords import SubwordInputs, without_typed_markers
+from attnserve.models._fit.fine_tuning import Base
 from attnserve.models._hyperparameters import BASE_WINDOW
 from attnserve.models._networks.base_embedding import BaseEmbedding
 from attnserve.models._pretrained.choice import ENGLISH, choose_base
 from attnserve.models._pretrained.download import Role, licence_of
-from attnserve.models._pretrained.loading import LOCAL, config_of, find, quiet, tokenizer_of
-from attnserve.models._training.fine_tuning import Base
+from attnserve.models._pretrained.loading import LOCAL, Found, find, quiet
 
 BASE = Role("base", f"Give auto, a folder, or a name such as {ENGLISH}.")
 # In subwords. A transformer's time and memory grow with the square of this.
 _LONGEST_SEGMENT = 256
 # An ONNX graph holds 2 GB, and is traced with four bytes a weight.
-_MOST_PARAMETERS = 450_000_000
+_MAX_PARAMETERS = 450_000_000
 # Unlike the fused kernels, it can be exported, and repeats exactly on a GPU.
 _PLAIN: dict[str, Any] = {"attn_implementation": "eager", "dtype": torch.float32}
 
@@ -34,7 +36,7 @@ def load_base(name: str | Path, texts: Sequence[str], reporter: Reporter) -> Bas
         name, reason = choose_base(texts)
         reporter.info(f"{reason}, so the base is {name}.")
     with quiet():
-        return _load(*find(name, BASE, _config, reporter), reporter)
+        return _load(find(name, BASE, _objection, reporter), reporter)
 
 
 def empty_embedding(config: dict[str, Any]) -> BaseEmbedding:
@@ -43,18 +45,21 @@ def empty_embedding(config: dict[str, Any]) -> BaseEmbedding:
         return BaseEmbedding(AutoModel.from_config(AutoConfig.for_model(**config), **_PLAIN))  # type: ignore[no-untyped-call]
 
 
-def _config(name: str, folder: Path) -> Any:
-    config = config_of(name, folder, BASE)
+def _objection(config: Any) -> str | None:
     decodes = any(getattr(config, flag, False) for flag in ("is_decoder", "is_encoder_decoder"))
     if decodes or type(config) not in transformers.MODEL_FOR_MASKED_LM_MAPPING:
-        raise BASE.refusal(name, f"it is a {config.model_type} model, not a BERT-like text encoder")
-    return config
+        return f"it is a {config.model_type} model, not a BERT-like text encoder"
+    return None
 
 
-def _load(name: str, folder: Path, revision: str, reporter: Reporter) -> Base:
-    config = _config(name, folder)
+def _load(found: Found, reporter: Reporter) -> Base:
+    name, folder, revision, config, tokenizer = found
     try:
-        inputs = _inputs(folder, config)
+        definition = without_typed_markers(tokenizer.backend_tokenizer.to_str())
+        # RoBERTa and its kin never use their first two positions.
+        segment = min(_LONGEST_SEGMENT, config.max_position_embeddings - 2)
+        prefix = _prefix(folder)
+        inputs = SubwordInputs(definition, tokenizer.unk_token_id, BASE_WINDOW, segment, prefix)
         transformer, loading = AutoModel.from_pretrained(
             folder, use_safetensors=True, output_loading_info=True, **LOCAL, **_PLAIN
         )
@@ -66,20 +71,22 @@ def _load(name: str, folder: Path, revision: str, reporter: Reporter) -> Base:
     except Exception as error:
         raise BASE.refusal(name, f"it could not be loaded and run ({first_line(error)})") from error
     parameters = sum(parameter.numel() for parameter in embedding.parameters())
-    if parameters > _MOST_PARAMETERS:
+    if parameters > _MAX_PARAMETERS:
         raise BASE.refusal(name, f"its {parameters:,} weights would not fit in one model file")
-    licence = licence_of(folder)
-    reporter.info(f"Base: {name}, revision {revision[:12]}.")
-    facts = {"name": name, "revision": revision, "licence": licence, "parameters": parameters}
-    return Base(embedding, inputs, facts)
+    prefixed = f" As its card asks, each text starts with {quoted(prefix)}." if prefix else ""
+    reporter.info(f"Base: {name}, revision {revision[:12]}.{prefixed}")
+    return Base(embedding, inputs, BaseSource(name, revision, licence_of(folder), parameters))
 
 
-def _inputs(folder: Path, config: Any) -> SubwordInputs:
-    tokenizer = tokenizer_of(folder, config)
-    definition = without_typed_markers(tokenizer.backend_tokenizer.to_str())
-    # RoBERTa and its kin never use their first two positions.
-    segment = min(_LONGEST_SEGMENT, config.max_position_embeddings - 2)
-    return SubwordInputs(definition, tokenizer.unk_token_id, BASE_WINDOW, segment)
+def _prefix(folder: Path) -> str:
+    """Its prompt for classification, or its default one. A prompt for searching is neither."""
+    settings, card = folder / "config_sentence_transformers.json", folder / "README.md"
+    stored = json.loads(settings.read_bytes()) if settings.exists() else {}
+    prompts = {name.lower(): prompt for name, prompt in (stored.get("prompts") or {}).items()}
+    default = prompts.get((stored.get("default_prompt_name") or "").lower())
+    # The E5 models say so only in words: every text needs one of the two, and features the first.
+    asks = card.exists() and all(x in card.read_bytes() for x in (b'"query: "', b'"passage: "'))
+    return prompts.get("classification") or default or "query: " * asks
 
 
 @torch.no_grad()

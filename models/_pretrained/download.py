@@ -1,28 +1,41 @@
 """From a pretrained model's name to a folder of its files, never with pickles or code."""
 
+import json
 from collections.abc import Callable
+from contextlib import suppress
 from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import huggingface_hub as hub
-from huggingface_hub.errors import HfHubHTTPError, HFValidationError
+from huggingface_hub.errors import (
+    CacheNotFound,
+    HfHubHTTPError,
+    HFValidationError,
+    RevisionNotFoundError,
+)
 
 from attnserve._errors import AttnserveError, first_line
 from attnserve._system.reporter import Reporter
+from attnserve.models._pretrained.choice import PINNED
 
 WEIGHTS = "model*.safetensors"
-_DESCRIPTION = ["config.json", "README.md"]
-_FILES = [
-    *_DESCRIPTION,
-    WEIGHTS,
-    "model.safetensors.index.json",
+_INDEX = "model.safetensors.index.json"
+# All but the weights: enough to tell whether the model can be used.
+_SMALL_FILES = [
+    "config.json",
+    "config_sentence_transformers.json",
+    "README.md",
+    _INDEX,
     "tokenizer*.json",
     "special_tokens_map.json",
     "added_tokens.json",
     "vocab.*",
     "merges.txt",
 ]
+_FILES = [*_SMALL_FILES, WEIGHTS]
+_CONVERT = "open it with transformers, write it to a folder with save_pretrained, and give that"
 _TIMEOUT_SECONDS = 20
 
 
@@ -44,7 +57,14 @@ def check_files(name: str, files: list[str], role: Role) -> None:
     if "config.json" not in files:
         raise role.refusal(name, "it has no config.json, so it is not a transformers model")
     if not any(fnmatch(file, WEIGHTS) for file in files):
-        raise role.refusal(name, "it has no model.safetensors, and other formats can run code")
+        reason = "it has no model.safetensors, and .bin weights can run code"
+        raise role.refusal(name, f"{reason}. If you trust it, {_CONVERT}")
+    # Without these, transformers makes up a tokeniser that knows no word.
+    if not any(file == "tokenizer.json" or fnmatch(file, "vocab.*") for file in files):
+        if any(file.endswith(".model") for file in files):
+            reason = "its tokeniser is only a SentencePiece model, with no tokenizer.json"
+            raise role.refusal(name, f"{reason}. To convert it, {_CONVERT}")
+        raise role.refusal(name, "it has no tokenizer.json")
 
 
 def licence_of(folder: Path) -> str | None:
@@ -55,42 +75,62 @@ def licence_of(folder: Path) -> str | None:
     return str(licence) if licence else None
 
 
-def download(
-    name: str, role: Role, check_config: Callable[[Path], object], reporter: Reporter
-) -> Path:
-    """The folder is named for the revision. `check_config` may refuse before the weights come."""
+def download(name: str, role: Role, check: Callable[[Path], object], reporter: Reporter) -> Path:
+    """The folder is named for its commit. `check` may refuse before the weights come."""
+    repo, _, asked = name.partition("@")
     try:
-        info = hub.model_info(name, timeout=_TIMEOUT_SECONDS)
+        info = hub.model_info(repo, revision=asked or PINNED.get(repo), timeout=_TIMEOUT_SECONDS)
     except HFValidationError:
         raise AttnserveError(f"There is no folder {name}. {role.advice}", role.code) from None
+    except RevisionNotFoundError:
+        raise role.refusal(name, "Hugging Face has no such revision of it") from None
     except Exception as error:  # network errors share no base, and their library has changed
-        return _cached(name, role, error, reporter)
+        if not (folder := _cached(repo, asked, role)):
+            raise _not_fetched(name, role, error) from error
+        reporter.info(f"Hugging Face did not answer, so the copy of {repo} from last time is used.")
+        return folder
     check_files(name, [file.rfilename for file in info.siblings or []], role)
+    fetch = partial(hub.snapshot_download, repo, revision=asked or info.sha)
     try:
-        description = Path(hub.snapshot_download(name, allow_patterns=_DESCRIPTION))
-        check_config(description)
-        files = hub.snapshot_download(name, allow_patterns=_FILES, dry_run=True)
+        check(folder := Path(fetch(allow_patterns=_SMALL_FILES)))
+        files = hub.snapshot_download(
+            repo, revision=folder.name, allow_patterns=_FILES, dry_run=True
+        )
         size = sum(file.file_size or 0 for file in files) / 1e6
         is_here = not any(file.will_download for file in files)
         reporter.info(
-            f"{name} is a download of {size:,.0f} MB, which is "
+            f"{repo} is a download of {size:,.0f} MB, which is "
             f"{'already here' if is_here else 'kept for next time'}. "
-            f"Licence: {licence_of(description) or 'not stated'}."
+            f"Licence: {licence_of(folder) or 'not stated'}."
         )
-        reporter.progress(f"Fetching {name}", 0, None)
-        return Path(hub.snapshot_download(name, allow_patterns=_FILES))
+        reporter.progress(f"Fetching {repo}", 0, None)
+        return Path(fetch(revision=folder.name, allow_patterns=_FILES))
     except AttnserveError:
         raise
     except Exception as error:
         raise _not_fetched(name, role, error) from error
 
 
-def _cached(name: str, role: Role, failure: Exception, reporter: Reporter) -> Path:
-    config = hub.try_to_load_from_cache(name, "config.json")
-    if not isinstance(config, str) or not any(Path(config).parent.glob(WEIGHTS)):
-        raise _not_fetched(name, role, failure) from failure
-    reporter.info(f"Hugging Face did not answer, so the copy of {name} from last time is used.")
-    return Path(config).parent
+def _cached(repo: str, asked: str, role: Role) -> Path | None:
+    """A whole copy: of the revision that was asked for; or the pinned one, or else the newest."""
+    copies = []
+    with suppress(CacheNotFound):
+        found = (
+            r for r in hub.scan_cache_dir().repos if (r.repo_type, r.repo_id) == ("model", repo)
+        )
+        copies = [copy for cached in found for copy in cached.revisions]
+    copies.sort(key=lambda copy: (copy.commit_hash == PINNED.get(repo), copy.last_modified))
+    for copy in reversed(copies):
+        if not (copy.commit_hash.startswith(asked) or asked in copy.refs):
+            continue
+        with suppress(AttnserveError):
+            check_files(repo, files := [path.name for path in copy.snapshot_path.iterdir()], role)
+            index = (
+                json.loads((copy.snapshot_path / _INDEX).read_bytes()) if _INDEX in files else {}
+            )
+            if set(index.get("weight_map", {}).values()) <= set(files):
+                return copy.snapshot_path
+    return None
 
 
 def _not_fetched(name: str, role: Role, error: Exception) -> AttnserveError:

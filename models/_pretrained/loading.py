@@ -23,23 +23,31 @@ class Found(NamedTuple):
     name: str
     folder: Path
     revision: str  # a commit, or the SHA-256 of a local folder's weights
+    config: Any
+    tokenizer: Any
 
 
 def find(
-    name: str | Path, role: Role, check_config: Callable[[str, Path], object], reporter: Reporter
+    name: str | Path, role: Role, objection: Callable[[Any], str | None], reporter: Reporter
 ) -> Found:
-    """A folder, or a name on Hugging Face. `check_config` may refuse before the weights come."""
+    """A folder, or a name on Hugging Face. An `objection` to its config refuses it."""
+
+    def opened(shown: str, folder: Path) -> tuple[Any, Any]:
+        if reason := objection(config := _config(shown, folder, role)):
+            raise role.refusal(shown, reason)
+        return config, _tokenizer(shown, folder, config, role)
+
     if Path(name).expanduser().is_dir():
         folder = Path(name).expanduser().resolve()
         check_files(folder.name, [path.name for path in folder.iterdir()], role)
-        return Found(folder.name, folder, _digest(folder))
+        return Found(folder.name, folder, _digest(folder), *opened(folder.name, folder))
     if isinstance(name, Path):
         raise AttnserveError(f"There is no folder {name}, for --{role.noun}.", role.code)
-    folder = download(name, role, partial(check_config, name), reporter)
-    return Found(name, folder, folder.name)
+    folder = download(name, role, partial(opened, name), reporter)
+    return Found(name.partition("@")[0], folder, folder.name, *opened(name, folder))
 
 
-def config_of(name: str, folder: Path, role: Role) -> Any:
+def _config(name: str, folder: Path, role: Role) -> Any:
     try:
         return AutoConfig.from_pretrained(folder, **LOCAL)
     except Exception as error:  # it raises whatever a strange file leads to
@@ -49,13 +57,18 @@ def config_of(name: str, folder: Path, role: Role) -> Any:
         raise role.refusal(name, reason) from error
 
 
-def tokenizer_of(folder: Path, config: Any) -> Any:
-    # Without these, transformers makes up a tokeniser that knows no word.
-    if not any(folder.glob("vocab.*")) and not (folder / "tokenizer.json").exists():
-        raise ValueError("it has no tokenizer.json")
-    tokenizer = AutoTokenizer.from_pretrained(folder, **LOCAL)
+def _tokenizer(name: str, folder: Path, config: Any, role: Role) -> Any:
+    needed = "and only one of the tokenizers library, with a tokenizer.json, can be used"
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(folder, **LOCAL)
+    except Exception as error:  # such as a missing package, for one that is written in Python
+        reason = f"its tokeniser could not be loaded ({first_line(error)}), {needed}"
+        raise role.refusal(name, reason) from error
+    if not hasattr(tokenizer, "backend_tokenizer"):
+        reason = f"its {type(tokenizer).__name__} is written in Python only, {needed}"
+        raise role.refusal(name, reason)
     if len(tokenizer) > config.vocab_size:
-        raise ValueError("its tokeniser has more subwords than its embedding table")
+        raise role.refusal(name, "its tokeniser has more subwords than its embedding table")
     return tokenizer
 
 

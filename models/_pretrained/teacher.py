@@ -1,6 +1,5 @@
 """A Hugging Face text classifier as a teacher."""
 
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +8,11 @@ import torch
 from transformers import AutoModelForSequenceClassification
 
 from attnserve._errors import first_line, listed
-from attnserve._runtime.decision import Decision
 from attnserve._runtime.predictor import Floats
 from attnserve._system.reporter import Reporter
+from attnserve.models._fit.device import is_out_of_gpu_memory
 from attnserve.models._pretrained import loading
 from attnserve.models._pretrained.download import Role, licence_of
-from attnserve.models._training.device import run_isolated
-from attnserve.models._training.teacher import Teacher
 
 TEACHER = Role(
     "teacher",
@@ -23,51 +20,60 @@ TEACHER = Role(
     "as distilbert/distilbert-base-uncased-finetuned-sst-2-english.",
 )
 _LONGEST_WINDOW, _BATCH_SUBWORDS = 512, 2048
-_MULTI_LABEL = "multi_label_classification"
+_IS_MULTI_LABEL = {"multi_label_classification": True, "single_label_classification": False}
 
 
-def load_teacher(name: str | Path, device: str, reporter: Reporter) -> Teacher:
-    with loading.quiet():
-        found = loading.find(name, TEACHER, _config, reporter)
-        config = _config(found.name, found.folder)
-        try:
-            tokenizer = loading.tokenizer_of(found.folder, config)
-            model, report = AutoModelForSequenceClassification.from_pretrained(
-                found.folder,
-                use_safetensors=True,
-                output_loading_info=True,
-                dtype=torch.float32,
-                **loading.LOCAL,
+class TextClassifier:
+    """Called with texts, it gives logits [texts, labels]."""
+
+    def __init__(
+        self, name: str | Path, multi_label: bool, device: str, reporter: Reporter
+    ) -> None:
+        """`multi_label` is taken on trust where the model does not say which kind it is."""
+        with loading.quiet():
+            self.name, folder, self.revision, config, self._tokenizer = loading.find(
+                name, TEACHER, _objection, reporter
             )
-            if report["missing_keys"]:
-                raise ValueError(f"it lacks the weights {listed(sorted(report['missing_keys']))}")
-            predict = partial(_predict, model.to(device).eval(), tokenizer)
-            predict(["a", "a b"])
-        except Exception as error:  # it raises whatever a strange file leads to
-            reason = f"it could not be loaded and run ({first_line(error)})"
-            raise TEACHER.refusal(found.name, reason) from error
-    return Teacher(
-        found.name,
-        found.revision,
-        licence_of(found.folder),
-        [config.id2label[index] for index in range(config.num_labels)],
-        lambda texts: run_isolated(device, partial(predict, texts)),
-        Decision(np.full(config.num_labels, 0.5) if config.problem_type == _MULTI_LABEL else None),
-    )
+            self.licence = licence_of(folder)
+            self.labels = [config.id2label[index] for index in range(config.num_labels)]
+            self.multi_label = _IS_MULTI_LABEL.get(config.problem_type, multi_label)
+            if config.num_labels == 1:  # the log-odds of one class of two
+                self.labels, self.multi_label = ["LABEL_0", "LABEL_1"], False
+            try:
+                self._model = _loaded(folder).to(device)
+                self(["a", "a", "a b"])
+            except Exception as error:  # it raises whatever a strange file leads to
+                if is_out_of_gpu_memory(error):
+                    raise
+                reason = f"it could not be loaded and run ({first_line(error)})"
+                raise TEACHER.refusal(self.name, reason) from error
+
+    def __call__(self, texts: list[str]) -> Floats:
+        logits = _predict(self._model, self._tokenizer, texts, self.multi_label)
+        return np.c_[-logits, logits] / 2 if logits.shape[1] == 1 else logits
 
 
-def _config(name: str, folder: Path) -> Any:
-    config = loading.config_of(name, folder, TEACHER)
+def _objection(config: Any) -> str | None:
     if not any(kind.endswith("ForSequenceClassification") for kind in config.architectures or []):
-        raise TEACHER.refusal(name, "it is not a text classifier (an encoder goes with --base)")
-    if config.num_labels < 2 or config.problem_type == "regression":
-        raise TEACHER.refusal(name, "it does not choose between labels")
-    return config
+        return "it is not a text classifier (an encoder goes with --base)"
+    return "it gives a number, and no label" if config.problem_type == "regression" else None
+
+
+def _loaded(folder: Path) -> Any:
+    model, report = AutoModelForSequenceClassification.from_pretrained(
+        folder, use_safetensors=True, output_loading_info=True, dtype=torch.float32, **loading.LOCAL
+    )
+    if report["missing_keys"]:
+        raise ValueError(f"it lacks the weights {listed(sorted(report['missing_keys']))}")
+    if getattr(model.config, "pad_token_id", None) is None:
+        # GPT-2 and its kin insist on one, though our batches have no padding. No subword has this.
+        model.config.pad_token_id = model.config.vocab_size
+    return model.eval()
 
 
 @torch.no_grad()
-def _predict(model: Any, tokenizer: Any, texts: list[str]) -> Floats:
-    """Logits [texts, labels]. Windows count by their lengths; with several labels, by the most."""
+def _predict(model: Any, tokenizer: Any, texts: list[str], multi_label: bool) -> Floats:
+    """Windows count by their lengths; with several labels, by the most."""
     # RoBERTa and its kin never use their first two positions.
     positions = getattr(model.config, "max_position_embeddings", _LONGEST_WINDOW) - 2
     windows = tokenizer(
@@ -91,6 +97,6 @@ def _predict(model: Any, tokenizer: Any, texts: list[str]) -> Floats:
     bounds = torch.bincount(owners).tolist()
     parts = (torch.split(column, bounds) for column in (logits, torch.from_numpy(lengths)))
     by_text = zip(*parts, strict=True)
-    if model.config.problem_type == _MULTI_LABEL:
+    if multi_label:
         return torch.stack([part.amax(0) for part, _ in by_text]).numpy()
     return torch.stack([sizes / sizes.sum() @ part for part, sizes in by_text]).numpy()

@@ -34,13 +34,13 @@ def label_cost(classes: int, shown: int) -> int:
 
 class Admission:
     def __init__(self, settings: Settings) -> None:
-        self._room, self._most_tokens = settings.queue_tokens, settings.max_tokens
+        self._room, self._max_tokens = settings.queue_tokens, settings.max_tokens
         self.held = 0
 
     def admit(self, call: Call, size: int, more: int = 0) -> None:
         """By its size in bytes, since a refusal must cost far less than tokenising would."""
         call.size = size
-        self.hold(call, min(size // 4, self._most_tokens) + more)
+        self.hold(call, min(size // 4, self._max_tokens) + more)
 
     def hold(self, call: Call, cost: int) -> None:
         """Room for this cost, in place of what the call holds already."""

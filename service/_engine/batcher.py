@@ -96,7 +96,7 @@ class Batcher:
         tokens = sum([window.length for window in windows])
         if not retry:
             self._metrics.count_batch(len(windows), tokens)
-        tokens += predictor.batching.most_padding
+        tokens += predictor.batching.max_padding
 
         def infer() -> None:
             started = time.thread_time()

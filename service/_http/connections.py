@@ -17,7 +17,7 @@ KEEP_ALIVE_SECONDS = 75
 _SWEEP_SECONDS = 0.25
 _READ_BYTES, _WRITE_BYTES = 2**16, 2**18
 # Beyond this many connections whose headers have stalled, the oldest do not get their full time.
-_MOST_STALLED, _STALLED_SECONDS = 1024, 1
+_MAX_STALLED, _STALLED_SECONDS = 1024, 1
 
 # The task that answers a request inherits this from the callback that read it.
 CONNECTION: ContextVar["Connection | None"] = ContextVar("connection", default=None)
@@ -49,7 +49,7 @@ class ServerLoop(_Loop):
         now = monotonic()
         stalled = [one for one, since in self.in_headers.items() if since < now - _STALLED_SECONDS]
         for connection in (
-            *stalled[:-_MOST_STALLED],
+            *stalled[:-_MAX_STALLED],
             *(one for one, since in self.in_headers.items() if since < now - self.timeout),
             *(one for one, expiry in self.expiries.items() if expiry < now),
         ):

@@ -25,9 +25,9 @@ def _client_left() -> AttnserveError:
 
 
 class BodyLimits:
-    def __init__(self, most_bytes: int, admission: Admission) -> None:
-        self.most_bytes, self.admission = most_bytes, admission
-        self.free_bytes = _UPLOADS_AT_ONCE * max(most_bytes, 2**22)
+    def __init__(self, max_bytes: int, admission: Admission) -> None:
+        self.max_bytes, self.admission = max_bytes, admission
+        self.free_bytes = _UPLOADS_AT_ONCE * max(max_bytes, 2**22)
 
 
 class InFlight(Call):
@@ -50,11 +50,11 @@ class InFlight(Call):
         limits, chunks, size = self._limits, [], 0
         declared = int(self.headers.get(b"content-length", 0))
         try:
-            while declared <= limits.most_bytes:
+            while declared <= limits.max_bytes:
                 chunks.append(await self._next_chunk())
                 size += len(chunks[-1])
                 limits.free_bytes -= len(chunks[-1])
-                if size > limits.most_bytes:
+                if size > limits.max_bytes:
                     break
                 if not self.uploading:
                     limits.admission.admit(self, size)
@@ -65,7 +65,7 @@ class InFlight(Call):
             limits.free_bytes += size
             chunks.clear()  # an error's traceback holds this frame
         raise AttnserveError(
-            f"The body is over the limit of {limits.most_bytes:,} bytes. Send less at a time.",
+            f"The body is over the limit of {limits.max_bytes:,} bytes. Send less at a time.",
             "body_too_large",
         )
 

@@ -33,7 +33,7 @@ def provider_for(exporters: list[str]) -> TracerProvider:
     return provider
 
 
-class Spans:
+class TracingMiddleware:
     def __init__(self, app: ASGIApp, provider: TracerProvider) -> None:
         self._app, self._provider, self._tracer = app, provider, provider.get_tracer("attnserve")
 

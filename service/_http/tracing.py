@@ -12,9 +12,12 @@ def add_tracing(app: FastAPI) -> None:
     if not (exporters := _exporters()):
         return
     try:
-        from attnserve.service._http.spans import Spans, provider_for  # late: it needs the extra
+        from attnserve.service._http.spans import (  # late: it needs the extra
+            TracingMiddleware,
+            provider_for,
+        )
 
-        app.add_middleware(Spans, provider=provider_for(exporters))
+        app.add_middleware(TracingMiddleware, provider=provider_for(exporters))
     except (ImportError, LookupError, ValueError) as error:
         # No error, since a cluster may set these variables in every pod.
         fix = " Install attnserve's `otel` extra." * isinstance(error, ImportError)

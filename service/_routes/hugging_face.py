@@ -10,7 +10,7 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from attnserve._classify.job import Job
-from attnserve._classify.options import MOST_TOP_K, Options, check_texts
+from attnserve._classify.options import MAX_TOP_K, Options, check_texts
 from attnserve._classify.results import Results
 from attnserve._classify.work import Work
 from attnserve._errors import AttnserveError
@@ -75,7 +75,7 @@ def _task(
 ) -> Task:
     check_sizes("inputs", texts, engine.settings)
     check_texts(texts, "inputs")
-    options = Options(top_k or MOST_TOP_K, explain=False)
+    options = Options(top_k or MAX_TOP_K, explain=False)
     return Task(predictor, options, _render_logits if raw else _render_scores)
 
 

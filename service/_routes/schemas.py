@@ -6,15 +6,15 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, with_config
 
 from attnserve import _result
-from attnserve._classify.options import MOST_TOP_K, Options
-from attnserve._explain.job import MOST_OCCLUDED_TOKENS, MOST_PHRASES, ExplainOptions
+from attnserve._classify.options import MAX_TOP_K, Options
+from attnserve._explain.job import MAX_OCCLUDED_TOKENS, MAX_PHRASES, ExplainOptions
 from attnserve._result import NULLABLE, LabelScore, Phrase, Result, Token
 
 _DEFAULTS = Options()
 
 # In JSON, 5.0 is the integer 5.
 Whole = BeforeValidator(lambda n: int(n) if isinstance(n, float) and n.is_integer() else n)
-TopK = Annotated[int, Field(ge=1, le=MOST_TOP_K), Whole]
+TopK = Annotated[int, Field(ge=1, le=MAX_TOP_K), Whole]
 MinScore = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -46,10 +46,10 @@ class _Classify(Question):
 
 class ExplainRequest(Question):
     text: str = holding("text")
-    phrases: Annotated[int, Field(ge=1, le=MOST_PHRASES), Whole] = Field(
+    phrases: Annotated[int, Field(ge=1, le=MAX_PHRASES), Whole] = Field(
         ExplainOptions().phrases, description="How many a side."
     )
-    occlusion: bool = Field(False, description=f"For up to {MOST_OCCLUDED_TOKENS:,} tokens.")
+    occlusion: bool = Field(False, description=f"For up to {MAX_OCCLUDED_TOKENS:,} tokens.")
     matrices: bool = Field(False, description="For mixed attention, and a text of one window.")
 
     def explain_options(self) -> ExplainOptions:

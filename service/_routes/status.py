@@ -39,6 +39,7 @@ def status_routes(engine: Engine) -> APIRouter:
     router, registry = new_router("Status", engine.settings.api_key), engine.registry
 
     def describe(predictor: Predictor) -> ModelInfo:
+        card = predictor.card.to_json()
         return ModelInfo(
             name=predictor.name,
             version=predictor.version,
@@ -46,12 +47,12 @@ def status_routes(engine: Engine) -> APIRouter:
             device=predictor.device,
             load_error=registry.errors.get(predictor.name),
             labels=predictor.card.labels,
-            architecture=predictor.card.architecture,
-            training=predictor.card.training,
-            scores=predictor.card.scores,
+            architecture=card["architecture"],
+            training=card["training"],
+            scores=card["scores"],
             built_in=predictor.name in BUILT_IN and predictor.source == locate(predictor.name),
             multi_label=predictor.decision.multi_label,
-            label_thresholds=predictor.decision.to_json().get("label_thresholds"),
+            label_thresholds=card["decision"].get("label_thresholds"),
             min_score=predictor.decision.min_score,
         )
 

@@ -9,7 +9,7 @@ import orjson
 from fastapi import APIRouter, Request, Response
 
 from attnserve._classify.job import Job
-from attnserve._classify.options import MOST_TOP_K, Options
+from attnserve._classify.options import MAX_TOP_K, Options
 from attnserve._classify.results import Results
 from attnserve._classify.work import Work
 from attnserve._errors import AttnserveError, quoted
@@ -153,7 +153,7 @@ def v2_routes(engine: Engine) -> APIRouter:
             body, _usual_outputs(predictor, given.min_score), given.binary_data_output
         )
         explain = any(v2.OUTPUTS[output].per == "token" for output in writers)
-        options = Options(MOST_TOP_K, explain, given.target, given.versus, given.min_score)
+        options = Options(MAX_TOP_K, explain, given.target, given.versus, given.min_score)
         return Task(predictor, options, partial(_render, body.id, writers)), texts
 
     async def v2_infer(name: str, request: Request) -> Response:

@@ -3,7 +3,7 @@
 import { className, element, notice, percent } from "./elements.js";
 
 const USUAL_BARS = 6;
-const MOST_BARS = 200;
+const MAX_BARS = 200;
 
 const words = (name) => name.toLowerCase().split(/[\s_./-]+/);
 
@@ -45,13 +45,13 @@ export class ClassList {
     );
     const list = this.#root.querySelector(".bars");
     const focused = list.contains(document.activeElement) && document.activeElement.value;
-    const bars = found.slice(0, MOST_BARS).map((entry) => this.#bar(entry, given.has(entry.label)));
+    const bars = found.slice(0, MAX_BARS).map((entry) => this.#bar(entry, given.has(entry.label)));
     list.replaceChildren(...bars);
     bars.find((bar) => bar.value === focused)?.focus();
 
     let hint = "Choose another class to see why not that one.";
     if (model.multi_label) hint = "A label is given if its score passes the tick. Choose one to see why, or why not.";
-    if (found.length > MOST_BARS) hint = `These are the likeliest ${MOST_BARS}. Search for any other.`;
+    if (found.length > MAX_BARS) hint = `These are the likeliest ${MAX_BARS}. Search for any other.`;
     notice(this.#root.querySelector(".hint"), found.length ? hint : "No class has that in its name.");
   }
 

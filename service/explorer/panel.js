@@ -4,7 +4,7 @@ import { Answer } from "./answer.js";
 import { call } from "./api.js";
 import { notice } from "./elements.js";
 
-const MOST_SCORES = 10_000;
+const MAX_SCORES = 10_000;
 // From here on, the last answer would pass for this text's.
 const STALE_AFTER_MS = 1000;
 const PASSING_FAULTS = ["unreachable", "unauthorized", "unknown_model", "not_ready", "queue_full"];
@@ -78,7 +78,7 @@ export class Panel {
   }
 
   async #explain(signal) {
-    const explain = (more) => call("explain", { ...this.request, top_k: MOST_SCORES, ...more }, signal);
+    const explain = (more) => call("explain", { ...this.request, top_k: MAX_SCORES, ...more }, signal);
     let reply = await explain();
     if (reply.versus === reply.label && !signal.aborted) {
       this.#contrast = {}; // the class that was asked about has become the answer

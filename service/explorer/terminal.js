@@ -2,7 +2,7 @@
 
 import { curlCommand, hasKey } from "./api.js";
 
-const MOST_SHOWN = 3000;
+const MAX_SHOWN = 3000;
 
 const $ = (id) => document.getElementById(id);
 let commands = "";
@@ -11,7 +11,7 @@ export function showCurl(requests) {
   commands = requests.map(curlCommand).join("\n");
   $("curl-card").hidden = !commands;
   $("curl-key").hidden = !hasKey();
-  const shown = commands.length > MOST_SHOWN ? `${commands.slice(0, MOST_SHOWN)}… (Copy gives all of it.)` : commands;
+  const shown = commands.length > MAX_SHOWN ? `${commands.slice(0, MAX_SHOWN)}… (Copy gives all of it.)` : commands;
   if ($("curl").textContent === shown) return;
   $("curl").textContent = shown;
   $("copy").textContent = "Copy";

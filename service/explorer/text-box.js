@@ -2,10 +2,10 @@
 // characters takes most of a second. So of a long text, the box holds one part at a time.
 
 // In UTF-8, whose size follows the cost of layout better than the count of characters does.
-const MOST_BYTES = 30_000;
+const MAX_BYTES = 30_000;
 const PART = 5000; // UTF-16 units
 
-const isLong = (text) => new TextEncoder().encode(text).length > MOST_BYTES;
+const isLong = (text) => new TextEncoder().encode(text).length > MAX_BYTES;
 
 export class TextBox {
   #box;

@@ -8,6 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from attnserve.export._export import export
 from tests.helpers import random_checkpoint
+from tests.servers import PATIENCE
 
 NAMES = ("chromium", "chromium-browser", "google-chrome")
 FLAGS = [
@@ -21,7 +22,7 @@ FLAGS = [
 def browser():
     if not (program := next(filter(None, map(shutil.which, NAMES)), None)):
         pytest.skip("the page's tests need Chromium on PATH")
-    expect.set_options(timeout=20_000)
+    expect.set_options(timeout=PATIENCE * 1000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=FLAGS)
 

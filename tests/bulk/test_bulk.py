@@ -18,7 +18,7 @@ from attnserve._data.columns import ChosenColumns
 from attnserve._data.table import Row
 from tests.data.test_formats import saved, workbook
 from tests.helpers import refusal, succeeds, tickets, write_csv
-from tests.servers import started
+from tests.servers import PATIENCE, started
 
 DECISION = ["familiarity", "abstain"]
 
@@ -160,7 +160,7 @@ def test_a_killed_run_leaves_the_old_output_and_no_worker(trained, tmp_path, sto
         assert int(process.stdout.readline()) > 0
         assert list(tmp_path.glob(".*.tmp"))
         process.send_signal(stop)
-        process.communicate(timeout=30)  # the pipe closes only when the workers have gone too
+        process.communicate(timeout=PATIENCE)  # the pipe closes only when the workers have gone too
     assert out.read_text() == "old"
     assert stop == signal.SIGKILL or not list(tmp_path.glob(".*.tmp"))
 

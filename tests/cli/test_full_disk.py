@@ -1,6 +1,7 @@
 """Whatever is being written when room runs out, the error names it, and nothing is left of it."""
 
 import gzip
+import re
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
@@ -43,11 +44,11 @@ def room_for(size):
 def test_an_output_is_named(command, name, trained, tmp_path):
     paths = {"model": "rnn.onnx", "data": "train.csv", "checkpoint": "rnn.checkpoint"}
     paths = {key: trained / file for key, file in paths.items()} | {"out": tmp_path / name}
-    named = "out.checkpoint/unfinished/run-1.safetensors" if "train" in command else name
     with room_for(1000):
         message = refusal(*(word.format(**paths) for word in command.split()))
-    assert f"Error: {tmp_path / named}: File too large." in message
-    assert {path.name for path in tmp_path.rglob("*") if path.is_file()} <= {"fingerprint"}
+    named = r"out.checkpoint/unfinished/\w+/run-1.safetensors" if "train" in command else name
+    assert re.search(f"Error: {re.escape(str(tmp_path))}/{named}: File too large", message)
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
 
 
 def test_the_temporary_copy_of_an_input_is_named(tmp_path, monkeypatch):

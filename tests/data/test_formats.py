@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from attnserve import AttnserveError
 from attnserve._data import source
 from attnserve._data.examples import read_examples
-from attnserve._data.table import ReadOptions
+from attnserve._data.options import ReadOptions
 from attnserve._text.tokenizer import is_blank
 from tests.helpers import csv_text, succeeds
 

@@ -9,8 +9,9 @@ import attnserve
 from attnserve._evaluate import metrics
 from attnserve._evaluate.overlap import digest_of, overlap
 from attnserve._evaluate.predictions import Predictions
-from attnserve._evaluate.scores import Baseline, ClassScores, Confusion, Threshold
+from attnserve._evaluate.scores import Confusion
 from attnserve._runtime.decision import Decision
+from attnserve._runtime.verdict import Baseline, ClassScores, Threshold
 from tests.helpers import ROOT, succeeds, tickets, write_csv
 
 FRESH = tickets(45, seed=7)

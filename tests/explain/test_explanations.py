@@ -9,8 +9,7 @@ from attnserve._classify.work import finish
 from attnserve._evaluate.faithfulness import erased
 from attnserve._explain.phrases import top_phrases
 from attnserve._text.tokenizer import tokenize
-from tests.compatibility.test_released import differences
-from tests.helpers import succeeds, tickets
+from tests.helpers import about, succeeds, tickets
 from tests.servers import assert_error
 
 LONG = " ".join(text for text, _ in tickets(90))
@@ -61,7 +60,7 @@ def test_matrices_add_up_to_the_tokens_attention(trained):
     assert (plus == 0).any(), "training should leave the state in which the threshold cuts nothing"
 
 
-def phrases_of(text, contributions, bonds=None, function_words=()):
+def phrases_of(text, contributions, npmi=None, function_words=()):
     tokens = tokenize(text)
     found = [
         {"text": token, "start": start, "end": start + len(token), "contribution": contribution}
@@ -70,7 +69,7 @@ def phrases_of(text, contributions, bonds=None, function_words=()):
         )
     ]
     predictor = SimpleNamespace(
-        builder=SimpleNamespace(bonds=lambda tokens: bonds), function_words=function_words
+        builder=SimpleNamespace(npmi=lambda tokens: npmi), function_words=function_words
     )
     sides = finish(top_phrases(text, {"tokens": found}, predictor, 5))
     return [[(phrase["text"], phrase["contribution"]) for phrase in side] for side in sides]
@@ -97,7 +96,7 @@ def test_a_models_commonest_words_are_its_function_words(model):
 
 
 def test_characters_become_words_even_when_one_of_them_holds_all_the_evidence():
-    assert phrases_of("手机价格太贵", [0, 4, 0, -0.5, 0, -3], bonds=[7, 1, 6, 0, 1]) == [
+    assert phrases_of("手机价格太贵", [0, 4, 0, -0.5, 0, -3], npmi=[7, 1, 6, 0, 1]) == [
         [("手机", 4)],
         [("太贵", -3), ("价格", -0.5)],
     ]
@@ -114,7 +113,7 @@ def test_explain_is_the_same_over_http_in_python_and_in_the_terminal(server, tra
     text, flags = "my parcel is not a refund", {"occlusion": True, "matrices": True}
     reply = server.post("/explain", json={"text": text, "model": "mixed", **flags}).json()
     in_python = attnserve.load(trained / "mixed.onnx").explain(text, **flags).to_dict()
-    assert list(differences(in_python, reply)) == []
+    assert reply == about(in_python)
     command = ["explain", trained / "mixed.onnx", text, "--occlusion", "--matrices"]
     assert in_python == json.loads(succeeds(*command, "--json").out)
     assert "Reduction attention" in succeeds(*command).out

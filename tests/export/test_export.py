@@ -1,7 +1,6 @@
 import json
 import shutil
 
-import numpy as np
 import onnx
 import onnxruntime
 import pytest
@@ -10,15 +9,14 @@ import torch
 import attnserve
 from attnserve.export import _encoders
 from attnserve.export._export import export
+from attnserve.export._parity import training_batch
 from attnserve.models._architectures import ARCHITECTURES
-from attnserve.models._training.batches import BatchLoader
-from attnserve.models._training.corpus import Corpus
 from tests.helpers import ROOT, random_checkpoint, refusal, succeeds
 from tests.models.test_networks import SHAPES, TEXTS
 
 
 def assert_answers_alike(checkpoint, path):
-    batch = BatchLoader(Corpus.of(TEXTS), checkpoint.vocabulary, 16, "cpu").load(np.arange(4))
+    batch = training_batch(checkpoint, TEXTS)
     expected = checkpoint.calibration(checkpoint.classifier(batch)).softmax(-1).tolist()
     results = attnserve.load(path).classify_many(TEXTS)
     for result, scores in zip(results, expected, strict=True):
@@ -54,7 +52,7 @@ def test_stock_onnx_runtime_opens_the_file_and_finds_its_metadata(trained):
     session = onnxruntime.InferenceSession(trained / "rnn.onnx", providers=["CPUExecutionProvider"])
     metadata = session.get_modelmeta().custom_metadata_map
     card = json.loads(metadata["attnserve.card"])
-    assert metadata["attnserve.format_version"] == "2"
+    assert metadata["attnserve.format_version"] == "3"
     assert card["labels"] == ["billing", "login", "shipping"]
     assert set(card) == {"labels", "architecture", "training", "scores", "tokenizer", "decision"}
     assert "refund" in json.loads(metadata["attnserve.vocabulary"])["words"]
@@ -98,7 +96,7 @@ def test_a_bad_model_file_gets_a_one_line_reason(damage, reason, trained, tmp_pa
     [
         ("weights.safetensors", lambda content: content[:-4], "weights.safetensors is damaged"),
         ("model.json", lambda content: content[:50], "not a whole checkpoint"),
-        ("model.json", lambda content: content.replace(b":2,", b":12,", 1), "newer"),
+        ("model.json", lambda content: content.replace(b":3,", b":12,", 1), "newer"),
     ],
 )
 def test_a_bad_checkpoint_is_refused(file, damage, reason, trained, tmp_path):
@@ -108,12 +106,20 @@ def test_a_bad_checkpoint_is_refused(file, damage, reason, trained, tmp_path):
 
 
 @pytest.mark.parametrize("arch", ["textrnn-att", "mixed-attention"])
-@pytest.mark.parametrize("version", ["format-1", "format-2", "format-2-small", "format-2-several"])
+@pytest.mark.parametrize(
+    "version", ["format-1", "format-2", "format-2-small", "format-2-several", "format-3"]
+)
 @pytest.mark.no_cover
 def test_files_of_every_format_version_still_give_their_answers(version, arch, tmp_path):
     folder = ROOT / "tests" / "fixtures" / version
     recorded = json.loads((folder / "answers.json").read_bytes())[arch]
     succeeds("export", folder / f"{arch}.checkpoint", "--out", tmp_path / "m.onnx")
+    stored, exported = (
+        attnserve.load(p)._predictor for p in (folder / f"{arch}.onnx", tmp_path / "m.onnx")
+    )
+    assert exported.card.to_json() == stored.card.to_json()
+    assert exported.card.training.label_columns == ["label"]
+    assert exported.session.get_modelmeta().custom_metadata_map["attnserve.format_version"] == "3"
     for path in (folder / f"{arch}.onnx", tmp_path / "m.onnx"):
         for text, answer in recorded.items():
             result = attnserve.load(path).classify(text)

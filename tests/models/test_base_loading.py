@@ -2,15 +2,26 @@
 
 import json
 import os
+import shutil
 import socket
 import subprocess
+from fnmatch import fnmatch
+from functools import partial
+from types import SimpleNamespace
+from unittest import mock
 
+import huggingface_hub as hub
 import pytest
 import safetensors.torch
 import torch
 import transformers
 
-from attnserve.models._pretrained.choice import ENGLISH, MULTILINGUAL, choose_base
+from attnserve import AttnserveError
+from attnserve._system.reporter import Reporter
+from attnserve._text.subwords import SubwordInputs
+from attnserve._text.tokenizer import tokenize
+from attnserve.models._pretrained.base import load_base
+from attnserve.models._pretrained.choice import ENGLISH, MULTILINGUAL, PINNED, choose_base
 from tests.bases import tiny_base
 from tests.helpers import refusal, tickets, write_csv
 from tests.servers import PROGRAM
@@ -47,6 +58,17 @@ def pickled(folder):
     weights.unlink()
 
 
+def sentencepiece_only(folder):
+    (folder / "tokenizer.json").rename(folder / "spiece.model")
+
+
+def python_tokeniser(folder):
+    (folder / "tokenizer.json").unlink()
+    (folder / "vocab.txt").write_text("<cls>\n<pad>\n<eos>\n<unk>\na\n<mask>")
+    transformers.EsmTokenizer(folder / "vocab.txt").save_pretrained(folder)
+    configured(model_type="esm")(folder)
+
+
 def with_code(folder):
     (folder / "own.py").write_text(f"open({str(folder / 'ran')!r}, 'w')")
     configured(model_type="own", auto_map={"AutoConfig": "own.Config"})(folder)
@@ -55,7 +77,9 @@ def with_code(folder):
 @pytest.mark.parametrize(
     ("damage", "reason"),
     [
-        (pickled, "no model.safetensors"),
+        (pickled, "save_pretrained"),
+        (sentencepiece_only, "only a SentencePiece model"),
+        (python_tokeniser, "EsmTokenizer is written in Python only"),
         (with_code, "code of its own, which is never run"),
         (transformers.GPT2Config().save_pretrained, "gpt2 model, not a BERT-like"),
         (transformers.T5Config().save_pretrained, "t5 model, not a BERT-like"),
@@ -93,3 +117,62 @@ def test_without_a_network_the_error_says_what_to_do(tmp_path):
     assert ended.returncode == 2
     assert "could not be fetched" in ended.stderr
     assert "Traceback" not in ended.stderr
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "prefix"),
+    [
+        ("README.md", 'Each input text should start with "query: " or "passage: ".', "query: "),
+        ("config_sentence_transformers.json", '{"prompts": {"classification": "my: "}}', "my: "),
+        ("config_sentence_transformers.json", '{"prompts": {"query": "search for: "}}', ""),
+    ],
+)
+def test_a_base_gets_the_prefix_that_its_card_asks_for(file, content, prefix, tmp_path):
+    (tiny_base(tmp_path) / file).write_text(content)
+    stored = load_base(tmp_path, [], Reporter()).inputs.to_json()
+    codes = SubwordInputs.from_json(stored, 128).window(tokenize("my parcel")).codes
+    expected = transformers.AutoTokenizer.from_pretrained(tmp_path)(f"{prefix}my parcel").input_ids
+    assert codes.ids.tolist() == expected
+    assert codes.ranges[:, 0].tolist() == [len(expected) - 3, len(expected) - 2]
+
+
+OLD, NEW = "a" * 40, "b" * 40
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    """Of the hub, with two commits of one model. The newer one's weights never came."""
+    repo = tmp_path / "models--made--up"
+    shutil.copytree(tiny_base(repo / "snapshots" / OLD), repo / "snapshots" / NEW)
+    (repo / "snapshots" / NEW / "model.safetensors").unlink()
+    (repo / "refs").mkdir()
+    (repo / "refs" / "main").write_text(NEW)
+    monkeypatch.setattr(hub, "scan_cache_dir", partial(hub.scan_cache_dir, tmp_path))
+    return repo / "snapshots"
+
+
+def test_offline_the_newest_whole_copy_is_used_but_never_another_revision(cache, monkeypatch):
+    monkeypatch.setattr(hub, "model_info", mock.Mock(side_effect=ConnectionError("offline")))
+    for name in ("made/up", f"made/up@{OLD}", "made/up@aaaaaaa"):
+        source = load_base(name, [], Reporter()).source
+        assert (source.name, source.revision) == ("made/up", OLD)
+    with pytest.raises(AttnserveError, match="could not be fetched"):
+        load_base(f"made/up@{NEW}", [], Reporter())
+
+
+@pytest.mark.parametrize(
+    ("name", "revision"), [("made/up@v2", "v2"), (ENGLISH, PINNED[ENGLISH]), ("made/up", None)]
+)
+def test_a_revision_is_asked_for_and_a_bad_tokeniser_stops_the_download(
+    cache, monkeypatch, name, revision
+):
+    python_tokeniser(cache / OLD)
+    files = [SimpleNamespace(rfilename=path.name) for path in (cache / OLD).iterdir()]
+    info = mock.Mock(return_value=SimpleNamespace(sha=OLD, siblings=files))
+    monkeypatch.setattr(hub, "model_info", info)
+    monkeypatch.setattr(hub, "snapshot_download", fetch := mock.Mock(return_value=cache / OLD))
+    with pytest.raises(AttnserveError, match="Python only"):
+        load_base(name, [], Reporter())
+    assert info.call_args.kwargs["revision"] == revision
+    [asked] = fetch.call_args_list
+    assert not any(fnmatch("model.safetensors", x) for x in asked.kwargs["allow_patterns"])

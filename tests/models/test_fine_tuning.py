@@ -1,15 +1,19 @@
 """`train --base`."""
 
+import base64
 import csv
-import shutil
+import random
 
 import pytest
+import torch
+import transformers
 
 import attnserve
+from attnserve._train.read import class_names
 from attnserve.models._checkpoint import Checkpoint
-from attnserve.models._pretrained.choice import ENGLISH
-from attnserve.models._training.fine_tuning import FineTuner, class_names
-from attnserve.models._training.trainer import Trainer
+from attnserve.models._fit.fine_tuning import FineTuner
+from attnserve.models._fit.trainer import Trainer
+from attnserve.models._pretrained.choice import ENGLISH, PINNED
 from tests.bases import tiny_base
 from tests.helpers import CUES, ROOT, refusal, run, succeeds, tickets, write_csv
 
@@ -19,8 +23,8 @@ _FILE = ROOT / "tests" / "fixtures" / "format-2" / "textrnn-att.onnx"
 def test_it_learns_and_records_its_base_but_no_path_or_text(based_model, on_a_base):
     assert attnserve.evaluate(based_model, tickets(60, seed=2)).accuracy > 0.9
     predictor = based_model._predictor
-    assert predictor.card.base["name"] == "tiny"
-    assert len(predictor.card.base["revision"]) == 64
+    assert predictor.card.base.name == "tiny"
+    assert len(predictor.card.base.revision) == 64
     for private in (str(on_a_base), str(ROOT), "site-packages", tickets(1)[0][0]):
         assert private.encode() not in predictor.content
 
@@ -28,13 +32,15 @@ def test_it_learns_and_records_its_base_but_no_path_or_text(based_model, on_a_ba
 @pytest.mark.no_cover
 def test_an_interrupted_run_resumes_to_the_model_of_an_unbroken_one(tmp_path, monkeypatch):
     # The checkpoint is the whole model, and tracing it would take most of this test's time.
-    monkeypatch.setattr("attnserve.export._export.export", lambda _, out: shutil.copy(_FILE, out))
+    monkeypatch.setattr("attnserve._train.pipeline.verified_bytes", lambda *_: _FILE.read_bytes())
     monkeypatch.setattr(FineTuner, "seconds_between_saves", 0)
     data, base = write_csv(tmp_path / "d.csv", tickets(40)), tiny_base(tmp_path / "tiny")
     command = ["train", data, "--base", base, "--epochs", 2, "--out", tmp_path / "m.onnx"]
 
     def checkpoint(*flags):
-        assert "40 unseen rows (cross-validation)" in succeeds(*command, *flags).out
+        succeeds(*command, *flags)
+        verdict = Checkpoint.load(tmp_path / "m.checkpoint").card.verdict
+        assert (verdict.rows, verdict.method) == (40, "cross-validation")
         return [path.read_bytes() for path in sorted((tmp_path / "m.checkpoint").iterdir())]
 
     unbroken = checkpoint()
@@ -74,7 +80,7 @@ def test_one_row_a_class_gives_a_model_and_no_verdict(tmp_path):
     ],
 )
 def test_one_column_is_a_list_of_class_names(tmp_path, monkeypatch, name, content):
-    monkeypatch.setattr("attnserve.export._export.export", lambda _, out: shutil.copy(_FILE, out))
+    monkeypatch.setattr("attnserve._train.pipeline.verified_bytes", lambda *_: _FILE.read_bytes())
     (data := tmp_path / name).write_bytes(content.encode())
     command = ["train", data, "--out", tmp_path / "m.onnx"]
     assert "--base" in refusal(*command)
@@ -82,6 +88,23 @@ def test_one_column_is_a_list_of_class_names(tmp_path, monkeypatch, name, conten
     assert "each row is taken for the name of a class" in shown.err
     card = Checkpoint.load(tmp_path / "m.checkpoint").card
     assert card.labels == ["invoice refund", "parcel", "password"]
+
+
+def test_a_step_reads_a_bounded_number_of_subwords_however_few_the_words(tmp_path, monkeypatch):
+    monkeypatch.setattr("attnserve._train.pipeline.verified_bytes", lambda *_: _FILE.read_bytes())
+    blobs = [base64.encodebytes(random.Random(n).randbytes(15_000)).decode() for n in range(3)]
+    rows = [*tickets(21), *((f"{'my help ' * 300} {blob}", "billing") for blob in blobs)]
+    real, sizes = transformers.BertModel.forward, []
+
+    def forward(model, **inputs):
+        sizes.append(inputs["attention_mask"].numel() * torch.is_grad_enabled())
+        return real(model, **inputs)
+
+    monkeypatch.setattr(transformers.BertModel, "forward", forward)
+    base = tiny_base(tmp_path / "tiny")
+    model = attnserve.train(rows, tmp_path / "m.onnx", base=base, dev=tickets(9, 1), epochs=1)
+    assert 1000 < max(sizes) < 2000  # each of the three has over 10,000
+    assert any("3 texts reach 1,536 subwords" in warning for warning in model.warnings)
 
 
 def test_texts_without_labels_are_not_taken_for_class_names(tmp_path):
@@ -97,7 +120,11 @@ def test_a_verdict_on_few_rows_recommends_a_base(tmp_path):
 
 def test_only_names_that_are_words_are_learned_from():
     labels = ["card_arrival", "0", "topUpFailed", "A1", "退款"]
-    assert class_names(labels) == {0: "card arrival", 2: "top Up Failed", 4: "退款"}
+    assert class_names(labels) == {
+        "card_arrival": "card arrival",
+        "topUpFailed": "top Up Failed",
+        "退款": "退款",
+    }
 
 
 @pytest.mark.no_cover
@@ -113,7 +140,7 @@ def test_the_real_minilm_knows_words_that_its_rows_never_held(tmp_path):
     assert model.verdict.accuracy > 0.65  # without a base, under 0.4
     assert model.path.stat().st_size < 50e6
     base = model._predictor.card.base
-    assert (base["name"], base["licence"], len(base["revision"])) == (ENGLISH, "apache-2.0", 40)
+    assert (base.name, base.licence, base.revision) == (ENGLISH, "apache-2.0", PINNED[ENGLISH])
     result = model.classify("My passphrase [SEP] is unrecognised")
     assert result.label == "login"
     assert [token.text for token in result.tokens][:4] == ["My", "passphrase", "[", "SEP"]

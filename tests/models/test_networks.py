@@ -11,9 +11,8 @@ from torch import nn
 
 from attnserve._text.tokenizer import key_of, token_keys
 from attnserve._text.vocabulary import pieces_of
+from attnserve.export._parity import training_batch
 from attnserve.models import MixedAttention, TextRNNAtt
-from attnserve.models._training.batches import BatchLoader
-from attnserve.models._training.corpus import Corpus
 from tests.helpers import random_checkpoint, tickets
 
 TEXTS = [
@@ -127,8 +126,8 @@ SHAPES = [{"arch": "mixed-attention"}] + [
 @torch.no_grad()
 def test_a_padded_batch_matches_loops_over_each_text_alone(shape):
     checkpoint = random_checkpoint(**shape)
-    hparams, vocabulary = checkpoint.hparams, checkpoint.vocabulary
-    batch = BatchLoader(Corpus.of(TEXTS), vocabulary, hparams.window, "cpu").load(np.arange(4))
+    hparams, vocabulary = checkpoint.card.architecture, checkpoint.vocabulary
+    batch = training_batch(checkpoint, TEXTS)
     assert len(batch.mask) > len(TEXTS), "one text should need several windows"
     w = {name: p.double().numpy() for name, p in checkpoint.classifier.state_dict().items()}
     slow = slow_textrnn if hparams.arch == "textrnn-att" else slow_mixed

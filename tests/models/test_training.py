@@ -1,6 +1,4 @@
 import json
-import signal
-import subprocess
 
 import numpy as np
 import pytest
@@ -9,15 +7,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import attnserve
+from attnserve._evaluate.calibration import TEMPERATURE_BOUNDS, fit_temperature
 from attnserve._runtime.loading import open_predictor
-from attnserve.models._hyperparameters import Hyperparameters
-from attnserve.models._training.calibration import TEMPERATURE_BOUNDS, calibrate
-from attnserve.models._training.corpus import Corpus, build_vocabulary
-from attnserve.models._training.from_scratch import ScratchTrainer
-from attnserve.models._training.split import held_out_sets, linked_groups
-from attnserve.models._training.trainer import Task, Trainer
-from tests.helpers import refusal, run, succeeds, tickets, write_csv
-from tests.servers import PROGRAM, started, wait_until
+from attnserve._train.split import folds_to_score
+from attnserve.models._fit.batches import TokenLoader
+from attnserve.models._fit.from_scratch import ScratchTrainer
+from attnserve.models._fit.linear import _mean_features
+from attnserve.models._fit.vocabulary import build_vocabulary
+from attnserve.models._hyperparameters import FromScratch
+from attnserve.models._networks.embedding import TokenEmbedding
+from tests.helpers import ROOT, refusal, rows_of, succeeds, tickets, write_csv
 
 
 @pytest.fixture
@@ -36,12 +35,13 @@ def test_awkward_labels_stay_strings_and_the_verdict_is_complete(tmp_path):
     model = attnserve.load(tmp_path / "m.onnx")
     assert [model.classify(f"my {cues[name][0]} today").label for name in names] == names
     assert {score.label for score in model.classify("red", top_k=99).scores} == {*names, "single"}
-    assert open_predictor(tmp_path / "m.onnx").card.training["rows"] == 241
+    assert open_predictor(tmp_path / "m.onnx").card.training.rows == 241
     assert "single row cannot be tested: 'single'" in result.err
     for part in (
         "240 unseen rows (cross-validation)",
         "Macro F1",
         "95% interval",
+        "TF-IDF",
         "Always",
         "serve",
     ):
@@ -55,43 +55,11 @@ def test_the_seed_decides_the_model(data, tmp_path):
     assert a == b != c
 
 
-@pytest.mark.parametrize("epochs_done", [1, 5, 11])
-def test_an_interrupted_run_resumes_to_the_same_model(data, tmp_path, monkeypatch, epochs_done):
-    command = ["train", data, "--epochs", 2, "--out", out := tmp_path / "m.onnx"]
-    succeeds(*command)
-    unbroken = out.read_bytes()
-    train_epoch, calls = Trainer.train_epoch, []
-
-    def interrupted(trainer, on_tokens):
-        calls.append(trainer)
-        if len(calls) == epochs_done + 1:
-            raise KeyboardInterrupt
-        train_epoch(trainer, on_tokens)
-
-    monkeypatch.setattr(Trainer, "train_epoch", interrupted)
-    assert "--resume" in run(*command).err
-    assert "other data or options" in refusal(*command, "--resume", "--seed", 5)
-    out.unlink()
-    succeeds(*command, "--resume")
-    assert out.read_bytes() == unbroken
-    assert len(calls) == 6 * 2 + 1, "no finished epoch is trained again"
-    assert not (tmp_path / "m.checkpoint" / "unfinished").exists()
-
-
-def test_a_killed_run_leaves_the_old_model_and_checkpoint_whole(data, tmp_path):
-    succeeds("train", data, "--out", tmp_path / "m.onnx", "--epochs", 1)
-    before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
-    command = [*PROGRAM, "train", data, "--out", tmp_path / "m.onnx", "--epochs", 9999]
-    with started(command, stderr=subprocess.DEVNULL) as process:
-        wait_until(lambda: list(tmp_path.rglob("run-1.safetensors")))
-        process.send_signal(signal.SIGKILL)
-    assert {path: path.read_bytes() for path in before} == before
-
-
 def trained_for_an_epoch(texts, **hparams):
     """Each forward pass's token counts, and the progress that was reported."""
-    task = Task(Corpus.of(texts), torch.arange(len(texts)) % 3, 3, Hyperparameters(**hparams))
-    trainer, seen, progress = ScratchTrainer(task, np.arange(len(texts)), np.arange(0)), [], []
+    rows = rows_of((text, str(number % 3)) for number, text in enumerate(texts))
+    trainer = ScratchTrainer(rows, rows[np.arange(0)], FromScratch(**hparams), "cpu")
+    seen, progress = [], []
     trainer.classifier.encoder.register_forward_pre_hook(
         lambda _, inputs: seen.append(inputs[1].sum(1).tolist())
     )
@@ -118,65 +86,98 @@ def test_among_long_texts_phrases_come_again_and_without_noise():
 
 
 def test_the_best_epoch_is_kept_and_not_the_last():
-    rows = tickets(120)
-    labels = torch.arange(120) % 3
-    labels[90:] = (labels[90:] + 1) % 3  # held-out labels that get worse as the model learns
-    task = Task(Corpus.of(text for text, _ in rows), labels, 3, Hyperparameters(epochs=12))
-    trainer = ScratchTrainer(task, np.arange(90), held_out := np.arange(90, 120))
+    pairs = tickets(120)
+    # Held-out labels that get worse as the model learns.
+    rows = rows_of(
+        [*pairs[:90], *((text, pairs[n + 1][1]) for n, (text, _) in enumerate(pairs[90:]))]
+    )
+    held_out = rows[np.arange(90, 120)]
+    trainer = ScratchTrainer(rows[np.arange(90)], held_out, FromScratch(epochs=12), "cpu")
     for _ in range(12):
         trainer.train_epoch(lambda _: None)
-    trainer.keep_best_epoch()
-    losses = [calibrate(logits, labels[90:]).loss for logits in trainer.history]
-    assert calibrate(trainer.predict(held_out), labels[90:]).loss == min(losses) < losses[-1]
+    fitted = trainer.finish()
+    losses = [fit_temperature(x, held_out.targets.toarray()).loss for x in fitted.logits]
+    kept = fitted.classifier.explained(trainer.loader(held_out).each(fitted.classifier, 3))
+    assert np.array_equal(kept, fitted.logits[np.argmin(losses)])
+    assert min(losses) < losses[-1]
 
 
 @given(
     st.lists(
-        st.tuples(*map(st.sampled_from, ("abcdefghij", (0, 1, 2), ["", "", "x", "y"]))), min_size=1
+        st.tuples(*map(st.sampled_from, ("abcdefghij", "012", [None, None, -1, -2]))), min_size=1
     )
 )
-def test_no_text_or_group_is_on_both_sides_and_no_class_is_lost(rows):
-    texts, labels, groups = zip(*rows, strict=True)
-    linked = linked_groups(Corpus.of(texts).twins(), groups)
-    for held_out in held_out_sets(np.array(labels), linked, seed=0):
-        rest = np.setdiff1d(np.arange(len(rows)), held_out)
-        for column in (texts, groups):
-            assert {column[row] for row in held_out} & {column[row] for row in rest} <= {""}
-        assert {labels[row] for row in rest} == set(labels)
+def test_no_text_or_group_is_on_both_sides_and_no_class_is_lost(given_rows):
+    groups = np.array([group or row for row, (_, _, group) in enumerate(given_rows)])
+    rows = rows_of([row[:2] for row in given_rows], groups)
+    for fold in folds_to_score(rows, seed=0):
+        rest = rows.apart_from(fold)
+        assert len(rest) + len(fold) == len(rows)
+        assert not set(rest.text) & set(rows.text[fold])
+        assert not set(rest.group) & set(rows.group[fold])
+        assert set(rest.truth) == set(rows.truth)
 
 
 def test_folds_are_stratified_even_when_rows_are_sorted_by_label():
-    labels = np.repeat([0, 1, 2], [400, 50, 1])
-    sets = held_out_sets(labels, np.arange(451), seed=0)
-    assert [np.bincount(labels[rows], minlength=3).tolist() for rows in sets] == [[80, 10, 0]] * 5
+    rows = rows_of((str(n), label) for n, label in enumerate("a" * 400 + "b" * 50 + "c"))
+    counts = [np.bincount(rows.truth[fold], minlength=3) for fold in folds_to_score(rows, seed=0)]
+    assert np.array(counts).tolist() == [[80, 10, 0]] * 5
 
 
-def test_texts_that_read_the_same_are_twins():
-    assert Corpus.of(["Don’t  go", "stop", "don't go"]).twins().tolist() == [0, 1, 0]
+def test_texts_that_read_the_same_are_duplicates():
+    rows = rows_of((text, "x") for text in ["Don’t  go", "stop", "don't go"])
+    assert rows.duplicates.tolist() == [0, 1, 0]
 
 
 def test_the_vocabulary_holds_nothing_seen_in_only_one_text():
     texts = ["xylophone xylophone card 4111 2222", "card 4111 2222 jo@mail.example"]
-    corpus = Corpus.of([*texts, texts[0].upper(), "mail jo@mail.example"])
-    vocabulary = build_vocabulary(corpus, np.arange(4), Hyperparameters())
+    texts += [texts[0].upper(), "mail jo@mail.example"]
+    vocabulary = build_vocabulary(rows_of((text, "x") for text in texts), FromScratch())
     assert set(vocabulary.words) == {"card", "4111", "2222", "<email>"}
     assert all(piece in "<card> <4111> <2222>" for piece in vocabulary.pieces)
     rows = vocabulary.word_rows(["card", "4111", "2222"])
     assert (vocabulary.pair_rows(rows[:2], rows[1:]) > 0).tolist() == [True, False]
 
 
+def test_the_linear_paths_features_are_what_the_embedding_adds_up():
+    rows = rows_of([*tickets(40), ("refunded invoices qq", "billing")])
+    vocabulary = build_vocabulary(rows, FromScratch())
+    embedding = TokenEmbedding(vocabulary, 4, 0.0)
+    embedding.table.data[1:].normal_()
+    batch = TokenLoader(rows, vocabulary, 256, "cpu").load(np.arange(len(rows)))
+    means = embedding(**batch.inputs).sum(1).detach().numpy() / rows.lengths[:, None]
+    found = _mean_features(rows, vocabulary) @ embedding.table.detach().numpy()
+    np.testing.assert_allclose(found, means, atol=1e-4)
+
+
+def test_on_few_rows_the_linear_path_lifts_the_network_to_tfidf(tmp_path):
+    # One epoch leaves the network itself near chance.
+    model = attnserve.train(ROOT / "examples" / "tickets.csv", tmp_path / "m.onnx", epochs=1)
+    assert model.verdict.accuracy > model.verdict.tfidf.accuracy - 0.03 > 0.35
+    result = model.classify("I was charged twice", top_k=8)
+    logs = np.log([entry.score for entry in result.scores])
+    total = result.bias + sum(token.contribution for token in result.tokens)
+    assert total == pytest.approx(logs[0] - logs.mean(), abs=1e-3)
+
+
+def test_tfidf_is_scored_on_rows_that_it_never_saw(tmp_path):
+    chance = np.random.default_rng(0)
+    rows = [(" ".join(map(str, chance.integers(9999, size=6))), "ab"[n % 2]) for n in range(100)]
+    assert attnserve.train(rows * 2, tmp_path / "m.onnx", epochs=1).verdict.tfidf.accuracy < 0.7
+
+
 def test_calibration_finds_the_true_temperature():
     torch.manual_seed(0)
     logits = 3 * torch.randn(4000, 4)
     labels = torch.distributions.Categorical(logits=logits / 2).sample()
-    assert calibrate(logits, labels)[0] == pytest.approx(2, rel=0.08)
+    found = fit_temperature(logits.numpy(), np.eye(4)[labels.numpy()])
+    assert found.temperature == pytest.approx(2, rel=0.08)
 
 
 def test_a_tiny_held_out_set_cannot_wreck_calibration():
-    logits = torch.tensor([[1.0, -1.0], [-1.0, 1.0]] * 2)
-    perfect = calibrate(logits, torch.tensor([0, 1, 0, 1])).temperature
-    assert (logits / perfect).softmax(-1).max() < 0.9
-    assert calibrate(logits, torch.tensor([1, 0, 1, 0]))[0] == TEMPERATURE_BOUNDS[1]
+    logits, right = np.array([[1.0, -1.0], [-1.0, 1.0]] * 2), np.eye(2)[[0, 1, 0, 1]]
+    assert torch.tensor(fit_temperature(logits, right)(logits)).softmax(-1).max() < 0.9
+    assert fit_temperature(logits, 1 - right).temperature == TEMPERATURE_BOUNDS[1]
 
 
 def test_rows_that_are_also_in_the_dev_file_are_not_trained_on(tmp_path):

@@ -57,9 +57,10 @@ def test_the_wheel_holds_one_package_and_serves_without_any_extra(tmp_path):
     assert all((site / t.relative_to(ROOT)).exists() for t in ROOT.glob("attnserve/_*/**/*.html"))
 
     extras = ["torch", "onnx", "pyarrow", "python_calamine", "transformers", "huggingface_hub"]
+    extras += ["sklearn", "scipy", "filelock"]
     code = (
         f"import sys; sys.modules.update(dict.fromkeys({extras}));"
-        "import attnserve._cli.main, attnserve.service;"
+        "import attnserve._cli.main, attnserve.service, attnserve._evaluate.calibration;"
         f"assert attnserve.service.__file__.startswith({str(site)!r}); attnserve._cli.main.main()"
     )
     based = ROOT / "tests" / "fixtures" / "format-2" / "textrnn-att.onnx"

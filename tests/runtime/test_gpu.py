@@ -12,8 +12,7 @@ from attnserve._runtime import cuda
 from attnserve._runtime.loading import open_predictor
 from attnserve._runtime.model_file import BUILT_IN
 from attnserve.export._export import export
-from attnserve.models._training.batches import BatchLoader
-from attnserve.models._training.corpus import Corpus
+from attnserve.export._parity import training_batch
 from tests.helpers import ROOT, random_checkpoint, tagged, tickets, train_tickets
 from tests.servers import post, serving
 
@@ -45,8 +44,7 @@ def test_pytorch_agrees_with_the_cpu(changes, monkeypatch):
     checkpoint = random_checkpoint(**changes)
 
     def scores(device):
-        batches = BatchLoader(Corpus.of(TEXTS), checkpoint.vocabulary, 16, device)
-        logits = checkpoint.classifier.to(device)(batches.load(np.arange(len(TEXTS))))
+        logits = checkpoint.classifier.to(device)(training_batch(checkpoint, TEXTS, device))
         return logits.softmax(-1).cpu().numpy()
 
     assert_close(scores("cuda"), scores("cpu"))

@@ -13,7 +13,7 @@ from attnserve.service._engine.engine import Engine
 from attnserve.service._engine.registry import Registry
 from attnserve.service._engine.sources import Sources
 from attnserve.service._settings import Settings
-from tests.servers import assert_error
+from tests.servers import PATIENCE, assert_error
 
 
 class Bench:
@@ -24,7 +24,7 @@ class Bench:
         self.engine = Engine(Settings(**limits), registry, inline_seconds=brief)
         self.threads = []
         self.app, self.predictor = create_app(self.engine), self.engine.registry.get(None)
-        self.batches, self.gate, self.most_windows = [], threading.Event(), 10**6
+        self.batches, self.gate, self.max_windows = [], threading.Event(), 10**6
         self._run, self.predictor.run = self.predictor.run, self.run
         transport = httpx.ASGITransport(self.app)
         self.client = httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1")
@@ -32,8 +32,8 @@ class Bench:
     def run(self, windows):
         self.batches.append(first_words := [window.tokens[0] for window in windows])
         self.threads.append(threading.current_thread().name.split("_")[0])
-        assert self.gate.wait(30)
-        if "boom" in first_words or len(windows) > self.most_windows:
+        assert self.gate.wait(PATIENCE)
+        if "boom" in first_words or len(windows) > self.max_windows:
             raise RuntimeError("Failed to allocate memory")
         return self._run(windows)
 
@@ -74,7 +74,7 @@ def running(trained):
         bench = Bench(folder, **limits)
         assert_error(await bench.client.get("/readyz"), 503, "not_ready")
         try:
-            async with asyncio.timeout(30), bench.engine.running():
+            async with asyncio.timeout(PATIENCE), bench.engine.running():
                 yield bench
         finally:
             bench.gate.set()

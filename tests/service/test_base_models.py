@@ -8,8 +8,7 @@ import pytest
 
 import attnserve
 from attnserve.service._routes.v2_tensors import EXAMPLE
-from tests.compatibility.test_released import differences
-from tests.helpers import succeeds, tickets, write_csv
+from tests.helpers import about, succeeds, tickets, write_csv
 from tests.servers import assert_error, post, serving, wait_until
 
 TEXT = "my [SEP] parcels, 快递 not today"
@@ -25,7 +24,7 @@ def test_it_is_swapped_in_for_a_small_model_and_answers_on_every_route(
         wait_until(lambda: post(server, text="a").json()["version"] == model.version)
         asked = {"occlusion": True, "matrices": True}
         reply = server.post("/explain", json={"text": TEXT, **asked}).json()
-        assert list(differences(model.explain(TEXT, **asked).to_dict(), reply)) == []
+        assert reply == about(model.explain(TEXT, **asked).to_dict())
         assert server.post("/hf/base-mixed", json={"inputs": TEXT}).json()[0][0] == {
             "label": reply["label"],
             "score": pytest.approx(reply["score"], abs=1e-4),

@@ -13,7 +13,7 @@ import tritonclient.http as triton
 from tritonclient.utils import InferenceServerException
 
 import attnserve
-from tests.servers import assert_error, serving
+from tests.servers import PATIENCE, assert_error, serving
 
 TEXTS = ["I want a refund 👍", "快递 " + "my parcel " * 200]
 
@@ -132,13 +132,13 @@ def test_hugging_faces_client(guarded, expected, monkeypatch):
     from huggingface_hub.errors import HfHubHTTPError
 
     url = str(guarded.base_url.join("/hf/rnn"))
-    with InferenceClient(model=url, token="hf_secret", timeout=30) as client:
+    with InferenceClient(model=url, token="hf_secret", timeout=PATIENCE) as client:
         answers = client.text_classification(TEXTS[0])
         assert [answer.label for answer in answers] == [s.label for s in expected[0].scores]
         assert answers[0].score == pytest.approx(expected[0].score, abs=1e-5)
         assert len(client.text_classification(TEXTS[0], top_k=1)) == 1
     with (
-        InferenceClient(model=url, token="hf_secret_wrong", timeout=30) as client,
+        InferenceClient(model=url, token="hf_secret_wrong", timeout=PATIENCE) as client,
         pytest.raises(HfHubHTTPError, match="API key"),
     ):
         client.text_classification("a")

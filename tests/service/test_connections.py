@@ -13,7 +13,7 @@ from select import select
 import pytest
 
 from tests.helpers import linux_only
-from tests.servers import assert_error, metric, post, serving, wait_until
+from tests.servers import PATIENCE, assert_error, metric, post, serving, wait_until
 from tests.service.wire import raw, raw_post, replies, until_closed
 
 CLOSE = "Connection: close"
@@ -77,7 +77,7 @@ def test_requests_behind_a_running_one_are_left_unread(faulty, tmp_path):
         with pytest.raises(TimeoutError):  # and not a reset, after the parser's buffer has filled
             connection.sendall(raw_post("parcel") * 500_000)
         (tmp_path / "go").touch()
-        connection.settimeout(20)
+        connection.settimeout(PATIENCE)
         assert labels(connection, 2000) == ["billing", *["shipping"] * 1999]
 
 
@@ -97,7 +97,9 @@ def test_an_offer_of_http_2_is_declined_and_its_body_is_read(server):
 def test_javas_own_client(server, tmp_path):
     (tmp_path / "Call.java").write_text(JAVA)
     command = ["java", tmp_path / "Call.java", f"http://127.0.0.1:{server.base_url.port}/classify"]
-    assert subprocess.check_output(command, timeout=60).count(b'"label":"billing","score"') == 4
+    assert (
+        subprocess.check_output(command, timeout=PATIENCE).count(b'"label":"billing","score"') == 4
+    )
 
 
 def test_a_caller_that_waits_for_leave_to_send_gets_it(server):
@@ -195,7 +197,7 @@ def test_slow_callers_are_cut_off(trained):
 
 def test_of_many_stalled_headers_the_oldest_are_cut_off_early(trained):
     code = (
-        "from attnserve.service._http import connections; connections._MOST_STALLED = 5;"
+        "from attnserve.service._http import connections; connections._MAX_STALLED = 5;"
         "from attnserve._cli.main import main; main()"
     )
     program, stalled = [sys.executable, "-c", code], []

@@ -10,9 +10,8 @@ import pytest
 from attnserve.export._export import export
 from attnserve.service._http.in_flight import SCOPE_KEY
 from attnserve.service._routes.v2_tensors import EXAMPLE
-from tests.compatibility.test_released import differences
-from tests.helpers import random_checkpoint
-from tests.servers import assert_error
+from tests.helpers import about, random_checkpoint
+from tests.servers import PATIENCE, assert_error
 
 pytestmark = pytest.mark.anyio
 
@@ -95,7 +94,7 @@ async def test_a_scope_that_outlives_its_request_does_not_hold_on_to_it(running)
 
 async def test_a_batch_that_runs_out_of_memory_is_split(running):
     async with running() as bench:
-        bench.most_windows = 2
+        bench.max_windows = 2
         texts = ["refund", "password", "parcel"] * 5
         replies = await bench.release(await bench.behind_a_busy_model(*texts))
         assert [reply.json()["label"] for reply in replies] == ["billing", "login", "shipping"] * 5
@@ -126,13 +125,14 @@ async def test_repeated_failures_fail_the_probes_and_what_waits(running):
 @pytest.mark.parametrize("path", ["/classify", "/explain"])
 async def test_a_large_request_leaves_the_loop_its_turns(running, monkeypatch, path):
     monkeypatch.setattr("attnserve.service._engine.engine._SLICE_SECONDS", 0)
-    async with running() as bench:
+    async with running(timeout=PATIENCE) as bench:
         bench.gate.set()
         call, turns = bench.post("好" * 100_000, path), Counter()
         while not call.done():
-            if not bench.engine.batcher.tickets:
+            if not (running_batches := bench.engine.batcher.tickets):
                 turns["rendering" if bench.batches else "reading"] += 1
-            await asyncio.sleep(0)
+            # Spinning would take the interpreter from the thread that runs them.
+            await asyncio.sleep(0.01 if running_batches else 0)
     assert call.result().status_code == 200
     assert min(turns["reading"], turns["rendering"]) > 20
 
@@ -154,7 +154,7 @@ async def test_calls_that_arrive_together_share_a_job_and_get_their_own_answers(
         assert len(bench.engine.batcher.tickets) == 1
         together = [reply.json() for reply in await bench.release(calls)]
         alone = [(await bench.post(text)).json() for text in texts]
-    assert list(differences(alone, together)) == []
+    assert together == about(alone)
 
 
 async def test_a_call_that_fails_or_leaves_takes_no_other_of_its_group_with_it(running):

@@ -14,7 +14,7 @@ import pytest
 from attnserve.service._process.server import announce, worker_plans
 from attnserve.service._settings import ServerSettings
 from tests.helpers import refusal
-from tests.servers import assert_error, logged, metric, post, serving, wait_until
+from tests.servers import PATIENCE, assert_error, logged, metric, post, serving, wait_until
 
 
 def test_sigterm_is_not_ready_then_finishes_what_was_accepted(faulty, tmp_path):
@@ -32,14 +32,14 @@ def test_sigterm_is_not_ready_then_finishes_what_was_accepted(faulty, tmp_path):
         wait_until(port_is_closed)
         (tmp_path / "go").touch()
         assert held.result().json()["label"] == "billing"
-        assert server.process.wait(20) == 0
+        assert server.process.wait(PATIENCE) == 0
 
 
 def test_a_stuck_batch_fails_the_probes_and_ends_the_process(faulty):
     with faulty("--batch-timeout", 0.3) as server:
         assert_error(post(server, text="hold"), 503, "not_ready", "stuck")
         assert server.get("/healthz").status_code == 503
-        assert server.process.wait(20) == 1
+        assert server.process.wait(PATIENCE) == 1
 
 
 def test_a_batch_that_is_stuck_on_the_event_loop_ends_the_process_too(faulty):
@@ -47,7 +47,7 @@ def test_a_batch_that_is_stuck_on_the_event_loop_ends_the_process_too(faulty):
         assert all(post(server, text="refund").is_success for _ in range(5))
         with suppress(httpx.TransportError):
             post(server, text="hold")
-        assert server.process.wait(20) == 1
+        assert server.process.wait(PATIENCE) == 1
         assert "stuck" in logged(server, "broken")[0]["message"]
 
 
@@ -55,7 +55,7 @@ def test_a_lasting_fault_ends_the_process(faulty):
     with faulty() as server:
         replies = [post(server, text="boom secret") for _ in range(6)]
         assert [reply.status_code for reply in replies] == [500] * 5 + [503]
-        assert server.process.wait(20) == 1
+        assert server.process.wait(PATIENCE) == 1
         first = logged(server, "request_failed")[0]
         assert first["request_id"] == replies[0].headers["X-Request-ID"]
         assert "CUDA failure 700" in first["message"]

@@ -76,7 +76,7 @@ def test_serve_answers_as_one_process_does_and_outlives_a_replica(cluster, train
 
             [replica] = living("ServeReplica")
             os.kill(replica, signal.SIGKILL)
-            wait_until(lambda: set(living("ServeReplica")) - {replica}, 120)
+            wait_until(lambda: set(living("ServeReplica")) - {replica})
             wait_until(lambda: post(ray, text="refund").is_success)
     finally:
         serve.shutdown()
@@ -96,7 +96,7 @@ def test_shards_equal_one_process_although_a_worker_is_killed(cluster, trained, 
     ]
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(classify_shards, model, shards, out, workers=2)
-        wait_until(lambda: len(list(out.glob(".*.tmp"))) == 2, 120)  # both are mid-shard
+        wait_until(lambda: len(list(out.glob(".*.tmp"))) == 2)  # both are mid-shard
         os.kill(living("_Worker")[0], signal.SIGKILL)
         written = running.result(300)
     assert list(written.values()) == [40_000] * 6

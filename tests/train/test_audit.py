@@ -1,4 +1,5 @@
 import csv
+import json
 
 import pytest
 
@@ -9,7 +10,7 @@ from tests.helpers import refusal, run, succeeds, tagged, tickets, write_csv
 
 @pytest.fixture(autouse=True)
 def one_round(monkeypatch):
-    monkeypatch.setattr(cross_validation, "_MOST_ROUNDS", 1)
+    monkeypatch.setattr(cross_validation, "_MAX_ROUNDS", 1)
 
 
 def test_planted_errors_come_first_with_their_lines_and_evidence(tmp_path):
@@ -30,22 +31,22 @@ def test_planted_errors_come_first_with_their_lines_and_evidence(tmp_path):
 
 def test_no_row_is_scored_by_a_model_that_saw_it_or_its_copy(monkeypatch):
     rows, real, seen = tickets(30) * 2 + [("a lone text", "lone")], cross_validation._logits, []
-    learn = cross_validation.Learner.learn
+    learn = cross_validation.learn
 
-    def learning(self, examples, *more, **options):
-        seen.append(set(examples.texts))
-        return learn(self, examples, *more, **options)
+    def learning(rows, *more):
+        seen.append(set(rows.text))
+        return learn(rows, *more)
 
-    def scoring(predictor, examples, held_out):
-        assert not seen[-1] & {examples.texts[row] for row in held_out}
-        scored.extend(held_out)
-        return real(predictor, examples, held_out)
+    def scoring(predictor, held_out):
+        assert not seen[-1] & set(held_out.text)
+        scored.extend(held_out.text)
+        return real(predictor, held_out)
 
     scored = []
-    monkeypatch.setattr(cross_validation.Learner, "learn", learning)
+    monkeypatch.setattr(cross_validation, "learn", learning)
     monkeypatch.setattr(cross_validation, "_logits", scoring)
     assert attnserve.audit(rows, epochs=1).rows == 61
-    assert sorted(scored) == list(range(61))
+    assert sorted(scored) == sorted(text for text, _ in rows)
 
 
 def test_a_missing_label_is_suggested_among_several():
@@ -67,8 +68,16 @@ def test_an_interrupted_audit_goes_on(tmp_path, monkeypatch):
     monkeypatch.setattr(cross_validation, "export", exporting)
     command = ["audit", data, "--output", tmp_path / "s.csv", "--epochs", 1]
     assert run(*command).status == 130
-    succeeds(*command, "--resume")
+    succeeds(*command)
     assert made == list("012234")
+
+
+def test_with_several_files_a_suspect_names_its_own(tmp_path):
+    first = write_csv(tmp_path / "a.csv", tickets(90))
+    second = write_csv(tmp_path / "b.csv", [("parcel courier delivery", "login")])
+    succeeds("audit", first, second, "--output", out := tmp_path / "s.jsonl", "--epochs", 2)
+    assert json.loads(out.read_text().splitlines()[0])["place"] == f"{second}, line 2"
+    assert "is the input" in refusal("audit", first, second, "--output", second)
 
 
 def test_a_teacher_that_learned_the_rows_is_refused(trained):

@@ -6,9 +6,10 @@ import pytest
 import torch
 
 import attnserve
-from attnserve._train import learner
-from attnserve.models._training import device
-from tests.helpers import tickets
+from attnserve._train import pipeline, run
+from attnserve.models._fit import device
+from tests.bases import tiny_classifier
+from tests.helpers import CUES, tickets
 
 
 @pytest.fixture
@@ -37,16 +38,34 @@ def test_a_gpu_without_kernels_is_refused_or_passed_over(train, monkeypatch):
     assert any("on the CPU" in said and "no kernel" in said for said in train("auto").warnings)
 
 
-def test_a_gpu_that_runs_out_of_memory_is_refused_or_passed_over(train, monkeypatch):
-    real = learner.train_checkpoint
-
-    def full_on_a_gpu(examples, dev, base, setup):
-        if setup.device == "cuda":
-            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
-        return real(examples, dev, base, setup)
-
+@pytest.fixture
+def pretended_gpu(monkeypatch):
     monkeypatch.setattr(device, "gpu_obstacle", lambda: None)
-    monkeypatch.setattr(learner, "train_checkpoint", full_on_a_gpu)
-    with pytest.raises(attnserve.AttnserveError, match=r"out of memory.*--resume"):
+    monkeypatch.setattr(run, "run_isolated", lambda _, *more: device.run_isolated("cpu", *more))
+
+
+def test_a_gpu_that_runs_out_of_memory_is_refused_or_passed_over(train, pretended_gpu, monkeypatch):
+    real = pipeline.learn
+
+    def full_on_a_gpu(rows, run):
+        if run.device == "cuda":
+            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+        return real(rows, run)
+
+    monkeypatch.setattr(pipeline, "learn", full_on_a_gpu)
+    with pytest.raises(attnserve.AttnserveError, match=r"out of memory.*--device cpu"):
         train("cuda")
     assert any("goes on with the CPU" in said for said in train("auto").warnings)
+
+
+def test_a_teacher_too_large_for_the_gpu_goes_to_the_cpu(pretended_gpu, monkeypatch, tmp_path):
+    teacher, real = tiny_classifier(tmp_path / "hf", CUES), torch.nn.Module.to
+
+    def to(module, *where, **options):
+        if where == ("cuda",):
+            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+        return real(module, *where, **options)
+
+    monkeypatch.setattr(torch.nn.Module, "to", to)
+    model = attnserve.train(tickets(9), tmp_path / "m.onnx", teacher=teacher, epochs=1)
+    assert any("goes on with the CPU" in said for said in model.warnings)

@@ -6,9 +6,9 @@ import pandas
 import pytest
 
 import attnserve
-from attnserve.models._training.split import held_out_sets
+from attnserve._train.split import folds_to_score
 from tests.bases import tiny_base
-from tests.helpers import refusal, succeeds, tagged, tickets, write_csv
+from tests.helpers import refusal, rows_of, succeeds, tagged, tickets, write_csv
 from tests.html.test_heat_map import Page
 from tests.servers import assert_error, post, serving
 
@@ -63,11 +63,8 @@ def test_occlusion_is_the_fall_in_the_labels_own_probability(model):
 
 
 def test_a_label_of_two_rows_reaches_both_sides():
-    labels = np.zeros((6000, 21), bool)
-    labels[:, 0] = True
-    labels[np.arange(40), 1 + np.arange(40) // 2] = True
-    held_out = held_out_sets(labels, np.arange(6000), seed=0)[0]
-    assert labels[held_out, 1:].sum(0).tolist() == [1] * 20
+    rows = rows_of((str(n), ["all", *[f"rare {n // 2}"] * (n < 40)]) for n in range(6000))
+    assert rows.truth[folds_to_score(rows, seed=0)[0], 1:].sum(0).tolist() == [1] * 20
 
 
 def test_the_commands_handle_it(several, data, tmp_path):
@@ -92,9 +89,9 @@ def test_a_student_learns_several_labels_from_a_teacher(several, trained, tmp_pa
     options |= {"out": tmp_path / "m.onnx", "multi_label": True}
     student = attnserve.train(tagged(12), teacher=several / "rnn.onnx", **options)
     assert attnserve.evaluate(student, tagged(100, seed=2)).micro_f1 > 0.9
-    with pytest.raises(attnserve.AttnserveError, match="--multi-label for both"):
+    with pytest.raises(attnserve.AttnserveError, match="Train without --multi-label"):
         attnserve.train(tagged(12), teacher=trained / "rnn.onnx", **options)
-    with pytest.raises(attnserve.AttnserveError, match="--multi-label for both"):
+    with pytest.raises(attnserve.AttnserveError, match="Train with --multi-label"):
         attnserve.train(tickets(12), tmp_path / "m.onnx", teacher=several / "rnn.onnx")
 
 

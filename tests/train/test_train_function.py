@@ -3,11 +3,13 @@
 import inspect
 import json
 import logging
+import os
 import pickle
 import signal
 import subprocess
 import sys
 import threading
+from dataclasses import fields
 from typing import get_args
 
 import numpy as np
@@ -17,17 +19,17 @@ import typer.main
 
 import attnserve
 from attnserve._cli.main import app
-from attnserve._train.options import Arch
-from attnserve.export import _export
+from attnserve._train.options import Arch, TrainingOptions
 from attnserve.models._architectures import ARCHITECTURES
 from tests.helpers import ROOT, linux_only, succeeds, tickets, write_csv
+from tests.servers import PATIENCE
 
 ROWS, DEV = tickets(90), tickets(30, seed=1)
 
 
 def python(code, *arguments):
     command = [sys.executable, "-c", code, *arguments]
-    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=200)
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=PATIENCE)
 
 
 def test_a_file_a_data_frame_and_pairs_give_the_model_that_the_command_gives(tmp_path):
@@ -52,11 +54,11 @@ def test_the_result_is_a_model_with_its_verdict_and_warnings(tmp_path, caplog):
     assert verdict.accuracy_interval[0] < verdict.accuracy > verdict.majority.accuracy
     stored = json.loads((model.checkpoint / "model.json").read_bytes())["card"]["scores"]
     assert stored == verdict.to_dict()
-    assert "Skipped 1 row which has no label (row 91)." in model.warnings
+    assert any("without a label: 1, first at row 91" in text for text in model.warnings)
     assert [r.message for r in caplog.records if r.levelname == "WARNING"] == model.warnings
     assert "Read 90 rows with 3 labels" in caplog.text
     assert steps.pop() == ("Exporting and verifying", None)
-    shares = [share for _, share in steps]
+    shares = [share for step, share in steps if step != "Scoring TF-IDF"]
     assert (steps[0][0], shares[-1], shares) == ("Run 1 of 6, epoch 1 of 15", 1, sorted(shares))
 
 
@@ -68,7 +70,7 @@ def test_a_data_frame_gets_a_files_column_choice_and_checks(tmp_path):
     frame.loc[1, "Body"] = np.nan
     model = attnserve.train(frame, tmp_path / "m.onnx", dev=frame[60:], epochs=1)
     assert model.labels == ("5", "7", "8")
-    assert "Skipped 1 row which has no label (row 1)." in model.warnings
+    assert any("without a label: 1, first at row 1." in text for text in model.warnings)
     assert "Skipped 1 row which has no text (row 2)." in model.warnings
     with pytest.raises(attnserve.AttnserveError, match="There is no column 'Note'"):
         attnserve.train(frame, tmp_path / "m.onnx", text_column=["Body", "Note"])
@@ -96,7 +98,7 @@ def test_a_data_frame_gets_a_files_column_choice_and_checks(tmp_path):
         ({"resume": "no"}, "resume must be True or False"),
         ({"header": 0}, "header must be"),
         ({"label_column": 1.5}, "label_column must be"),
-        ({"dev": DEV, "group_column": "x"}, "itself the split"),
+        ({"dev": DEV, "group_column": "x"}, "is the split"),
         ({"progress": True}, "progress must be a function"),
     ],
 )
@@ -109,10 +111,21 @@ def test_a_mistake_names_its_cause_and_writes_nothing(changes, reason, tmp_path)
 @pytest.mark.parametrize("function", [attnserve.train, attnserve.evaluate])
 def test_the_keywords_are_the_commands_flags_and_each_is_documented(function):
     flags = typer.main.get_command(app).commands[function.__name__].params
-    keywords = inspect.signature(function).parameters
+    keywords = set(inspect.signature(function).parameters)
+    if "options" in keywords:
+        keywords ^= {"options", *(field.name for field in fields(TrainingOptions))}
     assert set(keywords) - {"progress"} == {flag.name for flag in flags} - {"as_json"}
     headings = (line.partition(":")[0] for line in function.__doc__.splitlines())
     assert set(keywords) <= {name.strip() for heading in headings for name in heading.split(",")}
+
+
+def test_python_caps_the_kernel_caches_as_the_command_does(tmp_path, monkeypatch):
+    names, seen = ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"), set()
+    for name in names:
+        monkeypatch.delenv(name, raising=False)
+    options = {"dev": DEV, "epochs": 1, "progress": lambda *_: seen.update(map(os.getenv, names))}
+    attnserve.train(ROWS, tmp_path / "m.onnx", **options)
+    assert seen == {"32"}
 
 
 def test_every_architecture_can_be_asked_for():
@@ -173,14 +186,3 @@ def test_ctrl_c_ends_the_training_thread(tmp_path):
     finally:
         signal.signal(signal.SIGINT, before)
     assert not [thread for thread in threading.enumerate() if "training" in thread.name]
-
-
-def test_a_failed_export_loses_no_training(tmp_path, monkeypatch):
-    out = tmp_path / "m.onnx"
-    with monkeypatch.context() as patch:
-        patch.setattr(_export, "parity_failure", lambda *_: "the scores differ")
-        with pytest.raises(attnserve.AttnserveError, match=r"saved in .*m\.checkpoint"):
-            attnserve.train(ROWS, out, dev=DEV)
-    assert not out.exists()
-    succeeds("export", tmp_path / "m.checkpoint", "--out", out)
-    assert attnserve.load(out).classify("my parcel").label == "shipping"

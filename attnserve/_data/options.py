@@ -1,0 +1,101 @@
+"""How to read a data file: what a user can say, and what the readers go by."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Integral
+from typing import Self
+
+from attnserve._errors import AttnserveError
+from attnserve._runtime.card import Card
+from attnserve._system.arguments import wrong_argument
+from attnserve._system.options import DeclaredOptions, option
+
+Column = str | int  # a name, or a number from 1
+Columns = Column | Sequence[Column]
+
+_option = partial(option, panel="Reading the data")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    text_columns: tuple[str, ...] = ()
+    label_columns: tuple[str, ...] = ()
+    group_column: str | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    header: bool | None = None
+    sheet: str | None = None
+    multi_label: bool = False
+    label_separator: str | None = None
+    labelled: bool = True
+    class_list: bool = False  # whether a single column may be the names of the classes
+    one_of_several: bool = False  # if so, a column that was asked for may be another file's
+    # The columns that a model was trained on. They win over guesses, and lose to the above.
+    usual_text_columns: tuple[str, ...] = ()
+    usual_label_columns: tuple[str, ...] = ()
+
+    def preferring_columns_of(self, card: Card) -> Self:
+        return replace(
+            self,
+            usual_text_columns=tuple(card.training.text_columns),
+            usual_label_columns=tuple(card.training.label_columns),
+            multi_label=self.multi_label or card.multi_label,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataOptions(DeclaredOptions):
+    text_column: Columns | None = _option(
+        None, "A name, or a number from 1. Several are joined.", flag_type=list[str] | None
+    )
+    label_column: Columns | None = _option(
+        None,
+        "A name, or a number from 1. Of several, the last that is filled counts; with several "
+        "labels a text, all do.",
+        flag_type=list[str] | None,
+    )
+    multi_label: bool = _option(False, "A text has any number of labels, also none.")
+    label_separator: str | None = _option(None, "What stands between the labels in a cell.")
+    group_column: Column | None = _option(
+        None, "Rows that share its value stay on one side of the split.", flag_type=str | None
+    )
+    encoding: str | None = _option(None, "Such as utf-8, cp1252 or gb18030.")
+    separator: str | None = _option(None, "What stands between columns, or 'tab', or 'space'.")
+    header: bool | None = _option(
+        None, "Whether the first row names the columns.", flag="--header/--no-header"
+    )
+    sheet: str | None = _option(None, "The Excel sheet. Default: the longest.")
+
+    def reading(self) -> ReadOptions:
+        if self.separator in ("", '"', "\n", "\r"):
+            raise AttnserveError("--separator cannot be empty, a quote or a line end.")
+        if self.label_separator == "":
+            raise AttnserveError("--label-separator cannot be empty.")
+        return ReadOptions(
+            _names("text_column", self.text_column),
+            _names("label_column", self.label_column),
+            _name("group_column", self.group_column),
+            _name("encoding", self.encoding),
+            _separator("separator", self.separator),
+            self.header,
+            _name("sheet", self.sheet),
+            self.multi_label,
+            _separator("label_separator", self.label_separator),
+        )
+
+
+def _names(argument: str, value: object) -> tuple[str, ...]:
+    columns = value if isinstance(value, list | tuple) else [value]
+    return tuple(filter(None, (_name(argument, column) for column in columns)))
+
+
+def _separator(argument: str, value: object) -> str | None:
+    name = _name(argument, value)
+    return name and {"tab": "\t", r"\t": "\t", "space": " "}.get(name, name)
+
+
+def _name(argument: str, value: object) -> str | None:
+    if isinstance(value, bool) or not isinstance(value, str | Integral | None):
+        raise wrong_argument(argument, "a string", value)
+    return None if value is None else str(value)

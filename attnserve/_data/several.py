@@ -1,0 +1,82 @@
+"""Several files as one set of examples, in which a later file's label counts."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from attnserve._data.examples import Data, Examples, load_examples, name_of, plain_key
+from attnserve._data.memory import is_data_frame
+from attnserve._data.options import ReadOptions
+from attnserve._data.table import where
+from attnserve._errors import AttnserveError, listed
+from attnserve._system.reporter import Reporter
+
+_FILE_NAME = re.compile(r".+\.(?:csv|tsv|txt|jsonl?|xlsx?|ods|parquet|gz|zip)", re.IGNORECASE)
+
+
+def is_path(item: object) -> bool:
+    """Also of a file that is not there, whose name must not be taken for a text."""
+    if isinstance(item, str):
+        return bool(_FILE_NAME.fullmatch(item)) or os.path.exists(item)  # noqa: PTH110 (never raises)
+    return isinstance(item, os.PathLike)
+
+
+def sources_in(data: Data) -> list[Any]:
+    """The items of a list that has paths or DataFrames; or else `data` alone."""
+    if not isinstance(data, Iterable) or isinstance(data, str | bytes | Mapping):
+        return [data]
+    items = [data] if is_data_frame(data) else list(data)
+    return items if any(is_path(item) or is_data_frame(item) for item in items) else [items]
+
+
+def load_several(sources: list[Any], options: ReadOptions, reporter: Reporter) -> Examples:
+    if len(sources) == 1:
+        return load_examples(sources[0], options, reporter)
+    parts: list[Examples] = []
+    for source in sources:
+        known = list(dict.fromkeys(label for part in parts for label in part.counts))
+        parts.append(load_examples(source, replace(options, one_of_several=True), reporter, known))
+    if absent := set.intersection(*(set(part.absent_columns) for part in parts)):
+        raise AttnserveError(
+            f"None of the files has the column {listed(sorted(absent))}. Check its spelling."
+        )
+    names = [name_of(s) if is_path(s) else f"input {n}" for n, s in enumerate(sources, 1)]
+    return _joined(names, parts, reporter).check_labelled("the files")
+
+
+def _joined(names: list[str], parts: list[Examples], reporter: Reporter) -> Examples:
+    first = next((part for part in parts if part.texts), parts[0])
+    joined = Examples([], [], [], first.text_columns, first.label_columns, unit="place")
+    joined.description = "; ".join(
+        f"{name}: {part.description}" for name, part in zip(names, parts, strict=True)
+    )
+    # For each text: the last file that labels it, and its label and group there.
+    latest = {
+        plain_key(text): (number, part.labels[row])
+        for number, part in enumerate(parts)
+        for row, text in enumerate(part.texts)
+    }
+    inherited: dict[str, str] = {}  # a corrected row stays in the group of the row that it replaces
+    groups, replaced, changed = [], 0, 0
+    for number, (name, part) in enumerate(zip(names, parts, strict=True)):
+        for row, text in enumerate(part.texts):
+            key, group = plain_key(text), part.groups[row] if part.groups else ""
+            if latest[key][0] > number:
+                inherited[key] = group or inherited.get(key, "")
+                replaced, changed = replaced + 1, changed + (latest[key][1] != part.labels[row])
+                continue
+            joined.texts.append(text)
+            joined.labels.append(part.labels[row])
+            joined.places.append(f"{name}, {where(part.unit, part.places[row])}")
+            groups.append(group or inherited.get(key, ""))
+        joined.unlabelled += [text for text in part.unlabelled if plain_key(text) not in latest]
+        joined.notices += part.notices
+        joined.skips.update(part.skips, name)
+    joined.groups = groups
+    reporter.info(
+        f"Together: {len(joined.texts):,} rows. A later file has the text of {replaced:,} more, "
+        f"and changes the label of {changed:,}."
+    )
+    return joined

@@ -1,0 +1,98 @@
+"""The runs of a split, with their state saved between epochs, and word of how long they take."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from attnserve._runtime.familiarity import Floats
+from attnserve._system.reporter import Reporter
+from attnserve._train.split import Split
+from attnserve._train.workspace import cached, resuming
+from attnserve.models._fit.rows import Rows
+from attnserve.models._fit.trainer import Fitted, Trainer, best_epoch
+
+MakeTrainer = Callable[[Rows, Rows], Trainer]  # from the rows to learn, and those held out
+
+_ESTIMATE_AFTER = 5.0  # seconds of steps
+
+
+class Outcome(NamedTuple):
+    kept: Fitted
+    learned: Rows
+    epochs: int
+    # For the split's held-out rows, from the trials: logits [rows, classes] after as many epochs.
+    logits: Floats
+    similarity: Floats
+
+
+def fit(
+    rows: Rows, split: Split, make: MakeTrainer, epochs: int, folder: Path, reporter: Reporter
+) -> Outcome:
+    folds = split.folds + [split.held_out[:0]] * split.refit
+    tokens = [int(rows.apart_from(fold).lengths.sum()) for fold in folds]
+    progress = _Progress(reporter, epochs * sum(tokens))
+
+    def run(number: int, stop: int = epochs) -> Fitted:
+        trainer = make(rows.apart_from(folds[number]), rows[folds[number]])
+        if (state := folder / f"run-{number + 1}.safetensors").exists():
+            with resuming(state):
+                trainer.restore(state)
+            progress.done += trainer.epochs_done * tokens[number]
+        step = f"Run {number + 1} of {len(folds)}, epoch" if len(folds) > 1 else "Epoch"
+        saved = time.monotonic()
+        for epoch in range(trainer.epochs_done + 1, stop + 1):
+            trainer.train_epoch(partial(progress.advance, f"{step} {epoch} of {stop}"))
+            is_last = epoch == stop and number == len(folds) - 1
+            if is_last or time.monotonic() - saved >= trainer.seconds_between_saves:
+                trainer.save(state)
+                saved = time.monotonic()
+        return trainer.finish()
+
+    def trial(number: int) -> list[Floats]:
+        """Its logits and similarity. Its large weights are dropped."""
+        outputs = cached(folder / f"trial-{number + 1}.npz", lambda: run(number)[2:])
+        (folder / f"run-{number + 1}.safetensors").unlink(missing_ok=True)
+        progress.done = epochs * sum(tokens[: number + 1])
+        return outputs
+
+    kept = None if split.refit and split.folds else run(0)
+    trials = [kept[2:]] if kept else list(map(trial, range(len(split.folds))))
+    logits = np.concatenate([logits for logits, _ in trials], 1)  # [scored epochs, rows, classes]
+    best = best_epoch(logits, rows[split.held_out]) if split.folds else len(logits) - 1
+    stop = epochs - len(logits) + best + 1
+    progress.total = progress.done + stop * tokens[-1]
+    kept, similarity = kept or run(len(folds) - 1, stop), np.concatenate([s for _, s in trials])
+    return Outcome(kept, rows.apart_from(folds[-1]), stop, logits[best], similarity)
+
+
+class _Progress:
+    """Counted in tokens."""
+
+    def __init__(self, reporter: Reporter, total: int) -> None:
+        self._reporter, self.done, self.total = reporter, 0, total
+        self._started: float | None = None
+        self._timed, self._estimated = 0, False
+
+    def advance(self, step: str, tokens: int) -> None:
+        self.done += tokens
+        self._reporter.progress(step, self.done, self.total)
+        if self._estimated or not tokens:
+            return
+        if self._started is None:  # the first step is slow, and so is left out
+            self._started = time.monotonic()
+            return
+        self._timed += tokens
+        if (seconds := time.monotonic() - self._started) >= _ESTIMATE_AFTER:
+            self._estimated = True
+            if (left := seconds * (self.total - self.done) / self._timed) >= _ESTIMATE_AFTER:
+                self._reporter.info(f"Training will take about {_duration(left)} more.")
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(10, round(seconds, -1)):.0f} seconds"
+    return f"{seconds / 60:.0f} minutes" if seconds < 5400 else f"{seconds / 3600:.1f} hours"

@@ -1,0 +1,1 @@
+"""The loop that fits one network to one table of rows, in two recipes."""

@@ -1,0 +1,101 @@
+"""Linear models, by scikit-learn: a base's probe, and the SVM beside a small network."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.svm import LinearSVC
+from sklearn.utils.class_weight import compute_sample_weight
+
+from attnserve._runtime.familiarity import Floats
+from attnserve._text.vocabulary import FIRST_WORD, NOTHING, Vocabulary
+from attnserve.models._fit.rows import Rows
+from attnserve.models._fit.vocabulary import left_neighbours
+
+# For features of total variance 1. So weak a fit leaves the base a gradient.
+_PROBE_C = 3.0
+_FEATURE_WEIGHTS = (1.0, 2.5, 0.7)  # of words, pieces and pairs, beside their IDF
+
+
+def _fit(model: Any, features: Any, answers: Any, rows: Rows) -> tuple[Floats, Floats]:
+    """With one label a text, all classes count alike."""
+    weights = None if rows.multi_label else compute_sample_weight("balanced", rows.truth)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", "The number of unique classes")  # of one row each
+        model.fit(features, answers, sample_weight=weights)
+    return model.coef_, model.intercept_
+
+
+def one_vs_rest(model: Any, features: Any, rows: Rows) -> Iterator[tuple[Floats, float]]:
+    """Each class's weights and bias in turn, since all of them at once may not fit in memory."""
+    for has in rows.targets.T.tocsr():
+        if has.nnz in (0, len(rows)):
+            yield np.zeros(features.shape[1]), 1.0 if has.nnz else -1.0
+        else:
+            [weights], [bias] = _fit(model, features, has.toarray(), rows)
+            yield weights, bias
+
+
+def svm() -> Any:
+    return LinearSVC(C=0.5, tol=1e-2, random_state=0)
+
+
+def linear_probe(features: Floats, rows: Rows) -> tuple[Floats, Floats]:
+    """Logistic regression: the weight [classes, D] and the bias [classes]."""
+    # A base that was not trained on sentences puts them all in a narrow cone.
+    mean = features.mean(0)
+    spread = max(1e-2, float(np.sqrt(features.var(0).sum())))
+    standard, present = (features - mean) / spread, np.unique(rows.truth)
+    weight, bias = np.zeros((len(rows.classes), len(mean))), np.full(len(rows.classes), -4.0)
+    if rows.multi_label:
+        fits = one_vs_rest(LogisticRegression(C=_PROBE_C), standard, rows)
+        weight, bias = map(np.array, zip(*fits, strict=True))
+    elif len(present) == 2:  # for which scikit-learn fits only the difference
+        found = _fit(LogisticRegression(C=2 * _PROBE_C), standard, rows.truth, rows)
+        weight[present], bias[present] = (np.r_[-part, part] / 2 for part in found)
+    elif len(present) > 2:
+        model = LogisticRegression(C=_PROBE_C)
+        weight[present], bias[present] = _fit(model, standard, rows.truth, rows)
+    return weight / spread, bias - weight @ mean / spread
+
+
+def linear_path(rows: Rows, vocabulary: Vocabulary) -> tuple[Floats, Floats]:
+    """An SVM on TF-IDF, as an embedding table [rows, classes] and a bias [classes].
+
+    With that table, the mean of a text's token vectors is its margins, up to a factor near 1.
+    """
+    features = _mean_features(rows, vocabulary)
+    sizes = FIRST_WORD, len(vocabulary.words), len(vocabulary.pieces), len(vocabulary.pairs)
+    idf = np.log((len(rows) + 1) / (1 + features.count_nonzero(0)))
+    idf *= np.repeat([0, *_FEATURE_WEIGHTS], sizes)
+    features = features @ sparse.diags_array(idf)
+    norms = sparse.linalg.norm(features, axis=1)
+    typical = float(np.median(norms[norms > 0])) if norms.any() else 1.0
+    normalised = sparse.diags_array(1 / norms.clip(min=0.3 * typical)) @ features
+    weights, bias = map(np.array, zip(*one_vs_rest(svm(), normalised, rows), strict=True))
+    return ((weights - weights.mean(0)) * idf / typical).T, bias - bias.mean()
+
+
+def _mean_features(rows: Rows, vocabulary: Vocabulary) -> Any:
+    """Sparse [rows, table rows]: each one's share in the mean of `TokenEmbedding`'s vectors."""
+
+    def matrix(values: Any, first: Any, second: Any, *shape: int) -> Any:
+        return sparse.csr_array((values, (first.astype(np.int32), second.astype(np.int32))), shape)
+
+    pieces, words = vocabulary.piece_rows(rows.keys), vocabulary.word_rows(rows.keys)
+    own = np.column_stack([words, pieces])  # [keys, 1 + pieces]
+    key, place = own.nonzero()
+    shares = np.where(place, np.count_nonzero(pieces, 1).clip(min=1)[key] ** -0.5, 1)
+    of_keys = matrix(shares, key, own[key, place], len(own), vocabulary.size)
+
+    tokens, row = np.concatenate(rows.tokens), np.arange(len(rows)).repeat(rows.lengths)
+    left = np.concatenate([left_neighbours(words[text]) for text in rows.tokens])
+    pairs, each = vocabulary.pair_rows(left, words[tokens]), 1 / rows.lengths[row]
+    halved = np.where(left == NOTHING, each / 2, each)  # no token carries its other half
+    found = matrix(each, row, tokens, len(rows), len(own)) @ of_keys
+    return found + matrix(halved, row, pairs, len(rows), vocabulary.size)

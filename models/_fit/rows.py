@@ -1,0 +1,118 @@
+"""The one table that training works on."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from attnserve._runtime.decision import Flags
+from attnserve._text.tokenizer import token_keys
+
+Indices = NDArray[np.int64]
+_COLUMNS = ("text", "tokens", "role", "group")
+
+
+class Role(IntEnum):
+    LABELLED = 0
+    DEV = 1  # labelled, and only ever held out
+    CLASS_NAME = 2
+    UNLABELLED = 3
+    SPAN = 4  # cut from another row
+
+
+@dataclass(frozen=True)
+class Rows:
+    classes: list[str]
+    multi_label: bool
+    keys: list[str]  # each distinct look-up key, once
+
+    text: NDArray[Any]
+    tokens: NDArray[Any]  # for each row, an array of indices into `keys`
+    role: Indices
+    group: Indices  # rows that share it are held out together
+    targets: Any  # sparse [rows, classes]: 1 for a label, or a teacher's probabilities
+
+    @classmethod
+    def empty(cls, classes: list[str], multi_label: bool) -> Self:
+        columns = (np.empty(0, kind) for kind in (object, object, np.int64, np.int64))
+        targets = sparse.csr_array((0, len(classes)), dtype=np.float32)
+        return cls(classes, multi_label, [], *columns, targets)  # type: ignore[call-arg]
+
+    def added(
+        self,
+        role: Role,
+        texts: Sequence[str],
+        labels: Sequence[Sequence[str]] = (),
+        group: Indices | None = None,
+        max_tokens: int = sys.maxsize,
+    ) -> Self:
+        """A longer text loses its middle tokens. By default, each row is a group of its own."""
+        index = {key: place for place, key in enumerate(self.keys)}
+
+        def tokens_of(text: str) -> NDArray[np.int32]:
+            keys = token_keys(text)
+            del keys[middle(len(keys), max_tokens)]
+            return np.array([index.setdefault(key, len(index)) for key in keys], np.int32)
+
+        targets = sparse.lil_array((len(texts), len(self.classes)), dtype=np.float32)
+        column = {name: place for place, name in enumerate(self.classes)}
+        for row, names in enumerate(labels):
+            for name in names:
+                targets[row, column[name]] = 1
+        if group is None:
+            group = self.group.max(initial=-1) + 1 + np.arange(len(texts))
+        more = (np.fromiter(values, object) for values in (texts, map(tokens_of, texts)))
+        new = zip(_COLUMNS, (*more, np.full(len(texts), role), group), strict=True)
+        columns: Any = {name: np.concatenate([getattr(self, name), added]) for name, added in new}
+        targets = sparse.vstack([self.targets, targets], "csr")
+        return replace(self, keys=list(index), targets=targets, **columns)
+
+    def __len__(self) -> int:
+        return len(self.text)
+
+    def __getitem__(self, chosen: Indices | Flags) -> Self:
+        return replace(self, **{n: getattr(self, n)[chosen] for n in (*_COLUMNS, "targets")})
+
+    def where(self, *roles: Role) -> Indices:
+        return np.flatnonzero(np.isin(self.role, roles))
+
+    def having(self, *roles: Role) -> Self:
+        return self[self.where(*roles)]
+
+    def apart_from(self, held_out: Indices) -> Self:
+        """What may be learned: not these rows, their duplicates, nor the groups of either."""
+        copies = np.isin(self.duplicates, self.duplicates[held_out])
+        related = np.isin(self.group, self.group[copies & (self.role != Role.SPAN)])
+        return self[~(copies | related)]
+
+    @cached_property
+    def lengths(self) -> Indices:
+        return np.fromiter(map(len, self.tokens), np.int64)
+
+    @cached_property
+    def duplicates(self) -> Indices:
+        """For each row, the first one that reads the same to a model."""
+        first: dict[bytes, int] = {}
+        return np.array([first.setdefault(t.tobytes(), row) for row, t in enumerate(self.tokens)])
+
+    @cached_property
+    def truth(self) -> NDArray[Any]:
+        """The likeliest class [rows], or with several labels a text, flags [rows, classes]."""
+        found = (self.targets >= 0.5).toarray() if self.multi_label else self.targets.argmax(1)
+        return np.asarray(found)
+
+    def classes_of(self, row: int) -> Indices:
+        """With several labels, `len(classes)` stands for none."""
+        truth = self.truth[row]
+        return np.flatnonzero(np.append(truth, ~truth.any())) if truth.ndim else truth[None]
+
+
+def middle(length: int, kept: int) -> slice:
+    """What to delete from a sequence, so that its start and its end have `kept` items at most."""
+    return slice(kept // 2, max(kept // 2, length - (kept + 1) // 2))

@@ -1,1 +1,0 @@
-"""From labelled texts to a checkpoint. `procedure.py` is the way in."""
