@@ -94,6 +94,19 @@ def install(extra: str) -> None:
     stamp.touch()
 
 
+def test(options: list[str]) -> int:
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each test's server compiles anew
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests' workers use the cores
+    call("ruff", "check")
+    call("ruff", "format", "--check")
+    run(PYTHON.with_name("lint-imports"))
+    # mypy takes a minute of one core, for which the tests leave room as they wait for servers.
+    with subprocess.Popen([PYTHON, "-m", "mypy"], cwd=ROOT, stdout=subprocess.PIPE) as mypy:
+        status = subprocess.call([PYTHON, "-m", "pytest", *options], cwd=ROOT)
+        print(f"mypy: {mypy.communicate()[0].decode()}", end="")
+    return status or mypy.returncode
+
+
 def main(words: list[str]) -> None:
     if sys.version_info < (3, 11):  # noqa: UP036 (this runs before pip can check)
         sys.exit("attnserve needs Python 3.11 or newer.")
@@ -102,16 +115,8 @@ def main(words: list[str]) -> None:
         return
     install(extra_for(words))
     if words[0] == "test":
-        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each test's server compiles anew
-        call("ruff", "check")
-        call("ruff", "format", "--check")
-        call("mypy")
-        run(PYTHON.with_name("lint-imports"))
-        os.chdir(ROOT)
-        os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests' workers use the cores
-        command = [str(PYTHON), "-m", "pytest", *(words[1:] or ["--cov", "-n2", "--dist=loadfile"])]
-    else:
-        command = [str(PYTHON), "-m", "attnserve", *words]
+        sys.exit(test(words[1:] or ["--cov", "-n2", "--dist=loadfile"]))
+    command = [str(PYTHON), "-m", "attnserve", *words]
     if os.name == "nt":
         sys.exit(subprocess.call(command))
     os.execv(PYTHON, command)  # so that signals reach the server itself

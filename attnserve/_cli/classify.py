@@ -35,8 +35,8 @@ def classify(
     model: ModelArgument,
     text: TextArgument = None,
     top_k: Annotated[
-        int, typer.Option(help="How many labels to show. With --input: one, unless this is given.")
-    ] = 5,
+        int | None, typer.Option(help="How many labels to show. Default: 5, or with --input, 1.")
+    ] = None,
     target: TargetOption = None,
     versus: VersusOption = None,
     min_score: MinScoreOption = None,
@@ -57,9 +57,7 @@ def classify(
     if source is not None:
         if (text, target, versus) != (None, None, None):
             raise AttnserveError("A text, --target and --versus do not go with --input.")
-        # The default of --top-k is for one text. A file gets one label, unless more are asked for.
-        given = context.get_parameter_source("top_k")
-        added = AddedColumns(top_k if given and given.name != "DEFAULT" else 1, evidence, min_score)
+        added = AddedColumns(1 if top_k is None else top_k, evidence, min_score)
         output = output or STANDARD_OUTPUT
         output_format(output)
         if output != STANDARD_OUTPUT:
@@ -76,6 +74,7 @@ def classify(
         raise AttnserveError("--output and --evidence need a file to classify. Add --input FILE.")
     loaded = load(model, device=device)
     text = given_text(text, context.obj["encoding"])
+    top_k = 5 if top_k is None else top_k
     result = loaded.classify(text, top_k=top_k, target=target, versus=versus, min_score=min_score)
     if as_json:
         print_json(result.to_dict())

@@ -20,7 +20,7 @@ from attnserve.models._fit.rows import Rows
 @contextmanager
 def exclusive(output: Path) -> Iterator[None]:
     """The system frees the lock of a process that dies."""
-    lock = output.with_name(f".{output.stem}.lock")
+    lock = output.with_name(f".{output.stem}{output.suffix.lower()}.lock")
     try:
         held = FileLock(lock, blocking=False).acquire()
     except Timeout:

@@ -20,7 +20,7 @@ from tests.data.test_formats import saved, workbook
 from tests.helpers import refusal, succeeds, tickets, write_csv
 from tests.servers import PATIENCE, started
 
-DECISION = ["familiarity", "abstain"]
+DECISION = ["abstain", "familiarity"]
 
 
 @pytest.fixture
@@ -198,7 +198,15 @@ def test_top_k_adds_that_many_labels_with_scores(classify, trained, tmp_path, na
     written = readers[out.suffix](out)
     prefixes = ["predicted", "rank_2", "rank_3"][:ranks]
     added = [f"{prefix}_{part}" for prefix in prefixes for part in ("label", "score")]
-    assert list(written) == ["id", "text", *added, "evidence", "skip_reason", *DECISION]
+    assert list(written) == [
+        "id",
+        "text",
+        *added[:2],
+        *DECISION,
+        *added[2:],
+        "evidence",
+        "skip_reason",
+    ]
     scores = attnserve.load(trained / "rnn.onnx").classify("my refund", top_k=top_k).scores
     expected = [cell for s in scores for cell in (s.label, pytest.approx(s.score, abs=1e-5))]
     assert written.loc[0, added].tolist() == expected
@@ -208,7 +216,7 @@ def test_top_k_adds_that_many_labels_with_scores(classify, trained, tmp_path, na
 
 def test_without_top_k_a_row_gets_one_label_and_zero_is_refused(classify):
     [row] = classify("-", stdin=b"my refund")
-    assert list(row) == ["text", "predicted_label", "predicted_score", "skip_reason", *DECISION]
+    assert list(row) == ["text", "predicted_label", "predicted_score", *DECISION, "skip_reason"]
     assert "top_k must be" in refusal("classify", "imdb-rnn", "--input", "-", "--top-k", 0)
 
 

@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 
 from attnserve import AttnserveError
 from attnserve._data import source
-from attnserve._data.examples import read_examples
+from attnserve._data.examples import load_examples, read_examples
 from attnserve._data.options import ReadOptions
+from attnserve._system.reporter import Reporter
 from attnserve._text.tokenizer import is_blank
 from tests.helpers import csv_text, succeeds
 
@@ -159,7 +160,7 @@ def test_excel_cells_are_read_as_they_are_shown(tmp_path):
         tmp_path / "d.xlsx", [("About this file",)], Data=[*cells, (None, "lost", "#N/A")]
     )
     assert rows_of(path) == [("one", "1"), ("2", "1"), ("yes", "TRUE")]
-    assert read(path).skips.places == {"has no label": ["row 7"]}
+    assert "Rows without a label: 1, first at row 7." in read(path).notices[-1]
     with pytest.raises(AttnserveError, match="--sheet one of: 'Sheet', 'Data'"):
         read(path, sheet="Other")
 
@@ -268,7 +269,7 @@ def test_a_mangled_file_gives_rows_or_a_message(tmp_path, text, edits):
     for start, length, fragment in edits:
         content[start : start + length] = fragment
     try:
-        outcome = rows_of(saved(tmp_path, bytes(content)))
+        outcome = load_examples(saved(tmp_path, bytes(content)), ReadOptions(), Reporter()).texts
     except AttnserveError as error:
         outcome = str(error)
     assert outcome

@@ -55,17 +55,16 @@ def test_a_stray_quote_in_a_tsv_is_named_and_swallows_nothing(changes, tmp_path)
 def test_skipped_rows_are_counted_with_reason_and_line(tmp_path):
     text = with_lines(",", line3=" ,{2}", line5="{1},", line6="oh, {0}", line8="text,label")
     found = json.loads(succeeds("inspect", saved(tmp_path, text), "--json").out)
-    assert (found["rows"], found["skipped"]) == (8, 4)
+    assert (found["rows"], found["skipped"], found["unlabelled"]) == (8, 3, 1)
     assert {reason["reason"]: reason["first"] for reason in found["skip_reasons"]} == {
         "has no text": ["line 3"],
-        "has no label": ["line 5"],
         "has more cells than there are columns": ["line 6"],
         "repeats the header": ["line 8"],
     }
 
 
 def test_a_large_share_of_skipped_rows_is_an_error(tmp_path):
-    path = write_csv(tmp_path / "d.csv", [*tickets(30), *[("unlabelled", "")] * 10])
+    path = write_csv(tmp_path / "d.csv", [*tickets(30), *[("", "login")] * 10])
     assert "10 of its 40 rows cannot be used" in refusal("inspect", path)
 
 
@@ -76,8 +75,9 @@ def test_json_faults_are_skipped_by_line(tmp_path):
         '{"text": "a", "label": ["x", "y"]}',
     ]
     examples = read(saved(tmp_path, json_lines(PLAIN) + "\n".join(faults)))
-    assert list(examples.skips.places.values()) == [["line 13"], ["line 14"], ["line 15"]]
-    assert "several labels (--multi-label" in list(examples.skips.counts)[2]
+    assert list(examples.skips.places.values()) == [["line 13"], ["line 15"]]
+    assert examples.unlabelled == ["a b"]
+    assert "several labels (--multi-label" in list(examples.skips.counts)[1]
 
 
 def test_labels_that_differ_in_case_or_spaces_are_one_class(tmp_path):

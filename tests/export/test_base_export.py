@@ -43,6 +43,6 @@ def test_a_wrong_graph_is_not_written(on_a_base, tmp_path, monkeypatch):
 def test_stock_onnx_runtime_opens_the_file_whose_weights_have_16_bits_or_fewer(on_a_base):
     path = on_a_base / "base-rnn.onnx"
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    assert session.get_modelmeta().custom_metadata_map["attnserve.format_version"] == "2"
+    assert session.get_modelmeta().custom_metadata_map["attnserve.format_version"] == "3"
     inlined = [t for t in onnx.load(path).graph.initializer if t.name.startswith("inlined")]
     assert {t.data_type for t in inlined if t.dims == [32, 32]} == {onnx.TensorProto.FLOAT16}

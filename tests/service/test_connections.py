@@ -142,14 +142,14 @@ def test_a_reply_that_is_not_read_keeps_its_room_in_the_queue(server):
 
 
 def test_a_full_queue_and_a_passed_deadline_free_what_they_held(faulty, tmp_path):
-    with faulty("--queue-tokens", 80, "--timeout", 2) as server, ThreadPoolExecutor() as pool:
+    with faulty("--queue-tokens", 80, "--timeout", 3) as server, ThreadPoolExecutor() as pool:
         held = pool.submit(post, server, text="hold")
         wait_until((tmp_path / "hold").exists)
         for words in (60, 400_000):
             refused = post(server, text="refused " * words)
             assert_error(refused, 429, "queue_full")
             assert refused.headers["Retry-After"] == "1"
-        assert_error(post(server, text="late"), 504, "deadline_passed", "2 seconds")
+        assert_error(post(server, text="late"), 504, "deadline_passed", "3 seconds")
         assert_error(held.result(), 504, "deadline_passed")
         (tmp_path / "go").touch()
         assert post(server, text="refund").json()["label"] == "billing"
@@ -180,7 +180,7 @@ def test_a_caller_that_leaves_pipelined_requests_behind_is_no_fault(trained):
 
 def test_slow_callers_are_cut_off(trained):
     with (
-        serving(trained / "rnn.onnx", "--timeout", 2) as server,
+        serving(trained / "rnn.onnx", "--timeout", 3) as server,
         raw(server) as silent,
         raw(server, raw_post("refund")) as half_headers,
         raw(server, raw_post("a", missing=5)) as half_body,

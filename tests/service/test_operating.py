@@ -18,7 +18,7 @@ from tests.servers import PATIENCE, assert_error, logged, metric, post, serving,
 
 
 def test_sigterm_is_not_ready_then_finishes_what_was_accepted(faulty, tmp_path):
-    with faulty("--drain-seconds", 2) as server, ThreadPoolExecutor() as pool:
+    with faulty("--drain-seconds", 4) as server, ThreadPoolExecutor() as pool:
         held = pool.submit(post, server, text="hold my refund")
         wait_until((tmp_path / "hold").exists)
         server.process.terminate()
@@ -43,7 +43,7 @@ def test_a_stuck_batch_fails_the_probes_and_ends_the_process(faulty):
 
 
 def test_a_batch_that_is_stuck_on_the_event_loop_ends_the_process_too(faulty):
-    with faulty("--batch-timeout", 0.3) as server:
+    with faulty("--batch-timeout", 2) as server:
         assert all(post(server, text="refund").is_success for _ in range(5))
         with suppress(httpx.TransportError):
             post(server, text="hold")

@@ -208,7 +208,9 @@ def test_a_teacher_that_does_not_say_its_kind_can_give_several_labels(tmp_path):
 def test_a_teacher_without_a_padding_token_labels_batches(tmp_path):
     (tokenizer := _byte_bpe()).save_pretrained(tmp_path)
     shape = {"n_embd": 8, "n_layer": 1, "n_head": 1, "bos_token_id": 0, "eos_token_id": 2}
-    config = transformers.GPT2Config(len(tokenizer), id2label=dict(enumerate(CUES)), **shape)
+    config = transformers.GPT2Config(
+        vocab_size=len(tokenizer), id2label=dict(enumerate(CUES)), **shape
+    )
     (model := transformers.GPT2ForSequenceClassification(config).eval()).save_pretrained(tmp_path)
     texts = ["my parcel", "my refund"]
     alone = [model(**tokenizer(text, return_tensors="pt")).logits[0].tolist() for text in texts]

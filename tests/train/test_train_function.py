@@ -135,6 +135,7 @@ def test_every_architecture_can_be_asked_for():
 def test_training_prints_nothing_and_leaves_torch_as_it_was(tmp_path):
     code = """
 import os, random, sys, numpy, torch, attnserve
+import sklearn  # which sets variables of its own
 from tests.helpers import tickets
 torch.set_num_threads(7)
 torch.set_default_dtype(torch.float64)
