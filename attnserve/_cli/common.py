@@ -24,7 +24,7 @@ DataArgument = Annotated[
 FilesArgument = Annotated[
     list[Path],
     typer.Argument(
-        metavar="DATA...",
+        metavar="DATA",
         help="Labelled texts: files, folders, or - for standard input. Where two have one text, "
         "the later label counts.",
     ),

@@ -160,6 +160,11 @@ def read_examples(data: Data, options: ReadOptions, known_labels: Sequence[str] 
             raise AttnserveError(f"{name_of(data)} has no rows, beyond perhaps a header.")
         columns = choose_columns(table, sample, options)
         examples = _collect(table, columns, options, known_labels)
+    if table.hidden_merges and (examples.unlabelled or () in examples.labels):
+        raise AttnserveError(
+            f"{name_of(data)} has merged cells, which cannot be read from .ods, so some rows seem "
+            "to have no label. Save it as .xlsx."
+        )
 
     skips, usable = examples.skips.counts, len(examples.texts) + len(examples.unlabelled)
     # A row that its annotator rejected is no fault of the file.

@@ -47,7 +47,7 @@ class ReadOptions:
 @dataclass(frozen=True, kw_only=True)
 class DataOptions(DeclaredOptions):
     text_column: Columns | None = _option(
-        None, "A name, or a number from 1. Several are joined.", flag_type=list[str] | None
+        None, "A name, or a number from 1. Give several to join them.", flag_type=list[str] | None
     )
     label_column: Columns | None = _option(
         None,

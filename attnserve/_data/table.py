@@ -23,6 +23,7 @@ class Table:
     size: int | None = None  # about the last row's place, for a progress bar
     notices: list[str] = field(default_factory=list)
     arrow_types: dict[str, Any] = field(default_factory=dict)  # kept from Parquet to Parquet
+    hidden_merges: bool = False  # whether an empty cell may be part of a merged one above it
     nested: int = 0  # how many of the last columns are only fields inside the others
 
     def where(self, place: int | str) -> str:

@@ -14,15 +14,18 @@ from attnserve._data.table import Row, Table, is_empty
 from attnserve._errors import AttnserveError, first_line, listed, quoted
 
 _LEADING_ZEROS = re.compile(rb'formatCode="00+"')
+_MERGED_DOWN = re.compile(rb'number-rows-spanned="(?!1")')
 
 
 def read_workbook(source: Source, options: ReadOptions) -> Table:
     import python_calamine as calamine
 
-    has_codes = False
+    has_codes = hidden_merges = False
     with suppress(zipfile.BadZipFile, KeyError), zipfile.ZipFile(source.path) as archive:
         unpacked = sum(member.file_size for member in archive.infolist())
         check_unpacked_size(source.name, source.size, unpacked)
+        if "content.xml" in archive.namelist():  # .ods, of which calamine reads no merged ranges
+            hidden_merges = bool(_MERGED_DOWN.search(archive.read("content.xml")))
         has_codes = bool(_LEADING_ZEROS.search(archive.read("xl/styles.xml")))
     try:
         with source.open() as file, calamine.load_workbook(file) as book:
@@ -52,7 +55,7 @@ def read_workbook(source: Source, options: ReadOptions) -> Table:
     if has_codes:
         _restore_leading_zeros(source, title, rows)
     table = table_of_grid(source.name, f"Excel sheet {quoted(title)}", lambda: iter(rows), options)
-    table.unit, table.size = "row", len(rows)
+    table.unit, table.size, table.hidden_merges = "row", len(rows), hidden_merges
     if others := [other for other in sheets if sheets[other]]:
         table.notices.append(f"Other sheets are not read: {listed(others)}. --sheet chooses one.")
     return table

@@ -41,8 +41,7 @@ class TrainingOptions(DataOptions):
     )
     unlabelled: Unlabelled | None = option(
         None,
-        "Texts for the teacher to label: one file or several. In Python, also a DataFrame or "
-        "strings.",
+        "Texts for the teacher to label. Repeatable. In Python: paths, a DataFrame or strings.",
         flag_type=list[Path] | None,
         metavar="FILE",
     )

@@ -33,7 +33,7 @@ def batch_of(texts: Sequence[Tokens], builder: InputBuilder, device: str) -> Win
 
 
 class Loader:
-    max_positions: int  # in a batch, which bounds a step's memory when texts are long
+    max_positions: int  # in a batch before its last text. It bounds a step's memory.
     batches_in_a_pool: int
 
     def __init__(self, sizes: Indices, builder: InputBuilder, device: str) -> None:
@@ -57,7 +57,8 @@ class Loader:
         groups: list[list[int]] = [[]]
         for row in rows[np.argsort(self.sizes[rows], kind="stable")]:
             held = len(groups[-1])
-            if held == size or held * self.sizes[row] > self.max_positions:
+            # A text of over half the positions goes alone.
+            if held == size or max(held, 2) * self.sizes[row] > self.max_positions:
                 groups.append([])
             groups[-1].append(row)
         return [np.array(group) for group in groups if group]

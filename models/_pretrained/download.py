@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import huggingface_hub as hub
+from huggingface_hub.constants import HF_HUB_CACHE
 from huggingface_hub.errors import (
-    CacheNotFound,
     HfHubHTTPError,
     HFValidationError,
-    RevisionNotFoundError,
 )
 
 from attnserve._errors import AttnserveError, first_line
@@ -82,8 +81,6 @@ def download(name: str, role: Role, check: Callable[[Path], object], reporter: R
         info = hub.model_info(repo, revision=asked or PINNED.get(repo), timeout=_TIMEOUT_SECONDS)
     except HFValidationError:
         raise AttnserveError(f"There is no folder {name}. {role.advice}", role.code) from None
-    except RevisionNotFoundError:
-        raise role.refusal(name, "Hugging Face has no such revision of it") from None
     except Exception as error:  # network errors share no base, and their library has changed
         if not (folder := _cached(repo, asked, role)):
             raise _not_fetched(name, role, error) from error
@@ -113,31 +110,26 @@ def download(name: str, role: Role, check: Callable[[Path], object], reporter: R
 
 def _cached(repo: str, asked: str, role: Role) -> Path | None:
     """A whole copy: of the revision that was asked for; or the pinned one, or else the newest."""
-    copies = []
-    with suppress(CacheNotFound):
-        found = (
-            r for r in hub.scan_cache_dir().repos if (r.repo_type, r.repo_id) == ("model", repo)
-        )
-        copies = [copy for cached in found for copy in cached.revisions]
-    copies.sort(key=lambda copy: (copy.commit_hash == PINNED.get(repo), copy.last_modified))
+    # By its documented layout. The hub's own scan leaves out a model whose newest commit is absent.
+    cache = Path(HF_HUB_CACHE) / f"models--{repo.replace('/', '--')}"
+    commit = ref.read_text() if (ref := cache / "refs" / asked).is_file() else asked
+    copies = [copy for copy in cache.glob("snapshots/*/") if copy.name.startswith(commit)]
+    copies.sort(key=lambda copy: (copy.name == PINNED.get(repo), copy.stat().st_mtime))
     for copy in reversed(copies):
-        if not (copy.commit_hash.startswith(asked) or asked in copy.refs):
-            continue
+        files = [path.name for path in copy.iterdir() if path.exists()]
+        index = json.loads((copy / _INDEX).read_bytes()) if _INDEX in files else {}
         with suppress(AttnserveError):
-            check_files(repo, files := [path.name for path in copy.snapshot_path.iterdir()], role)
-            index = (
-                json.loads((copy.snapshot_path / _INDEX).read_bytes()) if _INDEX in files else {}
-            )
+            check_files(repo, files, role)
             if set(index.get("weight_map", {}).values()) <= set(files):
-                return copy.snapshot_path
+                return copy
     return None
 
 
 def _not_fetched(name: str, role: Role, error: Exception) -> AttnserveError:
     if isinstance(error, HfHubHTTPError) and error.response.status_code in (401, 403, 404):
         return AttnserveError(
-            f"There is no folder {name}, and Hugging Face has no such model that you may read. "
-            f"A private or gated one needs `hf auth login`. {role.advice}",
+            f"There is no folder {name}, and Hugging Face has no such model or revision that you "
+            f"may read. A private or gated one needs `hf auth login`. {role.advice}",
             role.code,
         )
     return AttnserveError(

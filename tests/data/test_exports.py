@@ -12,7 +12,7 @@ import xlwt
 
 from attnserve._data.quality import quality_warnings
 from tests.data.test_formats import read, rows_of, saved
-from tests.helpers import CUES, csv_text, tagged, tickets
+from tests.helpers import CUES, csv_text, refusal, tagged, tickets
 
 ROWS, TAGGED = tickets(24), tagged(40)
 SEVERAL = [(text, tuple(labels)) for text, labels in TAGGED]
@@ -166,6 +166,12 @@ def test_old_and_open_workbooks_and_merged_cells(tmp_path):
     new.save(tmp_path / "d.xlsx")
     assert [rows_of(tmp_path / f"d.{end}") for end in ("ods", "xls")] == [ROWS, ROWS]
     assert rows_of(tmp_path / "d.xlsx") == by_label
+
+
+def test_merged_labels_in_ods_are_not_taken_for_missing_ones(tmp_path):
+    frame = pandas.DataFrame(ROWS, columns=["text", "label"]).sort_values("label")
+    frame.set_index(["label", "text"]).assign(n=1).to_excel(tmp_path / "d.ods", merge_cells=True)
+    assert "has merged cells" in refusal("inspect", tmp_path / "d.ods")
 
 
 WITH_SEVERAL = {

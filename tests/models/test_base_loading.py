@@ -6,7 +6,6 @@ import shutil
 import socket
 import subprocess
 from fnmatch import fnmatch
-from functools import partial
 from types import SimpleNamespace
 from unittest import mock
 
@@ -147,7 +146,7 @@ def cache(tmp_path, monkeypatch):
     (repo / "snapshots" / NEW / "model.safetensors").unlink()
     (repo / "refs").mkdir()
     (repo / "refs" / "main").write_text(NEW)
-    monkeypatch.setattr(hub, "scan_cache_dir", partial(hub.scan_cache_dir, tmp_path))
+    monkeypatch.setattr("attnserve.models._pretrained.download.HF_HUB_CACHE", tmp_path)
     return repo / "snapshots"
 
 
@@ -156,8 +155,11 @@ def test_offline_the_newest_whole_copy_is_used_but_never_another_revision(cache,
     for name in ("made/up", f"made/up@{OLD}", "made/up@aaaaaaa"):
         source = load_base(name, [], Reporter()).source
         assert (source.name, source.revision) == ("made/up", OLD)
-    with pytest.raises(AttnserveError, match="could not be fetched"):
-        load_base(f"made/up@{NEW}", [], Reporter())
+    for revision in (NEW, "main"):
+        with pytest.raises(AttnserveError, match="could not be fetched"):
+            load_base(f"made/up@{revision}", [], Reporter())
+    shutil.rmtree(cache / NEW)  # as if it had stopped before the first file
+    assert load_base("made/up", [], Reporter()).source.revision == OLD
 
 
 @pytest.mark.parametrize(
