@@ -9,19 +9,22 @@ import os as _os
 _os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 from attnserve._errors import AttnserveError
+from attnserve._evaluate.calibrate import CalibratedModel, calibrate
 from attnserve._evaluate.compare import compare
 from attnserve._evaluate.comparison import Comparison
 from attnserve._evaluate.evaluation import evaluate
 from attnserve._evaluate.scores import Evaluation
 from attnserve._model import Model, load
 from attnserve._result import Explanation, LabelScore, Phrase, Result, Token
-from attnserve._runtime.verdict import Verdict
+from attnserve._runtime.verdict import Abstentions, Verdict
 from attnserve._train.audit import Audit, Suspect, audit
 from attnserve._train.training import TrainedModel, train
 
 __all__ = [
+    "Abstentions",
     "AttnserveError",
     "Audit",
+    "CalibratedModel",
     "Comparison",
     "Evaluation",
     "Explanation",
@@ -34,6 +37,7 @@ __all__ = [
     "TrainedModel",
     "Verdict",
     "audit",
+    "calibrate",
     "compare",
     "evaluate",
     "load",

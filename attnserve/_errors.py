@@ -31,6 +31,10 @@ def listed(names: list[str]) -> str:
     return ", ".join(shown)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
 def first_line(error: BaseException) -> str:
     """The gist of another library's error, for a one-line message."""
     lines = str(error).strip().splitlines()

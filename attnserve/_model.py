@@ -27,7 +27,9 @@ class Model:
         version: A hash of the file.
         labels: The classes that it chooses between.
         multi_label: Whether a text can have any number of them.
-        min_score: The score under which it abstains, if `target_accuracy` stored one.
+        abstain_label: The label of the texts that it was taught to give to a person, if any.
+        target_accuracy: The accuracy that its answers are meant to reach, if one was stored.
+        min_score: If so, the score under which it abstains. A less familiar text needs more.
         device: Where it really runs: "cpu" or "cuda".
     """
 
@@ -37,6 +39,8 @@ class Model:
         self.version: str = _predictor.version
         self.labels: tuple[str, ...] = tuple(_predictor.card.labels)
         self.multi_label: bool = _predictor.decision.multi_label
+        self.abstain_label: str | None = _predictor.decision.abstain_label
+        self.target_accuracy: float | None = _predictor.decision.target_accuracy
         self.min_score: float | None = _predictor.decision.min_score
         self.device: str = _predictor.device
 

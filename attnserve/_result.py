@@ -57,11 +57,11 @@ class Result:
     tokens: list[Token] | None = None
     """Every token, in order, unless `explain` was false."""
     familiarity: float | None = None
-    """The share of held-out training texts that look less like the training data than this one.
+    """About the share of held-out texts that look less like the training data than this one.
     Off-topic text is near 0. Null for a model that cannot tell."""
     abstain: Literal["unfamiliar", "unsure"] | None = None
     """Unless it is null, give this text to a person: its `familiarity` is under 0.05, or else its
-    `score` is under `min_score`."""
+    `score` is too low: under your `min_score`, or for the model's target accuracy."""
     labels: list[str] | None = None
     """Only from a multi-label model: every label over its threshold, best first. May be empty."""
 
@@ -121,7 +121,7 @@ def _plain(name: str, value: Any) -> Any:
 
 
 def abstention_in_words(result: Result) -> str | None:
-    reason = "its score is under the threshold"
+    reason = "it is not sure enough"
     if result.abstain == "unfamiliar":
         reason = f"this text is unlike its training data (familiarity {result.familiarity:.2f})"
     return result.abstain and f"The model abstains, since {reason}. Give it to a person."

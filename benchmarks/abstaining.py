@@ -44,7 +44,7 @@ def _draw(data: Path, draw: int) -> tuple[Examples, list[list[str]]]:
     sides = [[text for text, label in test if (label in known) == real] for real in (True, False)]
     other = (common.read_split(data, name, "test").texts for name in ("sst2", "ag_news"))
     sides.append([text for texts in other for text in chance.sample(texts, 400)])
-    return Examples(*map(list, zip(*rows, strict=True))), sides
+    return common.examples_of(rows), sides
 
 
 def _off_topic(data: Path, draw: int, base: str | None, out: Path) -> common.Figures:

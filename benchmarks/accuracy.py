@@ -42,7 +42,7 @@ def cut_rows(examples: Examples, cut: str) -> Examples:
         ]
     elif cut.isdigit():
         rows = rows[: int(cut)]
-    return Examples(*map(list, zip(*rows, strict=True)))
+    return common.examples_of(rows)
 
 
 def score(figure: str, truth: list[str], predicted: list[str]) -> float:
@@ -69,7 +69,7 @@ class Case:
         if self.cut == "real":
             known = set(self.train.labels)
             in_scope = (row for row in common.pairs(whole) if row[1] in known)
-            return Examples(*map(list, zip(*in_scope, strict=True)))
+            return common.examples_of(in_scope)
         return cut_rows(whole, self.cut if self.cut == "imbalanced" else "full")
 
     def measure(self, system: str) -> common.Figures:

@@ -42,6 +42,14 @@ def read_split(data: Path, name: str, split: str, multi_label: bool = False) -> 
     return read_examples(split_path(data, name, split), options)
 
 
+def read_file(path: Path) -> Examples:
+    return read_examples(path, ReadOptions())
+
+
+def examples_of(rows: Iterable[tuple]) -> Examples:
+    return Examples(*map(list, zip(*rows, strict=True)))
+
+
 def pairs(examples: Examples) -> list[tuple]:
     return list(zip(examples.texts, examples.labels, strict=True))
 

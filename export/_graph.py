@@ -8,7 +8,7 @@ import onnx
 import torch
 
 from attnserve._runtime import model_file
-from attnserve._runtime.card import FORMAT_VERSION, compact_json
+from attnserve._runtime.card import compact_json
 from attnserve._text.subwords import SubwordInputs
 from attnserve.export._base import base_nodes
 from attnserve.export._builder import Graph, Shape
@@ -56,13 +56,7 @@ def _embed(g: Graph, table: StoredTable, window: int) -> Windows:
 
 def _with_metadata(model: onnx.ModelProto, checkpoint: Checkpoint) -> bytes:
     vocabulary_key = model_file.SUBWORDS_KEY if checkpoint.card.base else model_file.VOCABULARY_KEY
-    metadata = {
-        model_file.VERSION_KEY: str(FORMAT_VERSION),
-        model_file.CARD_KEY: compact_json(checkpoint.card.to_json()),
-        vocabulary_key: compact_json(checkpoint.vocabulary.to_json()),
-        model_file.CHECKSUM_KEY: "0" * model_file.CHECKSUM_SIZE,
-    }
-    onnx.helper.set_model_props(model, metadata)
+    metadata = model_file.card_metadata(checkpoint.card)
+    metadata[vocabulary_key] = compact_json(checkpoint.vocabulary.to_json())
     onnx.checker.check_model(model, full_check=True)
-    content: bytes = model.SerializeToString()
-    return content[: -model_file.CHECKSUM_SIZE] + model_file.checksum_of(content)
+    return model_file.with_metadata(model.SerializeToString(), metadata)

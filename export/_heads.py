@@ -3,6 +3,7 @@
 from functools import singledispatch
 
 import numpy as np
+from torch import nn
 
 from attnserve._evaluate.calibration import Calibration
 from attnserve.export._builder import Graph, Shape
@@ -33,7 +34,24 @@ def head_outputs(
     g.output("contributions", contributions, ["windows", "tokens", len(bias)])
     g.output("bias", bias, [len(bias)])
     if net.prototypes:
-        g.output("similarity", _similarity(net.prototypes, g, windows), ["windows"])
+        for name, signal in _signals(net.prototypes, g, windows).items():
+            g.output(name, signal, ["windows"])
+    if net.off_topic_head:
+        margin = _scope_margin(g, net, net.off_topic_head, windows, encoded)
+        g.output("scope_margin", margin, ["windows"])
+
+
+def _scope_margin(
+    g: Graph, net: Classifier, off_topic: nn.Linear, windows: Windows, encoded: OutputNodes
+) -> str:
+    if net.multi_label:
+        evidence = g("MatMul", encoded.values, off_topic.weight.T)  # [W, T, 1]
+        attention, _ = _attention_by_label(g, windows, encoded, evidence)
+        total = g("ReduceSum", g("Mul", attention, evidence), [1, 2], keepdims=0)
+        return g("Sub", -off_topic.bias, total)
+    pooled = g("MatMul", g("Unsqueeze", encoded.attention, [1]), encoded.values)  # [W, 1, D]
+    weight, bias = net.head.weight - off_topic.weight, net.head.bias - off_topic.bias
+    return g("ReduceMax", g("Add", g("MatMul", pooled, weight.T), bias), [1, 2], keepdims=0)
 
 
 def _attention_by_label(
@@ -51,24 +69,33 @@ def _attention_by_label(
 
 
 @singledispatch
-def _similarity(prototypes: Prototypes, g: Graph, windows: Windows) -> str:
+def _signals(prototypes: Prototypes, g: Graph, windows: Windows) -> dict[str, str]:
     raise TypeError(f"No graph is registered for {type(prototypes).__name__}.")
 
 
-@_similarity.register
-def _of_words(profiles: WordProfiles, g: Graph, windows: Windows) -> str:
+@_signals.register
+def _of_words(profiles: WordProfiles, g: Graph, windows: Windows) -> dict[str, str]:
     rows = g("Min", "words", np.array(len(profiles.levels) - 1, np.int32))
     scales = g("Unsqueeze", g("Gather", profiles.scales, rows), [1])
     products = g("MatMul", scales, g.to_float(g("Gather", profiles.levels, rows)))
     squares = g("ReduceSum", g("Gather", profiles.squared_idf, rows), [1], keepdims=0)
     norms = g("Sqrt", g("Mul", squares, g("ReduceSum", windows.mask, [1], keepdims=0)))
-    return g("Div", g("ReduceMax", products, [1, 2], keepdims=0), norms)
+    return {"similarity": g("Div", g("ReduceMax", products, [1, 2], keepdims=0), norms)}
 
 
-@_similarity.register
-def _of_vectors(prototypes: Centroids, g: Graph, windows: Windows) -> str:
+@_signals.register
+def _of_vectors(prototypes: Centroids, g: Graph, windows: Windows) -> dict[str, str]:
+    def squared_norm(vectors: str) -> str:
+        return g("ReduceSum", g("Mul", vectors, vectors), [1], keepdims=0)
+
+    def unit(vectors: str) -> str:
+        norms = g("Max", g("Sqrt", squared_norm(vectors)), SMALLEST_NORM)
+        return g("Div", vectors, g("Unsqueeze", norms, [1]))
+
     total, widest = g("ReduceSum", windows.x, [1], keepdims=0), prototypes.widest
-    damped = g("Sub", total, g("MatMul", g("MatMul", total, widest.T), widest))
-    norms = g("Sqrt", g("ReduceSum", g("Mul", damped, damped), [1], keepdims=0))
-    nearest = g("ReduceMax", g("MatMul", damped, prototypes.centroids.T), [1], keepdims=0)
-    return g("Div", nearest, g("Max", norms, SMALLEST_NORM))
+    damped = unit(g("Sub", total, g("MatMul", g("MatMul", total, widest.T), widest)))
+    cosines = g("MatMul", damped, prototypes.centroids.T)
+    signals = {"similarity": g("ReduceMax", cosines, [1], keepdims=0)}
+    if prototypes.subspace is not None:
+        signals["projection"] = squared_norm(g("MatMul", unit(total), prototypes.subspace.T))
+    return signals

@@ -79,10 +79,11 @@ def parity_failure(
             ("scores", (scores - served).abs().amax(1), TOLERANCE),
             ("unrounded scores", (unrounded_scores - served).abs().amax(1), ROUNDING_TOLERANCE),
         ]
-        if rounded.prototypes and predictor.decision.familiarity:
-            similarity = rounded.prototypes(batch.inputs, x, batch.mask)
-            served_similarity = torch.tensor([output.similarity for output in outputs])
-            checks.append(("similarities", (similarity - served_similarity).abs(), TOLERANCE))
+        signals = rounded.window_signals(batch.inputs, x, batch.mask)
+        served_signals = torch.tensor([output.signals for output in outputs]).T
+        for name, signal in zip(predictor.signals, served_signals, strict=True):
+            gaps = (signals[name] - signal).abs() / signal.abs().clamp(min=1)
+            checks.append((f"values of {name}", gaps, TOLERANCE))
         for name, gaps, tolerance in checks:
             strays = np.ceil(stray_share * (len(gaps) - 1))
             if gaps.isnan().any() or (gaps > tolerance).sum() > strays:

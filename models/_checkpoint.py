@@ -11,7 +11,13 @@ import torch
 
 from attnserve._errors import AttnserveError, first_line
 from attnserve._evaluate.calibration import Calibration
-from attnserve._runtime.card import FORMAT_VERSION, Card, check_format_version, compact_json
+from attnserve._runtime.card import (
+    FORMAT_VERSION,
+    Architecture,
+    Card,
+    check_format_version,
+    compact_json,
+)
 from attnserve._system.files import replacing
 from attnserve._text.subwords import SubwordInputs
 from attnserve._text.vocabulary import Vocabulary
@@ -60,7 +66,11 @@ class Checkpoint:
             if hashlib.sha256(weights).hexdigest() != description["weights_sha256"]:
                 raise ValueError(f"{_WEIGHTS} is damaged, or belongs to another model")
             card = Card.from_json(description["card"], folder)
-            classifier, vocabulary = (_on_a_base if card.base else _with_table)(card, description)
+            classes = len(card.labels) + card.architecture.off_topic_head
+            build = _on_a_base if card.base else _with_table
+            classifier, vocabulary = build(card.architecture, classes, description)
+            if card.architecture.off_topic_head:
+                classifier.set_last_class_apart()
             tensors = safetensors.torch.load(weights)
             fitted = {k.split(".")[1]: t for k, t in tensors.items() if k.startswith("prototypes.")}
             if fitted:
@@ -74,18 +84,22 @@ class Checkpoint:
         return cls(classifier.eval(), vocabulary, card)
 
 
-def _with_table(card: Card, description: dict[str, Any]) -> tuple[Classifier, Vocabulary]:
+def _with_table(
+    shape: Architecture, classes: int, description: dict[str, Any]
+) -> tuple[Classifier, Vocabulary]:
     vocabulary = Vocabulary.from_json(description["vocabulary"])
-    classifier = FromScratch.of(card.architecture).make_classifier(vocabulary, len(card.labels))
-    if size := card.architecture.linear_size:  # for its shapes
+    classifier = FromScratch.of(shape).make_classifier(vocabulary, classes)
+    if size := shape.linear_size:  # for its shapes
         add_linear_path(classifier, torch.zeros(vocabulary.size, size), torch.zeros(size), 0)
     return classifier, vocabulary
 
 
-def _on_a_base(card: Card, description: dict[str, Any]) -> tuple[Classifier, SubwordInputs]:
+def _on_a_base(
+    shape: Architecture, classes: int, description: dict[str, Any]
+) -> tuple[Classifier, SubwordInputs]:
     from attnserve.models._pretrained.base import empty_embedding  # late: it needs the extra
 
-    hparams = FineTuning.of(card.architecture)
+    hparams = FineTuning.of(shape)
     embedding = empty_embedding(description["base_config"])
-    classifier = hparams.classifier_on(embedding, len(card.labels))
+    classifier = hparams.classifier_on(embedding, classes)
     return classifier, SubwordInputs.from_json(description["vocabulary"], hparams.window)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import nn
 
-from attnserve._runtime.card import Architecture, BaseSource
+from attnserve._runtime.card import Architecture
 from attnserve._runtime.decision import without_none
 from attnserve._text.vocabulary import Vocabulary
 from attnserve.models._architectures import ARCHITECTURES
@@ -72,7 +72,7 @@ class Hyperparameters:
         kind = MultiLabelClassifier if self.multi_label else Classifier
         return kind(embedding, self.make_encoder(), classes, self.dropout)
 
-    def architecture(self, classes: int, base: BaseSource | None = None) -> Architecture:
+    def architecture(self, classes: int) -> Architecture:
         return Architecture(
             self.arch,
             self.embedding_size,
@@ -81,7 +81,6 @@ class Hyperparameters:
             **{name: getattr(self, name) for name in ARCHITECTURES[self.arch].options},
             linear_size=classes if self.linear_share else 0,
             multi_label=self.multi_label,
-            base=base,
         )
 
     def recipe(self) -> dict[str, Any]:

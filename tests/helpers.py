@@ -52,6 +52,12 @@ def tagged(count, seed=0):
     return rows
 
 
+def off_topic(count, seed=0):
+    words = ["who", "won", "the", "match", "zebras", "graze", "at", "dawn", "school", "is", "today"]
+    chance = random.Random(seed)
+    return [(" ".join(chance.sample(words, chance.randint(4, 8))), "other") for _ in range(count)]
+
+
 def csv_text(rows, header=("text", "label"), **dialect):
     buffer = io.StringIO()
     csv.writer(buffer, **dialect).writerows([header, *rows] if header else rows)

@@ -1,6 +1,6 @@
 """What the README and the manual show works as it is written.
 
-Only trainings are changed, to be quick and to download nothing.
+Only trainings and their targets are changed, to be quick and to download nothing.
 """
 
 import json
@@ -58,12 +58,18 @@ def clone(tmp_path):
         yield tmp_path
 
 
+def quick(line):
+    """One epoch without a base reaches a lower target."""
+    line = re.sub(r"--target-accuracy [\d.]+", "--target-accuracy 0.3", line)
+    return line.replace("--base auto", "--epochs 1")
+
+
 def follow(*pages):
     """Returns what each command printed."""
     printed, server = {}, None
     with ExitStack() as stack:
         for line in (line for page in pages for line in shell_lines(page)):
-            program, *words = shlex.split(line.replace("--base auto", "--epochs 1"), comments=True)
+            program, *words = shlex.split(quick(line), comments=True)
             if program in ("curl", "mv"):
                 printed[line] = shell(line, server)
             elif words[0] == "serve":
@@ -77,7 +83,7 @@ def follow(*pages):
 
 @needs_curl
 def test_the_readmes_commands_and_its_reply(clone):
-    printed = follow("README", "data", "explanations")
+    printed = follow("README", "data", "explanations", "abstaining")
     [reply] = [json.loads(text) for line, text in printed.items() if line.startswith("curl")]
     assert reply == about(json.loads(*blocks("README", "json")), 1e-3)
     assert "billing" in printed['attnserve classify tickets.onnx "I was charged twice"']
@@ -89,7 +95,7 @@ def test_the_readmes_commands_and_its_reply(clone):
 @needs_curl
 def test_the_weekly_loop(clone):
     assert any("abstentions_total" in text for text in follow("routing").values())
-    assert attnserve.load(clone / "week/models/tickets.onnx")._predictor.card.training.rows == 232
+    assert attnserve.load(clone / "week/models/tickets.onnx")._predictor.card.training.rows == 332
     assert not (clone / "week/next.onnx").exists()
 
 

@@ -64,26 +64,26 @@ class Job:
         count, classes, decision = len(self.windows), len(self._labels), self.predictor.decision
         self._logits = np.empty((count, classes), np.float32)
         self._weights = np.empty((count, classes) if decision.multi_label else count)
-        self._similarity = np.empty(count)
+        self._signals = np.empty((count, len(self.predictor.signals)))
         self._kept: dict[int, dict[int, _Tokens]] = {}  # by window, and then by label
         yield Inference(self.predictor, self.windows, self._take)
 
         sizes = [end - start for start, end in pairwise(self.bounds)]
-        shares, logits, similarity = self._join_windows(sizes)
+        shares, logits, joined = self._join_windows(sizes)
+        signals = dict(zip(self.predictor.signals, joined.T, strict=True))
         best = best_label(logits).tolist()
         targets = best if self._target is None else [self._target] * len(best)
         columns = (yield from self._columns(targets, shares)) if self._options.explain else None
         coverage = [(size - lost) / size for size, lost in zip(sizes, self._unknown, strict=True)]
-        familiarity: list[float | None] = [None] * len(best)
-        if decision.familiarity:
-            familiarity = decision.familiarity(logits, similarity, sizes).tolist()
-        abstain = decision.abstentions(logits, familiarity, self._options.min_score)
-        facts = (logits, best, targets, coverage, familiarity, abstain, self.bounds, columns)
-        return Results(self.predictor, self._options.top_k, self._versus, *facts)
+        ranks = decision.familiarity(logits, signals, sizes) if decision.familiarity else None
+        familiarity = [None] * len(best) if ranks is None else ranks.tolist()
+        abstain = decision.abstentions(logits, ranks, self._options.min_score)
+        facts = (logits, signals, best, targets, coverage, familiarity, abstain, self.bounds)
+        return Results(self.predictor, self._options.top_k, self._versus, *facts, columns)
 
     def _take(self, index: int, output: WindowOutput) -> None:
         self._logits[index], self._weights[index] = output.logits, output.weight
-        self._similarity[index] = output.similarity
+        self._signals[index] = output.signals
         if not self._options.explain:
             return
         if self._target is not None:
@@ -104,16 +104,16 @@ class Job:
     def _join_windows(self, sizes: list[int]) -> tuple[Floats | None, Floats, Floats]:
         """The windows' shares of their texts, unless all are 1; and the texts' own outputs."""
         if len(self.windows) == len(self._texts):
-            return None, self._logits, self._similarity
+            return None, self._logits, self._signals
         firsts, counts = self._first_windows[:-1], np.diff(self._first_windows)
         weights = self._weights.reshape(len(self.windows), -1)  # [windows, classes or 1]
         claims = np.exp(weights - np.maximum.reduceat(weights, firsts).repeat(counts, 0))
         shares = claims / np.add.reduceat(claims, firsts).repeat(counts, 0)
-        lengths = [len(window.tokens) for window in self.windows]
+        lengths = np.array([[len(window.tokens)] for window in self.windows])
         return (
             np.broadcast_to(shares, self._logits.shape),
             np.add.reduceat(shares * self._logits, firsts),
-            np.add.reduceat(self._similarity * lengths, firsts) / sizes,
+            np.add.reduceat(self._signals * lengths, firsts) / np.array(sizes)[:, None],
         )
 
     def _columns(self, targets: list[int], shares: Floats | None) -> Work[TokenColumns]:

@@ -7,7 +7,8 @@ from typing import Any
 
 from attnserve._classify.token_columns import TokenColumns, to_json
 from attnserve._classify.work import Work
-from attnserve._runtime.decision import Abstention
+from attnserve._runtime.decision import NO_LABEL, Abstention
+from attnserve._runtime.familiarity import Signals
 from attnserve._runtime.predictor import Floats, Predictor
 
 Reply = dict[str, Any]
@@ -21,6 +22,7 @@ class Results:
     top_k: int
     versus: int | None
     logits: Floats  # [texts, classes]
+    signals: Signals
     best: list[int]
     targets: list[int]
     coverage: list[float]
@@ -58,6 +60,12 @@ class Results:
             if self.versus is not None:
                 head |= {"bias": bias[target] - bias[self.versus], "versus": labels[self.versus]}
             yield head
+
+    def answers(self) -> list[str]:
+        """Each text's best label of those given, or "" where none applies."""
+        labels, decision = self.predictor.card.labels, self.predictor.decision
+        best = decision.answer(self.logits).tolist() if decision.multi_label else self.best
+        return [labels[label] if label != NO_LABEL else "" for label in best]
 
     def chosen(self, text: int) -> list[int]:
         """The labels that the text is given, best first."""

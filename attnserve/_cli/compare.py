@@ -5,19 +5,15 @@ from typing import Annotated
 import typer
 
 from attnserve._cli.common import DataArgument, DeviceOption, JsonOption, print_json
-from attnserve._cli.scores import figure_names, percent
+from attnserve._cli.scores import percent, show_served
 from attnserve._cli.terminal import cell, say, show_table, showing_progress
 from attnserve._data.writers import STANDARD_OUTPUT
-from attnserve._errors import AttnserveError
+from attnserve._errors import AttnserveError, counted
 from attnserve._evaluate import compare as library
 from attnserve._evaluate.comparison import Comparison
 
-_MAX_SHOWN = 5
-_VERDICTS = {
-    "better": "The new model is better, beyond the chance of which rows were drawn.",
-    "worse": "The new model is worse, beyond the chance of which rows were drawn.",
-    "may be chance": "The difference may be chance: its interval includes 0.",
-}
+_MAX_SHOWN, _MAX_CLASSES = 5, 20
+_SERVED = {"answered_rightly": "Answered rightly", "answered_wrongly": "Answered wrongly"}
 
 
 def compare(
@@ -26,7 +22,11 @@ def compare(
     new: Annotated[str, typer.Argument(metavar="NEW", help="The one that would replace it.")],
     data: DataArgument,
     fail_if_worse: Annotated[
-        bool, typer.Option("--fail-if-worse", help="Exit with 1 if NEW is worse beyond chance.")
+        bool,
+        typer.Option(
+            "--fail-if-worse",
+            help="Exit with 1 if NEW is worse beyond chance, and 2 if a model learned from DATA.",
+        ),
     ] = False,
     output: Annotated[
         Path | None,
@@ -48,31 +48,40 @@ def compare(
         print_json(found.to_dict())
     else:
         _show(found)
+    if fail_if_worse and found.learned:
+        raise AttnserveError(
+            f"The {' and the '.join(found.learned)} model learned from these rows, so they cannot "
+            "show which is better. Give rows that neither has seen."
+        )
     if fail_if_worse and found.verdict == "worse":
         raise typer.Exit(1)
 
 
 def _show(found: Comparison) -> None:
-    old, new, names = found.old, found.new, figure_names(found.old)
-    figures = [
-        [
-            names[row.figure],
-            *percent(getattr(old, row.figure), getattr(new, row.figure)),
-            f"{100 * row.difference:+.1f}",
-            " to ".join(f"{100 * end:+.1f}" for end in row.interval),
-        ]
-        for row in found.differences
-    ]
+    old, new, names = found.old, found.new, found.old.figure_names() | _SERVED
+    title = f"{old.model} (old) and {new.model} (new) on {counted(old.rows, 'row')}, as served"
+    show_served(title, old.micro_f1 is not None, {"Old": old.abstentions, "New": new.abstentions})
+    for name, side in (("Old", old), ("New", new)):
+        if target := side.abstentions.target_in_words():
+            say(f"{name}: {target}")
     show_table(
-        f"{old.model} (old) and {new.model} (new) on {old.rows:,} rows",
+        "Differences",
         ["", "Old", "New", "Difference", "95% interval"],
-        [*figures, ["Answered", *percent(old.answered, new.answered), "", ""]],
+        [
+            [
+                names[row.figure],
+                *percent(*((vars(x.abstentions) | vars(x))[row.figure] for x in (old, new))),
+                f"{100 * row.difference:+.1f}",
+                " to ".join(f"{100 * end:+.1f}" for end in row.interval),
+            ]
+            for row in found.differences
+        ],
     )
     for title, classes in (
         ("Classes that gained most", found.gained[:_MAX_SHOWN]),
         ("Classes that lost most", found.lost[:_MAX_SHOWN]),
-        ("Added classes, which the figures above leave out", found.added),
-        ("Removed classes, which the figures above leave out", found.removed),
+        (f"Added classes: {len(found.added):,}", found.added[:_MAX_CLASSES]),
+        (f"Removed classes: {len(found.removed):,}", found.removed[:_MAX_CLASSES]),
     ):
         if classes:
             rows = [[c.label, f"{c.rows:,}", *percent(c.old_f1, c.new_f1)] for c in classes]
@@ -89,6 +98,9 @@ def _show(found: Comparison) -> None:
             left=4,
         )
     say()
-    say(
-        _VERDICTS[found.verdict] if found.changed else "Both give every row the same label.", "bold"
-    )
+    if found.verdict == "may be chance":
+        say("Any difference may be chance: of which rows were drawn, or of the seed.", "bold")
+    else:
+        sign = 1 if found.verdict == "better" else -1
+        moved = ", ".join(names[row.figure] for row in found.differences if row.direction == sign)
+        say(f"The new model is {found.verdict}, beyond chance: {moved}.", "bold")

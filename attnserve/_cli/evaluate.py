@@ -11,10 +11,11 @@ from attnserve._cli.common import (
     ModelArgument,
     print_json,
 )
-from attnserve._cli.scores import percent, show_classes, show_headline, show_thresholds
+from attnserve._cli.scores import percent, show_classes, show_headline, show_served, show_thresholds
 from attnserve._cli.terminal import say, show_table, showing_progress
+from attnserve._errors import counted
 from attnserve._evaluate import evaluation
-from attnserve._evaluate.scores import Abstentions, Evaluation, Faithfulness
+from attnserve._evaluate.scores import Evaluation, Faithfulness
 
 
 def evaluate(
@@ -52,7 +53,16 @@ def evaluate(
 
 
 def _show(found: Evaluation) -> None:
-    show_headline(f"{found.model} on {found.rows:,} rows", found)
+    served, title = found.abstentions, f"{found.model} on {counted(found.rows, 'row')}, as served"
+    show_served(title, found.micro_f1 is not None, {"Share": served})
+    auroc = "" if served.auroc is None else f" The AUROC of familiarity is {served.auroc:.3f}."
+    reasons = f"{served.unfamiliar:,} as unfamiliar, and {served.unsure:,} as unsure"
+    say(f"It abstains on {reasons}.{auroc}")
+    if target := served.target_in_words():
+        say(target, "bold")
+    show_thresholds(found.thresholds)
+    lacking = ", where one that it lacks counts as a mistake" if found.unknown_labels else ""
+    show_headline(f"Its labels, answered or not{lacking}", found)
     show_classes("By class", found.classes)
     if found.confused:
         rows = [[row.label or "-", row.predicted or "-", f"{row.rows:,}"] for row in found.confused]
@@ -69,40 +79,14 @@ def _show(found: Evaluation) -> None:
             for row in found.calibration
         ],
     )
-    show_thresholds(found.thresholds, found)
-    _show_abstentions(found.abstentions, found.rows)
     if found.explanations:
         _show_explanations(found.explanations)
 
 
-def _show_abstentions(found: Abstentions, rows: int) -> None:
-    say()
-    say("Abstentions", "bold")
-    unsure = (
-        f", and {found.unsure:,} as unsure (under {found.min_score:g})" if found.min_score else ""
-    )
-    say(f"It abstains on {found.unfamiliar:,} of {rows:,} rows as unfamiliar{unsure}.")
-    if found.accuracy is not None:
-        answered, right = percent(found.answered, found.accuracy)
-        say(f"It answers {answered}, and its best label is right in {right} of those.")
-    if found.off_topic_rows:
-        off_topic, others = percent(found.off_topic_abstained, found.on_topic_abstained)
-        auroc = "" if found.auroc is None else f" (AUROC of familiarity: {found.auroc:.3f})"
-        say(
-            f"{found.off_topic_rows:,} rows have labels that it lacks, and so are off-topic. It "
-            f"abstains on {off_topic} of them, and on {others} of the others{auroc}."
-        )
-
-
 def _show_explanations(found: Faithfulness) -> None:
-    columns = {
-        "comprehensiveness": "Comprehensiveness (high is good)",
-        "sufficiency": "Sufficiency (low is good)",
-    }
-    if found.texts_with_rationales:
-        columns["auprc"] = f"AUPRC ({found.texts_with_rationales:,} marked texts)"
+    columns = found.headings()
     show_table(
-        f"Explanations of {found.texts:,} texts",
+        f"Explanations of {counted(found.texts, 'text')}",
         ["Tokens ranked by", *columns.values()],
         [
             [method.replace("_", "-"), *(f"{figures[key]:.3f}" for key in columns)]

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from attnserve._cli.audit import audit
+from attnserve._cli.calibrate import calibrate
 from attnserve._cli.classify import classify
 from attnserve._cli.compare import compare
 from attnserve._cli.doctor import doctor
@@ -37,19 +38,21 @@ app = typer.Typer(
 )
 _TRAINS = with_flags(TrainingOptions)
 _SCORES = with_flags(DataOptions, "group_column", "multi_label")
+_INSPECTS = with_flags(DataOptions, "abstain_label")
 _READS_TEXTS = with_flags(
-    DataOptions, "label_column", "multi_label", "label_separator", "group_column"
+    DataOptions, "label_column", "multi_label", "label_separator", "group_column", "abstain_label"
 )
 for command, flags, example in (
     (serve, None, "tickets.onnx imdb-rnn --port 8080"),
     (train, _TRAINS, "tickets.csv --out tickets.onnx"),
     (export, None, "tickets.checkpoint --out tickets.onnx"),
     (evaluate, _SCORES, "tickets.onnx last-week.csv"),
+    (calibrate, _SCORES, "tickets.onnx last-week.csv --target-accuracy 0.9 --out next.onnx"),
     (compare, _SCORES, "tickets.onnx next.onnx last-week.csv --fail-if-worse"),
     (audit, _TRAINS, "tickets.csv --output suspects.csv"),
     (classify, _READS_TEXTS, "imdb-rnn 'Slow at first, but superb.'"),
     (explain, None, "imdb-rnn 'Fine acting, weak plot.' --occlusion"),
-    (inspect, with_flags(DataOptions), "tickets.xlsx --text-column Subject --text-column Body"),
+    (inspect, _INSPECTS, "tickets.xlsx --text-column Subject --text-column Body"),
     (doctor, None, "tickets.onnx --device cuda"),
 ):
     app.command(cls=flags, epilog=f"Example: attnserve {command.__name__} {example}")(command)

@@ -1,18 +1,34 @@
 """Tables of scores, which several commands show."""
 
-from attnserve._cli.terminal import show_table
+from attnserve._cli.terminal import say, show_table
 from attnserve._errors import quoted
-from attnserve._runtime.verdict import ClassScores, PeerScores, Scores, Threshold
+from attnserve._runtime.verdict import Abstentions, ClassScores, PeerScores, Scores, Threshold
 
 
 def percent(*shares: float | None) -> list[str]:
     return ["-" if share is None else f"{share:.1%}" for share in shares]
 
 
-def figure_names(scores: Scores) -> dict[str, str]:
-    if scores.micro_f1 is None:
-        return {"accuracy": "Accuracy", "macro_f1": "Macro F1"}
-    return {"micro_f1": "Micro F1", "macro_f1": "Macro F1", "accuracy": "All labels right"}
+def show_served(title: str, several: bool, sides: dict[str, Abstentions]) -> None:
+    """A column for each side."""
+    figures = {
+        "Answered rightly": "answered_rightly",
+        "Answered wrongly": "answered_wrongly",
+        "Given to a person": "given_to_a_person",
+        "Accuracy of its answers": "accuracy",
+        "In-scope accuracy, answered or not": "in_scope_accuracy",
+    }
+    if any(side.off_topic_rows for side in sides.values()):
+        counts = dict.fromkeys(f"{side.off_topic_rows:,}" for side in sides.values())
+        figures[f"Off-topic rows caught, of {' and '.join(counts)}"] = "off_topic_abstained"
+    show_table(
+        title,
+        ["By its best label, or none" if several else "", *sides],
+        [
+            [name, *percent(*(getattr(side, figure) for side in sides.values()))]
+            for name, figure in figures.items()
+        ],
+    )
 
 
 def show_headline(title: str, scores: Scores, tfidf: PeerScores | None = None) -> None:
@@ -28,16 +44,25 @@ def show_headline(title: str, scores: Scores, tfidf: PeerScores | None = None) -
                 " to ".join(percent(*getattr(scores, f"{figure}_interval"))),
                 *percent(*(getattr(peer, figure) for peer in peers.values())),
             ]
-            for figure, name in figure_names(scores).items()
+            for figure, name in scores.figure_names().items()
         ],
     )
 
 
-def show_thresholds(thresholds: list[Threshold], scores: Scores) -> None:
-    accuracy = "Accuracy of those" if scores.micro_f1 is None else "Best label right in those"
+def show_stored_target(served: Abstentions) -> None:
+    if served.target_accuracy and served.accuracy_interval:
+        low, high = percent(*served.accuracy_interval)
+        say(
+            f"Stored a rule for {100 * served.target_accuracy:g}% accuracy. It answers "
+            f"{served.answered:.1%} of these rows, and {served.accuracy:.1%} of those rightly (95% "
+            f"interval {low} to {high})."
+        )
+
+
+def show_thresholds(thresholds: list[Threshold]) -> None:
     show_table(
-        "If texts below a score go to a person",
-        ["Score at least", "Answered", accuracy],
+        "If texts below a score go to a person, as unfamiliar ones do",
+        ["Score at least", "Answered", "Accuracy of those"],
         [
             [f"{row.threshold:.4f}".removesuffix("00"), *percent(row.answered, row.accuracy)]
             for row in thresholds

@@ -3,9 +3,15 @@ import shlex
 import typer
 
 from attnserve._cli.common import FilesArgument, OutOption
-from attnserve._cli.scores import percent, show_classes, show_headline, show_thresholds
+from attnserve._cli.scores import (
+    show_classes,
+    show_headline,
+    show_served,
+    show_stored_target,
+    show_thresholds,
+)
 from attnserve._cli.terminal import interruptible, say, showing_progress
-from attnserve._evaluate.metrics import wilson_interval
+from attnserve._errors import counted
 from attnserve._runtime.verdict import Teaching, Verdict
 from attnserve._train import training as library
 from attnserve._train.options import TEACHER_FILE
@@ -42,24 +48,24 @@ def _show_teaching(teaching: Teaching) -> None:
 
 
 def _show_verdict(verdict: Verdict) -> None:
-    title = f"Scored on {verdict.rows:,} unseen rows ({verdict.method})"
+    title = f"Scored on {counted(verdict.rows, 'unseen row')} ({verdict.method})"
     show_headline(title, verdict, verdict.tfidf)
     weakest = sorted(verdict.classes, key=lambda row: row.f1)[:5]
     if weakest := [row for row in weakest if row.f1 < 1]:
         show_classes("Weakest classes", weakest)
-    show_thresholds(verdict.thresholds, verdict)
-    say()
-    if verdict.min_score is not None:
-        [row] = [row for row in verdict.thresholds if row.threshold == verdict.min_score]
-        answered = round(row.answered * verdict.rows)
-        bounds = percent(*wilson_interval(round((row.accuracy or 0) * answered), answered))
-        say(
-            f"Stored the threshold {row.threshold:g}, under which it abstains. It answered "
-            f"{row.answered:.1%} of these rows, and {row.accuracy:.1%} of those rightly (95% "
-            f"interval {' to '.join(bounds)})."
-        )
+    show_thresholds(verdict.thresholds)
+    if served := verdict.abstentions:
+        title = f"{counted(served.rows, 'unseen row')}, as served"
+        show_served(title, verdict.micro_f1 is not None, {"Share": served})
+        say()
+        show_stored_target(served)
+    if verdict.accuracy_without_label is not None:
+        figure = verdict.accuracy_without_label
+        say(f"With its own label taken out of each text, accuracy is {figure:.1%}.", "bold")
     (low, high), majority = verdict.accuracy_interval, verdict.majority
     if low <= majority.accuracy and verdict.macro_f1_interval[0] <= majority.macro_f1:
         say("This is not clearly better than one fixed answer. Add rows, or check the labels.")
     elif high - low > 0.1:
         say("So few rows give only a rough figure. More rows would sharpen it, and the model.")
+    like = "the --dev file" if verdict.method == "dev file" else "the training file"
+    say(f"These figures hold for traffic like {like}. For real traffic, run attnserve calibrate.")

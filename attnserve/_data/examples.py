@@ -102,6 +102,18 @@ class Examples:
             row[[index[name] for name in label]] = True
         return flags
 
+    def off_topic(self, classes: Sequence[str]) -> list[bool]:
+        """For each row, whether it has labels, and none of these."""
+        known = set(classes)
+        return [bool(label) and known.isdisjoint(names_in(label)) for label in self.labels]
+
+    def set_apart(self, abstain_label: str) -> str | None:
+        """Its rows lose any other labels, since a person gets them. Returns its spelling here."""
+        found = [name for name in self.counts if fold_label(name) == fold_label(abstain_label)]
+        if found and self.multi_label:
+            self.labels = [(found[0],) if found[0] in row else row for row in self.labels]
+        return found[0] if found else None
+
     def place_column(self) -> dict[str, str]:
         """For a table of results: the name and the Arrow type of `places`."""
         return {self.unit: "string" if self.unit in ("file", "place") else "int64"}

@@ -57,6 +57,11 @@ class DataOptions(DeclaredOptions):
     )
     multi_label: bool = _option(False, "A text has any number of labels, also none.")
     label_separator: str | None = _option(None, "What stands between the labels in a cell.")
+    abstain_label: str | None = _option(
+        None,
+        "A label, such as other, that is no class but means: give this text to a person.",
+        metavar="LABEL",
+    )
     group_column: Column | None = _option(
         None, "Rows that share its value stay on one side of the split.", flag_type=str | None
     )
@@ -72,6 +77,8 @@ class DataOptions(DeclaredOptions):
             raise AttnserveError("--separator cannot be empty, a quote or a line end.")
         if self.label_separator == "":
             raise AttnserveError("--label-separator cannot be empty.")
+        if not isinstance(self.abstain_label, str | None) or self.abstain_label == "":
+            raise wrong_argument("--abstain-label", "one of the data's labels", self.abstain_label)
         return ReadOptions(
             _names("text_column", self.text_column),
             _names("label_column", self.label_column),

@@ -1,10 +1,20 @@
 """What in a set of examples would spoil a model."""
 
-from attnserve._data.examples import Examples, plain_key
+from collections.abc import Sequence
+from functools import cache
+
+import regex
+
+from attnserve._data.examples import Examples, names_in, plain_key
 from attnserve._data.labels import joined_labels
 from attnserve._errors import listed, quoted
+from attnserve._text.tokenizer import is_blank
 
 _TINY_CLASS = 5
+# By chance, about one text in ten names its class, as in "I want a refund".
+_SHARE_WITH_LABEL = 0.4
+_WORDS = regex.compile(r"\p{Lu}?\p{Ll}+|[\p{L}\p{M}\p{N}]+")
+_SPACED = r"[\p{Cased}\p{N}]"  # scripts without case may have no spaces either
 
 
 def quality_warnings(examples: Examples) -> list[str]:
@@ -41,4 +51,28 @@ def quality_warnings(examples: Examples) -> list[str]:
             f"Rows with several labels need {flag}, and {listed(joined)} look like that. "
             "Each is treated as a class of its own."
         )
+    if without_own_labels(examples.texts, list(map(names_in, examples.labels))):
+        warnings.append(
+            "Many texts hold their own label, as a tag or a word. A model will lean on it, and "
+            "score too well. If new texts will come without it, take it out of these."
+        )
     return warnings
+
+
+def without_own_labels(texts: list[str], labels: Sequence[Sequence[str]]) -> list[str] | None:
+    """The texts with their own labels taken out, if many hold them."""
+
+    @cache
+    def pattern(label: str) -> regex.Pattern[str]:
+        spelled = r"[\W_]*".join(_WORDS.findall(label)) or regex.escape(label)
+        return regex.compile(rf"(?<!{_SPACED}){spelled}(?!{_SPACED})", regex.IGNORECASE)
+
+    def masked(text: str, own: Sequence[str]) -> str:
+        rest = text
+        for label in own:
+            rest = pattern(label).sub(" ", rest)
+        return text if rest == text or is_blank(rest) else rest  # as in a list of the classes
+
+    found = list(map(masked, texts, labels))
+    holding = sum(map(str.__ne__, found, texts))
+    return found if holding >= max(1, _SHARE_WITH_LABEL * sum(map(bool, labels))) else None

@@ -1,4 +1,4 @@
-"""From outputs on held-out rows to a temperature, thresholds and familiarity. It needs no torch."""
+"""From outputs on held-out rows to a temperature and labels' thresholds. It needs no torch."""
 
 from bisect import bisect_left
 from collections.abc import Callable
@@ -6,10 +6,9 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from attnserve._runtime.decision import Decision, log_softmax
-from attnserve._runtime.familiarity import UNFAMILIAR_UNDER, Familiarity, Floats, signals
+from attnserve._runtime.familiarity import Floats
 
 TEMPERATURE_BOUNDS = (0.1, 10.0)
 _TEMPERATURES = np.geomspace(*TEMPERATURE_BOUNDS, 201).round(4).tolist()
@@ -17,9 +16,6 @@ _SHIFTS = np.linspace(-4, 4, 161).round(2).tolist()
 _THRESHOLDS = np.arange(5, 96) / 100
 # With this many held-out rows, a label's own best threshold counts as much as that of all labels.
 _ROWS_TO_TRUST = 100
-# A model of more rows finds all texts a little more familiar than its trials did: by about this
-# many standard deviations, for each factor of e.
-_GAIN_FROM_ROWS = 0.45
 
 
 class Calibration(NamedTuple):
@@ -32,7 +28,7 @@ class Calibration(NamedTuple):
         return logits / self.temperature + self.shift
 
 
-def calibrate(raw: Floats, targets: Floats, multi_label: bool) -> tuple[Calibration, Decision]:
+def fit_scores(raw: Floats, targets: Floats, multi_label: bool) -> tuple[Calibration, Decision]:
     """Both are [rows, classes]. The decision is for the calibrated logits."""
     calibration = fit_temperature(raw, targets, multi_label)
     thresholds = _label_thresholds(calibration(raw), targets) if multi_label else None
@@ -70,20 +66,20 @@ def _for_sigmoids(given: Floats) -> _Fit:
 
     def fit(logits: Floats) -> tuple[float, float]:
         # The best shift makes the probabilities add up to the number of labels given.
-        step = bisect_left(_SHIFTS[:-1], soft.sum(), key=lambda s: _sigmoid(logits + s).sum())
+        step = bisect_left(_SHIFTS[:-1], soft.sum(), key=lambda s: sigmoid(logits + s).sum())
         shifted = logits + _SHIFTS[step]
         return _SHIFTS[step], float((np.logaddexp(0, shifted) - soft * shifted).mean(dtype=float))
 
     return fit
 
 
-def _sigmoid(logits: Floats) -> Floats:
-    return np.asarray((1 + np.tanh(logits / 2)) / 2)
+def sigmoid(logits: Floats) -> Floats:
+    return np.asarray(np.exp(-np.logaddexp(0, -logits)))
 
 
 def _label_thresholds(logits: Floats, targets: Floats) -> Floats:
     """Between the best for micro F1, and the best for each label's own F1."""
-    scores, rows = _sigmoid(logits), targets.sum(0)
+    scores, rows = sigmoid(logits), targets.sum(0)
     hits = np.stack([(targets * (scores > threshold)).sum(0) for threshold in _THRESHOLDS])
     given = np.stack([(scores > threshold).sum(0) for threshold in _THRESHOLDS])
 
@@ -96,25 +92,3 @@ def _label_thresholds(logits: Floats, targets: Floats) -> Floats:
     trust = rows / (rows + _ROWS_TO_TRUST)
     blended: Floats = shared + trust * (best(hits, given + rows, shared) - shared)
     return blended.round(3)
-
-
-def fit_familiarity(
-    logits: Floats, similarity: Floats, lengths: NDArray[Any], confidence: float, growth: float
-) -> Familiarity | None:
-    """None from too few rows to tell their least familiar twentieth.
-
-    `confidence` is that signal's weight once both are standardised. `growth` is the kept model's
-    rows over those of the models that gave these outputs.
-    """
-    if len(lengths) < 1 / UNFAMILIAR_UNDER:
-        return None
-    longest = int(np.quantile(lengths, 0.9))
-    near, sure = signals(logits, similarity, np.minimum(lengths, longest))
-    weight = confidence * near.std() / max(sure.std(), 1e-6)
-    sums = near + weight * sure
-    # Weibull's positions are the chance that a new text falls below a value.
-    quantiles = np.quantile(sums, np.linspace(0, 1, 101), method="weibull")
-    quantiles += _GAIN_FROM_ROWS * np.log(growth) * sums.std()
-    # Strictly rising, or a tie would have several ranks.
-    quantiles += 1e-5 * np.linspace(-1, 0, 101)
-    return Familiarity(round(float(weight), 7), longest, quantiles.round(7).tolist())

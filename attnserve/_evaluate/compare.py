@@ -1,31 +1,41 @@
 """`attnserve.compare`: whether a new model is better than the one that it would replace."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import astuple, replace
+from functools import partial
 from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from attnserve._data.examples import Data, Examples, load_examples
-from attnserve._data.options import Columns, DataOptions
-from attnserve._data.profile import fold_label
+from attnserve._data.examples import Data, Examples
+from attnserve._data.options import DataOptions
 from attnserve._data.writers import STRINGS, table_to_write, write_table
 from attnserve._errors import AttnserveError, listed
 from attnserve._evaluate import metrics
 from attnserve._evaluate.comparison import ChangedRow, ClassChange, Comparison, Difference, Side
-from attnserve._evaluate.evaluation import has_learned, loaded
+from attnserve._evaluate.evaluation import (
+    has_learned,
+    labels_of,
+    loaded,
+    read_for,
+    was_calibrated_on,
+)
 from attnserve._evaluate.predictions import Predictions, places_among, predictions_for
 from attnserve._model import Model
+from attnserve._runtime.card import Card
 from attnserve._runtime.decision import Flags
 from attnserve._runtime.session import Device
 from attnserve._system.arguments import user_errors
 from attnserve._system.reporter import Progress, Reporter
 
-# On up to this many training rows, another seed alone often moves a figure by up to this much.
-_FEW_ROWS, _SEED_SWING = 5_000, 0.03
+# How far another seed alone moves a figure between two models: its standard deviation, times the
+# root of their training rows. A target moves these two further, by the rows that it was fitted on.
+_SEED_SPREAD = 0.25
+_TARGET_SPREADS = {"answered_rightly": 1.0, "answered_wrongly": 0.3}
+_SIDES = ("old", "new")
 _CHANGES = ("broken", "fixed", "still wrong", "removed class", "added class", "unknown class")
 
 
@@ -37,16 +47,10 @@ def compare(
     *,
     output: str | Path | None = None,
     device: Device = "auto",
-    text_column: Columns | None = None,
-    label_column: Columns | None = None,
-    label_separator: str | None = None,
-    encoding: str | None = None,
-    separator: str | None = None,
-    header: bool | None = None,
-    sheet: str | None = None,
     progress: Progress | None = None,
+    **options: Any,
 ) -> Comparison:
-    """Score two models on the same labelled texts, which neither should have learned from.
+    """Judge two models as they would serve the same texts, which neither should have seen.
 
     Nothing is printed. Notices and warnings go to the logger `attnserve.notices`.
 
@@ -55,54 +59,47 @@ def compare(
         data: The path of a file or a folder, a pandas DataFrame, or (text, label) pairs.
         output: A `.csv`, `.jsonl` or `.parquet` file to write, with the rows that changed.
         device, progress: As in `evaluate`.
-        text_column, label_column, label_separator, encoding, separator, header, sheet: Likewise.
+        options: `abstain_label`, and how to read the data, as in `evaluate`.
 
     Raises:
         AttnserveError: For an argument, a model, data or a file that cannot be used.
     """
     reporter, path = Reporter(progress), None if output is None else table_to_write(output, data)
     models = loaded("old", old, device), loaded("new", new, device)
-    reading = DataOptions(
-        text_column=text_column,
-        label_column=label_column,
-        label_separator=label_separator,
-        encoding=encoding,
-        separator=separator,
-        header=header,
-        sheet=sheet,
-    ).reading()
-    for model in models:
-        reading = reading.preferring_columns_of(model._predictor.card)
-    newest = set(map(fold_label, models[1].labels))
-    known = [*models[1].labels, *(x for x in models[0].labels if fold_label(x) not in newest)]
-    examples = load_examples(data, reading, reporter, known)
-    labels = list(dict.fromkeys([*known, *examples.counts]))
-    before, after = (
-        predictions_for(m._predictor, examples, reporter, None, labels) for m in models
-    )
-    had, has = (np.isin(range(len(labels)), places_among(labels, m.labels)) for m in models)
-
-    first, second = (_of_classes(predictions, had & has) for predictions in (before, after))
-    if not first.truth.size:
+    cards = [model._predictor.card for model in models]
+    examples, abstain_label = read_for(cards, data, DataOptions(**options), reporter)
+    labels = list(dict.fromkeys([*labels_of(cards), *examples.counts]))
+    if all(examples.off_topic(labels_of(cards))):
         olds, news = (listed(list(model.labels)) for model in models)
         raise AttnserveError(
-            f"No row has a label that both models know. The old one has {olds}, the new one "
+            f"No row has a label that either model knows. The old one has {olds}, the new one "
             f"{news}, and the data {listed(examples.classes)}."
         )
-    differences = list(_differences(first, second))
-    low, high = differences[0].interval
-    gained, lost = _class_changes(first, second, list(compress(labels, had & has)))
-    reporter.warn(*_warnings(models, examples, set(known), differences[0]))
+    before, after = (
+        predictions_for(m._predictor, examples, reporter, None, labels, decision)
+        for m in models
+        for decision in [replace(m._predictor.decision, abstain_label=abstain_label)]
+    )
+    had, has = (np.isin(range(len(labels)), places_among(labels, m.labels)) for m in models)
+    had, has = (own | [label == abstain_label for label in labels] for own in (had, has))
+
+    differences = list(_differences(before, after, cards))
+    gained, lost = _class_changes(before, after, list(compress(labels, had & has)))
+    learned = [
+        side for side, card in zip(_SIDES, cards, strict=True) if has_learned(card, examples)
+    ]
+    reporter.warn(*_warnings(cards, examples, list(compress(labels, ~(had | has))), learned))
     found = Comparison(
-        _side(models[0], first),
-        _side(models[1], second),
+        _side(models[0], before),
+        _side(models[1], after),
         differences,
-        "better" if low > 0 else "worse" if high < 0 else "may be chance",
+        _verdict(differences),
         gained,
         lost,
         added=[ClassChange(*row[:2], None, row[2]) for row in _f1(after, has & ~had)],
         removed=[ClassChange(*row, None) for row in _f1(before, had & ~has)],
         changed=_changed_rows(examples, before, after, had, has),
+        learned=learned,
         warnings=reporter.warnings,
     )
     if path:
@@ -111,36 +108,49 @@ def compare(
     return found
 
 
-def _of_classes(predictions: Predictions, classes: Flags) -> Predictions:
-    """The rows of these classes; or with several labels a text, all rows but only these labels."""
-    if not predictions.multi_label:
-        return predictions.at(classes[predictions.truth])
-    return replace(
-        predictions,
-        labels=list(compress(predictions.labels, classes)),
-        truth=predictions.truth[:, classes],
-        predicted=predictions.predicted[:, classes],
+def _side(model: Model, predictions: Predictions) -> Side:
+    served = metrics.abstentions(predictions, model._predictor.decision)
+    scores = vars(metrics.summary(predictions))
+    return Side(
+        **scores,
+        model=model.name,
+        version=model.version,
+        answered=served.answered,
+        abstentions=served,
     )
 
 
-def _side(model: Model, predictions: Predictions) -> Side:
-    answered = float(1 - predictions.abstain.astype(bool).mean())
-    scores = vars(metrics.summary(predictions))
-    return Side(**scores, model=model.name, version=model.version, answered=answered)
+def _differences(old: Predictions, new: Predictions, cards: list[Card]) -> Iterator[Difference]:
+    size, targets = len(old.truth), {card.decision.target_accuracy for card in cards}
+    # By the larger, or a model of very few rows would be forgiven anything.
+    of_seeds = _SEED_SPREAD / max(card.training.rows for card in cards) ** 0.5
+    fitted_on = max(card.verdict.rows if card.verdict else 1 for card in cards)
 
-
-def _differences(old: Predictions, new: Predictions) -> Iterator[Difference]:
-    truth, size = old.truth, len(old.truth)
-    for measure in [metrics.micro_f1] * old.multi_label + [metrics.accuracy, metrics.macro_f1]:
-
-        def gain(rows: Any, measure: metrics.Measure = measure) -> float:
-            own = truth[rows]
-            return measure(own, new.predicted[rows]) - measure(own, old.predicted[rows])
-
+    def difference(name: str, gain: Callable[[Any], float]) -> Difference:
+        of_target = _TARGET_SPREADS.get(name, 0) * (len(targets) == 1 and any(targets))
         # As if one more row had changed, or a few rows that agree would prove a tie for certain.
-        half = metrics.Z * math.hypot(metrics.standard_error(gain, size, 500), 1 / size)
+        of_rows = metrics.standard_error(gain, size, 500), 1 / size
+        half = metrics.Z * math.hypot(*of_rows, of_seeds, of_target / fitted_on**0.5)
         centre = gain(slice(None))
-        yield Difference(measure.__name__, centre, [max(-1, centre - half), min(1, centre + half)])
+        return Difference(name, centre, [max(-1, centre - half), min(1, centre + half)])
+
+    def gain_in(measure: metrics.Measure, rows: Any) -> float:
+        own = old.truth[rows]
+        return measure(own, new.predicted[rows]) - measure(own, old.predicted[rows])
+
+    def mean_of(changes: Any, rows: Any) -> float:
+        return float(changes[rows].mean())
+
+    for measure in [metrics.micro_f1] * old.multi_label + [metrics.accuracy, metrics.macro_f1]:
+        yield difference(measure.__name__, partial(gain_in, measure))
+    for name in ("answered_rightly", "answered_wrongly"):
+        changes = getattr(new, name).astype(int) - getattr(old, name)
+        yield difference(name, partial(mean_of, changes))
+
+
+def _verdict(differences: list[Difference]) -> Literal["better", "worse", "may be chance"]:
+    signs = {row.direction for row in differences if row.figure != "macro_f1"}
+    return "worse" if -1 in signs else "better" if 1 in signs else "may be chance"
 
 
 def _f1(predictions: Predictions, classes: Flags) -> list[tuple[str, int, float | None]]:
@@ -184,28 +194,23 @@ def _changed_rows(
 
 
 def _warnings(
-    models: tuple[Model, Model], examples: Examples, known: set[str], headline: Difference
+    cards: list[Card], examples: Examples, unknown: list[str], learned: list[str]
 ) -> Iterator[str]:
-    if unknown := [label for label in examples.counts if label not in known]:
-        yield f"Neither model knows these labels, so they are not scored: {listed(unknown)}."
-    for side, model in zip(("old", "new"), models, strict=True):
-        if has_learned(model._predictor, examples):
+    if unknown:
+        yield f"Neither model knows these labels, so they are off-topic: {listed(unknown)}."
+    for side, card in zip(_SIDES, cards, strict=True):
+        if side in learned:
             yield (
                 f"The {side} model learned from these rows, or from many of them, so the figures "
                 "flatter it. Compare on rows that neither has seen."
             )
-    rows = min(model._predictor.card.training.rows for model in models)
-    low, high = headline.interval
-    if low * high > 0 and rows < _FEW_ROWS and abs(headline.difference) <= _SEED_SWING:
-        yield (
-            f"These two files do differ, but the cause may be chance: with {rows:,} training rows, "
-            "another --seed alone can make a difference of this size."
-        )
+        if was_calibrated_on(card, examples):
+            yield f"The {side} model was calibrated on these rows, which flatters its abstaining."
 
 
 def _write(path: Path, rows: list[ChangedRow], examples: Examples) -> None:
     label = STRINGS if examples.multi_label else "string"
     types = {"text": "string", "label": label, **examples.place_column(), "change": "string"}
-    for side in ("old", "new"):
+    for side in _SIDES:
         types |= {f"{side}_label": label, f"{side}_score": "float64"}
     write_table(path, types, [list(astuple(row)) for row in rows])

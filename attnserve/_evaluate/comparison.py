@@ -3,25 +3,35 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from attnserve._runtime.verdict import Scores
+from attnserve._runtime.verdict import Abstentions, Scores
 
 
 @dataclass(frozen=True)
 class Side(Scores):
-    """One model's figures, as in a `Verdict`; and the share of the rows that it `answered`."""
+    """One model's figures, as in an `Evaluation`; and the share of the rows that it `answered`."""
 
     model: str
     version: str
     answered: float
+    abstentions: Abstentions
 
 
 @dataclass(frozen=True)
 class Difference:
-    """The new model's figure less the old one's, with a paired 95% interval: [low, high]."""
+    """The new model's figure less the old one's, with a 95% interval: [low, high].
+
+    The interval covers the chance of which rows were drawn, and that of the training's seed.
+    """
 
     figure: str
     difference: float
     interval: list[float]
+
+    @property
+    def direction(self) -> int:
+        """1 if the new model is better beyond chance, -1 if it is worse, and else 0."""
+        sign = (self.interval[0] > 0) - (self.interval[1] < 0)
+        return -sign if self.figure == "answered_wrongly" else sign
 
 
 @dataclass(frozen=True)
@@ -52,18 +62,21 @@ class ChangedRow:
 
 @dataclass(frozen=True)
 class Comparison:
-    """Two models on the same rows: those whose labels both have.
+    """Two models on the same rows, all of them, as they would be served.
 
     Attributes:
         old, new: Each one's `model`, `version`, and figures such as `accuracy`.
-        differences: For each `figure`, its `difference` and `interval`. The first one decides:
-            accuracy, or with several labels a text, micro F1.
-        verdict: "better" or "worse" if that interval leaves out 0, and else "may be chance".
+        differences: For each `figure`, its `difference` and `interval`. The first is accuracy, or
+            with several labels a text, micro F1. The last two are the shares `answered_rightly`
+            and `answered_wrongly`.
+        verdict: "worse" if any of them but macro F1 is, with an interval that leaves out 0. Else
+            "better" if any is, and else "may be chance".
         gained, lost: The classes whose F1 rose and fell, most first: `label`, `rows`, `old_f1`
             and `new_f1`.
         added, removed: Likewise the classes that only the new or only the old model has.
         changed: Every row to which the two give other labels, the newly broken ones first.
-        warnings: What was skipped or guessed at, and whether a model learned from these rows.
+        learned: "old" or "new", if that model learned from these rows. The figures are then void.
+        warnings: What was skipped or guessed at.
     """
 
     old: Side
@@ -75,6 +88,7 @@ class Comparison:
     added: list[ClassChange]
     removed: list[ClassChange]
     changed: list[ChangedRow]
+    learned: list[str]
     warnings: list[str]
 
     def to_dict(self) -> dict[str, Any]:

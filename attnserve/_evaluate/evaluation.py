@@ -2,20 +2,21 @@
 
 from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
+from typing import Any
 
 from attnserve._classify.options import check_min_score
-from attnserve._data.examples import Data, Examples, load_examples, names_in
-from attnserve._data.options import Columns, DataOptions
-from attnserve._errors import listed
+from attnserve._data.examples import Data, Examples, load_examples, name_of, names_in
+from attnserve._data.options import DataOptions
+from attnserve._data.profile import fold_label
+from attnserve._errors import AttnserveError, counted, listed, quoted
 from attnserve._evaluate import metrics
 from attnserve._evaluate.faithfulness import faithfulness, sample_rows
-from attnserve._evaluate.overlap import digest_of, overlap
+from attnserve._evaluate.overlap import has_seen
 from attnserve._evaluate.predictions import Predictions, predictions_for
 from attnserve._evaluate.scores import Evaluation
 from attnserve._model import Model, load
-from attnserve._runtime.predictor import Predictor
+from attnserve._runtime.card import Card
+from attnserve._runtime.decision import Decision
 from attnserve._runtime.session import Device
 from attnserve._system import arguments
 from attnserve._system.files import write_whole
@@ -32,18 +33,13 @@ def evaluate(
     report: str | Path | None = None,
     min_score: float | None = None,
     device: Device = "auto",
-    text_column: Columns | None = None,
-    label_column: Columns | None = None,
-    label_separator: str | None = None,
-    encoding: str | None = None,
-    separator: str | None = None,
-    header: bool | None = None,
-    sheet: str | None = None,
     progress: Progress | None = None,
+    **options: Any,
 ) -> Evaluation:
-    """Score a model on labelled texts. A label that the model lacks counts as a mistake.
+    """Score a model on labelled texts, as it would serve them.
 
-    The data of a multi-label model is read as with `multi_label=True` in `train`.
+    Rows whose label the model lacks are off-topic. The data of a multi-label model is read as with
+    `multi_label=True` in `train`.
 
     Nothing is printed. Notices and warnings go to the logger `attnserve.notices`.
 
@@ -55,11 +51,13 @@ def evaluate(
         report: An `.html` file to write, with the mistakes and each class's strongest phrases.
         min_score: Count a text under this score as an abstention. Default: the model's own.
         device: Where to run a model that is not loaded yet.
-        text_column, label_column: A name, or a number from 1. Several text columns are joined.
-            Default: those that the model was trained on, or else chosen as in `train`.
-        label_separator, encoding, separator, header, sheet: How to read a file. Default: found from
-            its contents.
         progress: Called often, with the step's name and the share of it that is done.
+        options: Any of the following.
+            abstain_label: The label of the rows that a person must get. Default: the model's own.
+            text_column, label_column: A name, or a number from 1. Several text columns are joined.
+                Default: those that the model was trained on, or else chosen as in `train`.
+            label_separator, encoding, separator, header, sheet: How to read a file. Default: found
+                from its contents.
 
     Raises:
         AttnserveError: For an argument, a model, data or a file that cannot be used.
@@ -67,30 +65,23 @@ def evaluate(
     check_min_score(min_score)
     arguments.check_choice("explanations", explanations, True, False)
     sample, reporter = arguments.whole_number("sample", sample, 1), Reporter(progress)
-    reading = DataOptions(
-        text_column=text_column,
-        label_column=label_column,
-        label_separator=label_separator,
-        encoding=encoding,
-        separator=separator,
-        header=header,
-        sheet=sheet,
-    ).reading()
+    given = DataOptions(**options)
     if report is not None:
         report = arguments.file_to_write("--report", report, ".html", ".htm")
     model = loaded("model", model, device)
     predictor, card = model._predictor, model._predictor.card
 
-    examples = load_examples(data, reading.preferring_columns_of(card), reporter, card.labels)
-    predictions = predictions_for(predictor, examples, reporter, min_score)
-    found = _evaluation(model, examples, predictions, min_score, reporter)
+    examples, abstain_label = read_for([card], data, given, reporter)
+    decision = replace(card.decision, abstain_label=abstain_label)
+    predictions = predictions_for(predictor, examples, reporter, min_score, decision=decision)
+    found = _evaluation(model, examples, predictions, decision, min_score, reporter)
     if explanations:
         rows = sample_rows(examples, sample)
         found = replace(found, explanations=faithfulness(predictor, examples, rows, reporter))
     if report is not None:
         from attnserve._evaluate.report import report_page  # late: it loads the template engine
 
-        write_whole(report, report_page(model, examples, predictions, found))
+        write_whole(report, report_page(model, name_of(data), examples, predictions, found))
         reporter.info(f"Wrote {report}.")
     return found
 
@@ -101,31 +92,65 @@ def loaded(argument: str, model: Model | str | Path, device: Device) -> Model:
     return model if isinstance(model, Model) else load(model, device=device)
 
 
-def has_learned(predictor: Predictor, examples: Examples) -> bool:
-    learned = predictor.card.training.texts_digest  # format 1 has none
-    return bool(learned and overlap(learned, digest_of(examples.texts)))
+def labels_of(cards: list[Card]) -> list[str]:
+    """Those of any of the models, each in the spelling of the last that has it."""
+    labels = list(cards[-1].labels)
+    newest = set(map(fold_label, labels))
+    return labels + [x for card in cards[:-1] for x in card.labels if fold_label(x) not in newest]
+
+
+def read_for(
+    cards: list[Card], data: Data, options: DataOptions, reporter: Reporter
+) -> tuple[Examples, str | None]:
+    """Rows to judge these models by, and the abstain label that was given or stored."""
+    reading = options.reading()
+    for card in cards:
+        reading = reading.preferring_columns_of(card)
+    stored = [label for card in cards if (label := card.decision.abstain_label)]
+    examples = load_examples(data, reading, reporter, [*stored, *labels_of(cards)])
+    label = options.abstain_label or (stored[-1] if stored else None)
+    found = examples.set_apart(label) if label else None
+    if options.abstain_label and not found and label not in (*stored, *labels_of(cards)):
+        raise AttnserveError(
+            f"No row has the --abstain-label {quoted(label)}. There are {listed(examples.classes)}."
+        )
+    return examples, found or label
+
+
+def has_learned(card: Card, examples: Examples) -> bool:
+    return has_seen(card.training.texts_digest, card.training.rows, examples.texts)
+
+
+def was_calibrated_on(card: Card, examples: Examples) -> bool:
+    rows = card.verdict.abstentions.rows if card.verdict and card.verdict.abstentions else 0
+    return has_seen(card.training.calibration_digest, rows, examples.texts)
 
 
 def _evaluation(
     model: Model,
     examples: Examples,
     predictions: Predictions,
+    decision: Decision,
     min_score: float | None,
     reporter: Reporter,
 ) -> Evaluation:
-    known, least = set(model.labels), model.min_score if min_score is None else min_score
-    off_topic = np.array([bool(row) and known.isdisjoint(names_in(row)) for row in examples.labels])
+    known, card = {*model.labels, decision.abstain_label}, model._predictor.card
     if unknown := {label: rows for label, rows in examples.counts.items() if label not in known}:
         rows = sum(not known.issuperset(names_in(row)) for row in examples.labels)
         reporter.warn(
-            f"{rows:,} rows have labels that the model does not know, and count as "
-            f"mistakes: {listed(list(unknown))}. It knows {listed(list(model.labels))}."
+            f"The model does not know the label of {counted(rows, 'row')}: {listed(list(unknown))}."
+            f" Such a text is off-topic, unless it has one of {listed(list(model.labels))}."
         )
-    if has_learned(model._predictor, examples):
+    if has_learned(card, examples):
         reporter.warn(
             "The model learned from these rows, or from many of them, so the figures flatter it. "
             "Evaluate on rows that it has not seen, or go by the verdict of `train`. To find wrong "
             "labels in these, use `audit`."
+        )
+    if was_calibrated_on(card, examples):
+        reporter.warn(
+            "The model was calibrated on these rows, or on many of them, so they are no test of "
+            "its scores or its target."
         )
     return Evaluation(
         **vars(metrics.summary(predictions)),
@@ -133,8 +158,8 @@ def _evaluation(
         version=model.version,
         confused=metrics.confused_pairs(predictions),
         calibration=metrics.calibration_bins(predictions),
-        thresholds=metrics.thresholds(predictions, least),
-        abstentions=metrics.abstentions(predictions, off_topic, least),
+        thresholds=metrics.thresholds(predictions, min_score),
+        abstentions=metrics.abstentions(predictions, decision, min_score),
         unknown_labels=unknown,
         warnings=reporter.warnings,
     )

@@ -1,6 +1,5 @@
 """Scores of predictions against labels."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable
 from itertools import product
@@ -10,10 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from attnserve._evaluate.predictions import Predictions
-from attnserve._evaluate.scores import Abstentions, CalibrationBin, Confusion
-from attnserve._runtime.decision import Flags
+from attnserve._evaluate.scores import CalibrationBin, Confusion
+from attnserve._runtime.decision import Decision, Flags
 from attnserve._runtime.predictor import Floats
-from attnserve._runtime.verdict import Baseline, ClassScores, Scores, Threshold
+from attnserve._runtime.verdict import (
+    Abstentions,
+    Baseline,
+    ClassScores,
+    Scores,
+    Threshold,
+    Verdict,
+)
 
 Indices = NDArray[np.int64]
 Answers = NDArray[Any]  # as the `truth` of `Predictions`
@@ -50,10 +56,28 @@ def summary(predictions: Predictions) -> Scores:
     )
 
 
-def wilson_interval(hits: int, rows: int) -> list[float]:
-    centre = (hits + Z**2 / 2) / (rows + Z**2)
-    half = Z * math.sqrt(hits * (rows - hits) / rows + Z**2 / 4) / (rows + Z**2)
-    return [max(0.0, centre - half), min(1.0, centre + half)]
+def verdict(predictions: Predictions, decision: Decision, method: str) -> Verdict:
+    """Its scores leave out the off-topic rows, but for those of the abstain label."""
+    declared = np.array([label == decision.abstain_label for label in predictions.labels])
+    truth = predictions.truth
+    counted = ~predictions.off_topic | (truth @ declared if truth.ndim > 1 else declared[truth])
+    return Verdict(
+        **vars(summary(predictions.at(counted))),
+        method=method,
+        thresholds=thresholds(predictions),
+        min_score=decision.min_score,
+        abstentions=abstentions(predictions, decision),
+    )
+
+
+def wilson_bounds(hits: Any, rows: Any, z: float) -> tuple[Any, Any]:
+    centre = (hits + z**2 / 2) / (rows + z**2)
+    half = z * np.sqrt(hits * (rows - hits) / rows + z**2 / 4) / (rows + z**2)
+    return centre - half, centre + half
+
+
+def wilson_interval(hits: float, rows: float) -> list[float]:
+    return [float(np.clip(end, 0, 1)) for end in wilson_bounds(hits, rows, Z)]
 
 
 def class_counts(truth: Answers, predicted: Answers) -> tuple[Indices, Indices, Indices]:
@@ -113,15 +137,24 @@ def by_class(predictions: Predictions) -> list[ClassScores]:
 
 
 def confusions(predictions: Predictions) -> dict[tuple[str | None, str | None], list[int]]:
-    """The rows of each pair of a missed label and a wrongly given one, the commonest first."""
-    pairs = defaultdict(list)
-    for row in np.flatnonzero(~predictions.correct).tolist():
+    """The rows of each pair of a missed label and a wrongly given one, the commonest first.
+
+    With several labels a text, None stands for any other label, or none.
+    """
+    pairs, anything = defaultdict(list), [None] * predictions.multi_label
+    for row in np.flatnonzero(mistakes(predictions)).tolist():
         own, given = map(predictions.names, (predictions.truth[row], predictions.predicted[row]))
-        missed: list[str | None] = [label for label in own if label not in given]
-        wrong: list[str | None] = [label for label in given if label not in own]
-        for pair in product(missed or [None], wrong or [None]):
-            pairs[pair].append(row)
+        missed = [label for label in own if label not in given]
+        wrong = [label for label in given if label not in own]
+        for pair in product([*missed, *anything], [*wrong, *anything]):
+            if any(pair):
+                pairs[pair].append(row)
     return dict(sorted(pairs.items(), key=lambda item: -len(item[1]))[:_MAX_CONFUSED])
+
+
+def mistakes(predictions: Predictions) -> Flags:
+    """To abstain on an off-topic row is none."""
+    return ~predictions.correct & (predictions.answered | ~predictions.off_topic)
 
 
 def confused_pairs(predictions: Predictions) -> list[Confusion]:
@@ -129,6 +162,8 @@ def confused_pairs(predictions: Predictions) -> list[Confusion]:
 
 
 def calibration_bins(predictions: Predictions) -> list[CalibrationBin]:
+    """Of the rows in scope, since scores say only how the model's own classes compare."""
+    predictions = predictions.at(~predictions.off_topic)
     bins = np.ceil(predictions.score * _BINS).clip(1, _BINS)
     return [
         CalibrationBin(
@@ -144,42 +179,48 @@ def calibration_bins(predictions: Predictions) -> list[CalibrationBin]:
 
 def calibration_error(predictions: Predictions) -> float:
     """ECE: the mean gap between score and accuracy, over 15 equal bins of the score."""
-    gaps = (row.rows * abs(row.score - row.accuracy) for row in calibration_bins(predictions))
-    return sum(gaps) / len(predictions.truth)
+    bins = calibration_bins(predictions)
+    gaps = (row.rows * abs(row.score - row.accuracy) for row in bins)
+    return sum(gaps) / max(1, sum(row.rows for row in bins))
 
 
 def thresholds(predictions: Predictions, chosen: float | None = None) -> list[Threshold]:
+    """What each would do as a request's `min_score`."""
+    familiar = predictions.abstain != "unfamiliar"
     steps = sorted({*_THRESHOLDS, chosen or 0.0})
-    answered = {threshold: predictions.score >= threshold for threshold in steps}
+    answered = {threshold: familiar & (predictions.sureness >= threshold) for threshold in steps}
     return [
-        Threshold(threshold, float(rows.mean()), _mean(predictions.best_is_right[rows]))
+        Threshold(threshold, float(rows.mean()), _mean(predictions.answer_is_right[rows]))
         for threshold, rows in answered.items()
     ]
 
 
-def lowest_threshold(predictions: Predictions, target: float) -> float | None:
-    """At which answers were this accurate, and enough of them to show it: 20 for 95%."""
-    order, steps = predictions.score.argsort(), np.arange(10_000) / 10_000
-    first = predictions.score[order].searchsorted(steps)
-    right = np.append(predictions.best_is_right[order][::-1].cumsum()[::-1], 0)[first]
-    answered, fewest = len(order) - first, round(1 / max(1 - target, 0.01))
-    reached = (answered >= fewest) & (right >= target * answered - 1e-9)
-    return float(steps[reached][0]) if reached.any() else None
-
-
-def abstentions(predictions: Predictions, off_topic: Flags, min_score: float | None) -> Abstentions:
-    answered, familiarity = ~predictions.abstain.astype(bool), predictions.familiarity
+def abstentions(
+    predictions: Predictions, decision: Decision, min_score: float | None = None
+) -> Abstentions:
+    """`min_score` is one that overruled the decision's, and with it the target."""
+    answered, off_topic = predictions.answered, predictions.off_topic
+    right, familiarity = predictions.answer_is_right[answered], predictions.familiarity
     ranked = off_topic.any() and not off_topic.all() and not np.isnan(familiarity).any()
+    target = decision.target_accuracy if min_score is None else None
     return Abstentions(
-        min_score,
+        rows=len(answered),
+        answered_rightly=float(predictions.answered_rightly.mean()),
+        answered_wrongly=float(predictions.answered_wrongly.mean()),
+        given_to_a_person=float((~answered).mean()),
         unfamiliar=int((predictions.abstain == "unfamiliar").sum()),
         unsure=int((predictions.abstain == "unsure").sum()),
         answered=float(answered.mean()),
-        accuracy=_mean(predictions.best_is_right[answered]),
+        accuracy=_mean(right),
+        accuracy_interval=wilson_interval(right.sum(), len(right)) if len(right) else None,
+        in_scope_accuracy=_mean(predictions.answer_is_right[~off_topic]),
         off_topic_rows=int(off_topic.sum()),
         off_topic_abstained=_mean(~answered[off_topic]),
         on_topic_abstained=_mean(~answered[~off_topic]),
         auroc=auroc(familiarity[~off_topic], familiarity[off_topic]) if ranked else None,
+        min_score=decision.min_score if min_score is None else min_score,
+        target_accuracy=target,
+        target_met=bool(right.mean() >= target) if target and len(right) else None,
     )
 
 

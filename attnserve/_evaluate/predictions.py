@@ -1,8 +1,8 @@
 """A model's answers to labelled rows, as columns."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,24 +11,53 @@ from attnserve._classify.job import results_for
 from attnserve._classify.options import Options
 from attnserve._data.examples import Examples
 from attnserve._data.profile import fold_label
-from attnserve._runtime.decision import Decision, Flags, Labels, best_label
+from attnserve._runtime.decision import NO_LABEL, Decision, Flags, Labels, best_label
+from attnserve._runtime.familiarity import Signals
 from attnserve._runtime.predictor import Floats, Predictor
 from attnserve._system.reporter import Reporter
 
 _CHUNK = 256
 
 
+class Outputs(NamedTuple):
+    """What a network gives for some texts, and all that a `Decision` goes by."""
+
+    logits: Floats  # [rows, classes]
+    signals: Signals
+    lengths: NDArray[Any]  # in tokens
+
+    def at(self, rows: NDArray[Any]) -> Self:
+        signals = {name: signal[rows] for name, signal in self.signals.items()}
+        return type(self)(self.logits[rows], signals, self.lengths[rows])
+
+    def familiarity(self, decision: Decision) -> Floats | None:
+        return decision.familiarity(*self) if decision.familiarity else None
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        logits, signals, lengths = zip(*parts, strict=True)
+        joined = {name: np.concatenate([part[name] for part in signals]) for name in signals[0]}
+        return cls(np.concatenate(logits), joined, np.concatenate(lengths))
+
+
 @dataclass(frozen=True)
 class Predictions:
     labels: list[str]
-    # Both are indices into `labels` [rows], or with several labels a text, flags [rows, labels].
+    # These are indices into `labels` [rows], or with several labels a text, flags [rows, labels].
     truth: NDArray[Any]
-    predicted: NDArray[Any]
-    score: Floats  # [rows] of the best label
-    best_is_right: Flags  # [rows]
-    doubt: Floats  # [rows] 1 less the score of the row's label; with several, the worst of them
-    familiarity: Floats  # [rows] NaN where the model cannot tell
-    abstain: NDArray[np.object_]  # [rows]
+    given: NDArray[Any]
+    predicted: NDArray[Any]  # the same, but an unfamiliar row is given any abstain label
+    # The rest are [rows].
+    score: Floats  # of the best label
+    best_is_right: Flags
+    disputed: Labels  # the row's label. With several, the one that the model is most wrong about.
+    doubt: Floats  # how far that label's score is from the truth
+    answer: Labels  # the best label given, or `NO_LABEL`
+    sureness: Floats  # of that
+    answer_is_right: Flags  # whether or not the model abstains. Never of an off-topic row.
+    off_topic: Flags  # the row has labels, and the model answers with none of them
+    familiarity: Floats  # NaN where the model cannot tell
+    abstain: NDArray[np.object_]
 
     @classmethod
     def of(
@@ -37,24 +66,41 @@ class Predictions:
         truth: NDArray[Any],
         decision: Decision,
         logits: Floats,
+        familiarity: Floats | None = None,
         columns: Labels | None = None,
+        min_score: float | None = None,
     ) -> Self:
-        """`columns` are where the logits' classes stand among `labels`, if those differ."""
-        rows, columns = (
-            np.arange(len(truth)),
-            np.arange(len(labels)) if columns is None else columns,
-        )
+        """`columns` are where the logits' classes stand among `labels`. By default, first."""
+        rows = np.arange(len(truth))
+        columns = np.arange(logits.shape[1]) if columns is None else columns
         scores, best = np.zeros((len(rows), len(labels))), columns[best_label(logits)]
         scores[:, columns] = np.exp(decision.log_scores(logits))
-        predicted: NDArray[Any]
+        answer = np.append(columns, NO_LABEL)[decision.answer(logits)]
+        abstain = np.array(decision.abstentions(logits, familiarity, min_score), object)
+        in_scope = np.isin(range(len(labels)), columns)
+        given: NDArray[Any]
         if truth.ndim == 1:
-            predicted, right, doubt = best, best == truth, 1 - scores[rows, truth]
+            given, disputed, doubt = best, truth, 1 - scores[rows, truth]
+            best_is_right = answer_is_right = best == truth
         else:
-            predicted = np.zeros_like(truth)
-            predicted[:, columns] = decision.chosen(logits)
-            right, doubt = truth[rows, best], np.abs(truth - scores).max(1)
-        unknown = np.full(len(rows), np.nan), np.full(len(rows), None)
-        return cls(labels, truth, predicted, scores[rows, best], right, doubt, *unknown)
+            given, gaps = np.zeros_like(truth), np.abs(truth - scores)
+            given[:, columns], best_is_right = decision.chosen(logits), truth[rows, best]
+            disputed = ((gaps + (given != truth)) * in_scope).argmax(1)
+            doubt = gaps[rows, disputed]
+            answer_is_right = np.where(answer == NO_LABEL, ~truth.any(1), truth[rows, answer])
+        predicted = given.copy()
+        if decision.abstain_label in labels:
+            person = labels.index(decision.abstain_label)
+            in_scope[person] = False
+            abstain[answer == person] = "unfamiliar"  # by a model that has it as a class
+            as_label = person if truth.ndim == 1 else np.arange(len(labels)) == person
+            predicted[abstain == "unfamiliar"] = as_label
+        off_topic = ~in_scope[truth] if truth.ndim == 1 else truth.any(1) & ~(truth @ in_scope)
+        ranks = np.full(len(rows), np.nan) if familiarity is None else familiarity
+        judged: Any = scores[rows, best], best_is_right, disputed, doubt
+        right = answer_is_right & ~off_topic
+        served: Any = answer, decision.sureness(logits), right, off_topic, ranks, abstain
+        return cls(labels, truth, given, predicted, *judged, *served)
 
     @property
     def multi_label(self) -> bool:
@@ -66,8 +112,20 @@ class Predictions:
         same: Flags = np.equal(self.truth, self.predicted).reshape(len(self.truth), -1).all(1)
         return same
 
+    @property
+    def answered(self) -> Flags:
+        return ~self.abstain.astype(bool)
+
+    @property
+    def answered_rightly(self) -> Flags:
+        return self.answered & self.answer_is_right
+
+    @property
+    def answered_wrongly(self) -> Flags:
+        return self.answered & ~self.answer_is_right
+
     def names(self, answer: Any) -> list[str]:
-        """Of one row of `truth` or `predicted`."""
+        """Of one row of `truth`, `given` or `predicted`."""
         return [self.labels[i] for i in (np.flatnonzero(answer) if self.multi_label else [answer])]
 
     def columns(self) -> dict[str, NDArray[Any]]:
@@ -83,24 +141,35 @@ def predictions_for(
     reporter: Reporter,
     min_score: float | None = None,
     labels: Sequence[str] | None = None,
+    decision: Decision | None = None,
 ) -> Predictions:
     """`labels` default to the model's own, and then those that it lacks."""
     labels = list(labels or dict.fromkeys([*predictor.card.labels, *examples.counts]))
     truth, columns = examples.truth(labels), places_among(labels, predictor.card.labels)
-    # Sorted by length, so that each chunk fills its batches with little padding.
-    order, parts = np.argsort(list(map(len, examples.texts)), kind="stable"), []
+    decision, order, parts = decision or predictor.decision, [], []
+    for rows, outputs in _in_chunks(predictor, examples.texts, reporter):
+        served = outputs.logits, outputs.familiarity(decision), columns, min_score
+        parts.append(Predictions.of(labels, truth[rows], decision, *served).columns().values())
+        order.append(rows)
+    joined = Predictions(labels, *map(np.concatenate, zip(*parts, strict=True)))
+    return joined.at(np.concatenate(order).argsort())
+
+
+def outputs_for(predictor: Predictor, texts: Sequence[str], reporter: Reporter) -> Outputs:
+    order, parts = zip(*_in_chunks(predictor, texts, reporter), strict=True)
+    return Outputs.joined(parts).at(np.concatenate(order).argsort())
+
+
+def _in_chunks(
+    predictor: Predictor, texts: Sequence[str], reporter: Reporter
+) -> Iterator[tuple[NDArray[Any], Outputs]]:
+    """Sorted by length, so that each chunk fills its batches with little padding."""
+    order = np.argsort(list(map(len, texts)), kind="stable")
     for start in range(0, len(order), _CHUNK):
         rows = order[start : start + _CHUNK]
-        texts = [examples.texts[row] for row in rows]
-        results = results_for(predictor, texts, Options(explain=False, min_score=min_score))
-        part = Predictions.of(labels, truth[rows], predictor.decision, results.logits, columns)
-        familiarity, abstain = (
-            np.array(results.familiarity, float),
-            np.array(results.abstain, object),
-        )
-        parts.append(replace(part, familiarity=familiarity, abstain=abstain).columns().values())
+        found = results_for(predictor, [texts[row] for row in rows], Options(explain=False))
         reporter.progress("Scoring", start + len(rows), len(order))
-    return Predictions(labels, *map(np.concatenate, zip(*parts, strict=True))).at(order.argsort())
+        yield rows, Outputs(found.logits, found.signals, np.diff(found.bounds))
 
 
 def places_among(labels: Sequence[str], own: Sequence[str]) -> Labels:

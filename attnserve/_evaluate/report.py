@@ -1,7 +1,10 @@
 """`evaluate --report`: one page that shows wrong labels and shortcuts. It has no script."""
 
 from collections import Counter, defaultdict
-from typing import NamedTuple
+from datetime import date
+from itertools import compress
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,14 +20,13 @@ from attnserve._model import Model
 
 _PHRASE_TEXTS = 3000
 _PHRASES_A_CLASS = 12
-_MISTAKES, _ROWS_A_CONFUSION = 100, 50
+_MISTAKES, _ROWS_A_CONFUSION, _ROWS_A_CLASS = 100, 50, 20
 _MATRIX_CLASSES = 24
 
 
 class _Matrix(NamedTuple):
     labels: list[str]
     names: list[str]  # the labels, cut to fit
-    margin: int  # in pixels, for the names
     counts: list[list[int]]  # [label, answer]
     totals: list[int]  # each label's rows, with those taken for a class that is not shown
     classes: int  # how many there are, shown or not
@@ -36,25 +38,66 @@ class _Mistake(NamedTuple):
     given: list[str]
     explained: str  # the label that the heat map speaks for
     score: float  # of that label
+    abstain: str | None
     heat: HeatMap
 
 
-def report_page(
-    model: Model, examples: Examples, predictions: Predictions, found: Evaluation
-) -> bytes:
-    def listed(rows: list[int]) -> list[tuple[str, str]]:
-        return [(_place(examples, row), examples.texts[row]) for row in rows[:_ROWS_A_CONFUSION]]
+class _Listed(NamedTuple):
+    place: str
+    text: str
+    given: list[str]
+    abstain: str | None
 
+
+class _Listing(NamedTuple):
+    total: int
+    first: list[_Listed]
+
+
+def report_page(
+    model: Model, source: str, examples: Examples, predictions: Predictions, found: Evaluation
+) -> bytes:
+    def listing(rows: Any, most: int = _ROWS_A_CONFUSION) -> _Listing:
+        surest = sorted(rows, key=lambda row: -predictions.score[row])[:most]
+        shown = [
+            _Listed(_place(examples, row), examples.texts[row], given, predictions.abstain[row])
+            for row in surest
+            for given in [predictions.names(predictions.given[row])]
+        ]
+        return _Listing(len(rows), shown)
+
+    doubted = _doubted(predictions)
+    missed, claimed = _rows_by_class(predictions)
     return render(
         "_evaluate/templates/report.html",
         found=found,
-        confusions=[(*pair, len(r), listed(r)) for pair, r in confusions(predictions).items()],
-        mistake_count=int((~predictions.correct).sum()),
-        mistakes=[_mistake(model, examples, predictions, r) for r in _doubted(model, predictions)],
+        source=Path(source).name or source,
+        date=date.today().isoformat(),
+        confusions=[(*pair, listing(rows)) for pair, rows in confusions(predictions).items()],
+        off_topic=listing(np.flatnonzero(predictions.off_topic & predictions.answered)),
+        mistake_count=len(doubted),
+        mistakes=[_mistake(model, examples, predictions, row) for row in doubted[:_MISTAKES]],
+        classes=[row for row in found.classes if row.label not in found.unknown_labels],
+        missed={label: listing(rows, _ROWS_A_CLASS) for label, rows in missed.items()},
+        claimed={label: listing(rows, _ROWS_A_CLASS) for label, rows in claimed.items()},
         matrix=None if predictions.multi_label else _confusion_matrix(predictions),
         phrase_texts=_PHRASE_TEXTS,
-        phrases=_class_phrases(model, examples),
+        phrases=_class_phrases(model, list(compress(examples.texts, ~predictions.off_topic))),
     ).encode(errors="replace")
+
+
+def _rows_by_class(predictions: Predictions) -> list[dict[str, list[int]]]:
+    """For each label, the rows where it was missed; and those where it was given wrongly."""
+    missed, claimed = defaultdict(list), defaultdict(list)
+    for row in np.flatnonzero(~predictions.correct).tolist():
+        own, given = (
+            set(predictions.names(x[row])) for x in (predictions.truth, predictions.predicted)
+        )
+        for label in own - given:
+            missed[label].append(row)
+        for label in given - own:
+            claimed[label].append(row)
+    return [missed, claimed]
 
 
 def _place(examples: Examples, row: int) -> str:
@@ -69,22 +112,21 @@ def _confusion_matrix(predictions: Predictions) -> _Matrix:
     shown = sorted(occurring[:_MATRIX_CLASSES])
     labels = [predictions.labels[index] for index in shown]
     # Cut in the middle, since long names often differ only at their ends.
-    names = [label if len(label) <= 24 else f"{label[:11]}…{label[-12:]}" for label in labels]
+    names = [label if len(label) <= 20 else f"{label[:9]}…{label[-10:]}" for label in labels]
     return _Matrix(
         labels,
         names,
-        margin=16 + max(sum(7 if c.isascii() else 12 for c in name) for name in names),
         counts=[[counts[actual, given] for given in shown] for actual in shown],
         totals=np.bincount(predictions.truth, minlength=len(predictions.labels))[shown].tolist(),
         classes=len(occurring),
     )
 
 
-def _class_phrases(model: Model, examples: Examples) -> dict[str, list[tuple[str, float]]]:
+def _class_phrases(model: Model, texts: list[str]) -> dict[str, list[tuple[str, float]]]:
     """For each label, its strongest phrases with their leads, the best first."""
     totals: defaultdict[str, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
-    for row in np.random.default_rng(0).permutation(len(examples.texts))[:_PHRASE_TEXTS]:
-        best = model.explain(text := examples.texts[row], top_k=1)
+    for row in np.random.default_rng(0).permutation(len(texts))[:_PHRASE_TEXTS]:
+        best = model.explain(text := texts[row], top_k=1)
         for label in [best.label] if best.labels is None else best.labels:
             result = best if label == best.label else model.explain(text, top_k=1, target=label)
             for phrase in result.phrases_for:
@@ -102,23 +144,22 @@ def _class_phrases(model: Model, examples: Examples) -> dict[str, list[tuple[str
     }
 
 
-def _doubted(model: Model, predictions: Predictions) -> list[int]:
-    """A label that the model lacks is no likelier to be wrong for that, and so comes last."""
-    known, wrong = set(model.labels), np.flatnonzero(~predictions.correct).tolist()
-
-    def rank(row: int) -> tuple[bool, float]:
-        own = predictions.names(predictions.truth[row])
-        return not known.issuperset(own), -predictions.doubt[row]
-
-    return sorted(wrong, key=rank)[:_MISTAKES]
+def _doubted(predictions: Predictions) -> list[int]:
+    """The rows where it disagrees about one of its own labels, the most doubtful first."""
+    rows, disputed = np.arange(len(predictions.truth)), predictions.disputed
+    differs = predictions.truth != predictions.given
+    differs = differs[rows, disputed] if predictions.multi_label else differs
+    wrong = np.flatnonzero(differs & ~predictions.off_topic).tolist()
+    return sorted(wrong, key=lambda row: -predictions.doubt[row])
 
 
 def _mistake(model: Model, examples: Examples, predictions: Predictions, row: int) -> _Mistake:
-    own, given = map(predictions.names, (predictions.truth[row], predictions.predicted[row]))
-    known = [label for label in own if label in model.labels]
-    disputed = [x for x in given if x not in own] + [x for x in known if x not in given]
-    text, versus = examples.texts[row], None if model.multi_label else next(iter(known), None)
-    result = model.classify(text, top_k=MAX_TOP_K, target=next(iter(disputed), None), versus=versus)
-    score = next(entry.score for entry in result.scores if entry.label == result.target)
+    own, given = map(predictions.names, (predictions.truth[row], predictions.given[row]))
+    text, disputed = examples.texts[row], predictions.labels[predictions.disputed[row]]
+    target, versus = (disputed, None) if model.multi_label else (given[0], disputed)
+    result = model.classify(text, top_k=MAX_TOP_K, target=target, versus=versus)
+    score = next(entry.score for entry in result.scores if entry.label == target)
     heat = heat_map(result.tokens or [], text)
-    return _Mistake(_place(examples, row), own, given, result.target, score, heat)
+    return _Mistake(
+        _place(examples, row), own, given, target, score, predictions.abstain[row], heat
+    )

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from attnserve._runtime.verdict import Scores, Threshold
+from attnserve._errors import counted
+from attnserve._runtime.verdict import Abstentions, Scores, Threshold
 
 
 @dataclass(frozen=True)
 class Confusion:
-    label: str | None  # None only with several labels a text: nothing was missed
+    label: str | None  # With several labels a text, None counts every row where the other is wrong.
     predicted: str | None
     rows: int
 
@@ -23,23 +24,18 @@ class CalibrationBin:
 
 
 @dataclass(frozen=True)
-class Abstentions:
-    min_score: float | None
-    unfamiliar: int
-    unsure: int
-    answered: float
-    accuracy: float | None
-    off_topic_rows: int
-    off_topic_abstained: float | None
-    on_topic_abstained: float | None
-    auroc: float | None
-
-
-@dataclass(frozen=True)
 class Faithfulness:
     texts: int
     texts_with_rationales: int
     methods: dict[str, dict[str, float]]
+
+    def headings(self) -> dict[str, str]:
+        """Of the figures in `methods`."""
+        marked = {"auprc": f"AUPRC ({counted(self.texts_with_rationales, 'marked text')})"}
+        return {
+            "comprehensiveness": "Comprehensiveness (high is good)",
+            "sufficiency": "Sufficiency (low is good)",
+        } | (marked if self.texts_with_rationales else {})
 
 
 @dataclass(frozen=True)
@@ -52,11 +48,10 @@ class Evaluation(Scores):
         model, version: The model's name, and the hash of its file.
         confused: The commonest mistakes: how many `rows` of a `label` were `predicted` as another.
         calibration: For scores from `low` to `high`: their `rows`, mean `score` and `accuracy`.
-        thresholds: For a `threshold` on the score: the share `answered`, and its `accuracy`.
-        abstentions: How many rows were `unfamiliar` or `unsure`, the share `answered` and its
-            `accuracy`. Rows whose labels the model lacks are `off_topic_rows`: it abstained on the
-            share `off_topic_abstained` of them, and `on_topic_abstained` of the others. `auroc`
-            is how well familiarity parts the two.
+        thresholds: For a `threshold` on the score: the share `answered`, which leaves out
+            unfamiliar texts too, and their `accuracy`.
+        abstentions: What would become of the rows in service: the shares `answered_rightly`,
+            `answered_wrongly` and `given_to_a_person`, and the rest of an `Abstentions`.
         unknown_labels: The number of rows of each label that the model lacks.
         warnings: What was skipped or guessed at, and whether the model learned from these rows.
         explanations: If asked for: the `texts` and `texts_with_rationales` that were measured, and

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import jinja2
 
+from attnserve._errors import counted
+
 _environment = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parents[1]),
     autoescape=True,
@@ -11,7 +13,7 @@ _environment = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_environment.filters |= {"percent": "{:.1%}".format, "thousands": "{:,}".format}
+_environment.filters |= {"percent": "{:.1%}".format, "thousands": "{:,}".format, "counted": counted}
 
 
 def render(template: str, **values: object) -> str:

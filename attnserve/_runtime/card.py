@@ -38,6 +38,7 @@ class Architecture:
     threshold: float | None = None
     linear_size: int = 0  # of a token's vector in the linear path
     multi_label: bool = False
+    off_topic_head: bool = False  # whether it learned from rows of an abstain label
     base: BaseSource | None = None
 
     @classmethod
@@ -55,6 +56,7 @@ class Training:
     text_columns: list[str] = field(default_factory=list)
     label_columns: list[str] = field(default_factory=list)
     texts_digest: str | None = None
+    calibration_digest: str | None = None  # of the texts that `calibrate` was given
     teacher: Teaching | None = None
     recipe: dict[str, Any] = field(default_factory=dict)  # rates and the like, only to be shown
 
@@ -111,14 +113,23 @@ class Card:
             )
         labels, architecture = stored["labels"], Architecture.from_json(stored["architecture"])
         unfitted = {"label_thresholds": [0.5] * len(labels)} if architecture.multi_label else {}
+        verdict = Verdict.from_dict(stored["scores"]) if stored["scores"]["rows"] else None
         return cls(
             labels,
             architecture,
             Training.from_json(stored["training"]),
-            Verdict.from_dict(stored["scores"]) if stored["scores"]["rows"] else None,
-            Decision.from_json(unfitted | stored.get("decision", {})),
+            verdict,
+            Decision.from_json(unfitted | _target_of(verdict) | stored.get("decision", {})),
             stored["tokenizer"]["rules"],
         )
+
+
+def _target_of(verdict: Verdict | None) -> dict[str, float]:
+    """Format 2 kept no target, but did keep the accuracy that its threshold had reached."""
+    if not verdict or not verdict.min_score or verdict.abstentions:
+        return {}
+    reached = {row.threshold: row.accuracy for row in verdict.thresholds}.get(verdict.min_score)
+    return {"target_accuracy": min(0.99, int(100 * reached + 1e-9) / 100)} if reached else {}
 
 
 def compact_json(content: object) -> str:

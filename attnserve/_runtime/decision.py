@@ -12,6 +12,8 @@ Labels = NDArray[np.int64]  # indices into a model's labels
 Flags = NDArray[np.bool_]
 Abstention = Literal["unfamiliar", "unsure"]
 
+NO_LABEL = -1
+
 
 def without_none(stored: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in stored.items() if value is not None}
@@ -33,19 +35,30 @@ def best_labels(logits: Floats, count: int) -> Labels:
     return (-logits).argsort(-1, "stable")[..., :count]
 
 
+def log_odds(shares: Any) -> Any:
+    bounded = np.clip(shares, 1e-300, 1 - 1e-12)
+    return np.log(bounded / (1 - bounded))
+
+
 @dataclass(frozen=True)
 class Decision:
     label_thresholds: Floats | None = None  # [classes] if a text can have several labels
-    min_score: float | None = None
     familiarity: Familiarity | None = None
+    abstain_label: str | None = None
+    # To reach the target, a text is answered only if these add up to log_odds(min_score):
+    # log_odds(sureness) + familiarity_weight * log(familiarity) + answer_offsets[answer].
+    target_accuracy: float | None = None
+    min_score: float | None = None
+    familiarity_weight: float = 0.0
+    answer_offsets: list[float] | None = None  # 0 or less, for each label and then for `NO_LABEL`
+    # What `calibrate` adds to the graph's own calibration: logits / temperature + shift.
+    temperature: float = 1.0
+    shift: float = 0.0
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        return cls(
-            np.array(stored["label_thresholds"]) if "label_thresholds" in stored else None,
-            stored.get("min_score"),
-            Familiarity(**stored["familiarity"]) if "familiarity" in stored else None,
-        )
+        readers: Any = {"label_thresholds": np.array, "familiarity": Familiarity.from_json}
+        return cls(**stored | {key: readers[key](stored[key]) for key in readers if key in stored})
 
     def to_json(self) -> dict[str, Any]:
         thresholds = None if self.label_thresholds is None else self.label_thresholds.tolist()
@@ -72,16 +85,39 @@ class Decision:
             return np.equal(best_label(logits)[..., None], np.arange(logits.shape[-1]))
         return np.greater(np.exp(self.log_scores(logits)), self.label_thresholds)
 
+    def answer(self, logits: Floats) -> Labels:
+        """The best of the `chosen` labels, or `NO_LABEL`."""
+        chosen = self.chosen(logits)
+        return np.where(chosen.any(-1), best_label(np.where(chosen, logits, -np.inf)), NO_LABEL)
+
+    def sureness(self, logits: Floats) -> Floats:
+        """The score of the `answer`. That of no label is 1 less the best score."""
+        scores = np.exp(self.log_scores(logits))
+        if self.label_thresholds is None:
+            return np.asarray(scores.max(-1))
+        given = np.where(scores > self.label_thresholds, scores, 0).max(-1)
+        return np.where(given > 0, given, 1 - scores.max(-1))
+
+    def _trust(self, logits: Floats, familiarity: Floats | None) -> Floats:
+        trust: Floats = log_odds(self.sureness(logits))
+        if familiarity is not None:
+            trust += self.familiarity_weight * np.log(np.maximum(familiarity, UNFAMILIAR_UNDER))
+        if self.answer_offsets:
+            trust += [self.answer_offsets[answer] for answer in self.answer(logits).tolist()]
+        return trust
+
     def abstentions(
-        self, logits: Floats, familiarity: list[float | None], min_score: float | None = None
+        self, logits: Floats, familiarity: Floats | None, min_score: float | None = None
     ) -> list[Abstention | None]:
-        """For each text. `min_score` overrules the stored one."""
-        least = self.min_score if min_score is None else min_score
-        sure = [True] * len(logits)
-        if least:
-            sure = (np.exp(self.log_scores(logits).max(-1)) >= least).tolist()
+        """For each text. `min_score` is a plain threshold, in place of the stored rule."""
+        sure = known = [True] * len(logits)
+        if min_score:
+            sure = (self.sureness(logits) >= min_score).tolist()
+        elif min_score is None and self.min_score:
+            sure = (self._trust(logits, familiarity) >= log_odds(self.min_score)).tolist()
+        if familiarity is not None:
+            known = (familiarity >= UNFAMILIAR_UNDER).tolist()
         return [
-            "unfamiliar" if share is not None and share < UNFAMILIAR_UNDER else
-            None if is_sure else "unsure"
-            for share, is_sure in zip(familiarity, sure, strict=True)
-        ]  # fmt: skip
+            "unfamiliar" if not is_known else None if is_sure else "unsure"
+            for is_known, is_sure in zip(known, sure, strict=True)
+        ]

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from attnserve._errors import AttnserveError, quoted
-from attnserve._runtime.card import check_format_version
+from attnserve._runtime.card import FORMAT_VERSION, Card, check_format_version, compact_json
 
 PRODUCER = "attnserve"
 VERSION_KEY = "attnserve.format_version"
@@ -41,6 +41,35 @@ def locate(model: str | Path) -> Path:
 
 def checksum_of(content: bytes) -> bytes:
     return hashlib.sha256(memoryview(content)[:-CHECKSUM_SIZE]).hexdigest().encode()
+
+
+def with_metadata(graph: bytes, metadata: dict[str, str]) -> bytes:
+    """A whole file, from a serialised ONNX model that has no metadata yet."""
+    content = graph + _entries(metadata | {CHECKSUM_KEY: "0" * CHECKSUM_SIZE})
+    return content[:-CHECKSUM_SIZE] + checksum_of(content)
+
+
+def with_card(content: bytes, metadata: dict[str, str], card: Card) -> bytes:
+    """The file of this `metadata`, with the same graph and another card."""
+    kept = {key: value for key, value in sorted(metadata.items()) if key != CHECKSUM_KEY}
+    return with_metadata(content[: -len(_entries(metadata))], kept | card_metadata(card))
+
+
+def card_metadata(card: Card) -> dict[str, str]:
+    return {VERSION_KEY: str(FORMAT_VERSION), CARD_KEY: compact_json(card.to_json())}
+
+
+def _entries(metadata: dict[str, str]) -> bytes:
+    """As ONNX's `metadata_props`, which end the file. A plain install lacks the onnx package."""
+
+    def field(number: int, value: bytes) -> bytes:
+        size, prefix = len(value), [number << 3 | 2]
+        while size > 127:
+            size, prefix = size >> 7, [*prefix, size & 127 | 128]
+        return bytes([*prefix, size]) + value
+
+    pairs = (field(1, key.encode()) + field(2, value.encode()) for key, value in metadata.items())
+    return b"".join(field(14, pair) for pair in pairs)
 
 
 def check_whole(content: bytes, source: Path) -> None:

@@ -14,6 +14,7 @@ import numpy as np
 from attnserve._errors import AttnserveError, first_line
 from attnserve._runtime.batching import batching_for
 from attnserve._runtime.card import Card
+from attnserve._runtime.familiarity import SIGNAL_OUTPUTS
 from attnserve._runtime.familiarity import Floats as Floats
 from attnserve._runtime.model_file import (
     CARD_KEY,
@@ -44,7 +45,7 @@ class WindowOutput(NamedTuple):
     weight: Floats  # ([classes]) the log of the window's claim on its text
     attention: Floats  # [T(, classes)]
     contributions: Floats  # [T, classes]
-    similarity: float  # to the nearest class; 0 if the model cannot tell
+    signals: tuple[float, ...]  # of familiarity, in the order of `Predictor.signals`
 
 
 class Predictor:
@@ -65,7 +66,9 @@ class Predictor:
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             message = f"{source} cannot be opened: {first_line(error)}"
             raise AttnserveError(message, "bad_model_file") from error
-        self._outputs = OUTPUTS + ["similarity"] * bool(self.decision.familiarity)
+        given = {output.name for output in self.session.get_outputs()}
+        self.signals = [name for name in SIGNAL_OUTPUTS if name in given]
+        self._outputs = OUTPUTS + self.signals
         self.pace = Pace()
         self.content, self.source, self.runtime = content, source, runtime
         self.name, self.version = source.stem, content[-CHECKSUM_SIZE:][:12].decode()
@@ -73,7 +76,7 @@ class Predictor:
     @cached_property
     def bias(self) -> list[float]:
         [bias] = self.session.run(["bias"], self.inputs(self.windows("a")))
-        return list(bias.tolist())
+        return list((bias / self.decision.temperature + self.decision.shift).tolist())
 
     @cached_property
     def function_words(self) -> frozenset[str]:
@@ -101,12 +104,16 @@ class Predictor:
         started, inputs = perf_counter(), self.inputs(windows)
         if largest and "pieces" in inputs:
             inputs["pieces"] = np.zeros((1 + self.batching.unknown, MAX_PIECES), np.int32)
-        outputs = self.session.run(self._outputs, inputs)
+        logits, weight, attention, contributions, *signals = self.session.run(self._outputs, inputs)
         tokens = len(windows) * self._width(windows)
         if 2 * tokens >= self.batching.tokens:  # a queue is worked off in full batches
             self.pace.observe((perf_counter() - started) / tokens)
-        similarity = outputs.pop().tolist() if self.decision.familiarity else repeat(0.0)
-        return list(map(WindowOutput, *outputs, similarity))
+        if (temperature := self.decision.temperature) != 1 or self.decision.shift:
+            logits = logits / temperature + self.decision.shift
+            contributions /= temperature
+        by_window = zip(*[signal.tolist() for signal in signals], strict=True)
+        outputs = logits, weight, attention, contributions, by_window if signals else repeat(())
+        return list(map(WindowOutput, *outputs))
 
     def run(self, windows: Sequence[Window]) -> Iterator[tuple[int, WindowOutput]]:
         """Any number of windows, in batches of similar length: each one's index and output."""

@@ -39,8 +39,7 @@ def self_test(predictor: Predictor, reference: Predictor, tf32: bool = False) ->
     for window, output in zip(windows, predictor.run_batch(windows), strict=True):
         [expected], real = reference.run_batch([window]), slice(len(window.tokens))
         pairs = (
-            (np.r_[output.logits, output.weight], np.r_[expected.logits, expected.weight]),
-            (np.array(output.similarity), np.array(expected.similarity)),
+            [np.r_[x.logits, x.weight, x.signals] for x in (output, expected)],
             (output.attention[real], expected.attention[real]),
             (output.contributions[real], expected.contributions[real]),
         )

@@ -36,6 +36,59 @@ class Threshold:
 
 
 @dataclass(frozen=True)
+class Abstentions:
+    """What becomes of labelled rows when a model is served.
+
+    With several labels a text, an answer is right if the best label that it gives is, or if it
+    rightly gives none.
+
+    Attributes:
+        answered_rightly, answered_wrongly, given_to_a_person: Shares of all `rows`, which sum to 1.
+        unfamiliar, unsure: How many rows it abstained on, for each reason.
+        answered, accuracy, accuracy_interval: The share that it answered, and how many of those
+            rightly, with a 95% interval.
+        in_scope_accuracy: That of the best label, answered or not, in the rows of its own classes.
+        off_topic_rows: How many rows have a label that it lacks, such as its abstain label.
+        off_topic_abstained, on_topic_abstained: The share of those that it abstained on, and of
+            the others.
+        auroc: How well familiarity parts the two.
+        min_score: The score under which it abstained.
+        target_accuracy, target_met: Its stored target, and whether `accuracy` reached it.
+    """
+
+    rows: int
+    answered_rightly: float
+    answered_wrongly: float
+    given_to_a_person: float
+    unfamiliar: int
+    unsure: int
+    answered: float
+    accuracy: float | None
+    accuracy_interval: list[float] | None
+    in_scope_accuracy: float | None
+    off_topic_rows: int
+    off_topic_abstained: float | None
+    on_topic_abstained: float | None
+    auroc: float | None
+    min_score: float | None
+    target_accuracy: float | None
+    target_met: bool | None
+
+    def target_in_words(self) -> str | None:
+        if self.target_accuracy is None:
+            return None
+        target = f"Its target of {100 * self.target_accuracy:g}%"
+        if self.accuracy is None or self.accuracy_interval is None:
+            return f"{target} cannot be checked, since it answers none of these rows."
+        figure = f"{self.accuracy:.1%} of its answers are right"
+        if self.target_met:
+            return f"{target} came true: {figure}."
+        if self.accuracy_interval[1] >= self.target_accuracy:
+            return f"{target} was missed, though that may be chance: {figure}."
+        return f"{target} was missed: {figure}. `attnserve calibrate` fits it to such traffic."
+
+
+@dataclass(frozen=True)
 class Scores:
     rows: int
     accuracy: float
@@ -51,6 +104,12 @@ class Scores:
     def to_dict(self) -> dict[str, Any]:
         return asdict(self, dict_factory=_without_unused)
 
+    def figure_names(self) -> dict[str, str]:
+        """Its headline figures, and what to call them."""
+        if self.micro_f1 is None:
+            return {"accuracy": "Accuracy", "macro_f1": "Macro F1"}
+        return {"micro_f1": "Micro F1", "macro_f1": "Macro F1", "accuracy": "All labels right"}
+
 
 def _without_unused(items: list[tuple[str, Any]]) -> dict[str, Any]:
     optional = ("micro_f1", "micro_f1_interval", "explanations")
@@ -62,7 +121,8 @@ class Verdict(Scores):
     """How a new model did on rows that it had not learned from.
 
     Attributes:
-        method: Which rows those were: "cross-validation", "held-out rows" or "dev file".
+        method: Which rows those were: "cross-validation", "held-out rows", "dev file", or after
+            `calibrate`, "calibration rows".
         rows: How many were scored.
         accuracy, macro_f1: Each has a 95% interval, such as `accuracy_interval`: [low, high].
         micro_f1: Only with several labels a text. Accuracy then needs all of a row's to be right.
@@ -71,24 +131,34 @@ class Verdict(Scores):
         tfidf: The `accuracy`, `macro_f1` and `micro_f1` of a linear SVM on TF-IDF features, which
             learned from the same labelled rows and was scored on the same ones.
         classes: Each `label`, with its `rows`, `precision`, `recall` and `f1`.
-        thresholds: For a `threshold` on the score: the share `answered`, and the `accuracy` of
-            their best label.
-        min_score: The threshold that `target_accuracy` stored, if any did reach it.
+        abstentions: What would have become of these rows in service, as in an `Evaluation`.
+        thresholds: For a `threshold` on the score: the share `answered`, which leaves out
+            unfamiliar texts too, and their `accuracy`.
+        min_score: The threshold that `target_accuracy` stored. A less familiar text needs more.
+        lone_rows: How many rows were the only ones of their class. They stand for the classes that
+            the data lacks, and so count as mistakes in `accuracy`.
+        accuracy_without_label: If many texts hold their own label, the in-scope accuracy once it
+            is taken out of them.
     """
 
     method: str
     thresholds: list[Threshold]
     min_score: float | None
-    tfidf: PeerScores | None
+    abstentions: Abstentions | None
+    tfidf: PeerScores | None = None
+    lone_rows: int = 0
+    accuracy_without_label: float | None = None
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
-        """Older format versions lack the last three."""
+        """Older format versions lack what follows `method`."""
+        served = stored.get("abstentions")
         parts: dict[str, Any] = {
             "majority": Baseline(**stored["majority"]),
             "classes": [ClassScores(**row) for row in stored["classes"]],
             "thresholds": [Threshold(**row) for row in stored.get("thresholds", [])],
             "min_score": stored.get("min_score"),
+            "abstentions": Abstentions(**served) if served else None,
             "tfidf": PeerScores(**stored["tfidf"]) if stored.get("tfidf") else None,
         }
         return cls(**stored | parts)

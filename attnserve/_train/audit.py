@@ -65,12 +65,13 @@ def audit(
         output: A `.csv`, `.jsonl` or `.parquet` file to write the suspects to.
         progress: Called often, with the step's name and the share done.
         options: Any keywords of `train`, such as `base` or `multi_label`. An interrupted audit
-            goes on only if it has an `output`. `target_accuracy` changes nothing here.
+            goes on only if it has an `output`. `target_accuracy` and `abstain_label` change nothing
+            here: every label is checked as a class.
 
     Raises:
         AttnserveError: For an argument, data or a file that cannot be used, or a missing extra.
     """
-    options.pop("target_accuracy", None)
+    options |= {"target_accuracy": None, "abstain_label": None}
     settings, reporter = TrainingOptions(**options), Reporter(progress)
     sources = sources_in(data)
     path = None if output is None else table_to_write(output, *sources)

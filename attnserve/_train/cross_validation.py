@@ -10,7 +10,7 @@ from attnserve._classify.job import classify, results_for
 from attnserve._classify.options import Options
 from attnserve._data.examples import Examples
 from attnserve._errors import AttnserveError, quoted
-from attnserve._evaluate.calibration import calibrate
+from attnserve._evaluate.calibration import fit_scores
 from attnserve._evaluate.predictions import Predictions
 from attnserve._explain.phrases import evidence_line
 from attnserve._runtime.loading import open_predictor
@@ -59,7 +59,7 @@ def doubted_rows(rows: Rows, run: Run) -> list[tuple[Any, ...]]:
             shutil.rmtree(own.folder)
         raw[fold] += _logits(open_predictor(path, "cpu"), labelled[fold]) / len(rounds)
 
-    calibration, decision = calibrate(raw, labelled.targets.toarray(), rows.multi_label)
+    calibration, decision = fit_scores(raw, labelled.targets.toarray(), rows.multi_label)
     predictions = Predictions.of(rows.classes, labelled.truth, decision, calibration(raw))
     doubted, found = ~predictions.correct, dict[int, tuple[Any, ...]]()
     for fold, path in zip(rounds[0], paths, strict=False):

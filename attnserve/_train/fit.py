@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from attnserve._runtime.familiarity import Floats
+from attnserve._runtime.familiarity import SIGNAL_OUTPUTS, Floats, Signals
 from attnserve._system.reporter import Reporter
 from attnserve._train.split import Split
 from attnserve._train.workspace import cached, resuming
@@ -26,19 +26,29 @@ class Outcome(NamedTuple):
     epochs: int
     # For the split's held-out rows, from the trials: logits [rows, classes] after as many epochs.
     logits: Floats
-    similarity: Floats
+    signals: Signals
+    masked_logits: Floats  # for the same rows of `masked`, if there is such a table
 
 
 def fit(
-    rows: Rows, split: Split, make: MakeTrainer, epochs: int, folder: Path, reporter: Reporter
+    rows: Rows,
+    split: Split,
+    make: MakeTrainer,
+    epochs: int,
+    masked: Rows | None,
+    folder: Path,
+    reporter: Reporter,
 ) -> Outcome:
+    """`masked` has the same rows with other texts, which are only scored."""
     folds = split.folds + [split.held_out[:0]] * split.refit
     tokens = [int(rows.apart_from(fold).lengths.sum()) for fold in folds]
     progress = _Progress(reporter, epochs * sum(tokens))
 
     def run(number: int, stop: int = epochs) -> Fitted:
         trainer = make(rows.apart_from(folds[number]), rows[folds[number]])
-        if (state := folder / f"run-{number + 1}.safetensors").exists():
+        # The same data with a target may have more trials, and so another number for the last run.
+        name = f"run-{number + 1}" if len(folds[number]) else f"all-rows-{stop}"
+        if (state := folder / f"{name}.safetensors").exists():
             with resuming(state):
                 trainer.restore(state)
             progress.done += trainer.epochs_done * tokens[number]
@@ -50,23 +60,25 @@ def fit(
             if is_last or time.monotonic() - saved >= trainer.seconds_between_saves:
                 trainer.save(state)
                 saved = time.monotonic()
-        return trainer.finish()
+        return trainer.finish(masked[folds[number]] if masked else rows[folds[number][:0]])
 
-    def trial(number: int) -> list[Floats]:
-        """Its logits and similarity. Its large weights are dropped."""
-        outputs = cached(folder / f"trial-{number + 1}.npz", lambda: run(number)[2:])
+    def trial(number: int) -> dict[str, Floats]:
+        """Its outputs. Its large weights are dropped."""
+        outputs = cached(folder / f"trial-{number + 1}.npz", lambda: run(number).outputs)
         (folder / f"run-{number + 1}.safetensors").unlink(missing_ok=True)
         progress.done = epochs * sum(tokens[: number + 1])
         return outputs
 
     kept = None if split.refit and split.folds else run(0)
-    trials = [kept[2:]] if kept else list(map(trial, range(len(split.folds))))
-    logits = np.concatenate([logits for logits, _ in trials], 1)  # [scored epochs, rows, classes]
-    best = best_epoch(logits, rows[split.held_out]) if split.folds else len(logits) - 1
-    stop = epochs - len(logits) + best + 1
+    trials = [kept.outputs] if kept else list(map(trial, range(len(split.folds))))
+    found = {name: np.concatenate([outputs[name] for outputs in trials]) for name in trials[0]}
+    logits, seen = found["logits"].swapaxes(0, 1), ~split.unseen  # [scored epochs, rows, classes]
+    best = best_epoch(logits[:, seen], rows[split.held_out[seen]]) if split.folds else -1
+    stop = epochs - len(logits) + best % len(logits) + 1
     progress.total = progress.done + stop * tokens[-1]
-    kept, similarity = kept or run(len(folds) - 1, stop), np.concatenate([s for _, s in trials])
-    return Outcome(kept, rows.apart_from(folds[-1]), stop, logits[best], similarity)
+    signals = {name: found[name] for name in SIGNAL_OUTPUTS if name in found}
+    kept, learned = kept or run(len(folds) - 1, stop), rows.apart_from(folds[-1])
+    return Outcome(kept, learned, stop, logits[best], signals, found["masked_logits"])
 
 
 class _Progress:

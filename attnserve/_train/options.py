@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from numbers import Real
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,6 +9,7 @@ from attnserve._data.examples import Data
 from attnserve._data.options import DataOptions
 from attnserve._data.unlabelled import Unlabelled
 from attnserve._errors import AttnserveError
+from attnserve._evaluate.abstaining import check_target
 from attnserve._model import Model
 from attnserve._runtime.session import Device
 from attnserve._system.arguments import wrong_argument
@@ -47,12 +47,13 @@ class TrainingOptions(DataOptions):
     )
     target_accuracy: float | None = option(
         None,
-        "Such as 0.95: abstain under the score where held-out answers were this accurate.",
+        "Such as 0.95: abstain until its answers are this accurate, or refuse to write it.",
         metavar="SHARE",
     )
     dev: Data | None = option(
         None,
-        "Labelled texts to choose the epoch and calibrate on. Default: held-out rows.",
+        "Labelled texts to choose the epoch and calibrate on, best of real traffic. A label that "
+        "the training rows lack is off-topic. Default: held-out rows.",
         flag_type=Path | None,
     )
     seed: int = option(0, "The same seed gives the same model.", min=0, max=2**32)
@@ -77,10 +78,7 @@ class TrainingOptions(DataOptions):
             raise wrong_argument("base", '"auto", a name or a folder', self.base)
         if not isinstance(self.teacher, str | Path | Model | None) or self.teacher == "":
             raise wrong_argument("teacher", '"auto", a model, a name or a folder', self.teacher)
-        target: object = self.target_accuracy
-        if target is not None and not (isinstance(target, Real) and 0 < float(target) <= 1):
-            expected = "a share over 0 and up to 1, such as 0.95"
-            raise wrong_argument("--target-accuracy", expected, target)
+        check_target(self.target_accuracy)
         recurrent = [f"--{x}" for x in ("bidirectional", "cell", "layers") if x in self.overrides()]
         if recurrent and self.arch != "textrnn-att":
             raise AttnserveError(f"{', '.join(recurrent)}: for --arch textrnn-att only.")
@@ -95,7 +93,7 @@ class TrainingOptions(DataOptions):
                 "--teacher makes a small model, so it does not go with --base. To choose the "
                 "teacher's base, train it first, and give its file to --teacher."
             )
-        if teacher and target and not dev:
+        if teacher and self.target_accuracy and not dev:
             raise AttnserveError(
                 "--target-accuracy needs labelled rows that neither the student nor its teacher "
                 "has seen. Give a file of them to --dev."

@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import regex
 
 from attnserve._data.examples import Examples, load_examples, names_in
-from attnserve._data.quality import quality_warnings
+from attnserve._data.quality import quality_warnings, without_own_labels
 from attnserve._data.several import load_several
 from attnserve._data.unlabelled import load_unlabelled
-from attnserve._errors import AttnserveError, listed
+from attnserve._errors import AttnserveError, listed, quoted
 from attnserve._system.reporter import Reporter
 from attnserve._text.tokenizer import is_blank
+from attnserve._train.near_duplicates import with_copies_grouped
 from attnserve._train.options import TrainingOptions
 from attnserve.models._fit.rows import Role, Rows
 from attnserve.models._hyperparameters import MAX_TOKENS
@@ -30,29 +32,32 @@ def read(sources: list[Any], options: TrainingOptions, reporter: Reporter) -> tu
     reading = options.reading()
     examples = load_several(sources, replace(reading, class_list=options.pretrained), reporter)
     reporter.warn(*quality_warnings(examples))
-    _check_classes(examples, options.pretrained)
+    wanted = options.abstain_label
+    abstain_label = wanted and (examples.set_apart(wanted) or wanted)
+    _check_classes(examples, abstain_label, options.pretrained)
 
-    def added(rows: Rows, role: Role, found: Examples) -> Rows:
-        first: dict[str, int] = {}
-        named = enumerate(found.groups or [""] * len(found.texts), len(rows))
-        group = np.array([first.setdefault(name, row) if name else row for row, name in named])
-        return rows.added(role, found.texts, list(map(names_in, found.labels)), group, MAX_TOKENS)
-
-    rows = added(Rows.empty(examples.classes, examples.multi_label), Role.LABELLED, examples)
+    first: dict[str, int] = {}
+    named = enumerate(examples.groups or [""] * len(examples.texts))
+    group = np.array([first.setdefault(name, row) if name else row for row, name in named])
+    rows = Rows.empty(examples.classes, examples.multi_label, abstain_label)
+    labels = list(map(names_in, examples.labels))
+    rows = rows.added(Role.LABELLED, examples.texts, labels, group, MAX_TOKENS)
     alike = replace(
         reading,
         one_of_several=len(sources) > 1,
         usual_text_columns=tuple(examples.text_columns),
         usual_label_columns=tuple(examples.label_columns),
     )
+    seen = examples.classes
     if options.dev is not None:
-        dev = load_examples(options.dev, alike, reporter, rows.classes).check_labelled("--dev")
-        if unknown := sorted(set(dev.counts) - set(rows.classes)):
-            raise AttnserveError(
-                f"The --dev file has labels that the training rows lack: {listed(unknown)}. "
-                "Add training rows for them, or take them out."
-            )
-        rows = added(rows, Role.DEV, dev)
+        known = [*rows.classes, *filter(None, [abstain_label])]
+        dev = load_examples(options.dev, alike, reporter, known).check_labelled("--dev")
+        rows, seen = _with_dev(rows, dev, reporter), seen + dev.classes
+    if abstain_label and abstain_label not in seen:
+        raise AttnserveError(
+            f"No row has the --abstain-label {quoted(wanted)}. There are {listed(rows.classes)}."
+        )
+    rows = with_copies_grouped(rows, reporter)
     if options.teacher is not None:
         texts = examples.unlabelled
         if options.unlabelled is not None:
@@ -61,13 +66,35 @@ def read(sources: list[Any], options: TrainingOptions, reporter: Reporter) -> tu
     return examples, rows
 
 
-def _check_classes(examples: Examples, pretrained: bool) -> None:
+def _with_dev(rows: Rows, dev: Examples, reporter: Reporter) -> Rows:
+    if rows.abstain_label:
+        dev.set_apart(rows.abstain_label)
+    if all(dev.off_topic(rows.labels)):
+        raise AttnserveError(
+            f"The --dev file has none of the training rows' labels. It has {listed(dev.classes)}, "
+            f"and they have {listed(rows.labels)}."
+        )
+    if unknown := sorted(set(dev.counts) - {*rows.classes, rows.abstain_label}):
+        reporter.warn(f"Only --dev has these labels, so they are off-topic: {listed(unknown)}.")
+    off_topic, known = np.array(dev.off_topic(rows.classes)), set(rows.classes)
+    for role, chosen in ((Role.DEV, ~off_topic), (Role.OFF_TOPIC, off_topic)):
+        labels = [list(known.intersection(names_in(x))) for x in compress(dev.labels, chosen)]
+        rows = rows.added(role, list(compress(dev.texts, chosen)), labels, max_tokens=MAX_TOKENS)
+    return rows
+
+
+def _check_classes(examples: Examples, abstain_label: str | None, pretrained: bool) -> None:
     counts = examples.counts
     if not counts:
         raise AttnserveError("No row has a label. Check the column that was read for them.")
     if len(counts) < 2:
         raise AttnserveError(
             f"Every row has the label {listed(list(counts))}. Training needs at least two classes."
+        )
+    if len(counts) == 2 and abstain_label in counts:
+        raise AttnserveError(
+            "Training needs at least two classes besides the --abstain-label. Leave that flag "
+            f"out, and {quoted(abstain_label)} is the second."
         )
     limit = _MAX_LONE_CLASSES_ON_A_BASE if pretrained else _MAX_LONE_CLASSES
     if len(counts) > max(limit, counts.total() / 2):
@@ -85,5 +112,23 @@ def class_names(labels: Sequence[str]) -> dict[str, str]:
 
 
 def with_class_names(rows: Rows) -> Rows:
-    names = class_names(rows.classes)
-    return rows.added(Role.CLASS_NAME, list(names.values()), [[label] for label in names])
+    """A lone class's name joins its group, so that a trial without those rows lacks the class."""
+    names, lone = class_names(rows.labels), rows[rows.lone]
+    alone = {
+        rows.classes[label]: lone.group[row]
+        for row, label in zip(*lone.targets.nonzero(), strict=True)
+        if not rows.multi_label
+    }
+    group = [alone.get(label, new) for new, label in enumerate(names, rows.group.max() + 1)]
+    labels = [[label] for label in names]
+    return rows.added(Role.CLASS_NAME, list(names.values()), labels, np.array(group, np.int64))
+
+
+def with_labels_masked(rows: Rows) -> Rows | None:
+    """The same rows without their own labels in their texts, if many have them there."""
+    given, labels = rows.where(Role.LABELLED, Role.DEV), [list[str]() for _ in range(len(rows))]
+    for row, label in zip(*rows.targets[given].nonzero(), strict=True):
+        labels[given[row]].append(rows.classes[label])
+    if not (texts := without_own_labels(rows.text.tolist(), labels)):
+        return None
+    return Rows.empty(rows.classes, rows.multi_label).added(Role.DEV, texts, max_tokens=MAX_TOKENS)

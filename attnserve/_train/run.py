@@ -50,8 +50,7 @@ def carry_out(
         elif options.teacher:
             teacher = open_teacher(options.teacher, rows, device, reporter)
         models = bool(options.base), base and base.source, teacher and teacher.revision
-        settings = models, options.overrides(), options.target_accuracy
-        folder = unfinished / fingerprint(rows, settings)
+        folder = unfinished / fingerprint(rows, (models, options.overrides()))
         with workspace(folder, options.resume, reporter):
             return work(rows, Run(options, examples, device, base, teacher, folder, reporter))
 

@@ -33,7 +33,10 @@ _BALANCING_STEPS = 30
 
 def with_spans(rows: Rows, seed: int) -> Rows:
     """They teach what a word or a phrase means alone. A longer text gives more of them."""
-    random, whole = np.random.default_rng(seed), rows.having(Role.LABELLED, Role.UNLABELLED)
+    random, whole = (
+        np.random.default_rng(seed),
+        rows.having(Role.LABELLED, Role.UNLABELLED).in_scope(),
+    )
     wanted = int(np.clip(_SPANS_A_TEXT * len(whole), _MIN_SPANS, _MAX_SPANS))
     draws = random.choice(len(whole), wanted, p=whole.lengths / whole.lengths.sum())
     sources: dict[str, int] = {}
@@ -63,27 +66,41 @@ def _spans_of(text: str, count: int, random: np.random.Generator) -> Iterator[st
 def with_soft_labels(rows: Rows, teacher: Teacher, folder: Path, reporter: Reporter) -> Rows:
     taught, spans = rows.where(Role.UNLABELLED, Role.SPAN), len(rows.where(Role.SPAN))
     reporter.info(f"The teacher labels {len(taught) - spans:,} texts and {spans:,} spans.")
-    temperature = _softening(teacher, rows.having(Role.LABELLED), reporter)
+    temperature = _softening(teacher, rows.having(Role.LABELLED).in_scope(), reporter)
     kept = max(_LIKELIEST, rows.targets.count_nonzero(1).max())
 
-    def likeliest(texts: Any) -> tuple[Labels, Floats]:
-        logits = teacher.logits(texts, rows.classes)
-        classes = best_labels(logits, kept)
-        return classes, np.take_along_axis(logits, classes, 1)
+    def likeliest(chunk: Rows) -> dict[str, Any]:
+        logits = teacher.logits(chunk.text, rows.labels)
+        classes, off_topic = best_labels(logits, kept), np.zeros(len(chunk), bool)
+        # A span is no text: most would be unfamiliar.
+        if (
+            teacher.abstains
+            and rows.learns_abstaining
+            and len(texts := chunk.where(Role.UNLABELLED))
+        ):
+            off_topic[texts] = teacher.abstains(chunk.text[texts].tolist())
+        return {
+            "classes": classes,
+            "logits": np.take_along_axis(logits, classes, 1),
+            "off": off_topic,
+        }
 
     # By length, so that a batch has little padding.
     taught = taught[np.argsort(list(map(len, rows.text[taught])), kind="stable")]
     done, chunks = np.r_[0, rows.lengths[taught].cumsum()], []
     for start in range(0, len(taught), _CHUNK_TEXTS):
         reporter.progress("The teacher is labelling", done[start], done[-1])
-        texts = rows.text[taught[start : start + _CHUNK_TEXTS]]
-        chunks.append(cached(folder / f"taught-{start}.npz", partial(likeliest, texts)))
-    classes, logits = map(np.concatenate, zip(*chunks, strict=True))  # [taught rows, kept]
+        chunk = rows[taught[start : start + _CHUNK_TEXTS]]
+        chunks.append(cached(folder / f"taught-{start}.npz", partial(likeliest, chunk)))
+    # [taught rows, kept], twice, and [taught rows]
+    classes, logits, off_topic = (np.concatenate([c[name] for c in chunks]) for name in chunks[0])
     scores = np.exp(teacher.decision.log_scores(logits / temperature))
     if not rows.multi_label:  # where a fragment that says nothing can get no label
         is_span = rows.role[taught] == Role.SPAN
-        wanted = np.bincount(classes[~is_span].ravel(), scores[~is_span].ravel(), len(rows.classes))
-        scores[is_span] = balanced(classes[is_span], scores[is_span], wanted + rows.targets.sum(0))
+        wanted = np.bincount(classes[~is_span].ravel(), scores[~is_span].ravel(), len(rows.labels))
+        wanted = wanted + rows.in_scope().targets.sum(0)
+        scores[is_span] = balanced(classes[is_span], scores[is_span], wanted)
+    classes[off_topic], scores[off_topic] = len(rows.labels), np.arange(scores.shape[1]) == 0
     places = taught.repeat(classes.shape[1]), classes.ravel()
     soft = sparse.csr_array((scores.ravel(), places), rows.targets.shape, np.float32)
     return replace(rows, targets=rows.targets + soft)

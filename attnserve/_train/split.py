@@ -3,14 +3,17 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from attnserve._errors import AttnserveError
+from attnserve._errors import AttnserveError, counted
+from attnserve._runtime.decision import Flags
 from attnserve._system.reporter import Reporter
 from attnserve._train.options import TrainingOptions
 from attnserve.models._fit.rows import Indices, Role, Rows
 
 _MIN_UNLABELLED_TO_HOLD_OUT = 200
+# Lone rows are held out if their share is between these. Fewer are not worth the second training
+# that it takes. More are no sample of traffic, but a list of the classes.
+_LONE_SHARES = (0.005, 0.5)
 
 
 class Split(NamedTuple):
@@ -19,6 +22,7 @@ class Split(NamedTuple):
     folds: list[Indices]
     refit: bool  # whether the model to keep is one more run, on every row; or else the one trial
     method: str
+    unseen: Flags  # for each held-out row, whether its trial lacks its one class
 
     @property
     def held_out(self) -> Indices:
@@ -41,38 +45,59 @@ _FOR_A_STUDENT = Budget(5, 0, 20_000)  # one fold, since it gives no verdict
 
 def split(rows: Rows, options: TrainingOptions, measured: bool, reporter: Reporter) -> Split:
     labelled = rows.where(Role.LABELLED)
-    if len(dev := rows.where(Role.DEV)):
+
+    def of(folds: list[Indices], refit: bool, method: str) -> Split:
+        held_out = np.concatenate([np.empty(0, np.int64), *folds])
+        return Split(folds, refit, method, rows.lone[held_out] & (not rows.multi_label))
+
+    if len(dev := rows.where(Role.DEV, Role.OFF_TOPIC)):
         if not (kept := len(rows.apart_from(dev).where(Role.LABELLED))):
             raise AttnserveError("Every training text is also in the --dev file. Give other rows.")
         if lost := len(labelled) - kept:
-            reporter.warn(f"{lost:,} training rows are left out, since --dev has their text too.")
-        return Split([dev], False, "dev file")
+            reporter.warn(
+                f"--dev has the text of {counted(lost, 'training row')}, or nearly. "
+                "Those are left out."
+            )
+        return of([dev], False, "dev file")
     if not measured:
-        return Split([], True, "not measured")
+        return of([], True, "not measured")
     new = rows.where(Role.UNLABELLED)
     if len(new := new[rows.duplicates[new] == new]) >= _MIN_UNLABELLED_TO_HOLD_OUT:
         shuffled = np.random.default_rng(options.seed).permutation(new)
-        return Split([np.sort(shuffled[: np.clip(len(new) // 20, 50, 1000)])], False, "new texts")
+        return of([np.sort(shuffled[: np.clip(len(new) // 20, 50, 1000)])], False, "new texts")
 
     budget = _ON_A_BASE if options.base else _FOR_A_STUDENT if options.teacher else FROM_SCRATCH
     if options.target_accuracy:  # which rests on the few mistakes among the surest rows
         budget = budget._replace(enough_scored=2 * FROM_SCRATCH.enough_scored)
-    folds = [labelled[fold] for fold in folds_to_score(rows[labelled], options.seed, budget)]
+    lone = rows.lone[labelled].mean()
+    every_row = bool(_LONE_SHARES[0] <= lone <= _LONE_SHARES[1]) and not options.teacher
+    folds = folds_to_score(rows[labelled], options.seed, budget, every_row)
+    if folds and lone > _LONE_SHARES[1]:
+        reporter.warn(
+            f"{lone:.0%} of the rows are the only text or group of their class, and cannot be held "
+            "out. So the verdict speaks only for the other classes, and is optimistic."
+        )
     if not folds and not options.pretrained:
         raise AttnserveError(
-            "No row can be held out to test the model: each class has only one text or one "
-            "group. Add different examples of each class, give a --dev file, or start from a "
-            "pretrained encoder with --base auto."
+            "No row can be held out to test the model: each class has only one text, with "
+            "its near-duplicates, or one group. Add different examples of each class, give a --dev "
+            "file, or start from a pretrained encoder with --base auto."
         )
-    refit = not folds or len(labelled) < budget.large_data
-    return Split(folds, refit, "cross-validation" if len(folds) > 1 else "held-out rows")
+    refit = not folds or every_row or len(labelled) < budget.large_data
+    return of(
+        [labelled[fold] for fold in folds],
+        refit,
+        "cross-validation" if len(folds) > 1 else "held-out rows",
+    )
 
 
-def folds_to_score(rows: Rows, seed: int, budget: Budget = FROM_SCRATCH) -> list[Indices]:
+def folds_to_score(
+    rows: Rows, seed: int, budget: Budget = FROM_SCRATCH, every_row: bool = False
+) -> list[Indices]:
     """One for large data, and else a few."""
     size, large = len(rows), len(rows) >= budget.large_data
     count = max(20, size // 5_000) if large else budget.folds if size < 5_000 else 10
-    folds = stratified_folds(rows, count, seed)
+    folds = stratified_folds(rows, count, seed, every_row)
     # One very large group makes a very large fold, which would leave too little to learn from.
     # With several labels, the first fold stays first unless it is that far off.
     tolerance = size / count / 2 if rows.multi_label else 0
@@ -82,12 +107,12 @@ def folds_to_score(rows: Rows, seed: int, budget: Budget = FROM_SCRATCH) -> list
 
 
 def stratified_folds(rows: Rows, count: int, seed: int, every_row: bool = False) -> list[Indices]:
-    """Linked rows stay together, and every class is spread as evenly as that allows.
+    """A group stays together, and every class is spread as evenly as that allows.
 
     Unless `every_row` is wanted, a class's only group is in no fold. scikit-learn's splitters
     would hold it out, refuse classes smaller than `count`, and take only one label a row.
     """
-    groups, truth = _linked_groups(rows), rows.truth
+    groups, truth = rows.group, rows.truth
     order = np.argsort(groups, kind="stable")
     members = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
     members = [members[index] for index in np.random.default_rng(seed).permutation(len(members))]
@@ -112,11 +137,3 @@ def stratified_folds(rows: Rows, count: int, seed: int, every_row: bool = False)
         held[classes, fold] += counts
         sizes[fold] += len(group)
     return [np.flatnonzero(folds == fold) for fold in np.flatnonzero(sizes)]
-
-
-def _linked_groups(rows: Rows) -> Indices:
-    """One id for rows that are tied by their text or their group, directly or in a chain."""
-    size, (_, first, group) = len(rows), np.unique(rows.group, True, True)
-    ends = np.tile(np.arange(size), 2), np.r_[rows.duplicates, first[group]]
-    links = sparse.coo_array((np.ones(2 * size), ends), (size, size))
-    return np.asarray(sparse.csgraph.connected_components(links, directed=False)[1])

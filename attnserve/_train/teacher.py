@@ -9,11 +9,13 @@ from typing import Self
 import numpy as np
 import regex
 
-from attnserve._classify.job import logits_even_if_blank
+from attnserve._classify.job import logits_even_if_blank, results_for
+from attnserve._classify.options import Options
 from attnserve._data.profile import fold_label
 from attnserve._errors import AttnserveError, listed, quoted
-from attnserve._evaluate.overlap import digest_of, overlap
+from attnserve._evaluate.overlap import has_seen
 from attnserve._model import Model
+from attnserve._runtime.card import Training
 from attnserve._runtime.decision import Decision, Flags
 from attnserve._runtime.loading import open_predictor
 from attnserve._runtime.model_file import BUILT_IN
@@ -35,8 +37,9 @@ class Teacher:
     labels: list[str]
     predict: Callable[[list[str]], Floats]  # logits [texts, labels]
     decision: Decision
-    texts_digest: str | None = None  # of what it learned from, if that is known
+    training: Training | None = None  # if it is one of ours
     accuracy: float | None = None  # by its own verdict
+    abstains: Callable[[list[str]], list[bool]] | None = None  # if it learned an abstain label
 
     def logits(self, texts: Sequence[str] | np.ndarray, classes: list[str]) -> Floats:
         return self.predict(list(map(plain_text, texts)))[:, self._columns(classes)]
@@ -46,7 +49,8 @@ class Teacher:
         return self.decision.chosen(answers)[:, self._columns(rows.classes)]
 
     def has_learned(self, rows: Rows) -> bool:
-        return bool(self.texts_digest and overlap(self.texts_digest, digest_of(rows.text)))
+        own = self.training
+        return own is not None and has_seen(own.texts_digest, own.rows, rows.text)
 
     def _columns(self, classes: list[str]) -> list[int]:
         column = {fold_label(label): place for place, label in enumerate(self.labels)}
@@ -106,14 +110,20 @@ def open_teacher(name: str | Path | Model, rows: Rows, device: str, reporter: Re
         found = TextClassifier(name, rows.multi_label, device, reporter)
         decision = Decision(np.full(len(found.labels), 0.5) if found.multi_label else None)
         teacher = Teacher(found.name, found.revision, found.licence, found.labels, found, decision)
-    return teacher.matched(rows, reporter)
+    return teacher.matched(rows.in_scope(), reporter)
 
 
 def _of_predictor(predictor: Predictor) -> Teacher:
     card, predict = predictor.card, partial(logits_even_if_blank, predictor)
     source = predictor.name, predictor.version, card.base.licence if card.base else None
-    known = card.training.texts_digest, card.verdict.accuracy if card.verdict else None
-    return Teacher(*source, card.labels, predict, card.decision, *known)
+    known = card.training, card.verdict.accuracy if card.verdict else None
+
+    def abstains(texts: list[str]) -> list[bool]:
+        found = results_for(predictor, texts, Options(explain=False))
+        return [reason == "unfamiliar" for reason in found.abstain]
+
+    taught = abstains if card.architecture.off_topic_head else None
+    return Teacher(*source, card.labels, predict, card.decision, *known, taught)
 
 
 def sample(rows: Rows) -> Indices:

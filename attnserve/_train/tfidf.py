@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 
 from attnserve._evaluate import metrics
-from attnserve._evaluate.calibration import calibrate
+from attnserve._evaluate.calibration import fit_scores
 from attnserve._evaluate.predictions import Predictions
 from attnserve._runtime.verdict import PeerScores
 from attnserve._system.reporter import Reporter
@@ -29,8 +29,9 @@ def tfidf_scores(rows: Rows, split: Split, reporter: Reporter) -> PeerScores:
             reporter.progress("Scoring TF-IDF", 0, None)
             columns.append(held_out @ weights + bias)
         margins.append(np.column_stack(columns))
-    scored, raw = rows[split.held_out], np.concatenate(margins)
-    calibration, decision = calibrate(raw, scored.targets.toarray(), rows.multi_label)
+    known = (rows.role[split.held_out] != Role.OFF_TOPIC) & ~split.unseen
+    scored, raw = rows[split.held_out[known]], np.concatenate(margins)[known]
+    calibration, decision = fit_scores(raw, scored.targets.toarray(), rows.multi_label)
     found = metrics.summary(Predictions.of(rows.classes, scored.truth, decision, calibration(raw)))
     return PeerScores(found.accuracy, found.macro_f1, found.micro_f1)
 

@@ -36,7 +36,7 @@ def exclusive(output: Path) -> Iterator[None]:
 
 
 def fingerprint(rows: Rows, settings: object) -> str:
-    digest = hashlib.sha256(ascii((rows.classes, settings)).encode())
+    digest = hashlib.sha256(ascii((rows.classes, rows.abstain_label, settings)).encode())
     for text in rows.text:
         digest.update(ascii(text).encode())
     for column in (rows.role, rows.group, *rows.targets.nonzero()):
@@ -75,13 +75,13 @@ def _remove_if_empty(folders: list[Path]) -> None:
             folder.rmdir()
 
 
-def cached(path: Path, compute: Callable[[], tuple[NDArray[Any], ...]]) -> list[NDArray[Any]]:
+def cached(path: Path, compute: Callable[[], dict[str, Any]]) -> dict[str, NDArray[Any]]:
     if not path.exists():
         arrays = compute()
         with replacing(path) as file:
-            np.savez(file, *arrays)
+            np.savez(file, **arrays)
     with resuming(path), path.open("rb") as file, np.load(file) as stored:
-        return list(stored.values())
+        return dict(stored)
 
 
 @contextmanager

@@ -49,9 +49,12 @@ class Loader:
     def each(self, of: Callable[[WindowBatch], torch.Tensor], *shape: int) -> torch.Tensor:
         """[rows, *shape], on the CPU."""
         found = torch.empty(len(self.sizes), *shape)
-        for batch in self.by_length(np.arange(len(found)), 256):
+        for batch in self.in_order():
             found[batch] = of(self.load(batch)).cpu()
         return found
+
+    def in_order(self) -> list[Indices]:
+        return self.by_length(np.arange(len(self.sizes)), 256)
 
     def by_length(self, rows: Indices, size: int) -> list[Indices]:
         groups: list[list[int]] = [[]]

@@ -25,7 +25,7 @@ from attnserve.models._networks.classifier import WindowBatch
 from attnserve.models._networks.prototypes import Centroids, Prototypes
 
 _MAX_OCCLUDED_TEXTS, _OCCLUDED_TOKENS = 4, 6  # in a step, and of each text
-_ROWS_A_CENTROID = 64
+_ROWS_A_CENTROID, _ROWS_FOR_THE_SUBSPACE = 64, 1024
 
 
 class Base(NamedTuple):
@@ -74,17 +74,18 @@ class FineTuner(Trainer):
         self.classifier.head.load_state_dict({"weight": weight, "bias": bias})
 
     def _prototypes(self) -> Prototypes:
-        members: defaultdict[int, list[int]] = defaultdict(list)
-        for row in np.random.default_rng(0).permutation(len(self._rows)).tolist():
-            for label in self._rows.classes_of(row).tolist():
+        rows, members = self._rows.in_scope(), defaultdict[int, list[int]](list)
+        for row in np.random.default_rng(0).permutation(len(rows)).tolist():
+            for label in rows.classes_of(row).tolist():
                 members[label].append(row)
-        samples = [some[:_ROWS_A_CENTROID] for some in members.values()]
+        enough = max(_ROWS_A_CENTROID, _ROWS_FOR_THE_SUBSPACE // len(members))
+        samples = [some[:enough] for some in members.values()]
         sampled = np.unique(np.concatenate(samples))
 
         def direction(batch: WindowBatch) -> Tensor:
             return functional.normalize(batch.membership.float() @ self._embed(batch).sum(1))
 
-        loader = self.loader(self._rows[sampled])
+        loader = self.loader(rows[sampled])
         vectors = loader.each(direction, self._hparams.embedding_size)
         return Centroids.of(vectors, [torch.from_numpy(sampled.searchsorted(s)) for s in samples])
 

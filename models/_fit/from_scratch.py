@@ -61,7 +61,7 @@ class ScratchTrainer(Trainer):
         return classifier.to(self._device)
 
     def _prototypes(self) -> Prototypes:
-        return fit_word_profiles(self._whole, self.vocabulary)
+        return fit_word_profiles(self._whole.in_scope(), self.vocabulary)
 
     def _recipe(self, batch: Indices) -> FromScratch:
         short = self._rows.lengths[batch[0]] <= self._hparams.phrase_length

@@ -24,12 +24,14 @@ class Role(IntEnum):
     CLASS_NAME = 2
     UNLABELLED = 3
     SPAN = 4  # cut from another row
+    OFF_TOPIC = 5  # a dev row whose label is none of the classes
 
 
 @dataclass(frozen=True)
 class Rows:
     classes: list[str]
     multi_label: bool
+    abstain_label: str | None  # if training rows have it, it is the last of the classes
     keys: list[str]  # each distinct look-up key, once
 
     text: NDArray[Any]
@@ -39,10 +41,11 @@ class Rows:
     targets: Any  # sparse [rows, classes]: 1 for a label, or a teacher's probabilities
 
     @classmethod
-    def empty(cls, classes: list[str], multi_label: bool) -> Self:
+    def empty(cls, classes: list[str], multi_label: bool, abstain_label: str | None = None) -> Self:
+        classes = sorted(classes, key=lambda name: name == abstain_label)
         columns = (np.empty(0, kind) for kind in (object, object, np.int64, np.int64))
         targets = sparse.csr_array((0, len(classes)), dtype=np.float32)
-        return cls(classes, multi_label, [], *columns, targets)  # type: ignore[call-arg]
+        return cls(classes, multi_label, abstain_label, [], *columns, targets)  # type: ignore[call-arg]
 
     def added(
         self,
@@ -90,6 +93,33 @@ class Rows:
         copies = np.isin(self.duplicates, self.duplicates[held_out])
         related = np.isin(self.group, self.group[copies & (self.role != Role.SPAN)])
         return self[~(copies | related)]
+
+    def in_scope(self) -> Self:
+        """Without the rows and the class of the abstain label."""
+        rows = self[~self.off_topic]
+        return replace(rows, classes=self.labels, targets=rows.targets[:, : len(self.labels)])
+
+    @property
+    def learns_abstaining(self) -> bool:
+        return self.abstain_label in self.classes[-1:]
+
+    @property
+    def labels(self) -> list[str]:
+        """The classes that the model will answer with."""
+        return self.classes[: len(self.classes) - self.learns_abstaining]
+
+    @cached_property
+    def off_topic(self) -> Flags:
+        marked = self.targets[:, len(self.labels) :].sum(1) >= 0.5
+        return np.asarray(marked | (self.role == Role.OFF_TOPIC))
+
+    @cached_property
+    def lone(self) -> Flags:
+        """Whether a labelled row has a class whose labelled rows are all of one group."""
+        row, label = self.targets.nonzero()
+        row, label = (side[self.role[row] == Role.LABELLED] for side in (row, label))
+        groups = np.bincount(np.unique([label, self.group[row]], axis=1)[0])
+        return np.isin(np.arange(len(self)), row[groups[label] == 1])
 
     @cached_property
     def lengths(self) -> Indices:

@@ -1,5 +1,6 @@
 """One network trained on one table of rows, an epoch at a time, able to stop and go on."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from torch.nn import functional
 
 from attnserve._errors import AttnserveError, first_line
 from attnserve._evaluate.calibration import fit_temperature
-from attnserve._runtime.familiarity import Floats
+from attnserve._runtime.familiarity import Floats, Signals
 from attnserve._system.files import replacing_path
 from attnserve._text.subwords import SubwordInputs
 from attnserve._text.tokenizer import Tokens
@@ -20,7 +21,7 @@ from attnserve._text.vocabulary import Vocabulary
 from attnserve.models._fit.batches import Loader
 from attnserve.models._fit.device import seed_device
 from attnserve.models._fit.optimizer import Optimizer
-from attnserve.models._fit.rows import Indices, Rows
+from attnserve.models._fit.rows import Indices, Role, Rows
 from attnserve.models._hyperparameters import Hyperparameters
 from attnserve.models._networks.classifier import Classifier
 from attnserve.models._networks.multi_label import MultiLabelClassifier
@@ -35,8 +36,9 @@ _JOINED_TEXTS = (2, 4, 8)
 class Fitted(NamedTuple):
     classifier: Classifier
     vocabulary: Vocabulary | SubwordInputs
-    logits: Floats  # [scored epochs, held-out rows, classes]. The scored epochs are the last ones.
-    similarity: Floats  # [held-out rows] to the nearest class
+    # For the held-out rows: each signal of familiarity [rows]; "masked_logits" [rows, classes]; and
+    # "logits" [rows, scored epochs, classes]. The scored epochs are the last ones.
+    outputs: dict[str, Floats]
 
 
 class Trainer:
@@ -54,6 +56,8 @@ class Trainer:
         adjusted = hparams.logit_adjustment and not rows.multi_label
         counts = rows.targets.sum(0) if adjusted else np.ones(len(rows.classes))
         self._offsets = _rare_class_offsets(torch.tensor(counts).float()).to(device)
+        if rows.learns_abstaining:  # its signal's scale must be the same in every run
+            self.chooses_epoch = False
         self.epochs_done = 0
         self._history: list[Floats] = []  # after each scored epoch, the held-out rows' logits
         self._best: dict[str, Tensor] = {}
@@ -82,11 +86,15 @@ class Trainer:
         self.epochs_done += 1
         self._focus(1.0)  # as it will be served
         if self.chooses_epoch or self.epochs_done == hparams.epochs:
-            logits = self._held_out_batches.each(self.served(), len(self._rows.classes))
-            self._history.append(self.classifier.explained(logits).numpy())
+            self._history.append(self._logits(self._held_out_batches))
         choosing = self.chooses_epoch and len(self._held_out)
         if choosing and best_epoch(np.stack(self._history), self._held_out) == epoch:
             self._best = {name: p.clone() for name, p in self.classifier.state_dict().items()}
+
+    def _logits(self, loader: Loader) -> Floats:
+        """[rows, classes], as they would be served but for the calibration."""
+        found = loader.each(self.served(), len(self._rows.classes))
+        return self.classifier.explained(found).numpy()
 
     def _focus(self, focus: float) -> None:
         if isinstance(self.classifier, MultiLabelClassifier):
@@ -124,14 +132,26 @@ class Trainer:
     def served(self) -> Classifier:
         return self.classifier.eval()
 
-    def finish(self) -> Fitted:
+    def finish(self, masked: Rows) -> Fitted:
         """The network of the best epoch, with its prototypes, on the CPU."""
         if self._best:
             self.classifier.load_state_dict(self._best)
+        outputs = {"masked_logits": self._logits(self.loader(masked))}
         classifier = self.served()
         classifier.prototypes = self._prototypes().to(self._device)
-        similarity = self._held_out_batches.each(classifier.similarity).numpy()
-        return Fitted(classifier.cpu(), self.vocabulary, np.stack(self._history), similarity)
+        if self._rows.learns_abstaining:
+            classifier.set_last_class_apart()
+        outputs |= self._signals(classifier) | {"logits": np.stack(self._history, 1)}
+        return Fitted(classifier.cpu(), self.vocabulary, outputs)
+
+    @torch.no_grad()
+    def _signals(self, classifier: Classifier) -> Signals:
+        loader = self._held_out_batches
+        found: Signals = defaultdict(lambda: np.empty(len(self._held_out)))
+        for batch in loader.in_order():
+            for name, signal in classifier.signals(loader.load(batch)).items():
+                found[name][batch] = signal.cpu().numpy()
+        return dict(found)
 
     def _prototypes(self) -> Prototypes:
         raise NotImplementedError
@@ -165,8 +185,9 @@ class Trainer:
 
 def best_epoch(logits: Floats, held_out: Rows) -> int:
     """By calibrated loss, which is far less noisy than accuracy. Counted from 0."""
-    targets = held_out.targets.toarray()
-    return int(np.argmin([fit_temperature(x, targets, held_out.multi_label).loss for x in logits]))
+    known = held_out.role != Role.OFF_TOPIC
+    targets, several = held_out.targets[known].toarray(), held_out.multi_label
+    return int(np.argmin([fit_temperature(x[known], targets, several).loss for x in logits]))
 
 
 def _joined(texts: list[Tokens]) -> Tokens:

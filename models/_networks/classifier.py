@@ -1,5 +1,6 @@
 """The whole network: embed, encode each window, join the windows, classify."""
 
+from copy import deepcopy
 from typing import NamedTuple
 
 import torch
@@ -30,6 +31,14 @@ class Classifier(nn.Module):
         # Linear, so that a logit splits exactly into one term for each token.
         self.head = nn.Linear(encoder.output_size, classes)
         self.prototypes: Prototypes | None = None  # fitted after training
+        self.off_topic_head: nn.Linear | None = None
+
+    @torch.no_grad()
+    def set_last_class_apart(self) -> None:
+        """An abstain label is learned as one more class. From here on it is only a signal."""
+        weight, bias, self.off_topic_head = self.head.weight, self.head.bias, deepcopy(self.head)
+        for head, part in ((self.head, slice(-1)), (self.off_topic_head, slice(-1, None))):
+            head.weight, head.bias = (nn.Parameter(p[part].clone()) for p in (weight, bias))
 
     def forward(self, batch: WindowBatch) -> Tensor:
         return self.logits(self.embedding(**batch.inputs), batch)
@@ -46,12 +55,26 @@ class Classifier(nn.Module):
         pooled: Tensor = shares @ windows.pooled
         return pooled
 
-    def similarity(self, batch: WindowBatch) -> Tensor:
-        """[B]: the mean of each text's windows, by their lengths."""
-        assert self.prototypes is not None
+    def window_signals(
+        self, inputs: dict[str, Tensor], x: Tensor, mask: Tensor
+    ) -> dict[str, Tensor]:
+        """Of familiarity, each [W]."""
+        signals: dict[str, Tensor] = self.prototypes(inputs, x, mask) if self.prototypes else {}
+        if self.off_topic_head:
+            signals["scope_margin"] = self._scope_margin(x, mask, self.off_topic_head)
+        return signals
+
+    def _scope_margin(self, x: Tensor, mask: Tensor, off_topic: nn.Linear) -> Tensor:
+        """The best class's logit less the abstain label's."""
+        pooled = self.encoder(x, mask).pooled
+        margin: Tensor = (self.head(pooled) - off_topic(pooled)).amax(1)
+        return margin
+
+    def signals(self, batch: WindowBatch) -> dict[str, Tensor]:
+        """Each [B]: the mean of a text's windows, by their lengths."""
         lengths = batch.membership * batch.mask.sum(1).float()  # [B, W]
-        windows: Tensor = self.prototypes(batch.inputs, self.embedding(**batch.inputs), batch.mask)
-        return lengths @ windows / lengths.sum(1)
+        windows = self.window_signals(batch.inputs, self.embedding(**batch.inputs), batch.mask)
+        return {name: lengths @ signal / lengths.sum(1) for name, signal in windows.items()}
 
     def attention(self, x: Tensor, mask: Tensor) -> Tensor:
         attention: Tensor = self.encoder(x, mask).attention

@@ -13,7 +13,7 @@ Here each label attends to its own evidence, and its logit still has one term fo
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from attnserve.models._networks.classifier import Classifier, WindowBatch
 
@@ -28,10 +28,10 @@ class MultiLabelClassifier(Classifier):
     multi_label = True
     focus = 1.0  # how far evidence draws attention. Training raises it from 0.
 
-    def by_label(self, x: Tensor, mask: Tensor) -> ByLabel:
+    def by_label(self, x: Tensor, mask: Tensor, head: nn.Linear | None = None) -> ByLabel:
         attention, values, weight = self.encoder(x, mask)
         kept = self.dropout(torch.ones_like(values[:, :1]))  # the same features for every token
-        evidence = (values * kept) @ self.head.weight.T
+        evidence = (values * kept) @ (head or self.head).weight.T
         # The encoder can thus raise a token, but cannot hide one from a label.
         shared = (attention.relu() + 1 / mask.sum(1, keepdim=True)).log()
         shared = (shared + weight[:, None]).masked_fill(~mask, -torch.inf)
@@ -42,6 +42,11 @@ class MultiLabelClassifier(Classifier):
         attention, evidence, weight = self.by_label(x, batch.mask)
         shares = weight.where(batch.membership[..., None], -torch.inf).softmax(1)  # [B, W, labels]
         return (shares * (attention * evidence).sum(1)).sum(1) + self.head.bias
+
+    def _scope_margin(self, x: Tensor, mask: Tensor, off_topic: nn.Linear) -> Tensor:
+        """The abstain label's logit, negated."""
+        attention, evidence, _ = self.by_label(x, mask, off_topic)
+        return -((attention * evidence).sum(1) + off_topic.bias)[:, 0]
 
     def attention(self, x: Tensor, mask: Tensor) -> Tensor:
         return self.by_label(x, mask).attention

@@ -1,4 +1,4 @@
-"""What each class's texts look like, and a window's similarity to the nearest class.
+"""What the training texts look like, and how like them a window is.
 
 A classifier only learns what tells its classes apart, and so is as sure of a text from elsewhere.
 """
@@ -12,10 +12,12 @@ from torch.nn import functional
 from attnserve.models._networks.base_embedding import SMALLEST_NORM
 
 _DAMPED = 3  # directions, each down to the spread of the next widest
+# With at most one direction for this many texts, each is a blend, and no text's own vector.
+_MAX_DIRECTIONS, _TEXTS_A_DIRECTION = 64, 3
 
 
 class Prototypes(nn.Module):
-    """Called with a batch's inputs, their vectors [W, T, E] and mask [W, T]. -> [W]"""
+    """Called with a batch's inputs, their vectors [W, T, E] and mask [W, T]. -> signals [W]"""
 
 
 class WordProfiles(Prototypes):
@@ -41,40 +43,56 @@ class WordProfiles(Prototypes):
         levels = (profiles / scales[:, None].clamp(min=1e-12)).round().to(torch.int8)
         return cls(levels, scales, idf.square())
 
-    def forward(self, inputs: dict[str, Tensor], x: Tensor, mask: Tensor) -> Tensor:
+    def forward(self, inputs: dict[str, Tensor], x: Tensor, mask: Tensor) -> dict[str, Tensor]:
         rows = inputs["words"].clamp(max=len(self.levels) - 1)
         products = (self.scales[rows][:, None] @ self.levels[rows].float()).amax((1, 2))
-        return products / (self.squared_idf[rows].sum(1) * mask.sum(1)).sqrt()
+        return {"similarity": products / (self.squared_idf[rows].sum(1) * mask.sum(1)).sqrt()}
 
 
 class Centroids(Prototypes):
-    """The cosine of mean vectors, with their widest directions damped.
+    """Two signals from a window's mean vector v, of length 1:
 
-    Fine-tuning for a few classes stretches the directions that part them, until any text lies near
-    one class or another.
+        similarity = the highest cosine of v and a centroid, with the widest directions damped
+        projection = sum over i of (u_i · v)² s_i / (s_i + mean(s))
+
+    u_i are the texts' principal directions, and s_i their mean squares. Similarity notices a new
+    class between the known ones. A broad class has no centre, and then projection tells more: it is
+    the share of v that the training texts could have made.
     """
 
     centroids: Tensor  # [classes, E] damped, and of length 1
     widest: Tensor  # [directions, E] orthogonal. Their squared lengths are the share taken off.
+    subspace: Tensor | None  # [directions, E] u, times the root of its weight. Not in format 2.
 
-    def __init__(self, centroids: Tensor, widest: Tensor) -> None:
+    def __init__(self, centroids: Tensor, widest: Tensor, subspace: Tensor | None = None) -> None:
         super().__init__()
         self.register_buffer("centroids", centroids)
         self.register_buffer("widest", widest)
+        self.register_buffer("subspace", subspace)
 
     @classmethod
     def of(cls, vectors: Tensor, members: list[Tensor]) -> Self:
         """From texts' vectors [texts, E], and for each class, the indices of its own."""
+        # Fine-tuning stretches the directions that part the classes, until any text is near one.
         variances, directions = torch.linalg.eigh(vectors.T.cov(correction=0))
         kept = (
             variances[-_DAMPED - 1].clamp(min=1e-4) / variances[-_DAMPED:].clamp(min=1e-4)
         ).sqrt()
         widest = (directions[:, -_DAMPED:] * (1 - kept).sqrt()).T.contiguous()
         means = torch.stack([vectors[own].mean(0) for own in members])
-        return cls(_damped(means, widest), widest)
+        squares, principal = torch.linalg.eigh(vectors.T @ vectors)
+        weights = (squares / (squares + squares.mean())).clamp(min=0)
+        rank = min(_MAX_DIRECTIONS, max(1, len(vectors) // _TEXTS_A_DIRECTION))
+        subspace = (principal * weights.sqrt())[:, -rank:].T.contiguous()
+        return cls(_damped(means, widest), widest, subspace)
 
-    def forward(self, inputs: dict[str, Tensor], x: Tensor, mask: Tensor) -> Tensor:
-        return (_damped(x.sum(1), self.widest) @ self.centroids.T).amax(1)  # x is 0 on padding
+    def forward(self, inputs: dict[str, Tensor], x: Tensor, mask: Tensor) -> dict[str, Tensor]:
+        total = x.sum(1)  # x is 0 on padding
+        signals = {"similarity": (_damped(total, self.widest) @ self.centroids.T).amax(1)}
+        if self.subspace is not None:
+            unit = functional.normalize(total, eps=SMALLEST_NORM)
+            signals["projection"] = (unit @ self.subspace.T).square().sum(1)
+        return signals
 
 
 def _damped(vectors: Tensor, widest: Tensor) -> Tensor:

@@ -119,8 +119,8 @@ class Engine:
         for member, start, end in group.shares():
             member.call.stages = (group.read_at - member.call.started, *spent, render_seconds)
             member.reply.set_result(rendered[start:end])
-        best = map(labels.__getitem__, results.best)
-        self.metrics.count_predictions(task.predictor.name, best, results.coverage, results.abstain)
+        name, answers = task.predictor.name, results.answers()
+        self.metrics.count_predictions(name, answers, results.coverage, results.abstain)
 
     def _check_tokens(self, count: int) -> None:
         if count > self.settings.max_tokens:

@@ -112,6 +112,8 @@ class ModelInfo(BaseModel):
     multi_label: bool = Field(False, description="Whether a text can have any number of labels.")
     label_thresholds: list[float] | None = Field(None, description="If so, one for each label.")
     min_score: float | None = Field(None, description="The stored threshold for abstaining.")
+    target_accuracy: float | None = Field(None, description="What its answers are meant to reach.")
+    abstain_label: str | None = Field(None, description="The label of texts that a person gets.")
 
 
 class ModelList(BaseModel):

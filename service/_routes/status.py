@@ -54,6 +54,8 @@ def status_routes(engine: Engine) -> APIRouter:
             multi_label=predictor.decision.multi_label,
             label_thresholds=card["decision"].get("label_thresholds"),
             min_score=predictor.decision.min_score,
+            target_accuracy=predictor.decision.target_accuracy,
+            abstain_label=predictor.decision.abstain_label,
         )
 
     @router.get("/models")

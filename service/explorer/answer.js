@@ -41,7 +41,7 @@ export class Answer {
     const labels = (reply.labels ?? [reply.label]).flatMap((label) => [", ", className(label)]).slice(1);
     this.#part("label").replaceChildren(...(labels.length ? labels : ["No label applies"]));
     this.#part("score").textContent = reply.labels ? "" : percent(reply.score);
-    notice(this.#part("abstain"), abstention(model, reply));
+    notice(this.#part("abstain"), abstention(reply));
     const unknown = `This model knows only ${Math.round(100 * reply.coverage)}% of these tokens, so do not trust this answer. Is it the right model for this language?`;
     notice(this.#part("coverage"), reply.coverage < LOW_COVERAGE ? unknown : null);
     this.classes.show(model, reply, chosen);
@@ -81,11 +81,11 @@ export class Answer {
   }
 }
 
-function abstention(model, { abstain, familiarity }) {
+function abstention({ abstain, familiarity }) {
   if (!abstain) return null;
   const reason =
     abstain === "unfamiliar"
       ? `this text is unlike those that it learned from (familiarity ${familiarity.toFixed(2)})`
-      : `it is unsure, with a score under its threshold of ${percent(model.min_score)}`;
+      : "it is too unsure for its target accuracy";
   return `The model abstains: ${reason}. Give this text to a person.`;
 }

@@ -19,7 +19,7 @@ def test_it_opens_with_the_confusions_and_the_counted_mistakes_with_their_lines(
     tab.goto(report[0])
     for title in ("Worst confusions", "Likeliest wrong labels"):
         expect(tab.get_by_role("heading", name=title)).to_be_in_viewport()
-    counted = re.compile(r"disagrees with 5\d\d of the 600 rows.\s+Here are the 100")
+    counted = re.compile(r"disagrees with 5\d\d of the 600 rows in its scope.\s+Here are the 100")
     expect(tab.locator("#mistakes")).to_contain_text(counted)
     tab.locator("#confusions summary").first.click()
     for item in (tab.locator("#confusions li").first, tab.locator("article").first):
@@ -34,4 +34,8 @@ def test_on_a_narrow_screen_it_is_short_and_the_matrix_keeps_its_size(tab, repor
     size = tab.evaluate("() => [document.body.scrollWidth, document.body.scrollHeight]")
     assert size[0] <= width
     assert size[1] < 7000
-    assert tab.locator("#matrix rect").first.bounding_box()["width"] >= 24
+    assert tab.locator("#matrix td[title]").first.bounding_box()["width"] >= 24
+    name = tab.locator("#matrix th[scope=row]").first
+    name.scroll_into_view_if_needed()
+    tab.locator("#matrix .scroll").evaluate("box => box.scrollLeft = box.scrollWidth")
+    expect(name).to_be_in_viewport(ratio=0.99)

@@ -4,10 +4,8 @@ import numpy as np
 import pytest
 
 import attnserve
-from attnserve._evaluate.metrics import auroc, lowest_threshold
-from attnserve._evaluate.predictions import Predictions
-from attnserve._runtime.decision import Decision
-from tests.helpers import ROOT, refusal, succeeds, tickets, write_csv
+from attnserve.models._fit.trainer import Trainer
+from tests.helpers import ROOT, refusal, succeeds, tagged, tickets, write_csv
 from tests.servers import assert_error, metric, post, serving
 
 REAL = [text for text, _ in tickets(400, seed=7)]
@@ -56,13 +54,14 @@ def careful(tmp_path_factory):
     folder = tmp_path_factory.mktemp("careful")
     dev = [(f"{text} today", label) for text, label in noisy(200, 1)]
     rows, dev = write_csv(folder / "d.csv", noisy(300, 0)), write_csv(folder / "dev.csv", dev)
-    flags = ["--dev", dev, "--epochs", 6, "--target-accuracy", 0.97]
+    flags = ["--dev", dev, "--epochs", 6, "--target-accuracy", 0.95]
     return folder / "m.onnx", succeeds("train", rows, "--out", folder / "m.onnx", *flags).out
 
 
 def test_a_target_accuracy_stores_a_threshold_which_min_score_overrules(careful):
     model = attnserve.load(careful[0])
-    assert f"Stored the threshold {model.min_score:g}" in careful[1]
+    assert "Stored a rule for 95% accuracy" in careful[1]
+    assert 0 < model.min_score < 1
     assert "Answered" in careful[1]
     found = attnserve.evaluate(model, noisy(300, 2))
     assert found.accuracy < 0.9 < 0.95 < found.abstentions.accuracy
@@ -70,25 +69,31 @@ def test_a_target_accuracy_stores_a_threshold_which_min_score_overrules(careful)
     assert attnserve.evaluate(model, noisy(300, 2), min_score=1).abstentions.answered == 0
 
 
-def test_a_target_that_nothing_reaches_is_said(tmp_path):
-    rows = [(text, "ab"[number // 3 % 2]) for number, (text, _) in enumerate(tickets(200))]
-    options = {"dev": rows[100:], "epochs": 1, "target_accuracy": 0.99}
-    model = attnserve.train(rows[:100], tmp_path / "m.onnx", **options)
-    assert model.min_score is None
-    assert any("No threshold reaches" in warning for warning in model.warnings)
-    assert "0.95" in refusal(
-        "train", "d.csv", "--out", tmp_path / "m.onnx", "--target-accuracy", 95
-    )
+def test_a_target_out_of_reach_is_refused_and_the_training_is_kept(tmp_path, monkeypatch):
+    (out := tmp_path / "m.onnx").write_bytes(b"last week's")
+    command = ["train", write_csv(tmp_path / "d.csv", noisy(90, 0)), "--epochs", 2, "--out", out]
+    message = refusal(*command, "--target-accuracy", 0.999)
+    assert "99.9% is out of reach" in message
+    assert "The training is kept" in message
+    assert out.read_bytes() == b"last week's"
+    monkeypatch.setattr(Trainer, "train_epoch", None)
+    best = message.partition("give --target-accuracy ")[2].partition(",")[0]
+    succeeds(*command, "--target-accuracy", best)
+    assert attnserve.load(out).target_accuracy == float(best)
+    assert "0.95" in refusal(*command, "--target-accuracy", 95)
 
 
-def test_the_lowest_threshold_on_a_case_worked_out_on_paper():
-    best = np.linspace(0.51, 0.99, 400)
-    truth = (np.arange(400) < 100).astype(int)  # the least sure quarter is wrong
-    case = Predictions.of(["a", "b"], truth, Decision(), np.log(np.stack([best, 1 - best], 1)))
-    assert (best >= lowest_threshold(case, 1)).sum() == 300
-    assert (best >= lowest_threshold(case, 0.95)).sum() == 315
-    assert lowest_threshold(case.at(np.arange(105)), 0.95) is None  # five right ones prove nothing
-    assert auroc(np.array([1, 3]), np.array([1, 2])) == 0.625
+def test_a_sure_none_applies_is_an_answer(several, tmp_path):
+    rows, path = tagged(300, seed=4), tmp_path / "m.onnx"
+    model = attnserve.calibrate(several / "rnn.onnx", tagged(300, 3), path, target_accuracy=0.95)
+    nothing = [text for text, labels in rows if not labels]
+    assert np.mean([r.abstain == "unsure" for r in model.classify_many(nothing)]) < 0.1
+    assert model.classify("please help with my bad today", min_score=0.7).abstain is None
+    assert attnserve.evaluate(model, rows).abstentions.answered_rightly > 0.85
+    with serving(path) as server:
+        post(server, texts=["please help with my bad today", "my refund"])
+        counts = [metric(server, "predictions_total", label=x) for x in ("", *model.labels)]
+        assert counts == [1, 1, 0, 0]
 
 
 def test_evaluate_takes_unknown_labels_for_off_topic(trained, tmp_path):
@@ -98,7 +103,7 @@ def test_evaluate_takes_unknown_labels_for_off_topic(trained, tmp_path):
     ]
     assert (found["off_topic_rows"], found["off_topic_abstained"]) == (3, 1)
     assert found["auroc"] > 0.95
-    assert "are off-topic" in succeeds("evaluate", trained / "rnn.onnx", data).out
+    assert "Off-topic rows caught, of 3" in succeeds("evaluate", trained / "rnn.onnx", data).out
 
 
 def test_every_way_in_abstains_and_the_metric_counts_it(careful, trained):

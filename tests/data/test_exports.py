@@ -152,7 +152,9 @@ def test_odd_but_sound_files(tmp_path):
 
 
 def test_old_and_open_workbooks_and_merged_cells(tmp_path):
-    pandas.DataFrame(ROWS, columns=["text", "label"]).to_excel(tmp_path / "d.ods", index=False)
+    pandas.DataFrame(ROWS, columns=["text", "label"]).to_excel(
+        tmp_path / "d.ods", index=False, engine="odf"
+    )
     old, new, by_label = xlwt.Workbook(), openpyxl.Workbook(), sorted(ROWS, key=lambda row: row[1])
     sheet = old.add_sheet("rows")
     for number, row in enumerate([("text", "label"), *ROWS]):
@@ -170,7 +172,7 @@ def test_old_and_open_workbooks_and_merged_cells(tmp_path):
 
 def test_merged_labels_in_ods_are_not_taken_for_missing_ones(tmp_path):
     frame = pandas.DataFrame(ROWS, columns=["text", "label"]).sort_values("label")
-    frame.set_index(["label", "text"]).assign(n=1).to_excel(tmp_path / "d.ods", merge_cells=True)
+    frame.set_index(["label", "text"]).assign(n=1).to_excel(tmp_path / "d.ods", engine="odf")
     assert "has merged cells" in refusal("inspect", tmp_path / "d.ods")
 
 

@@ -1,10 +1,13 @@
 import json
+from dataclasses import replace
 
 import pandas
 import pytest
 
 import attnserve
-from tests.helpers import CUES, refusal, run, succeeds, tickets, write_csv
+from attnserve._runtime.loading import open_predictor
+from attnserve._runtime.model_file import with_card
+from tests.helpers import CUES, off_topic, refusal, run, succeeds, tickets, write_csv
 
 ROWS = tickets(120, seed=9)
 
@@ -42,14 +45,40 @@ def test_added_and_removed_classes_are_reported_apart(trained, tmp_path):
     data = write_csv(tmp_path / "d.csv", tickets(120, 9, CUES | {"bugs": cues["bugs"]}))
     command = ["compare", trained / "rnn.onnx", trained_on(tmp_path, cues), data]
     found = json.loads(succeeds(*command, "--json").out)
-    assert (found["rows"], found["verdict"]) == (60, "may be chance")
+    assert (found["rows"], found["old"]["accuracy"], found["new"]["accuracy"]) == (120, 0.75, 0.75)
     assert [(c["label"], c["rows"], c["old_f1"]) for c in found["added"]] == [("bugs", 30, None)]
     assert [change["label"] for change in found["removed"]] == ["shipping"]
     assert {row["change"] for row in found["changed"]} == {"added class", "removed class"}
     assert "Removed classes" in succeeds(*command).out
 
 
+def test_a_model_that_lost_a_class_fails(trained, tmp_path):
+    new = trained_on(tmp_path, {label: CUES[label] for label in ("billing", "login")})
+    data = write_csv(tmp_path / "d.csv", ROWS)
+    result = run("compare", trained / "rnn.onnx", new, data, "--fail-if-worse")
+    assert (result.status, "beyond chance: Accuracy" in result.out) == (1, True)
+
+
+def test_a_model_with_the_same_labels_fails_if_it_answers_less_or_more_wrongly(trained, tmp_path):
+    old = open_predictor(trained / "rnn.onnx", "cpu")
+
+    def gate(rows, **changes):
+        card = replace(old.card, decision=replace(old.decision, **changes))
+        metadata = old.session.get_modelmeta().custom_metadata_map
+        (tmp_path / "new.onnx").write_bytes(with_card(old.content, metadata, card))
+        data = write_csv(tmp_path / "d.csv", rows)
+        result = run("compare", old.source, tmp_path / "new.onnx", data, "--fail-if-worse")
+        return result.status, result.out.splitlines()[-1].partition(": ")[2]
+
+    assert gate(ROWS, min_score=0.9, familiarity_weight=30) == (1, "Answered rightly.")
+    assert gate(ROWS + off_topic(60), familiarity=None) == (1, "Answered wrongly.")
+    assert gate(ROWS + off_topic(60))[0] == 0
+
+
 def test_training_rows_and_foreign_labels_are_named(trained):
     old, new = trained / "rnn.onnx", trained / "mixed.onnx"
     assert "old model learned from" in " ".join(attnserve.compare(old, new, tickets(400)).warnings)
-    assert "both models know" in refusal("compare", old, "imdb-rnn", trained / "dev.csv")
+    command = ["compare", old, new, trained / "train.csv"]
+    assert "the new model learned from these rows" in refusal(*command, "--fail-if-worse")
+    assert json.loads(succeeds(*command, "--json").out)["learned"] == ["old", "new"]
+    assert "either model knows" in refusal("compare", "imdb-mixed", "imdb-rnn", trained / "dev.csv")

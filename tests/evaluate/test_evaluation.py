@@ -7,7 +7,7 @@ import pytest
 
 import attnserve
 from attnserve._evaluate import metrics
-from attnserve._evaluate.overlap import digest_of, overlap
+from attnserve._evaluate.overlap import digest_of, has_seen
 from attnserve._evaluate.predictions import Predictions
 from attnserve._evaluate.scores import Confusion
 from attnserve._runtime.decision import Decision
@@ -18,12 +18,12 @@ FRESH = tickets(45, seed=7)
 
 
 def test_unknown_labels_are_named_and_count_as_mistakes(trained, tmp_path):
-    rows = [(text, label.upper()) for text, label in FRESH] + [("hi all", "sales")] * 5
+    rows = [(text, label.upper()) for text, label in FRESH] + [(FRESH[0][0], "sales")] * 5
     command = ["evaluate", trained / "rnn.onnx", write_csv(tmp_path / "d.csv", rows)]
     result = succeeds(*command, "--json")
     scores = json.loads(result.out)
     assert (scores["rows"], scores["accuracy"], scores["unknown_labels"]) == (50, 0.9, {"sales": 5})
-    assert "does not know, and count as mistakes: 'sales'" in result.err
+    assert "does not know the label of 5 rows: 'sales'" in result.err
     shown = succeeds(*command).out
     for title in ("By class", "Most confused", "Calibration", "go to a person"):
         assert title in shown
@@ -83,8 +83,31 @@ def test_a_model_without_a_digest_gets_no_warning():
 
 @pytest.mark.parametrize("size", [1, 2, 4, 50])
 def test_unrelated_sets_never_overlap_however_small(size):
-    first, *others = (digest_of(f"{n} {row}" for row in range(size)) for n in range(300))
-    assert not any(overlap(first, other) for other in others)
+    digest, *others = ([f"{n} {row}" for row in range(size)] for n in range(300))
+    assert not any(has_seen(digest_of(digest), size, other) for other in others)
+
+
+def test_a_small_part_of_many_texts_is_recognised_but_not_one_text():
+    texts = [f"text {row}" for row in range(10_000)]
+    digest, new = digest_of(texts), [f"new {row}" for row in range(3000)]
+    assert has_seen(digest, 10_000, texts[:40])
+    assert not any(has_seen(digest, 10_000, [text]) for text in texts[:200])
+    assert not has_seen(digest, 10_000, new + texts[:150])
+
+
+def test_what_would_be_served_on_a_case_worked_out_on_paper():
+    # In scope: right, wrong, right but unfamiliar, right but unsure. Off-topic: caught, answered.
+    best = np.array([0.9, 0.9, 0.9, 0.6, 0.9, 0.9])
+    logits, truth = np.log(np.stack([best, 1 - best], 1)), np.array([0, 1, 0, 0, 2, 2])
+    rule, ranks = Decision(min_score=0.7, target_accuracy=0.9), np.array([1, 1, 0, 1, 0, 1])
+    case = Predictions.of(list("abc"), truth, rule, logits, ranks)
+    found = metrics.abstentions(case, rule)
+    shares = found.answered_rightly, found.answered_wrongly, found.given_to_a_person
+    assert shares == pytest.approx((1 / 6, 2 / 6, 3 / 6))
+    assert (found.in_scope_accuracy, found.off_topic_abstained) == (0.75, 0.5)
+    assert (found.unfamiliar, found.unsure, found.target_met) == (2, 1, False)
+    assert "90% was missed: 33.3%" in found.target_in_words()
+    assert metrics.thresholds(case)[0] == Threshold(0, answered=4 / 6, accuracy=0.5)
 
 
 def test_metrics_on_a_case_worked_out_on_paper():
@@ -101,4 +124,5 @@ def test_metrics_on_a_case_worked_out_on_paper():
     assert Confusion("b", predicted="c", rows=1) in metrics.confused_pairs(case)
     assert Threshold(0.8, answered=0.6, accuracy=2 / 3) in metrics.thresholds(case)
     assert Threshold(0.99, answered=0, accuracy=None) in metrics.thresholds(case)
+    assert metrics.auroc(np.array([1, 3]), np.array([1, 2])) == 0.625
     assert metrics.wilson_interval(8, 10) == pytest.approx([0.490, 0.943], abs=1e-3)

@@ -106,9 +106,7 @@ def test_a_bad_checkpoint_is_refused(file, damage, reason, trained, tmp_path):
 
 
 @pytest.mark.parametrize("arch", ["textrnn-att", "mixed-attention"])
-@pytest.mark.parametrize(
-    "version", ["format-1", "format-2", "format-2-small", "format-2-several", "format-3"]
-)
+@pytest.mark.parametrize("version", sorted(p.name for p in ROOT.glob("tests/fixtures/format-*")))
 @pytest.mark.no_cover
 def test_files_of_every_format_version_still_give_their_answers(version, arch, tmp_path):
     folder = ROOT / "tests" / "fixtures" / version
@@ -127,6 +125,7 @@ def test_files_of_every_format_version_still_give_their_answers(version, arch, t
             numbers = [result.score, *(token.contribution for token in result.tokens)]
             assert numbers == pytest.approx([answer["score"], *answer["contributions"]], abs=1e-3)
             assert result.labels == answer.get("labels")
+            assert result.abstain == answer.get("abstain", result.abstain)
             assert result.familiarity == pytest.approx(answer.get("familiarity"), abs=0.02)
 
 

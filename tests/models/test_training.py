@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 import attnserve
 from attnserve._evaluate.calibration import TEMPERATURE_BOUNDS, fit_temperature
 from attnserve._runtime.loading import open_predictor
+from attnserve._system.reporter import Reporter
+from attnserve._train.near_duplicates import with_copies_grouped
 from attnserve._train.split import folds_to_score
 from attnserve.models._fit.batches import TokenLoader
 from attnserve.models._fit.from_scratch import ScratchTrainer
@@ -95,10 +97,11 @@ def test_the_best_epoch_is_kept_and_not_the_last():
     trainer = ScratchTrainer(rows[np.arange(90)], held_out, FromScratch(epochs=12), "cpu")
     for _ in range(12):
         trainer.train_epoch(lambda _: None)
-    fitted = trainer.finish()
-    losses = [fit_temperature(x, held_out.targets.toarray()).loss for x in fitted.logits]
+    fitted = trainer.finish(held_out)
+    logits = fitted.outputs["logits"].swapaxes(0, 1)
+    losses = [fit_temperature(x, held_out.targets.toarray()).loss for x in logits]
     kept = fitted.classifier.explained(trainer.loader(held_out).each(fitted.classifier, 3))
-    assert np.array_equal(kept, fitted.logits[np.argmin(losses)])
+    assert np.array_equal(kept, logits[np.argmin(losses)])
     assert min(losses) < losses[-1]
 
 
@@ -109,7 +112,7 @@ def test_the_best_epoch_is_kept_and_not_the_last():
 )
 def test_no_text_or_group_is_on_both_sides_and_no_class_is_lost(given_rows):
     groups = np.array([group or row for row, (_, _, group) in enumerate(given_rows)])
-    rows = rows_of([row[:2] for row in given_rows], groups)
+    rows = with_copies_grouped(rows_of([row[:2] for row in given_rows], groups), Reporter())
     for fold in folds_to_score(rows, seed=0):
         rest = rows.apart_from(fold)
         assert len(rest) + len(fold) == len(rows)
@@ -184,7 +187,7 @@ def test_rows_that_are_also_in_the_dev_file_are_not_trained_on(tmp_path):
     rows = list(dict(tickets(60)).items())
     data, dev = write_csv(tmp_path / "a.csv", rows), write_csv(tmp_path / "b.csv", rows[:9])
     result = succeeds("train", data, "--dev", dev, "--out", tmp_path / "m.onnx", "--epochs", 1)
-    assert "9 training rows are left out" in result.err
+    assert "the text of 9 training rows" in result.err
     card = json.loads((tmp_path / "m.checkpoint" / "model.json").read_bytes())["card"]
     assert (card["training"]["rows"], card["scores"]["rows"]) == (len(rows) - 9, 9)
 

@@ -19,6 +19,7 @@ import typer.main
 
 import attnserve
 from attnserve._cli.main import app
+from attnserve._data.options import DataOptions
 from attnserve._train.options import Arch, TrainingOptions
 from attnserve.models._architectures import ARCHITECTURES
 from tests.helpers import ROOT, linux_only, succeeds, tickets, write_csv
@@ -108,15 +109,21 @@ def test_a_mistake_names_its_cause_and_writes_nothing(changes, reason, tmp_path)
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.parametrize("function", [attnserve.train, attnserve.evaluate])
+@pytest.mark.parametrize("function", [attnserve.train, attnserve.evaluate, attnserve.calibrate])
 def test_the_keywords_are_the_commands_flags_and_each_is_documented(function):
     flags = typer.main.get_command(app).commands[function.__name__].params
     keywords = set(inspect.signature(function).parameters)
-    if "options" in keywords:
+    if function is attnserve.train:
         keywords ^= {"options", *(field.name for field in fields(TrainingOptions))}
+    else:
+        keywords |= {field.name for field in fields(DataOptions)} - {"multi_label", "group_column"}
+        keywords.remove("options")
     assert set(keywords) - {"progress"} == {flag.name for flag in flags} - {"as_json"}
-    headings = (line.partition(":")[0] for line in function.__doc__.splitlines())
-    assert set(keywords) <= {name.strip() for heading in headings for name in heading.split(",")}
+    headings = (
+        line.partition(":")[0]
+        for line in (function.__doc__ + attnserve.evaluate.__doc__).splitlines()
+    )
+    assert keywords <= {name.strip() for heading in headings for name in heading.split(",")}
 
 
 def test_python_caps_the_kernel_caches_as_the_command_does(tmp_path, monkeypatch):
@@ -135,7 +142,7 @@ def test_every_architecture_can_be_asked_for():
 def test_training_prints_nothing_and_leaves_torch_as_it_was(tmp_path):
     code = """
 import os, random, sys, numpy, torch, attnserve
-import sklearn  # which sets variables of its own
+import rich.style, sklearn.svm  # whose imports draw a random number, and set variables
 from tests.helpers import tickets
 torch.set_num_threads(7)
 torch.set_default_dtype(torch.float64)

@@ -1,0 +1,164 @@
+"""From outputs on held-out rows to the rules for abstaining. It needs no torch."""
+
+import math
+from dataclasses import replace
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from attnserve._errors import AttnserveError
+from attnserve._evaluate.calibration import sigmoid
+from attnserve._evaluate.metrics import wilson_bounds
+from attnserve._evaluate.predictions import Outputs, Predictions
+from attnserve._runtime.card import Architecture
+from attnserve._runtime.decision import Decision, Flags, log_odds
+from attnserve._runtime.familiarity import UNFAMILIAR_UNDER, Familiarity, Floats, with_confidence
+from attnserve._system.arguments import wrong_argument
+
+MIN_ROWS = round(1 / UNFAMILIAR_UNDER)  # fewer cannot show their least familiar twentieth
+# A model of more rows finds all texts a little more familiar than its trials did: by about this
+# many standard deviations, for each factor of e.
+_GAIN_FROM_ROWS = 0.45
+# With this many classes, a base's similarity and its projection count alike.
+_CLASSES_FOR_EQUAL_WEIGHTS = 20
+# Shares of the texts in scope that are called unfamiliar. A broad class has a long tail of odd
+# texts, and everyday questions lie among them.
+_MORE_FOR_BROAD_CLASSES, _MAX_UNFAMILIAR = 0.02, 0.5
+_Z = 1.2  # standard errors by which the answers' accuracy must clear its target
+_PENALTY, _OFFSET_PENALTY = 2.0, 1.0
+_MAX_OFFSETS = 256  # for the commonest answers
+
+
+def fit_familiarity(
+    outputs: Outputs, judged: Predictions, shape: Architecture, growth: float = 1.0
+) -> Familiarity | None:
+    """`growth` is the kept model's rows over those of the models that gave these outputs."""
+    real, classes = ~judged.off_topic, outputs.logits.shape[1]
+    if real.sum() < MIN_ROWS or not outputs.signals:
+        return None
+    # A base's signals are no means over tokens.
+    longest = 1 if shape.base else int(np.quantile(outputs.lengths[real], 0.9))
+    signals = with_confidence(outputs.signals, outputs.logits, outputs.lengths.clip(max=longest))
+    columns = np.column_stack(list(signals.values())).astype(float)  # [rows, signals]
+    spreads = columns[real].std(0).clip(min=1e-6)
+    broad = ("projection" in signals) / (1 + (classes / _CLASSES_FOR_EQUAL_WEIGHTS) ** 3)
+    usual = _usual_weights(shape, broad)
+    weights, border = np.array([usual[name] for name in signals]), -np.inf
+    if judged.off_topic.any():
+        # A text that would be answered wrongly is no loss, on either side of the border.
+        counted = judged.off_topic | judged.answer_is_right
+        penalty, least = np.full(len(weights), _PENALTY), np.full(len(weights), 1e-3)
+        features = (columns / spreads)[counted]
+        weights, bias, _ = _logistic(features, real[counted], weights, penalty, least)
+        border = -bias
+    sums = (columns / spreads)[real] @ weights
+    sums += _GAIN_FROM_ROWS * np.log(growth) * sums.std()
+    # Familiarity is a rank, stretched so that the border stands at the usual threshold.
+    least = UNFAMILIAR_UNDER + broad * _MORE_FOR_BROAD_CLASSES
+    under = np.clip((sums < border).mean(), least, _MAX_UNFAMILIAR)
+    ranks = np.interp(np.linspace(0, 1, 101), [0, UNFAMILIAR_UNDER, 1], [0, under, 1])
+    # Weibull's positions are the chance that a new text falls below a value.
+    quantiles = np.quantile(sums, ranks, method="weibull")
+    quantiles += 1e-5 * np.linspace(-1, 0, 101)  # or a tie would have several ranks
+    stored = dict(zip(signals, (weights / spreads).tolist(), strict=True))
+    return Familiarity(stored, longest, quantiles.round(7).tolist())
+
+
+def _usual_weights(shape: Architecture, broad: float) -> dict[str, float]:
+    """Of standardised signals, where no off-topic rows say better."""
+    # A text that needs no label has no confident one, and is none the stranger for it.
+    confidence = 0.0 if shape.multi_label else 0.25 if shape.base else 0.6
+    near = {"similarity": 1 - broad, "confidence": confidence * (1 - broad)}
+    return near | {"projection": broad, "scope_margin": 1.0}
+
+
+class _Logistic(NamedTuple):
+    weights: Floats
+    bias: float
+    left_out: Floats  # [rows] each one's logit, as if it had not been learned from
+
+
+def _logistic(
+    features: Floats, answers: Flags, prior: Floats, penalty: Floats, least: Floats
+) -> _Logistic:
+    """Each weight is drawn to its `prior` by its `penalty`, and is `least` or more."""
+    mean = features.mean(0) if len(features) else np.zeros(len(prior))
+    x = np.column_stack([features - mean, np.ones(len(features))])
+    prior, penalty, least = np.r_[prior, 0], np.r_[penalty, 0.01], np.r_[least, -np.inf]
+    weights, pinned = np.zeros(len(prior)), np.zeros(len(prior), bool)
+    for step in range(1, 41):  # Newton's method
+        chances = sigmoid(x @ weights)
+        hessian = (x.T * chances * (1 - chances)) @ x + np.diag(penalty)
+        slope = x.T @ (chances - answers) + penalty * (weights - prior)
+        move = np.linalg.solve(hessian, slope)
+        weights -= move / max(1, np.abs(x @ move).max(initial=0) / 4)
+        if step % 10 == 0 and (low := (weights < least) & ~pinned).any():
+            prior, penalty, pinned = np.where(low, least, prior), penalty + 1e6 * low, pinned | low
+    # One more step, for each row, away from that row (Pregibon, 1981).
+    leverage = (x @ np.linalg.inv(hessian) * x).sum(1)
+    pull = leverage * (answers - chances) / (1 - leverage * chances * (1 - chances))
+    left_out, weights = x @ weights - pull, np.maximum(weights, least)
+    return _Logistic(weights[:-1], float(weights[-1] - weights[:-1] @ mean), left_out)
+
+
+def check_target(target: object) -> None:
+    is_share = isinstance(target, Real) and not isinstance(target, bool) and 0 < float(target) < 1
+    if target is not None and not is_share:
+        raise wrong_argument("--target-accuracy", "a share between 0 and 1, such as 0.95", target)
+
+
+def with_target(
+    decision: Decision, judged: Predictions, classes: int, target: float, design_effect: float = 1.0
+) -> tuple[Decision, Predictions]:
+    """The rule that answers the most, with an accuracy whose lower bound is the target or more.
+
+    It ranks answers by their chance of being right, given their score, their familiarity and their
+    label. Each row is ranked, and comes back judged, as if the rule had been fitted without it.
+    `design_effect` is how many rows tell as much as one independent row would.
+    """
+    rows = judged.at(familiar := np.flatnonzero(judged.abstain != "unfamiliar"))
+    answers, counts = np.unique(rows.answer, return_counts=True)
+    answers = answers[np.argsort(-counts, kind="stable")[:_MAX_OFFSETS]]
+    log_ranks = np.log(np.nan_to_num(rows.familiarity, nan=1.0))
+    each = np.ones(len(answers))
+    fit = _logistic(
+        np.column_stack([log_odds(rows.sureness), log_ranks, rows.answer[:, None] == answers]),
+        rows.answer_is_right,
+        prior=np.r_[1, 0, 0 * each],
+        penalty=np.r_[_PENALTY, _PENALTY, _OFFSET_PENALTY * each],
+        least=np.r_[0.1, 0, -np.inf * each],
+    )
+    order, answered = np.argsort(-fit.left_out, kind="stable"), np.arange(1, len(familiar) + 1)
+    ranked = np.append(fit.left_out[order], -np.inf)
+    # Counts alone would stop wherever mistakes happen to be sparse. The fitted chances have no such
+    # luck, but may have the wrong shape.
+    hits = (rows.answer_is_right[order] + sigmoid(ranked[:-1])).cumsum() / 2
+    bounds, _ = wilson_bounds(hits / design_effect, answered / design_effect, _Z)
+    bounds[ranked[:-1] == ranked[1:]] = 0  # no threshold parts equals
+    if not len(reached := np.flatnonzero(bounds >= target)):
+        raise _out_of_reach(target, bounds, len(judged.truth))
+    threshold = ranked[reached[-1] : reached[-1] + 2].mean()
+
+    of_score, offsets = fit.weights[0], np.zeros(classes + 1)
+    offsets[answers] = fit.weights[2:]
+    abstain = judged.abstain.copy()
+    abstain[familiar[fit.left_out < threshold]] = "unsure"
+    return replace(
+        decision,
+        target_accuracy=float(target),
+        min_score=float(sigmoid((threshold - fit.bias - offsets.max()) / of_score)),
+        familiarity_weight=round(float(fit.weights[1] / of_score), 4),
+        answer_offsets=((offsets - offsets.max()) / of_score).round(4).tolist(),
+    ), replace(judged, abstain=abstain)
+
+
+def _out_of_reach(target: float, bounds: Any, rows: int) -> AttnserveError:
+    best = math.floor(100 * bounds.max(initial=0)) / 100
+    answered = np.flatnonzero(bounds >= best).max(initial=-1) + 1
+    return AttnserveError(
+        f"An accuracy of {100 * target:g}% is out of reach on these {rows:,} unseen rows, so no "
+        f"model was written. The best within reach is {best:.0%}, by answering "
+        f"{answered / rows:.0%} of them: give --target-accuracy {best:g}, or add rows.",
+        "unreachable_target",
+    )
