@@ -36,7 +36,7 @@ def fit_familiarity(
     """`growth` is the kept model's rows over those of the models that gave these outputs."""
     real, classes = ~judged.off_topic, outputs.logits.shape[1]
     if real.sum() < MIN_ROWS or not outputs.signals:
-        return None
+        return unfitted_familiarity(shape)
     # A base's signals are no means over tokens.
     longest = 1 if shape.base else int(np.quantile(outputs.lengths[real], 0.9))
     signals = with_confidence(outputs.signals, outputs.logits, outputs.lengths.clip(max=longest))
@@ -63,6 +63,12 @@ def fit_familiarity(
     quantiles += 1e-5 * np.linspace(-1, 0, 101)  # or a tie would have several ranks
     stored = dict(zip(signals, (weights / spreads).tolist(), strict=True))
     return Familiarity(stored, longest, quantiles.round(7).tolist())
+
+
+def unfitted_familiarity(shape: Architecture) -> Familiarity | None:
+    """With too few rows to rank by, a text is unfamiliar if the abstain label beats every class."""
+    margins = (10 * (np.linspace(0, 1, 101) - UNFAMILIAR_UNDER)).round(2).tolist()
+    return Familiarity({"scope_margin": 1.0}, 1, margins) if shape.off_topic_head else None
 
 
 def _usual_weights(shape: Architecture, broad: float) -> dict[str, float]:

@@ -137,9 +137,10 @@ def _evaluation(
     known, card = {*model.labels, decision.abstain_label}, model._predictor.card
     if unknown := {label: rows for label, rows in examples.counts.items() if label not in known}:
         rows = sum(not known.issuperset(names_in(row)) for row in examples.labels)
+        own = f" It knows {listed(list(model.labels))}." * (2 * rows > len(examples.texts))
         reporter.warn(
             f"The model does not know the label of {counted(rows, 'row')}: {listed(list(unknown))}."
-            f" Such a text is off-topic, unless it has one of {listed(list(model.labels))}."
+            f" A text with none of its labels is off-topic.{own}"
         )
     if has_learned(card, examples):
         reporter.warn(
@@ -152,8 +153,9 @@ def _evaluation(
             "The model was calibrated on these rows, or on many of them, so they are no test of "
             "its scores or its target."
         )
+    classes = metrics.by_class(predictions.at(metrics.counts_for_classes(predictions, decision)))
     return Evaluation(
-        **vars(metrics.summary(predictions)),
+        **vars(metrics.summary(predictions)) | {"classes": classes},
         model=model.name,
         version=model.version,
         confused=metrics.confused_pairs(predictions),

@@ -58,15 +58,25 @@ def summary(predictions: Predictions) -> Scores:
 
 def verdict(predictions: Predictions, decision: Decision, method: str) -> Verdict:
     """Its scores leave out the off-topic rows, but for those of the abstain label."""
-    declared = np.array([label == decision.abstain_label for label in predictions.labels])
-    truth = predictions.truth
-    counted = ~predictions.off_topic | (truth @ declared if truth.ndim > 1 else declared[truth])
+    counted = ~predictions.off_topic | _has_abstain_label(predictions, decision)
     return Verdict(
         **vars(summary(predictions.at(counted))),
         method=method,
         thresholds=thresholds(predictions),
         min_score=decision.min_score,
         abstentions=abstentions(predictions, decision),
+    )
+
+
+def counts_for_classes(predictions: Predictions, decision: Decision) -> Flags:
+    """A class is not blamed for an off-topic row that went to a person."""
+    return predictions.answered | ~predictions.off_topic | _has_abstain_label(predictions, decision)
+
+
+def _has_abstain_label(predictions: Predictions, decision: Decision) -> Flags:
+    is_it = np.array([label == decision.abstain_label for label in predictions.labels])
+    return np.asarray(
+        predictions.truth @ is_it if predictions.multi_label else is_it[predictions.truth]
     )
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from attnserve._classify.options import MAX_TOP_K
 from attnserve._data.examples import Examples
 from attnserve._data.table import where
-from attnserve._evaluate.metrics import confusions
+from attnserve._evaluate.metrics import confusions, mistakes
 from attnserve._evaluate.predictions import Predictions
 from attnserve._evaluate.scores import Evaluation
 from attnserve._html.heat_map import HeatMap, heat_map
@@ -89,7 +89,7 @@ def report_page(
 def _rows_by_class(predictions: Predictions) -> list[dict[str, list[int]]]:
     """For each label, the rows where it was missed; and those where it was given wrongly."""
     missed, claimed = defaultdict(list), defaultdict(list)
-    for row in np.flatnonzero(~predictions.correct).tolist():
+    for row in np.flatnonzero(mistakes(predictions)).tolist():
         own, given = (
             set(predictions.names(x[row])) for x in (predictions.truth, predictions.predicted)
         )

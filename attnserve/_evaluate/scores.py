@@ -42,7 +42,8 @@ class Faithfulness:
 class Evaluation(Scores):
     """How a model did on labelled texts.
 
-    It has a `Verdict`'s figures, from `rows` to `classes`, and these.
+    It has a `Verdict`'s figures, from `rows` to `classes`, and these. In those, a label that the
+    model lacks is a mistake; but `classes` leaves out such a row if the model abstained on it.
 
     Attributes:
         model, version: The model's name, and the hash of its file.

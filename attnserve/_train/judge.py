@@ -7,7 +7,7 @@ import numpy as np
 
 from attnserve._errors import AttnserveError, counted
 from attnserve._evaluate import metrics
-from attnserve._evaluate.abstaining import fit_familiarity, with_target
+from attnserve._evaluate.abstaining import fit_familiarity, unfitted_familiarity, with_target
 from attnserve._evaluate.calibration import Calibration, fit_scores
 from attnserve._evaluate.predictions import Outputs, Predictions
 from attnserve._runtime.card import Architecture
@@ -31,7 +31,9 @@ class Judgement(NamedTuple):
 def judge(
     rows: Rows, split: Split, found: Outcome, shape: Architecture, run: Run, measured: bool
 ) -> Judgement:
-    measured = measured and _is_fair_test(rows, split, run)
+    held_out, raw = rows[split.held_out], _in_scope(found.logits, rows)
+    known = ~held_out.off_topic & ~split.unseen
+    measured = measured and _is_fair_test(rows, bool(known.any()), run)
     target = run.options.target_accuracy
     if target and not measured:
         raise AttnserveError(
@@ -39,11 +41,11 @@ def judge(
             "it out and run `attnserve calibrate` later.",
             "unreachable_target",
         )
-    if not split.folds:
-        return Judgement(Calibration(), Decision(abstain_label=rows.abstain_label), found.logits)
+    if not known.any():
+        thresholds = np.full(len(rows.labels), 0.5) if rows.multi_label else None
+        decision = Decision(thresholds, unfitted_familiarity(shape), rows.abstain_label)
+        return Judgement(Calibration(), decision, raw)
 
-    held_out, raw = rows[split.held_out], _in_scope(found.logits, rows)
-    known = ~held_out.off_topic & ~split.unseen
     calibration, decision = fit_scores(
         raw[known], held_out[known].in_scope().targets.toarray(), rows.multi_label
     )
@@ -114,6 +116,11 @@ def _verdict(
         )
     share = verdict.rows / (scored := verdict.rows + lone)
     accuracy, independent = share * verdict.accuracy, scored / design_effect
+    if lone and accuracy:
+        # That estimate varies with the classes of two rows too.
+        sizes = rows.having(Role.LABELLED).targets.sum(0)
+        further = 2 * (sizes == 2).sum() / sizes.sum() ** 2 / (1 - accuracy)
+        independent = 1 / (1 / independent + further)
     return replace(
         verdict,
         rows=scored,
@@ -125,7 +132,7 @@ def _verdict(
     )
 
 
-def _is_fair_test(rows: Rows, split: Split, run: Run) -> bool:
+def _is_fair_test(rows: Rows, any_held_out: bool, run: Run) -> bool:
     """Whether the held-out rows can judge the model. Where they may not, it says why."""
     dev, warn = rows.having(Role.DEV), run.reporter.warn
     if run.options.teacher and not len(dev):
@@ -146,9 +153,9 @@ def _is_fair_test(rows: Rows, split: Split, run: Run) -> bool:
             "The verdict holds only if the teacher has not learned from the --dev rows, which "
             "cannot be told for certain from the teacher."
         )
-    if not split.folds:
+    if not any_held_out:
         warn(
             "Nothing could be measured, since no class has a second text or group to hold out. So "
             "the accuracy is unknown, and the scores are not calibrated."
         )
-    return bool(split.folds)
+    return any_held_out

@@ -69,7 +69,7 @@ def split(rows: Rows, options: TrainingOptions, measured: bool, reporter: Report
     budget = _ON_A_BASE if options.base else _FOR_A_STUDENT if options.teacher else FROM_SCRATCH
     if options.target_accuracy:  # which rests on the few mistakes among the surest rows
         budget = budget._replace(enough_scored=2 * FROM_SCRATCH.enough_scored)
-    lone = rows.lone[labelled].mean()
+    lone = rows.lone[labelled[~rows.off_topic[labelled]]].mean()
     every_row = bool(_LONE_SHARES[0] <= lone <= _LONE_SHARES[1]) and not options.teacher
     folds = folds_to_score(rows[labelled], options.seed, budget, every_row)
     if folds and lone > _LONE_SHARES[1]:

@@ -120,3 +120,12 @@ def test_mistakes_name_their_cause(tmp_path):
     )
     dev = write_csv(tmp_path / "dev.csv", off_topic(9))
     assert "none of the training rows' labels" in refused(tickets(30), "--dev", dev)
+
+
+def test_it_is_learned_even_if_too_few_rows_can_be_held_out(tmp_path):
+    for rows in (tickets(15), tickets(3)):
+        model = attnserve.train(rows + off_topic(12), tmp_path / "m.onnx", abstain_label="other")
+        results = model.classify_many([text for text, _ in off_topic(20, 1)])
+        assert np.mean([result.abstain == "unfamiliar" for result in results]) > 0.8
+        assert model.classify(rows[0][0]).abstain is None
+    assert model.verdict is None
