@@ -26,6 +26,7 @@ EXTRA_FOR = {
     "export": "train",
     "inspect": "formats",
     "evaluate": "formats",
+    "calibrate": "formats",
     "compare": "formats",
     "classify": "formats",
 }

@@ -1,4 +1,4 @@
-"""How well `familiarity` tells off-topic text, what it costs, and whether a threshold holds."""
+"""How well `familiarity` tells off-topic text in a field of many classes, and what it costs."""
 
 import random
 import time
@@ -24,9 +24,8 @@ from attnserve.export._export import export
 from attnserve.models._checkpoint import Checkpoint
 from benchmarks import base_peers, common, peers, servers
 from benchmarks.accuracy import cut_rows
-from benchmarks.few_rows import SETS
 
-_ROWS_A_CLASS, _DRAWS, _TEST_ROWS = 10, 3, 3080
+_ROWS_A_CLASS, _DRAWS = 10, 3
 _BASES = {"small": None, "base": "auto"}
 _KINDS = ("Held-out classes", "Other sets")
 
@@ -80,19 +79,11 @@ def _off_topic(data: Path, draw: int, base: str | None, out: Path) -> common.Fig
     return figures | {"flagged": [flagged[side == number].mean() for number in range(3)]}
 
 
-def _threshold(data: Path, name: str, cut: str, base: str | None, out: Path) -> common.Figures:
-    train = cut_rows(common.read_split(data, name, "train"), cut)
-    test = cut_rows(common.read_split(data, name, "test"), str(_TEST_ROWS))
-    model = attnserve.train(common.pairs(train), out, base=base, target_accuracy=0.95)
-    found = attnserve.evaluate(model, common.pairs(test))
-    return vars(found.abstentions) | {"rows": found.rows, "of_all": found.accuracy}
-
-
 def _cost(data: Path, out: Path) -> common.Figures:
     """On one core, turn about with the same network but nothing to decide. Needs wrk."""
-    checkpoint = Checkpoint.load(out.with_name("threshold-small-banking77-1000.checkpoint"))
+    train = common.pairs(cut_rows(common.read_split(data, "banking77", "train"), "1000"))
+    checkpoint = Checkpoint.load(attnserve.train(train, out, target_accuracy=0.9).checkpoint)
     paths = [out, out.with_stem("bare")]
-    export(checkpoint, paths[0])
     checkpoint.classifier.prototypes = None
     export(replace(checkpoint, card=replace(checkpoint.card, decision=Decision())), paths[1])
     texts = common.read_split(data, "banking77", "test").texts
@@ -124,12 +115,10 @@ def _percent(*shares: float | None) -> list[str]:
 
 def main() -> None:
     options = common.arguments(__doc__).parse_args()
-    data, runs, cases = options.data, {}, [(name, "1000") for name in SETS]
+    data, runs = options.data, {}
     for kind, base in _BASES.items():
         for draw in range(_DRAWS):
             runs[f"off-topic-{kind}-{draw}"] = partial(_off_topic, data, draw, base)
-        for name, cut in cases[:2] if base else [*cases, ("banking77", "full"), ("sst2", "full")]:
-            runs[f"threshold-{kind}-{name}-{cut}"] = partial(_threshold, data, name, cut, base)
     found = common.each_remembered(options, "abstaining", runs | {"cost": partial(_cost, data)})
 
     for kind in _BASES:
@@ -141,20 +130,6 @@ def main() -> None:
             ]
             rows.append(["Real texts", *[""] * len(names), *_percent(flagged[0])])
             common.print_table([f"AUROC, {kind}", *names, "Unfamiliar, %"], rows)
-    common.print_table(
-        ["Model", "Accuracy", "Threshold", "Unfamiliar", "Answered", "Their accuracy"],
-        [
-            [
-                run,
-                *_percent(figures["of_all"]),
-                figures["min_score"] or "none",
-                *_percent(figures["unfamiliar"] / figures["rows"]),
-                *_percent(figures["answered"], figures["accuracy"]),
-            ]
-            for run, figures in found.items()
-            if run.startswith("threshold")
-        ],
-    )
     if cost := found.get("cost"):
         common.print_table(["", *cost], [["Throughput lost, %", *_percent(*cost.values())]])
 

@@ -11,6 +11,8 @@ import numpy as np
 import torch
 
 from attnserve._evaluate.metrics import accuracy, macro_f1
+from attnserve._system.reporter import Reporter
+from attnserve._train.near_duplicates import with_copies_grouped
 from attnserve._train.split import folds_to_score
 from attnserve.models._fit.batches import Loader
 from attnserve.models._fit.device import run_isolated
@@ -77,7 +79,7 @@ def _load(data: Path, name: str) -> tuple[Rows, Rows]:
     rows, max_tokens = Rows.empty(train.classes, False), IMDB_TOKENS if name == "imdb" else 256
     for role, part in ((Role.LABELLED, train), (Role.DEV, test)):
         rows = rows.added(role, part.texts, [[x] for x in part.labels], max_tokens=max_tokens)
-    return rows.having(Role.LABELLED), rows.having(Role.DEV)
+    return with_copies_grouped(rows.having(Role.LABELLED), Reporter()), rows.having(Role.DEV)
 
 
 def _measure(data: Path, variant: Variant, seed: int) -> common.Figures:
@@ -87,7 +89,7 @@ def _measure(data: Path, variant: Variant, seed: int) -> common.Figures:
     trainer = ScratchTrainer(rows.apart_from(fold), held_out := rows[fold], hparams, "cpu")
     for _ in range(hparams.epochs):
         trainer.train_epoch(lambda _: None)
-    classifier = trainer.finish().classifier
+    classifier = trainer.finish(held_out).classifier
     on_held_out, on_test = (
         trainer.loader(part).each(classifier, len(rows.classes)).argmax(1).numpy()
         for part in (held_out, test)

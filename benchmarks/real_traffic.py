@@ -16,7 +16,7 @@ _EXAMPLES = _HERE.parent / "examples"
 _BASES = {"small": None, "base": "auto"}
 _DRAWS, _CALIBRATIONS, _SEEDS, _TEST_ROWS = 3, 50, 3, 3080
 _OFF_TOPIC = "NO_NODES_DETECTED"
-# Each is well over what a model of 200 rows reaches by answering everything.
+# Each is well over what a small model of 200 rows reaches by answering everything.
 _TARGETS = {"banking77": 0.75, "sst2": 0.7, "ag_news": 0.85, "toutiao": 0.6, "waimai_10k": 0.9}
 
 

@@ -3,16 +3,17 @@
 import math
 from dataclasses import replace
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from attnserve._errors import AttnserveError
 from attnserve._evaluate.calibration import sigmoid
+from attnserve._evaluate.logistic import fit_logistic
 from attnserve._evaluate.metrics import wilson_bounds
 from attnserve._evaluate.predictions import Outputs, Predictions
 from attnserve._runtime.card import Architecture
-from attnserve._runtime.decision import Decision, Flags, log_odds
+from attnserve._runtime.decision import Decision, log_odds
 from attnserve._runtime.familiarity import UNFAMILIAR_UNDER, Familiarity, Floats, with_confidence
 from attnserve._system.arguments import wrong_argument
 
@@ -50,13 +51,13 @@ def fit_familiarity(
         counted = judged.off_topic | judged.answer_is_right
         penalty, least = np.full(len(weights), _PENALTY), np.full(len(weights), 1e-3)
         features = (columns / spreads)[counted]
-        weights, bias, _ = _logistic(features, real[counted], weights, penalty, least)
+        weights, bias, _ = fit_logistic(features, real[counted], weights, penalty, least)
         border = -bias
     sums = (columns / spreads)[real] @ weights
     sums += _GAIN_FROM_ROWS * np.log(growth) * sums.std()
     # Familiarity is a rank, stretched so that the border stands at the usual threshold.
-    least = UNFAMILIAR_UNDER + broad * _MORE_FOR_BROAD_CLASSES
-    under = np.clip((sums < border).mean(), least, _MAX_UNFAMILIAR)
+    fewest = UNFAMILIAR_UNDER + broad * _MORE_FOR_BROAD_CLASSES
+    under = np.clip((sums < border).mean(), fewest, _MAX_UNFAMILIAR)
     ranks = np.interp(np.linspace(0, 1, 101), [0, UNFAMILIAR_UNDER, 1], [0, under, 1])
     # Weibull's positions are the chance that a new text falls below a value.
     quantiles = np.quantile(sums, ranks, method="weibull")
@@ -79,35 +80,6 @@ def _usual_weights(shape: Architecture, broad: float) -> dict[str, float]:
     return near | {"projection": broad, "scope_margin": 1.0}
 
 
-class _Logistic(NamedTuple):
-    weights: Floats
-    bias: float
-    left_out: Floats  # [rows] each one's logit, as if it had not been learned from
-
-
-def _logistic(
-    features: Floats, answers: Flags, prior: Floats, penalty: Floats, least: Floats
-) -> _Logistic:
-    """Each weight is drawn to its `prior` by its `penalty`, and is `least` or more."""
-    mean = features.mean(0) if len(features) else np.zeros(len(prior))
-    x = np.column_stack([features - mean, np.ones(len(features))])
-    prior, penalty, least = np.r_[prior, 0], np.r_[penalty, 0.01], np.r_[least, -np.inf]
-    weights, pinned = np.zeros(len(prior)), np.zeros(len(prior), bool)
-    for step in range(1, 41):  # Newton's method
-        chances = sigmoid(x @ weights)
-        hessian = (x.T * chances * (1 - chances)) @ x + np.diag(penalty)
-        slope = x.T @ (chances - answers) + penalty * (weights - prior)
-        move = np.linalg.solve(hessian, slope)
-        weights -= move / max(1, np.abs(x @ move).max(initial=0) / 4)
-        if step % 10 == 0 and (low := (weights < least) & ~pinned).any():
-            prior, penalty, pinned = np.where(low, least, prior), penalty + 1e6 * low, pinned | low
-    # One more step, for each row, away from that row (Pregibon, 1981).
-    leverage = (x @ np.linalg.inv(hessian) * x).sum(1)
-    pull = leverage * (answers - chances) / (1 - leverage * chances * (1 - chances))
-    left_out, weights = x @ weights - pull, np.maximum(weights, least)
-    return _Logistic(weights[:-1], float(weights[-1] - weights[:-1] @ mean), left_out)
-
-
 def check_target(target: object) -> None:
     is_share = isinstance(target, Real) and not isinstance(target, bool) and 0 < float(target) < 1
     if target is not None and not is_share:
@@ -128,7 +100,7 @@ def with_target(
     answers = answers[np.argsort(-counts, kind="stable")[:_MAX_OFFSETS]]
     log_ranks = np.log(np.nan_to_num(rows.familiarity, nan=1.0))
     each = np.ones(len(answers))
-    fit = _logistic(
+    fit = fit_logistic(
         np.column_stack([log_odds(rows.sureness), log_ranks, rows.answer[:, None] == answers]),
         rows.answer_is_right,
         prior=np.r_[1, 0, 0 * each],

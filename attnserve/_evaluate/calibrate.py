@@ -95,9 +95,9 @@ def calibrate(
     _check_scope(card, examples, abstain_label, reporter)
     if not predictor.signals:
         reporter.warn(
-            "This model has no familiarity, as none of format 1 has. Its scores and its "
-            "threshold are fitted, but only a low score can show it that a text is off-topic. "
-            "A model that is trained anew can tell."
+            "This model has no familiarity, as format 1 and the built-ins have none. Its scores "
+            "and its target are fitted, but only a low score can show that a text is off-topic. "
+            "Train it anew, and it can tell."
         )
 
     outputs = outputs_for(predictor, examples.texts, reporter)

@@ -155,7 +155,7 @@ def _evaluation(
         )
     classes = metrics.by_class(predictions.at(metrics.counts_for_classes(predictions, decision)))
     return Evaluation(
-        **vars(metrics.summary(predictions)) | {"classes": classes},
+        **vars(replace(metrics.summary(predictions), classes=classes)),
         model=model.name,
         version=model.version,
         confused=metrics.confused_pairs(predictions),

@@ -96,7 +96,7 @@ class Decision:
         if self.label_thresholds is None:
             return np.asarray(scores.max(-1))
         given = np.where(scores > self.label_thresholds, scores, 0).max(-1)
-        return np.where(given > 0, given, 1 - scores.max(-1))
+        return np.asarray(np.where(given > 0, given, 1 - scores.max(-1)))
 
     def _trust(self, logits: Floats, familiarity: Floats | None) -> Floats:
         trust: Floats = log_odds(self.sureness(logits))
