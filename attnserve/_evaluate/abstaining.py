@@ -14,7 +14,7 @@ from attnserve._evaluate.metrics import wilson_bounds
 from attnserve._evaluate.predictions import Outputs, Predictions
 from attnserve._runtime.card import Architecture
 from attnserve._runtime.decision import Decision, log_odds
-from attnserve._runtime.familiarity import UNFAMILIAR_UNDER, Familiarity, Floats, with_confidence
+from attnserve._runtime.familiarity import UNFAMILIAR_UNDER, Familiarity, with_confidence
 from attnserve._system.arguments import wrong_argument
 
 MIN_ROWS = round(1 / UNFAMILIAR_UNDER)  # fewer cannot show their least familiar twentieth

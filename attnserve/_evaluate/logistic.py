@@ -33,7 +33,7 @@ def fit_logistic(
         move = np.linalg.solve(hessian, slope)
         weights -= move / max(1, np.abs(x @ move).max(initial=0) / _MAX_STEP)
         if step % 10 == 0 and (low := (weights < least) & ~pinned).any():
-            prior, penalty, pinned = np.where(low, least, prior), penalty + 1e6 * low, pinned | low
+            prior[low], penalty[low], pinned[low] = least[low], 1e6, True
     # One more step, for each row, away from that row.
     leverage = (x @ np.linalg.inv(hessian) * x).sum(1)
     pull = leverage * (answers - chances) / (1 - leverage * chances * (1 - chances))
