@@ -63,9 +63,8 @@ class Results:
 
     def answers(self) -> list[str]:
         """Each text's best label of those given, or "" where none applies."""
-        labels, decision = self.predictor.card.labels, self.predictor.decision
-        best = decision.answer(self.logits).tolist() if decision.multi_label else self.best
-        return [labels[label] if label != NO_LABEL else "" for label in best]
+        labels, best = self.predictor.card.labels, self.predictor.decision.answer(self.logits)
+        return [labels[label] if label != NO_LABEL else "" for label in best.tolist()]
 
     def chosen(self, text: int) -> list[int]:
         """The labels that the text is given, best first."""

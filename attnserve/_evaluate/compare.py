@@ -75,10 +75,10 @@ def compare(
             f"No row has a label that either model knows. The old one has {olds}, the new one "
             f"{news}, and the data {listed(examples.classes)}."
         )
+    decisions = (replace(card.decision, abstain_label=abstain_label) for card in cards)
     before, after = (
-        predictions_for(m._predictor, examples, reporter, None, labels, decision)
-        for m in models
-        for decision in [replace(m._predictor.decision, abstain_label=abstain_label)]
+        predictions_for(model._predictor, examples, reporter, None, labels, decision)
+        for model, decision in zip(models, decisions, strict=True)
     )
     had, has = (np.isin(range(len(labels)), places_among(labels, m.labels)) for m in models)
     had, has = (own | [label == abstain_label for label in labels] for own in (had, has))

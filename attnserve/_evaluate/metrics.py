@@ -1,7 +1,7 @@
 """Scores of predictions against labels."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import product
 from typing import Any
 
@@ -70,7 +70,7 @@ def verdict(predictions: Predictions, decision: Decision, method: str) -> Verdic
 
 def counts_for_classes(predictions: Predictions, decision: Decision) -> Flags:
     """A class is not blamed for an off-topic row that went to a person."""
-    return predictions.answered | ~predictions.off_topic | _has_abstain_label(predictions, decision)
+    return ~predictions.caught | _has_abstain_label(predictions, decision)
 
 
 def _has_abstain_label(predictions: Predictions, decision: Decision) -> Flags:
@@ -152,19 +152,18 @@ def confusions(predictions: Predictions) -> dict[tuple[str | None, str | None], 
     With several labels a text, None stands for any other label, or none.
     """
     pairs, anything = defaultdict(list), [None] * predictions.multi_label
-    for row in np.flatnonzero(mistakes(predictions)).tolist():
-        own, given = map(predictions.names, (predictions.truth[row], predictions.predicted[row]))
-        missed = [label for label in own if label not in given]
-        wrong = [label for label in given if label not in own]
+    for row, missed, wrong in mistakes(predictions):
         for pair in product([*missed, *anything], [*wrong, *anything]):
             if any(pair):
                 pairs[pair].append(row)
     return dict(sorted(pairs.items(), key=lambda item: -len(item[1]))[:_MAX_CONFUSED])
 
 
-def mistakes(predictions: Predictions) -> Flags:
-    """To abstain on an off-topic row is none."""
-    return ~predictions.correct & (predictions.answered | ~predictions.off_topic)
+def mistakes(predictions: Predictions) -> Iterator[tuple[int, list[str], list[str]]]:
+    """Each one's row, the labels that were missed, and those that were given wrongly."""
+    for row in np.flatnonzero(~predictions.correct & ~predictions.caught).tolist():
+        own, given = map(predictions.names, (predictions.truth[row], predictions.predicted[row]))
+        yield row, [x for x in own if x not in given], [x for x in given if x not in own]
 
 
 def confused_pairs(predictions: Predictions) -> list[Confusion]:

@@ -117,6 +117,11 @@ class Predictions:
         return ~self.abstain.astype(bool)
 
     @property
+    def caught(self) -> Flags:
+        """The off-topic rows that went to a person, which are no mistakes."""
+        return self.off_topic & ~self.answered
+
+    @property
     def answered_rightly(self) -> Flags:
         return self.answered & self.answer_is_right
 

@@ -89,13 +89,10 @@ def report_page(
 def _rows_by_class(predictions: Predictions) -> list[dict[str, list[int]]]:
     """For each label, the rows where it was missed; and those where it was given wrongly."""
     missed, claimed = defaultdict(list), defaultdict(list)
-    for row in np.flatnonzero(mistakes(predictions)).tolist():
-        own, given = (
-            set(predictions.names(x[row])) for x in (predictions.truth, predictions.predicted)
-        )
-        for label in own - given:
+    for row, lacking, wrong in mistakes(predictions):
+        for label in lacking:
             missed[label].append(row)
-        for label in given - own:
+        for label in wrong:
             claimed[label].append(row)
     return [missed, claimed]
 

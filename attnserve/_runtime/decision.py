@@ -87,6 +87,8 @@ class Decision:
 
     def answer(self, logits: Floats) -> Labels:
         """The best of the `chosen` labels, or `NO_LABEL`."""
+        if not self.multi_label:
+            return best_label(logits)
         chosen = self.chosen(logits)
         return np.where(chosen.any(-1), best_label(np.where(chosen, logits, -np.inf)), NO_LABEL)
 
