@@ -93,3 +93,5 @@ def _show_explanations(found: Faithfulness) -> None:
             for method, figures in found.methods.items()
         ],
     )
+    for finding, figure in found.findings():
+        say(f"{finding}: {figure}.")

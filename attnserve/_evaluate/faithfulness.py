@@ -1,8 +1,8 @@
-"""Whether an explanation is true, by the measures of ERASER (DeYoung et al., 2020)."""
+"""Whether an explanation is true: by its signs, and by ERASER (DeYoung et al., 2020)."""
 
 import json
 from collections.abc import Iterable, Sequence
-from statistics import fmean
+from statistics import fmean, median
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from attnserve._classify.options import Options
 from attnserve._classify.work import finish
 from attnserve._data.examples import Examples, names_in
 from attnserve._errors import AttnserveError, quoted
-from attnserve._evaluate.scores import Faithfulness
+from attnserve._evaluate.scores import SIGNIFICANT_EFFECT, Faithfulness, SignAgreement
 from attnserve._explain.occlusion import leave_one_out
 from attnserve._runtime.decision import best_label
 from attnserve._runtime.predictor import Floats, Predictor
@@ -40,15 +40,16 @@ def faithfulness(
 ) -> Faithfulness:
     labels, random = predictor.card.labels, np.random.default_rng(0)
     measured: dict[str, dict[str, list[float]]] = {}
-    marked_texts = 0
+    marked_texts, contributions, effects, peaks = 0, [], [], []
     for done, row in enumerate(rows, 1):
         text, truth = examples.texts[row], next(iter(names_in(examples.labels[row])), "")
         tokens = predictor.tokenize(text)
         predicted = labels[best_label(predict(predictor, [text]))[0]]
-        figures = {
-            method: erasure_scores(predictor, text, ranking)
-            for method, ranking in _rankings(predictor, text, predicted, random).items()
-        }
+        rankings = _rankings(predictor, text, predicted, random)
+        figures = {method: erasure_scores(predictor, text, r) for method, r in rankings.items()}
+        contributions.append(rankings["contribution"])
+        effects.append(rankings["leave_one_out"])
+        peaks.append(float(rankings["attention"].max() / rankings["attention"].mean()))
         marked = marked_tokens(tokens, examples.rationales.get(row, []))
         if marked.any() and truth in labels:
             # People marked the evidence for the true label, whatever the model predicted.
@@ -60,21 +61,28 @@ def faithfulness(
                 measured.setdefault(method, {}).setdefault(name, []).append(value)
         reporter.progress("Testing explanations", done, len(rows))
     means = {m: {name: fmean(v) for name, v in measured[m].items()} for m in measured}
-    return Faithfulness(len(rows), marked_texts, means)
+    shown, effect = np.concatenate(contributions), np.concatenate(effects)
+    sides = sign_agreement(shown, effect), sign_agreement(-shown, -effect)
+    return Faithfulness(len(rows), marked_texts, means, *sides, median(peaks))
+
+
+def sign_agreement(contributions: Floats, effects: Floats) -> SignAgreement:
+    """Of the tokens with a significant positive effect."""
+    agrees = contributions[effects > SIGNIFICANT_EFFECT] > 0
+    return SignAgreement(len(agrees), float(agrees.mean()) if len(agrees) else None)
 
 
 def _rankings(
     predictor: Predictor, text: str, label: str, random: np.random.Generator
 ) -> dict[str, Floats]:
     tokens = classify(predictor, [text], Options(target=label))[0]["tokens"]
-    left_out = leave_one_out(
-        predictor, predictor.tokenize(text), [predictor.card.labels.index(label)]
-    )
+    column = predictor.card.labels.index(label)
+    left_out = finish(leave_one_out(predictor, predictor.tokenize(text), [column]))[:, 0]
     return {
         "random": random.random(len(tokens)),
         "attention": np.array([token["attention"] for token in tokens]),
         "contribution": np.array([token["contribution"] for token in tokens]),
-        "leave_one_out": -finish(left_out)[:, 0],
+        "leave_one_out": np.exp(predict(predictor, [text])[0, column]) - np.exp(left_out),
     }
 
 

@@ -6,6 +6,9 @@ from typing import Any
 from attnserve._errors import counted
 from attnserve._runtime.verdict import Abstentions, Scores, Threshold
 
+# A token speaks for or against a label if leaving it out moves the score by more than this.
+SIGNIFICANT_EFFECT = 0.05
+
 
 @dataclass(frozen=True)
 class Confusion:
@@ -24,10 +27,37 @@ class CalibrationBin:
 
 
 @dataclass(frozen=True)
+class SignAgreement:
+    tokens: int
+    share: float | None  # None if there is no such token
+
+    def __str__(self) -> str:
+        return "no such token" if self.share is None else f"{self.share:.0%} of {self.tokens:,}"
+
+
+@dataclass(frozen=True)
 class Faithfulness:
     texts: int
     texts_with_rationales: int
     methods: dict[str, dict[str, float]]
+    for_shown_positive: SignAgreement
+    against_shown_negative: SignAgreement
+    attention_concentration: float
+
+    def findings(self) -> list[tuple[str, str]]:
+        """What `methods` cannot show, since a ranking has no sign and no scale."""
+        moves = f"the score by over {100 * SIGNIFICANT_EFFECT:.0f} points"
+        return [
+            (f"Tokens whose removal lowers {moves}, shown as for", str(self.for_shown_positive)),
+            (
+                f"Tokens whose removal raises {moves}, shown as against",
+                str(self.against_shown_negative),
+            ),
+            (
+                "A text's largest attention over its mean, the median (1 is even)",
+                f"{self.attention_concentration:.1f}",
+            ),
+        ]
 
     def headings(self) -> dict[str, str]:
         """Of the figures in `methods`."""
@@ -57,6 +87,9 @@ class Evaluation(Scores):
         warnings: What was skipped or guessed at, and whether the model learned from these rows.
         explanations: If asked for: the `texts` and `texts_with_rationales` that were measured, and
             in `methods`, the comprehensiveness and sufficiency of each way to rank tokens.
+            `for_shown_positive` and `against_shown_negative` each have the `tokens` that occlusion
+            puts on that side, and the `share` of them whose contribution agrees.
+            `attention_concentration` is the median of a text's largest attention over its mean.
     """
 
     model: str
