@@ -93,7 +93,11 @@ def run_attnserve(*words: object) -> Figures:
     if status:
         raise SystemExit(f"Failed: {command}")
     # Linux hands a child its parent's peak, so measure before the parent has grown.
-    return {"seconds": time.perf_counter() - started, "peak_mb": usage.ru_maxrss / 1000}
+    return {
+        "seconds": time.perf_counter() - started,
+        "cpu_seconds": usage.ru_utime + usage.ru_stime,
+        "peak_mb": usage.ru_maxrss / 1000,
+    }
 
 
 def scores_of(model: str | Path, examples: Examples) -> Figures:

@@ -1,4 +1,4 @@
-"""`attnserve train --base auto` against its peers on the same rows; its cost and faithfulness."""
+"""`attnserve train --base auto` against its peers on the same rows, and its cost."""
 
 import re
 from collections.abc import Callable
@@ -10,15 +10,13 @@ from statistics import mean
 import numpy as np
 
 from attnserve._data.examples import Examples
-from attnserve._evaluate.faithfulness import faithfulness, sample_rows
 from attnserve._runtime.loading import open_predictor
-from attnserve._system.reporter import Reporter
 from benchmarks import base_peers, common, peers
 from benchmarks.accuracy import cut_rows, score
 
 ENGLISH_SETS = ("banking77", "sst2", "ag_news")
 SETS = (*ENGLISH_SETS, "toutiao", "waimai_10k")
-_TEST_ROWS, _EXPLAINED_TEXTS = 3080, 80  # the first is all of Banking77's
+_TEST_ROWS = 3080  # all of Banking77's
 # Accuracy on Banking77's 5- and 10-shot splits, as the papers report it.
 _PUBLISHED = {
     "train_5": {"RoBERTa": 74.0, "CPFT": 80.9, "ICDA": 84.0},
@@ -92,18 +90,12 @@ class Case:
         predicted, seconds = base_peers.setfit(self.base, self.train, self.test.texts, iterations)
         return {"accuracy": _accuracy(self.test.labels, predicted), "seconds": seconds}
 
-    def explanations(self) -> common.Figures:
-        rows = sample_rows(self.test, _EXPLAINED_TEXTS)
-        found = faithfulness(open_predictor(self.model(), "cpu"), self.test, rows, Reporter())
-        return {method: scores["comprehensiveness"] for method, scores in found.methods.items()}
-
 
 def _steps(case: Case, iterations: int) -> dict[str, Callable[[], common.Figures]]:
     steps = {"training": case.training, "attnserve": case.attnserve}
     if case.cut != "full":
         steps |= {"tfidf": case.tfidf, "frozen": case.frozen, "names": partial(case.frozen, True)}
     if case.cut == "200":
-        steps["explanations"] = case.explanations
         steps["training-mixed"] = partial(case.training, "mixed-attention")
         steps["mixed"] = partial(case.attnserve, "mixed-attention")
     if case.cut == "200" and case.name in ENGLISH_SETS:
@@ -135,10 +127,6 @@ _TABLES = {
         ("Seconds", "training", "seconds", 1, ".0f"),
         ("Peak MB", "training", "peak_mb", 1, ",.0f"),
         ("File MB", "training", "mb", 1, ".0f"),
-    ],
-    "Comprehensiveness": [
-        (method, "explanations", method, 1, ".3f")
-        for method in ("random", "attention", "contribution", "leave_one_out")
     ],
 }
 

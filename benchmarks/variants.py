@@ -39,7 +39,7 @@ class PooledRNN(TextRNNAtt):
         self.pooling = pooling
         self.output_size -= hparams.embedding_size
 
-    def forward(self, x: Tensor, mask: Tensor) -> EncoderOutput:
+    def forward(self, x: Tensor, mask: Tensor, prior: None = None) -> EncoderOutput:
         if self.pooling == "attention":
             output = super().forward(x, mask)
             return output._replace(values=output.values[..., : self.output_size])
@@ -60,7 +60,7 @@ class TextCNN(Encoder):
             for width in (3, 4, 5)
         )
 
-    def forward(self, x: Tensor, mask: Tensor) -> EncoderOutput:
+    def forward(self, x: Tensor, mask: Tensor, prior: None = None) -> EncoderOutput:
         x = (x * mask[..., None]).mT  # [W, E, T]
         maps = (conv(x)[..., : mask.shape[1]].relu() * mask[:, None] for conv in self.convolutions)
         return _whole_window(torch.cat([feature.amax(-1) for feature in maps], -1), mask)
@@ -110,7 +110,7 @@ class Mixed(MixedAttention):
         if change == "soft":
             self.enhancement = Absent()
 
-    def combined(self, x: Tensor, mask: Tensor) -> Tensor:
+    def combined(self, x: Tensor, mask: Tensor, bias: None = None) -> Tensor:
         soft, enhancement, reduction = self.matrices(x, mask)
         if self.change == "no-soft":
             return enhancement - reduction

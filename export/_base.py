@@ -19,7 +19,12 @@ from attnserve._errors import AttnserveError, first_line
 from attnserve.export._builder import OPSET, Graph, Shape
 from attnserve.export._encoders import Windows
 from attnserve.export._quantization import StoredTable, look_up
-from attnserve.models._networks.base_embedding import SMALLEST_NORM, BaseEmbedding
+from attnserve.models._networks.base_embedding import (
+    PAIR_MULTIPLIER,
+    SMALLEST_NORM,
+    TABLE_ROWS,
+    BaseEmbedding,
+)
 
 _SUBWORDS: Shape = ["windows", "segments", "subwords"]
 # The tests export each of these. Any other is traced once before training, to be sure.
@@ -56,7 +61,23 @@ def base_nodes(g: Graph, embedding: BaseEmbedding, segment: int, window: int) ->
     mean = g("Div", g("ReduceSum", x, [1]), filled)  # [W, 1, D]
     norm = g("Sqrt", g("ReduceSum", g("Mul", mean, mean), [2]))
     mask = g("Less", positions(ranges), g("Unsqueeze", g.to_float(lengths), [1]))
-    return Windows(g("Div", x, g("Add", norm, SMALLEST_NORM)), g.to_float(mask), lengths, window)
+    x = g("Div", x, g("Add", norm, SMALLEST_NORM))
+    if embedding.table is not None:
+        linear = g("MatMul", overlaps, _table_sums(g, embedding.table, subwords))
+        x = g("Concat", x, g("Div", linear, g("Max", counts, 1.0)), axis=2)
+    return Windows(x, g.to_float(mask), lengths, window)
+
+
+def _table_sums(g: Graph, table: Tensor, subwords: str) -> str:
+    """[W, S * P, classes]"""
+    flat, stored = g("Flatten", subwords, axis=1), g.constant(table)
+    own = g("Cast", flat, to=onnx.TensorProto.INT64)
+    # Through floats, which hold any id exactly, since CUDA pads no integers.
+    shifted = g("Slice", g("Pad", g.to_float(flat), [0, 1, 0, 0]), [0], [-1], [1])
+    before = g("Cast", shifted, to=onnx.TensorProto.INT64)
+    pairs = g("Add", g("Mul", before, [PAIR_MULTIPLIER]), own)
+    found = (g("Gather", stored, g("Mod", key, [TABLE_ROWS])) for key in (own, pairs))
+    return g("Add", *map(g.to_float, found))
 
 
 class _States(nn.Module):

@@ -1,22 +1,24 @@
 """The two encoders as ONNX nodes. `models/` has their equations."""
 
-from functools import singledispatch
+from collections.abc import Callable
+from functools import cache, singledispatch
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from attnserve.export._builder import Graph, Shape
+from attnserve.models._networks.contributions import EXCLUDED
 from attnserve.models._networks.encoder import Encoder
 from attnserve.models._networks.linear_path import WithLinearPath
 from attnserve.models._networks.mixed_attention import MixedAttention, SparseAttention
 from attnserve.models._networks.textrnn_att import RecurrentLayer, TextRNNAtt
 
-# Minus infinity for a softmax, but finite, so that 0 times it is 0.
-_EXCLUDED = 1e30
 # Where ONNX's gates stand in PyTorch's order: i, o, f, c of i, f, c, o; and z, r, h of r, z, h.
 _GATE_ORDER = {"rnn": [0], "lstm": [0, 3, 1, 2], "gru": [1, 0, 2]}
 _MATRIX: Shape = ["windows", "tokens", "tokens"]
+
+Prior = Callable[[str], str]  # from values [W, T, D] to what is added to attention's scores [W, T]
 
 
 class Windows(NamedTuple):
@@ -33,26 +35,39 @@ class OutputNodes(NamedTuple):
 
 
 def exclude_zeros(g: Graph, keep: str) -> str:
-    return g("Mul", g("Sub", keep, 1.0), _EXCLUDED)
+    return g("Mul", g("Sub", keep, 1.0), EXCLUDED)
+
+
+def steps(g: Graph, windows: Windows) -> str:
+    """[T]: 0, 1, 2 and so on."""
+    length = g("Shape", windows.mask, start=1)
+    return g("Slice", torch.arange(windows.longest, dtype=torch.float32), [0], length)
+
+
+def log_sum_exp(g: Graph, scores: str) -> str:
+    """Over the tokens, which are the second axis."""
+    top = g("ReduceMax", scores, [1])
+    spread = g("ReduceSum", g("Exp", g("Sub", scores, top)), [1])
+    return g("Squeeze", g("Add", top, g("Log", spread)), [1])
 
 
 @singledispatch
-def encoder_nodes(net: Encoder, g: Graph, windows: Windows) -> OutputNodes:
+def encoder_nodes(net: Encoder, g: Graph, windows: Windows, prior: Prior | None) -> OutputNodes:
     raise TypeError(f"No graph is registered for {type(net).__name__}.")
 
 
 @encoder_nodes.register
-def _textrnn_att(net: TextRNNAtt, g: Graph, windows: Windows) -> OutputNodes:
+def _textrnn_att(net: TextRNNAtt, g: Graph, windows: Windows, prior: Prior | None) -> OutputNodes:
     h = windows.x
     for layer in net.layers:
         assert isinstance(layer, RecurrentLayer)
         h = _recurrent_layer(g, net, layer, h, windows.lengths)
     scores = g("MatMul", h, net.luong(net.query)[:, None])  # [W, T, 1]
     scores = g("Add", g("Squeeze", scores, [2]), exclude_zeros(g, windows.mask))
-    top = g("ReduceMax", scores, [1])
-    spread = g("ReduceSum", g("Exp", g("Sub", scores, top)), [1])
-    weight = g("Squeeze", g("Add", top, g("Log", spread)), [1])
-    return OutputNodes(g("Softmax", scores), g("Concat", h, windows.x, axis=2), weight)
+    values = g("Concat", h, windows.x, axis=2)
+    if prior:
+        scores = g("Add", scores, prior(values))
+    return OutputNodes(g("Softmax", scores), values, log_sum_exp(g, scores))
 
 
 def _recurrent_layer(g: Graph, net: TextRNNAtt, layer: RecurrentLayer, x: str, lengths: str) -> str:
@@ -77,7 +92,9 @@ def _recurrent_layer(g: Graph, net: TextRNNAtt, layer: RecurrentLayer, x: str, l
 
 
 @encoder_nodes.register
-def _mixed_attention(net: MixedAttention, g: Graph, windows: Windows) -> OutputNodes:
+def _mixed_attention(
+    net: MixedAttention, g: Graph, windows: Windows, prior: Prior | None
+) -> OutputNodes:
     z = _layer_norm(g, windows.x, net.norm)
     keys = g("Transpose", g.linear(z, net.key, net.output_size**-0.5), perm=[0, 2, 1])
     real = g("Unsqueeze", windows.mask, [1])  # [W, 1, T]
@@ -85,9 +102,8 @@ def _mixed_attention(net: MixedAttention, g: Graph, windows: Windows) -> OutputN
     n = g("ReduceSum", real, [2])  # [W, 1, 1]
     mu = g("Div", float(net.enhancement.threshold), n)
 
-    length = g("Shape", windows.mask, start=1)
-    steps = g("Slice", torch.arange(windows.longest, dtype=torch.float32), [0], length)
-    nearness = g("Exp", g("Neg", g("Abs", g("Sub", g("Unsqueeze", steps, [1]), steps))))
+    places = steps(g, windows)
+    nearness = g("Exp", g("Neg", g("Abs", g("Sub", g("Unsqueeze", places, [1]), places))))
 
     def sparse(name: str, sign: SparseAttention) -> str:
         h = g("MatMul", g.linear(z, sign.query, sign.beta), keys)
@@ -98,8 +114,11 @@ def _mixed_attention(net: MixedAttention, g: Graph, windows: Windows) -> OutputN
         kept = g("Mul", p, g.to_float(keep))
         return g("Div", kept, g("ReduceSum", kept, [2]))
 
+    values, columns = g.linear(windows.x, net.value), padding
+    if prior:
+        columns = g("Add", padding, g("Unsqueeze", prior(values), [1]))
     matrices = {
-        "soft": g("Softmax", g("Add", g("MatMul", g.linear(z, net.query), keys), padding)),
+        "soft": g("Softmax", g("Add", g("MatMul", g.linear(z, net.query), keys), columns)),
         "enhancement": sparse("enhancement", net.enhancement),
         "reduction": sparse("reduction", net.reduction),
     }
@@ -108,16 +127,23 @@ def _mixed_attention(net: MixedAttention, g: Graph, windows: Windows) -> OutputN
     row_shares = g("Div", real, n)
     soft, enhancement, reduction = (g("MatMul", row_shares, part) for part in matrices.values())
     attention = g("Squeeze", g("Sub", g("Add", soft, enhancement), reduction), [1])
-    weight = g("Squeeze", g("Log", n), [1, 2])
-    return OutputNodes(attention, g.linear(windows.x, net.value), weight)
+    return OutputNodes(attention, values, log_sum_exp(g, g("Squeeze", columns, [1])))
 
 
 @encoder_nodes.register
-def _with_linear_path(net: WithLinearPath, g: Graph, windows: Windows) -> OutputNodes:
+def _with_linear_path(
+    net: WithLinearPath, g: Graph, windows: Windows, prior: Prior | None
+) -> OutputNodes:
     x = g("Slice", windows.x, [0], [-net.size], [2])
     linear = g("Slice", windows.x, [-net.size], [2**31], [2])
-    inner = encoder_nodes(net.inner, g, windows._replace(x=x))
-    return inner._replace(values=g("Concat", inner.values, linear, axis=2))
+
+    @cache
+    def widened(values: str) -> str:
+        return g("Concat", values, linear, axis=2)
+
+    inner_prior = prior and (lambda values: prior(widened(values)))
+    inner = encoder_nodes(net.inner, g, windows._replace(x=x), inner_prior)
+    return inner._replace(values=widened(inner.values))
 
 
 def _layer_norm(g: Graph, x: str, norm: nn.LayerNorm) -> str:

@@ -12,7 +12,7 @@ from attnserve._runtime.card import compact_json
 from attnserve._text.subwords import SubwordInputs
 from attnserve.export._base import base_nodes
 from attnserve.export._builder import Graph, Shape
-from attnserve.export._encoders import Windows, encoder_nodes
+from attnserve.export._encoders import Windows
 from attnserve.export._heads import head_outputs
 from attnserve.export._quantization import StoredTable, look_up
 from attnserve.models._checkpoint import Checkpoint
@@ -31,8 +31,7 @@ def model_bytes(checkpoint: Checkpoint, table: StoredTable | None) -> bytes:
         assert isinstance(classifier.embedding, BaseEmbedding)
         assert isinstance(checkpoint.vocabulary, SubwordInputs)
         windows = base_nodes(g, classifier.embedding, checkpoint.vocabulary.longest, window)
-    encoded = encoder_nodes(classifier.encoder, g, windows)
-    head_outputs(g, classifier, checkpoint.calibration, windows, encoded)
+    head_outputs(g, classifier, checkpoint.calibration, windows)
     return _with_metadata(g.model(model_file.PRODUCER), checkpoint)
 
 

@@ -1,33 +1,49 @@
-"""From an encoder's outputs to the graph's. `models/_networks/` has their equations."""
+"""From the tokens' vectors to the graph's outputs. `models/_networks/` has their equations."""
 
-from functools import singledispatch
+from functools import cache, singledispatch
 
 import numpy as np
 from torch import nn
 
 from attnserve._evaluate.calibration import Calibration
 from attnserve.export._builder import Graph, Shape
-from attnserve.export._encoders import OutputNodes, Windows, exclude_zeros
+from attnserve.export._contributions import contribution_nodes
+from attnserve.export._encoders import OutputNodes, Windows, encoder_nodes, exclude_zeros, steps
 from attnserve.models._networks.base_embedding import SMALLEST_NORM
-from attnserve.models._networks.classifier import Classifier
+from attnserve.models._networks.classifier import SMALLEST_SQUARE, Classifier
 from attnserve.models._networks.prototypes import Centroids, Prototypes, WordProfiles
 
 
-def head_outputs(
-    g: Graph, net: Classifier, calibration: Calibration, windows: Windows, encoded: OutputNodes
-) -> None:
+def head_outputs(g: Graph, net: Classifier, calibration: Calibration, windows: Windows) -> None:
     bias = calibration(net.explained(net.head.bias))
     by_label: Shape = [len(bias)] if net.multi_label else []
+
+    @cache
+    def evidence_in(values: str) -> str:
+        """[W, T, classes], before the calibration."""
+        return g("MatMul", values, net.explained(net.head.weight.T))
+
+    def by_evidence(values: str) -> str:
+        # With an abstain label, its class counts too.
+        every = g("MatMul", values, net.all_class_weights()) if net.off_topic_head else None
+        evidence = every or evidence_in(values)
+        squares = g("ReduceMean", g("Mul", evidence, evidence), [2], keepdims=0)
+        return g("Mul", g("Log", g("Add", squares, SMALLEST_SQUARE)), net.sharpness / 2)
+
+    def prior(values: str) -> str:
+        drawn = by_evidence(values)
+        return g("Sub", drawn, _fading(g, windows, net.reach)) if net.reach else drawn
+
+    encoded = encoder_nodes(net.encoder, g, windows, prior if net.sharpness or net.reach else None)
+    evidence = evidence_in(encoded.values)
     if net.multi_label:
-        evidence = g("MatMul", encoded.values, net.head.weight.T)  # [W, T, classes]
         attention, weight = _attention_by_label(g, windows, encoded, evidence)
-        contributions = g("Div", g("Mul", attention, evidence), calibration.temperature)
     else:
-        weights = net.explained(net.head.weight.T) / calibration.temperature
         attention, weight = encoded.attention, encoded.weight
-        evidence = g("MatMul", encoded.values, weights)
-        contributions = g("Mul", g("Unsqueeze", attention, [2]), evidence)
-    logits = g("Add", g("ReduceSum", contributions, [1], keepdims=0), bias)
+    shares = attention if net.multi_label else g("Unsqueeze", attention, [2])
+    evidence = g("Div", evidence, calibration.temperature)
+    total, contributions = contribution_nodes(g, net, shares, evidence, windows.mask, bias)
+    logits = g("Add", g("Squeeze", total, [1]), bias)
     g.output("logits", logits, ["windows", len(bias)])
     g.output("weight", weight, ["windows", *by_label])
     g.output("attention", attention, ["windows", "tokens", *by_label])
@@ -39,6 +55,13 @@ def head_outputs(
     if net.off_topic_head:
         margin = _scope_margin(g, net, net.off_topic_head, windows, encoded)
         g.output("scope_margin", margin, ["windows"])
+
+
+def _fading(g: Graph, windows: Windows, reach: int) -> str:
+    offsets = g("Unsqueeze", g.to_float(g.input("offsets", ["windows"])), [1])
+    places = g("Div", g("Add", offsets, steps(g, windows)), float(reach))
+    squares = g("Mul", places, places)
+    return g("Log", g("Add", g("Mul", squares, squares), 1.0))
 
 
 def _scope_margin(
@@ -93,6 +116,7 @@ def _of_vectors(prototypes: Centroids, g: Graph, windows: Windows) -> dict[str, 
         return g("Div", vectors, g("Unsqueeze", norms, [1]))
 
     total, widest = g("ReduceSum", windows.x, [1], keepdims=0), prototypes.widest
+    total = g("Slice", total, [0], [widest.shape[1]], [1])
     damped = unit(g("Sub", total, g("MatMul", g("MatMul", total, widest.T), widest)))
     cosines = g("MatMul", damped, prototypes.centroids.T)
     signals = {"similarity": g("ReduceMax", cosines, [1], keepdims=0)}

@@ -22,6 +22,8 @@ from attnserve.models._networks.classifier import WindowBatch
 TOLERANCE = 1e-3
 # Against the checkpoint itself, the table's rounding shows too.
 ROUNDING_TOLERANCE = 0.05
+# Where all effects are near 0, the factor that makes them add up magnifies their rounding.
+_CONTRIBUTION_TOLERANCE = 0.02
 
 
 def _probe_batches(common: list[str], window: int) -> Iterator[list[str]]:
@@ -51,7 +53,7 @@ def training_batch(checkpoint: Checkpoint, texts: list[str], device: str = "cpu"
 def parity_failure(
     checkpoint: Checkpoint, table: StoredTable | None, predictor: Predictor
 ) -> str | None:
-    """How scores or attention differ, over several batch sizes and lengths, if they do."""
+    """How scores or explanations differ, over several batch sizes and lengths, if they do."""
     rounded = checkpoint.classifier
     if table:
         rounded = copy.deepcopy(rounded)
@@ -68,7 +70,8 @@ def parity_failure(
         # The stored table has known words' pieces in their own rows, so it takes serving's inputs.
         feed = predictor.inputs(windows)
         x = rounded.embedding(**{name: torch.from_numpy(feed[name]) for name in batch.inputs})
-        attention_gap = (rounded.attention(x, batch.mask) - served_attention).flatten(1).abs()
+        attention = rounded.terms(rounded.encode(x, batch), batch.mask).attention
+        attention_gap = (attention - served_attention.view_as(attention)).flatten(1).abs()
         logits = rounded.logits(x, batch)
         scores, unrounded_scores = (
             rounded.probabilities(checkpoint.calibration(either))
@@ -79,7 +82,11 @@ def parity_failure(
             ("scores", (scores - served).abs().amax(1), TOLERANCE),
             ("unrounded scores", (unrounded_scores - served).abs().amax(1), ROUNDING_TOLERANCE),
         ]
-        signals = rounded.window_signals(batch.inputs, x, batch.mask)
+        shares = rounded.contributions(x, batch, checkpoint.calibration.temperature)
+        served_shares = torch.from_numpy(np.stack([output.contributions for output in outputs]))
+        share_gap = (shares - served_shares).abs() / shares.abs().amax(1, True).clamp(min=1)
+        checks.append(("contributions", share_gap.amax((1, 2)), _CONTRIBUTION_TOLERANCE))
+        signals = rounded.window_signals(x, batch)
         served_signals = torch.tensor([output.signals for output in outputs]).T
         for name, signal in zip(predictor.signals, served_signals, strict=True):
             gaps = (signals[name] - signal).abs() / signal.abs().clamp(min=1)

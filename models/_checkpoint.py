@@ -22,7 +22,7 @@ from attnserve._system.files import replacing
 from attnserve._text.subwords import SubwordInputs
 from attnserve._text.vocabulary import Vocabulary
 from attnserve.models._hyperparameters import FineTuning, FromScratch
-from attnserve.models._networks.base_embedding import BaseEmbedding
+from attnserve.models._networks.base_embedding import TABLE_ROWS, BaseEmbedding
 from attnserve.models._networks.classifier import Classifier
 from attnserve.models._networks.linear_path import add_linear_path
 from attnserve.models._networks.prototypes import Centroids, WordProfiles
@@ -69,13 +69,17 @@ class Checkpoint:
             classes = len(card.labels) + card.architecture.off_topic_head
             build = _on_a_base if card.base else _with_table
             classifier, vocabulary = build(card.architecture, classes, description)
+            if size := card.architecture.linear_size:  # for its shapes
+                rows = vocabulary.size if isinstance(vocabulary, Vocabulary) else TABLE_ROWS
+                add_linear_path(classifier, torch.zeros(rows, size), torch.zeros(size), 0)
             if card.architecture.off_topic_head:
                 classifier.set_last_class_apart()
             tensors = safetensors.torch.load(weights)
             fitted = {k.split(".")[1]: t for k, t in tensors.items() if k.startswith("prototypes.")}
             if fitted:
                 classifier.prototypes = (Centroids if card.base else WordProfiles)(**fitted)
-            classifier.load_state_dict(tensors)
+            # Formats 1 and 2 have no sharpness, and keep that of a new network, which is none.
+            classifier.load_state_dict({"sharpness": classifier.sharpness} | tensors)
         except (OSError, ValueError, LookupError, TypeError, RuntimeError) as error:
             raise AttnserveError(
                 f"{folder} is not a whole checkpoint ({first_line(error)}). Give the "
@@ -88,10 +92,7 @@ def _with_table(
     shape: Architecture, classes: int, description: dict[str, Any]
 ) -> tuple[Classifier, Vocabulary]:
     vocabulary = Vocabulary.from_json(description["vocabulary"])
-    classifier = FromScratch.of(shape).make_classifier(vocabulary, classes)
-    if size := shape.linear_size:  # for its shapes
-        add_linear_path(classifier, torch.zeros(vocabulary.size, size), torch.zeros(size), 0)
-    return classifier, vocabulary
+    return FromScratch.of(shape).make_classifier(vocabulary, classes), vocabulary
 
 
 def _on_a_base(

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import asdict, dataclass, fields, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from attnserve._runtime.decision import without_none
 from attnserve._text.vocabulary import Vocabulary
 from attnserve.models._architectures import ARCHITECTURES
 from attnserve.models._networks.classifier import Classifier
+from attnserve.models._networks.contributions import ON_A_BASE, Context
 from attnserve.models._networks.embedding import TokenEmbedding
 from attnserve.models._networks.encoder import Encoder
 from attnserve.models._networks.multi_label import MultiLabelClassifier
@@ -21,6 +22,9 @@ from attnserve.models._networks.multi_label import MultiLabelClassifier
 MAX_TOKENS, MAX_SUBWORDS = 10_000, 1_536
 # In tokens. In most languages, that many fit in one segment of a base's subwords.
 BASE_WINDOW = 128
+# Where long texts are decided by their opening, a base learns from that many tokens of each. Its
+# attention is halved at the second, and has fallen to a seventeenth at the first.
+OPENING, REACH = 80, 40
 # With the vocabulary's text and the network, a table of this size keeps a file under 8 MB.
 _TABLE_BYTES = 7_400_000
 # A row's scale, and its word or pair in the metadata.
@@ -28,8 +32,8 @@ _BYTES_BESIDE_A_ROW = 7
 
 _JOINED_SHARE = 0.15
 # Under this many rows a network alone is behind a linear model, which then has a path of its own.
-# That widens the table by a number for each class.
-_FEW_ROWS, _MAX_LINEAR_CLASSES = 3000, 256
+# That widens the table by a number for each class. The last is for that on a base.
+_FEW_ROWS, _MAX_LINEAR_CLASSES, _MAX_SUBWORD_CLASSES = 3000, 256, 32
 _ROWS_FOR_EQUAL_SHARES = 500
 
 _SHAPE = {field.name for field in fields(Architecture)}
@@ -48,6 +52,8 @@ class Hyperparameters:
     bidirectional: bool = True
     threshold: float = 0.9  # mu is this, over the window's length
     multi_label: bool = False
+    reach: int | None = None
+    signed: bool = True
 
     epochs: int = 4
     batch_size: int = 32
@@ -63,6 +69,8 @@ class Hyperparameters:
     linear_share: float = 0.0  # of a linear model in the logits
     seed: int = 0
 
+    context: ClassVar[Context] = Context()
+
     def make_encoder(self) -> Encoder:
         architecture = ARCHITECTURES[self.arch]
         options = {name: getattr(self, name) for name in architecture.options}
@@ -70,7 +78,8 @@ class Hyperparameters:
 
     def classifier_on(self, embedding: nn.Module, classes: int) -> Classifier:
         kind = MultiLabelClassifier if self.multi_label else Classifier
-        return kind(embedding, self.make_encoder(), classes, self.dropout)
+        context = self.context if self.signed else None
+        return kind(embedding, self.make_encoder(), classes, self.dropout, context, self.reach)
 
     def architecture(self, classes: int) -> Architecture:
         return Architecture(
@@ -81,6 +90,8 @@ class Hyperparameters:
             **{name: getattr(self, name) for name in ARCHITECTURES[self.arch].options},
             linear_size=classes if self.linear_share else 0,
             multi_label=self.multi_label,
+            reach=self.reach,
+            signed=self.signed,
         )
 
     def recipe(self) -> dict[str, Any]:
@@ -131,6 +142,8 @@ class FromScratch(Hyperparameters):
 class FineTuning(Hyperparameters):
     """For a network on a pretrained base."""
 
+    context = ON_A_BASE
+
     window: int = BASE_WINDOW
     batch_size: int = 16
     learning_rate: float = 1e-3
@@ -138,12 +151,23 @@ class FineTuning(Hyperparameters):
     dropout: float = 0.0
     class_names: bool = True
     base_rate: float = 1e-4
-    occlusion_weight: float = 0.06  # more costs accuracy, and gains little
+    occlusion_weight: float = 0.2
+    # Of the loss, the share that is taken with even attention. A base was pretrained for the mean
+    # of its states, and forgets less while that mean must still be right.
+    even_share: float = 0.5
     base_dropout: bool = False  # whether the base's own is on, which slows a step by a quarter
 
 
-def choose_fine_tuning(rows: int, base_size: int, overrides: dict[str, Any]) -> FineTuning:
-    """From the number of rows and the size of the base's states. `overrides` overrule."""
+def are_long(lengths: NDArray[np.int64]) -> bool:
+    """Whether most tokens lie beyond their text's opening."""
+    return bool(lengths.clip(max=MAX_SUBWORDS).sum() > 2 * lengths.clip(max=OPENING).sum())
+
+
+def choose_fine_tuning(
+    lengths: NDArray[np.int64], classes: int, base_size: int, overrides: dict[str, Any]
+) -> FineTuning:
+    """From the rows' lengths, the classes and the base's width. `overrides` overrule."""
+    rows = len(lengths)
     rules: dict[str, Any] = {
         "embedding_size": base_size,
         "hidden_size": ARCHITECTURES[overrides["arch"]].hidden_size_on_a_base or base_size,
@@ -154,6 +178,16 @@ def choose_fine_tuning(rows: int, base_size: int, overrides: dict[str, Any]) -> 
         "base_rate": 1e-4 * min(1, 384 / base_size) ** 1.5,
         "joined": _JOINED_SHARE if overrides.get("multi_label") else 0.0,
     }
+    if are_long(lengths):
+        # Their exact words, such as a form's fields or an error's name, tell what a base blurs.
+        # With those in a linear path, more epochs gain little.
+        rules["epochs"] = 2
+        if (
+            rows < _FEW_ROWS
+            and classes <= _MAX_SUBWORD_CLASSES
+            and not overrides.get("multi_label")
+        ):
+            rules["linear_share"] = _ROWS_FOR_EQUAL_SHARES / (_ROWS_FOR_EQUAL_SHARES + rows)
     return FineTuning(**rules | overrides)
 
 

@@ -16,8 +16,9 @@ from attnserve._runtime.verdict import Teaching, Verdict
 from attnserve._train import training as library
 from attnserve._train.options import TEACHER_FILE
 
-# Under this many rows, a base is worth several points of accuracy.
-_FEW_ROWS = 5_000
+# Under this many rows, of this many tokens, a base is worth several points of accuracy. On longer
+# texts it is worth less, and takes far longer.
+_FEW_ROWS, _SHORT = 5_000, 80
 
 
 def train(context: typer.Context, data: FilesArgument, out: OutOption) -> None:
@@ -34,7 +35,7 @@ def train(context: typer.Context, data: FilesArgument, out: OutOption) -> None:
         _show_teaching(model.teacher)
     if teacher == "auto":
         say(f"The teacher is kept as {model.checkpoint / TEACHER_FILE}.")
-    if base is None and teacher is None and model.rows < _FEW_ROWS:
+    if not (base or teacher) and model.rows < _FEW_ROWS and model.median_tokens <= _SHORT:
         say("With so few rows, --base auto is likely to be much more accurate, and slower.")
     say(f"Serve it with: attnserve serve {shlex.quote(str(out))}", "bold")
 

@@ -35,7 +35,7 @@ def leave_one_out(predictor: Predictor, tokens: Tokens, labels: list[int]) -> Wo
         # Leaving out the one token more belongs to the next window, if there is one.
         gaps = range(end - start + (end == len(texts) - 1))
         own_weights, own_logits = yield from _run(
-            predictor, (builder.window(longer.without(gap), before) for gap in gaps)
+            predictor, (builder.window(longer.without(gap), before, start) for gap in gaps)
         )
         top = np.concatenate([weights, own_weights]).max(0)
         claims, own_claims = np.exp(weights - top), np.exp(own_weights - top)

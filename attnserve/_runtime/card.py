@@ -39,6 +39,8 @@ class Architecture:
     linear_size: int = 0  # of a token's vector in the linear path
     multi_label: bool = False
     off_topic_head: bool = False  # whether it learned from rows of an abstain label
+    reach: int | None = None  # the tokens of a text after which attention fades
+    signed: bool = False  # whether contributions follow occlusion. Formats 1 and 2 have none.
     base: BaseSource | None = None
 
     @classmethod
@@ -53,6 +55,7 @@ class Training:
     best_epoch: int
     temperature: float
     shift: float = 0.0
+    median_tokens: int = 0  # of those rows. Formats 1 and 2 do not say.
     text_columns: list[str] = field(default_factory=list)
     label_columns: list[str] = field(default_factory=list)
     texts_digest: str | None = None

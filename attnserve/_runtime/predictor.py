@@ -68,6 +68,7 @@ class Predictor:
             raise AttnserveError(message, "bad_model_file") from error
         given = {output.name for output in self.session.get_outputs()}
         self.signals = [name for name in SIGNAL_OUTPUTS if name in given]
+        self._inputs = [wanted.name for wanted in self.session.get_inputs()]
         self._outputs = OUTPUTS + self.signals
         self.pace = Pace()
         self.content, self.source, self.runtime = content, source, runtime
@@ -90,7 +91,8 @@ class Predictor:
         return list(self.builder.windows(self.tokenize(text)))
 
     def inputs(self, windows: Sequence[Window]) -> Inputs:
-        return self.builder.inputs(windows, self._width(windows))
+        built = self.builder.inputs(windows, self._width(windows))
+        return {name: built[name] for name in self._inputs}
 
     def _width(self, windows: Sequence[Window]) -> int:
         return self.batching.width(max([window.length for window in windows]))

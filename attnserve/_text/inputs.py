@@ -22,7 +22,7 @@ class VocabularyInputs:
         self._row = Cache(lambda token: chr(rows.get(key_of(token), UNKNOWN)))
         self._spelling = Cache(lambda token: vocabulary.spelling(key_of(token)))
 
-    def window(self, tokens: Tokens, before: str | None = None) -> Window:
+    def window(self, tokens: Tokens, before: str | None = None, offset: int = 0) -> Window:
         return self._window(tokens.texts, before)
 
     def _window(self, tokens: list[str], before: str | None = None) -> Window:

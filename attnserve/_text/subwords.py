@@ -28,6 +28,7 @@ _MAX_NPMI = 9
 class _Codes(NamedTuple):
     ids: Integers  # [subwords] all segments, each between its markers, such as [CLS] and [SEP]
     ranges: Integers  # [tokens, 2] where each token's subwords start and end among those
+    offset: int  # how many tokens of the text come before the window
 
 
 class SubwordInputs:
@@ -54,9 +55,9 @@ class SubwordInputs:
 
     def windows(self, tokens: Tokens) -> Iterable[Window]:
         spans = window_spans(len(tokens.texts), self._window)
-        return (self.window(tokens.part(start, end)) for start, end in spans)
+        return (self.window(tokens.part(start, end), offset=start) for start, end in spans)
 
-    def window(self, tokens: Tokens, before: str | None = None) -> Window:
+    def window(self, tokens: Tokens, before: str | None = None, offset: int = 0) -> Window:
         ids, ranges, unknown = self._subwords(tokens)
         markers = len(self._opening) + len(self._closing)
         room = self.longest - markers
@@ -69,7 +70,7 @@ class SubwordInputs:
         # Past the markers before each one. An end is exclusive, so its last subword decides.
         ranges += len(self._opening) + markers * ((ranges - np.arange(2)) // room)
         ranges[empty] = 0
-        codes = _Codes(np.concatenate(segments), ranges)
+        codes = _Codes(np.concatenate(segments), ranges, offset)
         length = self._padded(max(len(codes.ids), len(tokens.texts)))
         return Window(tokens.texts, length, int(np.count_nonzero(unknown | empty)), codes)
 
@@ -116,6 +117,7 @@ class SubwordInputs:
             "subword_mask": mask.reshape(shape),
             "ranges": ranges,
             "lengths": lengths,
+            "offsets": np.array([window.codes.offset for window in windows], np.int32),
         }
 
     def npmi(self, tokens: Tokens) -> list[int]:

@@ -23,8 +23,8 @@ class InputBuilder(Protocol):
 
     longest: int  # the greatest length of an ordinary window
 
-    def window(self, tokens: Tokens, before: str | None = None) -> Window:
-        """These tokens as one window, which follows the token `before`."""
+    def window(self, tokens: Tokens, before: str | None = None, offset: int = 0) -> Window:
+        """These tokens as one window. It follows `offset` tokens, the last of which is `before`."""
 
     def windows(self, tokens: Tokens) -> Iterable[Window]:
         """One text's tokens, each in one window, in order. They depend on that text alone."""

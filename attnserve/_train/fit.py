@@ -73,7 +73,8 @@ def fit(
     trials = [kept.outputs] if kept else list(map(trial, range(len(split.folds))))
     found = {name: np.concatenate([outputs[name] for outputs in trials]) for name in trials[0]}
     logits, seen = found["logits"].swapaxes(0, 1), ~split.unseen  # [scored epochs, rows, classes]
-    best = best_epoch(logits[:, seen], rows[split.held_out[seen]]) if split.folds else -1
+    choosing = split.folds and len(logits) > 1
+    best = best_epoch(logits[:, seen], rows[split.held_out[seen]]) if choosing else -1
     stop = epochs - len(logits) + best % len(logits) + 1
     progress.total = progress.done + stop * tokens[-1]
     signals = {name: found[name] for name in SIGNAL_OUTPUTS if name in found}

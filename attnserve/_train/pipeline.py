@@ -4,6 +4,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from attnserve._errors import AttnserveError
 from attnserve._evaluate.overlap import digest_of
 from attnserve._runtime.card import Card, Training
@@ -20,6 +22,7 @@ from attnserve._train.run import Run
 from attnserve._train.soft_labels import with_soft_labels, with_spans
 from attnserve._train.split import split
 from attnserve._train.teacher import Teacher, open_teacher, sample
+from attnserve._train.tfidf import opening_decides
 from attnserve.export._export import export, verified_bytes
 from attnserve.models import _hyperparameters as rules
 from attnserve.models._checkpoint import Checkpoint
@@ -60,6 +63,7 @@ def learn(rows: Rows, run: Run, measured: bool = True) -> Checkpoint:
         best_epoch=outcome.epochs,
         temperature=calibration.temperature,
         shift=calibration.shift,
+        median_tokens=int(np.median(labelled.lengths)),
         text_columns=run.examples.text_columns,
         label_columns=run.examples.label_columns,
         texts_digest=digest_of(labelled.text),
@@ -109,9 +113,18 @@ def _new_teacher(rows: Rows, run: Run, measured: bool) -> Teacher:
 def _recipe(rows: Rows, run: Run) -> tuple[rules.Hyperparameters, MakeTrainer]:
     given, overrides = rows.having(*set(Role) - {Role.DEV, Role.OFF_TOPIC}), run.options.overrides()
     if run.base and run.options.base:
-        cut = SubwordLoader(given, run.base.inputs, "cpu").kept < given.lengths
-        _warn_of_cuts(int(cut.sum()), f"{rules.MAX_SUBWORDS:,} subwords", run.reporter)
-        tuning = rules.choose_fine_tuning(len(given), run.base.embedding.size, overrides)
+        if rules.are_long(given.lengths) and opening_decides(given, rules.OPENING, run.reporter):
+            overrides["reach"] = rules.REACH
+            run.reporter.info(
+                f"The texts' first {rules.OPENING} tokens tell as much as the whole, so the model "
+                "learns from those, and its attention fades beyond them."
+            )
+        else:
+            cut = SubwordLoader(given, run.base.inputs, "cpu").kept < given.lengths
+            _warn_of_cuts(int(cut.sum()), f"{rules.MAX_SUBWORDS:,} subwords", run.reporter)
+        tuning = rules.choose_fine_tuning(
+            given.lengths, len(rows.classes), run.base.embedding.size, overrides
+        )
         return tuning, partial(FineTuner, hparams=tuning, device=run.device, base=run.base)
     cut = given.lengths == rules.MAX_TOKENS
     _warn_of_cuts(int(cut.sum()), f"{rules.MAX_TOKENS:,} tokens", run.reporter)

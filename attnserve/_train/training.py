@@ -23,6 +23,7 @@ class TrainedModel(Model):
         teacher: Its teacher's `name`, and their `agreement`. None without a teacher.
         warnings: What in the data was skipped, guessed at or likely to spoil the model.
         rows: How many labelled rows it learned from.
+        median_tokens: The length of a typical one.
         path: The model file.
         checkpoint: The folder from which `attnserve export` makes that file again.
     """
@@ -40,6 +41,10 @@ class TrainedModel(Model):
     @property
     def rows(self) -> int:
         return self._predictor.card.training.rows
+
+    @property
+    def median_tokens(self) -> int:
+        return self._predictor.card.training.median_tokens
 
     @property
     def path(self) -> Path:

@@ -24,6 +24,7 @@ def batch_of(texts: Sequence[Tokens], builder: InputBuilder, device: str) -> Win
     owners = np.arange(len(texts)).repeat(list(map(len, by_text)))
     inputs = builder.inputs(windows, max(window.length for window in windows))
     lengths = inputs.pop("lengths")
+    inputs.pop("offsets", None)  # the mask and the membership say both
     tensor = partial(torch.as_tensor, device=device)
     return WindowBatch(
         {name: tensor(array) for name, array in inputs.items()},
@@ -99,9 +100,13 @@ class SubwordLoader(Loader):
 
     max_positions, batches_in_a_pool = MAX_SUBWORDS - 1, 6
 
-    def __init__(self, rows: Rows, builder: SubwordInputs, device: str) -> None:
-        found = np.array([_fitting(tokenize(text), builder) for text in rows.text], int)
-        self._texts, (self.kept, sizes) = rows.text, found.reshape(-1, 2).T
+    def __init__(
+        self, rows: Rows, builder: SubwordInputs, device: str, opening: int | None = None
+    ) -> None:
+        """With an `opening`, only so many tokens of each text are read."""
+        self._texts = [_opening(text, opening) for text in rows.text] if opening else rows.text
+        found = np.array([_fitting(tokenize(text), builder) for text in self._texts], int)
+        self.kept, sizes = found.reshape(-1, 2).T
         super().__init__(sizes, builder, device)
 
     def tokens(self, row: int) -> Tokens:
@@ -110,6 +115,10 @@ class SubwordLoader(Loader):
     def _batches_of(self, pool: Indices, size: int) -> list[Indices]:
         # Of even sizes: Adam takes as long a step for a last batch of one text as for a full one.
         return self.by_length(pool, -(-len(pool) // max(1, round(len(pool) / size))))
+
+
+def _opening(text: str, tokens: int) -> str:
+    return text[: tokenize(text).spans[:tokens].max(initial=0)]
 
 
 def _fitting(tokens: Tokens, builder: SubwordInputs) -> tuple[int, int]:

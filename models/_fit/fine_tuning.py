@@ -15,16 +15,20 @@ from attnserve._text.subwords import SubwordInputs
 from attnserve._text.tokenizer import Tokens
 from attnserve.models._fit.batches import SubwordLoader
 from attnserve.models._fit.device import mixed_precision
-from attnserve.models._fit.linear import linear_probe
+from attnserve.models._fit.linear import linear_probe, subword_path
 from attnserve.models._fit.optimizer import Optimizer
 from attnserve.models._fit.rows import Indices, Rows
+from attnserve.models._fit.sharpness import fitted_sharpness, window_scores
 from attnserve.models._fit.trainer import Trainer
-from attnserve.models._hyperparameters import FineTuning
+from attnserve.models._hyperparameters import OPENING, FineTuning
 from attnserve.models._networks.base_embedding import BaseEmbedding
-from attnserve.models._networks.classifier import WindowBatch
+from attnserve.models._networks.classifier import Terms, WindowBatch, joined
+from attnserve.models._networks.contributions import effects
 from attnserve.models._networks.prototypes import Centroids, Prototypes
 
-_MAX_OCCLUDED_TEXTS, _OCCLUDED_TOKENS = 4, 6  # in a step, and of each text
+_MAX_OCCLUDED_TEXTS, _OCCLUDED_TOKENS = 3, 5  # in a step, and of each text
+_MAX_SHORTENED_TOKENS = 400  # in all their copies, so that long texts get fewer
+_SHARPNESS_STEP = 0.25  # towards what suits each batch
 _ROWS_A_CENTROID, _ROWS_FOR_THE_SUBSPACE = 64, 1024
 
 
@@ -49,9 +53,15 @@ class FineTuner(Trainer):
         self.classifier = hparams.classifier_on(copy.deepcopy(base.embedding), len(rows.classes))
         self.classifier.encoder.start_as_mean()
         self._optimizer = Optimizer(self.classifier.to(device), hparams, hparams.base_rate)
+        self._linear = None
+        if hparams.linear_share:
+            self._linear = subword_path(rows, self.batches, hparams.reach)
 
     def loader(self, rows: Rows) -> SubwordLoader:
         return SubwordLoader(rows, self.vocabulary, self._device)
+
+    def _training_loader(self, rows: Rows) -> SubwordLoader:
+        return SubwordLoader(rows, self.vocabulary, self._device, self._hparams.reach and OPENING)
 
     def train_epoch(self, on_tokens: Callable[[int], None]) -> None:
         if self.epochs_done == 0:
@@ -67,7 +77,7 @@ class FineTuner(Trainer):
 
         def pooled(batch: WindowBatch) -> Tensor:
             on_tokens(0)
-            return self.served().pooled(self._embed(batch), batch)
+            return joined(self.classifier.eval().encode(self._embed(batch), batch), batch)
 
         features = self.batches.each(pooled, self.classifier.encoder.output_size)
         weight, bias = map(torch.tensor, linear_probe(features.numpy(), self._rows))
@@ -85,7 +95,7 @@ class FineTuner(Trainer):
         def direction(batch: WindowBatch) -> Tensor:
             return functional.normalize(batch.membership.float() @ self._embed(batch).sum(1))
 
-        loader = self.loader(rows[sampled])
+        loader = self._training_loader(rows[sampled])
         vectors = loader.each(direction, self._hparams.embedding_size)
         return Centroids.of(vectors, [torch.from_numpy(sampled.searchsorted(s)) for s in samples])
 
@@ -99,34 +109,44 @@ class FineTuner(Trainer):
     ) -> None:
         self.classifier.embedding.train(self._hparams.base_dropout)
         windows = self.batches.batch_of(texts)
-        x = self._embed(windows)
-        loss = self._loss(self.classifier.logits(x, windows), targets, self._hparams)
-        # A quarter of the batch's texts, each by its first window. One token cannot be left out.
-        first = windows.membership.int().argmax(1)
-        sizes = windows.mask[first].sum(1)
-        eligible = ((sizes > 1) & targets.any(1)).nonzero().flatten()
-        if len(chosen := eligible[: min(_MAX_OCCLUDED_TEXTS, -(-len(texts) // 4))]):
-            labels = (targets * (1 + torch.rand(targets.shape).to(x))).argmax(1)[chosen]  # any one
-            parts = [texts[i].part(0, int(sizes[i])) for i in chosen.tolist()]
-            first = first[chosen]
-            evidence = self.classifier.contributions(x[first], windows.mask[first], labels)
-            loss += self._hparams.occlusion_weight * self._occlusion_loss(parts, evidence, labels)
+        x, net, hparams = self._embed(windows), self.classifier, self._hparams
+        even = net.encode(x, windows, by_evidence=False)
+        if not hparams.multi_label:
+            own = net.encoder(x, windows.mask) if hparams.reach else even
+            fitted = fitted_sharpness(window_scores(net, own, windows.mask))
+            net.sharpness.lerp_(torch.tensor(fitted).to(x), _SHARPNESS_STEP if fitted else 0)
+        encoded = net.encode(x, windows) if net.sharpness else even
+        loss = self._loss(net.classify(encoded, windows), targets, hparams)
+        if encoded is not even:
+            with_even = self._loss(net.classify(even, windows), targets, hparams)
+            loss = loss.lerp(with_even, hparams.even_share)
+        terms = net.terms(encoded, windows.mask)
+        loss += hparams.occlusion_weight * self._occlusion_loss(texts, windows, terms)
         torch.autograd.backward(loss)
 
-    def _occlusion_loss(self, texts: list[Tokens], contributions: Tensor, labels: Tensor) -> Tensor:
-        """1 - the correlation of `contributions` [B, T] with the fall that leaving one out causes.
+    def _occlusion_loss(self, texts: list[Tokens], windows: WindowBatch, terms: Terms) -> Tensor:
+        """1 - the cosine of some tokens' estimated effects on all logits, and their measured ones.
 
         A transformer spreads what one word says over the states of all. Contributions would still
-        add up, but point to the wrong words.
+        add up, but point to the wrong words. Both sides have a gradient, so the network also learns
+        to be moved by no word that it does not show.
         """
-        self.classifier.embedding.eval()
-        places = [torch.randperm(len(text.texts))[:_OCCLUDED_TOKENS].tolist() for text in texts]
-        with torch.no_grad():
-            shortened = [t.without(p) for t, some in zip(texts, places, strict=True) for p in some]
-            batch = self.batches.batch_of(shortened)
-            logits = self.classifier.explained(self.classifier.logits(self._embed(batch), batch))
-        by_text = torch.split(logits, list(map(len, places)))
-        falls = [-part[:, label] for part, label in zip(by_text, labels, strict=True)]
-        claimed = [row[some] for row, some in zip(contributions, places, strict=True)]
-        ours, theirs = (torch.cat([p - p.mean() for p in side]) for side in (claimed, falls))
-        return 1 - functional.cosine_similarity(ours, theirs, dim=0)
+        net = self.classifier
+        # Each text by its first window. One token cannot be left out.
+        first = windows.membership.int().argmax(1)
+        sizes = windows.mask[first].sum(1).tolist()
+        chosen = [text for text, size in enumerate(sizes) if size > 1][: -(-len(texts) // 6)]
+        pairs = [
+            (text, place)
+            for text in chosen[:_MAX_OCCLUDED_TEXTS]
+            for place in torch.randperm(sizes[text])[:_OCCLUDED_TOKENS].tolist()
+        ][: max(2, _MAX_SHORTENED_TOKENS // max(sizes))]
+        if not pairs:
+            return torch.zeros(())
+        net.embedding.eval()
+        shortened = self.batches.batch_of([texts[i].part(0, sizes[i]).without(p) for i, p in pairs])
+        owners, places = torch.tensor(pairs).T
+        without = net.explained(net.logits(self._embed(shortened), shortened) - net.head.bias)
+        measured = terms.total[first[owners], 0] - without
+        estimated = effects(*terms, windows.mask, self._hparams.context)[first[owners], places]
+        return 1 - functional.cosine_similarity(estimated.flatten(), measured.flatten(), dim=0)

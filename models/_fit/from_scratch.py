@@ -1,6 +1,6 @@
 """Training a network with its own embedding table, against an adversary."""
 
-import copy
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -16,9 +16,7 @@ from attnserve.models._fit.trainer import Trainer
 from attnserve.models._fit.vocabulary import build_vocabulary
 from attnserve.models._fit.word_profiles import fit_word_profiles
 from attnserve.models._hyperparameters import FromScratch
-from attnserve.models._networks.classifier import Classifier
 from attnserve.models._networks.embedding import TokenEmbedding
-from attnserve.models._networks.linear_path import add_linear_path
 from attnserve.models._networks.prototypes import Prototypes
 
 # The share of training over which the adversary grows to full strength. At full strength from
@@ -26,7 +24,6 @@ from attnserve.models._networks.prototypes import Prototypes
 _ADVERSARY_RAMP = 0.35
 _PHRASE_PASSES = 3  # in each epoch, since long texts get few epochs
 _MAX_DISTRACTORS = 12  # on each side of a text
-_LOGITS_A_MARGIN = 4.0  # brings an SVM's outputs to about a network's scale
 
 
 class ScratchTrainer(Trainer):
@@ -51,14 +48,11 @@ class ScratchTrainer(Trainer):
     def loader(self, rows: Rows) -> TokenLoader:
         return TokenLoader(rows, self.vocabulary, self._hparams.window, self._device)
 
-    def served(self) -> Classifier:
-        """The linear path stays out of training, whose steps only make it worse."""
-        if self._linear is None:
-            return super().served()
-        table, bias = (_LOGITS_A_MARGIN * torch.tensor(part).float() for part in self._linear)
-        classifier = copy.deepcopy(super().served()).cpu()
-        add_linear_path(classifier, table, bias, self._hparams.linear_share)
-        return classifier.to(self._device)
+    def train_epoch(self, on_tokens: Callable[[int], None]) -> None:
+        # Its evidence starts as noise, and most of it may come from the linear path. So it learns
+        # with the encoder's attention alone, which is sharpened only if that stays flat.
+        self.classifier.sharpness.zero_()
+        super().train_epoch(on_tokens)
 
     def _prototypes(self) -> Prototypes:
         return fit_word_profiles(self._whole.in_scope(), self.vocabulary)

@@ -1,10 +1,11 @@
-"""Linear models, by scikit-learn: a base's probe, and the SVM beside a small network."""
+"""Linear models, by scikit-learn: a base's probe, and the SVM beside a network."""
 
 import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import torch
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
@@ -13,12 +14,15 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from attnserve._runtime.familiarity import Floats
 from attnserve._text.vocabulary import FIRST_WORD, NOTHING, Vocabulary
+from attnserve.models._fit.batches import Loader
 from attnserve.models._fit.rows import Rows
 from attnserve.models._fit.vocabulary import left_neighbours
+from attnserve.models._networks.base_embedding import TABLE_ROWS, subword_shares, table_rows
 
 # For features of total variance 1. So weak a fit leaves the base a gradient.
 _PROBE_C = 3.0
 _FEATURE_WEIGHTS = (1.0, 2.5, 0.7)  # of words, pieces and pairs, beside their IDF
+_LOGITS_A_MARGIN = 4.0  # brings an SVM's outputs to about a network's scale
 
 
 def _fit(model: Any, features: Any, answers: Any, rows: Rows) -> tuple[Floats, Floats]:
@@ -67,35 +71,59 @@ def linear_probe(features: Floats, rows: Rows) -> tuple[Floats, Floats]:
 def linear_path(rows: Rows, vocabulary: Vocabulary) -> tuple[Floats, Floats]:
     """An SVM on TF-IDF, as an embedding table [rows, classes] and a bias [classes].
 
-    With that table, the mean of a text's token vectors is its margins, up to a factor near 1.
+    With that table, the mean of a text's token vectors is its logits, up to a factor near 1.
     """
     features = _mean_features(rows, vocabulary)
     sizes = FIRST_WORD, len(vocabulary.words), len(vocabulary.pieces), len(vocabulary.pairs)
-    idf = np.log((len(rows) + 1) / (1 + features.count_nonzero(0)))
-    idf *= np.repeat([0, *_FEATURE_WEIGHTS], sizes)
+    return _svm_table(features, np.repeat([0, *_FEATURE_WEIGHTS], sizes), rows)
+
+
+def subword_path(rows: Rows, loader: Loader, reach: int | None) -> tuple[Floats, Floats]:
+    """The same beside a base, on subwords and their pairs, as far as attention reaches."""
+    parts = []
+    for chosen in loader.in_order():
+        batch = loader.load(chosen)
+        found = table_rows(batch.inputs["subwords"])  # [W, P, 2]
+        weights = (-batch.fading(reach)).exp() * batch.mask  # [W, T]
+        owners = batch.membership.int().argmax(0)
+        weights /= (batch.membership.float() @ weights.sum(1))[owners, None]
+        shares = (weights[:, None] @ subword_shares(batch.inputs["ranges"], found.shape[1])).mT
+        texts = torch.as_tensor(chosen)[owners.cpu(), None, None]
+        parts.append([x.cpu().expand_as(found).flatten().numpy() for x in (shares, texts, found)])
+    values, row, column = map(np.concatenate, zip(*parts, strict=True))
+    features = _matrix(values, row, column, (len(rows), TABLE_ROWS))
+    # As in a small model, nothing is kept of what only one text has.
+    copies = np.unique(rows.group, return_inverse=True)[1]
+    by_group = _matrix(np.ones(len(rows)), copies, np.arange(len(rows)), (len(rows),) * 2)
+    return _svm_table(features, (by_group @ features).count_nonzero(0) > 1, rows)
+
+
+def _svm_table(features: Any, scales: Any, rows: Rows) -> tuple[Floats, Floats]:
+    idf = scales * np.log((len(rows) + 1) / (1 + features.count_nonzero(0)))
     features = features @ sparse.diags_array(idf)
     norms = sparse.linalg.norm(features, axis=1)
     typical = float(np.median(norms[norms > 0])) if norms.any() else 1.0
     normalised = sparse.diags_array(1 / norms.clip(min=0.3 * typical)) @ features
     weights, bias = map(np.array, zip(*one_vs_rest(svm(), normalised, rows), strict=True))
-    return ((weights - weights.mean(0)) * idf / typical).T, bias - bias.mean()
+    table, bias = ((weights - weights.mean(0)) * idf / typical).T, bias - bias.mean()
+    return _LOGITS_A_MARGIN * table, _LOGITS_A_MARGIN * bias
+
+
+def _matrix(values: Any, first: Any, second: Any, shape: tuple[int, ...]) -> Any:
+    return sparse.csr_array((values, (first.astype(np.int32), second.astype(np.int32))), shape)
 
 
 def _mean_features(rows: Rows, vocabulary: Vocabulary) -> Any:
     """Sparse [rows, table rows]: each one's share in the mean of `TokenEmbedding`'s vectors."""
-
-    def matrix(values: Any, first: Any, second: Any, *shape: int) -> Any:
-        return sparse.csr_array((values, (first.astype(np.int32), second.astype(np.int32))), shape)
-
     pieces, words = vocabulary.piece_rows(rows.keys), vocabulary.word_rows(rows.keys)
     own = np.column_stack([words, pieces])  # [keys, 1 + pieces]
     key, place = own.nonzero()
     shares = np.where(place, np.count_nonzero(pieces, 1).clip(min=1)[key] ** -0.5, 1)
-    of_keys = matrix(shares, key, own[key, place], len(own), vocabulary.size)
+    of_keys = _matrix(shares, key, own[key, place], (len(own), vocabulary.size))
 
     tokens, row = np.concatenate(rows.tokens), np.arange(len(rows)).repeat(rows.lengths)
     left = np.concatenate([left_neighbours(words[text]) for text in rows.tokens])
     pairs, each = vocabulary.pair_rows(left, words[tokens]), 1 / rows.lengths[row]
     halved = np.where(left == NOTHING, each / 2, each)  # no token carries its other half
-    found = matrix(each, row, tokens, len(rows), len(own)) @ of_keys
-    return found + matrix(halved, row, pairs, len(rows), vocabulary.size)
+    found = _matrix(each, row, tokens, (len(rows), len(own))) @ of_keys
+    return found + _matrix(halved, row, pairs, (len(rows), vocabulary.size))

@@ -1,5 +1,6 @@
 """One network trained on one table of rows, an epoch at a time, able to stop and go on."""
 
+import copy
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -22,8 +23,10 @@ from attnserve.models._fit.batches import Loader
 from attnserve.models._fit.device import seed_device
 from attnserve.models._fit.optimizer import Optimizer
 from attnserve.models._fit.rows import Indices, Role, Rows
+from attnserve.models._fit.sharpness import fitted_sharpness, window_scores
 from attnserve.models._hyperparameters import Hyperparameters
 from attnserve.models._networks.classifier import Classifier
+from attnserve.models._networks.linear_path import add_linear_path
 from attnserve.models._networks.multi_label import MultiLabelClassifier
 from attnserve.models._networks.prototypes import Prototypes
 
@@ -31,6 +34,7 @@ from attnserve.models._networks.prototypes import Prototypes
 # evidence would draw it to random words.
 _FOCUS_RAMP = 0.3
 _JOINED_TEXTS = (2, 4, 8)
+_SHARPNESS_ROWS, _SHARPNESS_TOKENS = 200, 4000  # at most, to fit it on
 
 
 class Fitted(NamedTuple):
@@ -47,24 +51,30 @@ class Trainer:
     vocabulary: Vocabulary | SubwordInputs
     classifier: Classifier
     _optimizer: Optimizer
+    _linear: tuple[Floats, Floats] | None  # the table and the bias of a linear path
     chooses_epoch = True  # on the held-out rows. If not, only the last epoch is scored and kept.
     seconds_between_saves = 0.0  # at least
 
     def __init__(self, rows: Rows, held_out: Rows, hparams: Hyperparameters, device: str) -> None:
         self._rows, self._held_out, self._hparams, self._device = rows, held_out, hparams, device
-        self.batches, self._held_out_batches = self.loader(rows), self.loader(held_out)
+        self.batches, self._held_out_batches = self._training_loader(rows), self.loader(held_out)
         adjusted = hparams.logit_adjustment and not rows.multi_label
         counts = rows.targets.sum(0) if adjusted else np.ones(len(rows.classes))
         self._offsets = _rare_class_offsets(torch.tensor(counts).float()).to(device)
         if rows.learns_abstaining:  # its signal's scale must be the same in every run
             self.chooses_epoch = False
         self.epochs_done = 0
-        self._history: list[Floats] = []  # after each scored epoch, the held-out rows' logits
+        self._history: list[
+            Floats
+        ] = []  # after each epoch to choose from, the held-out rows' logits
         self._best: dict[str, Tensor] = {}
         seed_device(device, hparams.seed)
 
     def loader(self, rows: Rows) -> Loader:
         raise NotImplementedError
+
+    def _training_loader(self, rows: Rows) -> Loader:
+        return self.loader(rows)
 
     def train_epoch(self, on_tokens: Callable[[int], None]) -> None:
         epoch, hparams, lengths = self.epochs_done, self._hparams, self._rows.lengths
@@ -85,11 +95,30 @@ class Trainer:
             on_tokens(tokens[step])
         self.epochs_done += 1
         self._focus(1.0)  # as it will be served
-        if self.chooses_epoch or self.epochs_done == hparams.epochs:
+        if not hparams.multi_label and (self.chooses_epoch or self.epochs_done == hparams.epochs):
+            self._fit_sharpness()
+        if self.chooses_epoch:
             self._history.append(self._logits(self._held_out_batches))
         choosing = self.chooses_epoch and len(self._held_out)
         if choosing and best_epoch(np.stack(self._history), self._held_out) == epoch:
             self._best = {name: p.clone() for name, p in self.classifier.state_dict().items()}
+
+    @torch.no_grad()
+    def _fit_sharpness(self) -> None:
+        served, windows = self.served(), []
+        for rows in self.batches.by_length(self._sharpness_rows(), 64):
+            batch = self.batches.load(rows)
+            own = served.encoder(served.embedding(**batch.inputs), batch.mask)
+            windows += window_scores(served, own, batch.mask)
+        self.classifier.sharpness.fill_(fitted_sharpness(windows))
+
+    def _sharpness_rows(self) -> Indices:
+        """A sample of the texts that are like traffic, as class names and spans are not."""
+        rows = np.random.default_rng(0).permutation(
+            self._rows.where(Role.LABELLED, Role.UNLABELLED)
+        )
+        sizes = self.batches.sizes[rows].clip(min=_SHARPNESS_TOKENS // _SHARPNESS_ROWS)
+        return rows[: 1 + sizes.cumsum().searchsorted(_SHARPNESS_TOKENS)]
 
     def _logits(self, loader: Loader) -> Floats:
         """[rows, classes], as they would be served but for the calibration."""
@@ -130,7 +159,13 @@ class Trainer:
         return total / hparams.batch_size
 
     def served(self) -> Classifier:
-        return self.classifier.eval()
+        """The linear path stays out of training, whose steps only make it worse."""
+        if self._linear is None:
+            return self.classifier.eval()
+        table, bias = (torch.tensor(part).float() for part in self._linear)
+        classifier = copy.deepcopy(self.classifier.eval()).cpu()
+        add_linear_path(classifier, table, bias, self._hparams.linear_share)
+        return classifier.to(self._device)
 
     def finish(self, masked: Rows) -> Fitted:
         """The network of the best epoch, with its prototypes, on the CPU."""
@@ -141,17 +176,25 @@ class Trainer:
         classifier.prototypes = self._prototypes().to(self._device)
         if self._rows.learns_abstaining:
             classifier.set_last_class_apart()
-        outputs |= self._signals(classifier) | {"logits": np.stack(self._history, 1)}
+        logits, signals = self._held_out_outputs(classifier)
+        outputs |= signals | {"logits": np.stack(self._history or [logits], 1)}
         return Fitted(classifier.cpu(), self.vocabulary, outputs)
 
     @torch.no_grad()
-    def _signals(self, classifier: Classifier) -> Signals:
-        loader = self._held_out_batches
+    def _held_out_outputs(self, classifier: Classifier) -> tuple[Floats, Signals]:
+        """In one pass, which on a base and long texts is much of a run's time."""
+        loader, logits = (
+            self._held_out_batches,
+            torch.empty(len(self._held_out), len(self._rows.labels)),
+        )
         found: Signals = defaultdict(lambda: np.empty(len(self._held_out)))
-        for batch in loader.in_order():
-            for name, signal in classifier.signals(loader.load(batch)).items():
-                found[name][batch] = signal.cpu().numpy()
-        return dict(found)
+        for rows in loader.in_order():
+            batch = loader.load(rows)
+            x = classifier.embedding(**batch.inputs)
+            logits[rows] = classifier.explained(classifier.logits(x, batch)).cpu()
+            for name, signal in classifier.signals(x, batch).items():
+                found[name][rows] = signal.cpu().numpy()
+        return logits.numpy(), dict(found)
 
     def _prototypes(self) -> Prototypes:
         raise NotImplementedError

@@ -6,20 +6,41 @@
 
 So a window's mean vector has length 1, like the sentence embeddings that such bases were trained
 to give. The states of markers such as [CLS] belong to no token, and are left out.
+
+For a linear path, x_t is followed by the mean of T[s_i] + T[s_i-1, s_i] over those same subwords,
+where a subword's or a pair's row of the table T is found by a hash.
 """
 
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 # Keeps a window with no subword at all from dividing by zero.
 SMALLEST_NORM = 1e-6
+# Two primes. The second is above any vocabulary's size.
+TABLE_ROWS, PAIR_MULTIPLIER = 131_071, 1_000_003
+
+
+def table_rows(subwords: Tensor) -> Tensor:
+    """Of each subword, and of its pair with the one before. [W, S, P] -> [W, S * P, 2]"""
+    own = subwords.flatten(1).long()
+    pairs = functional.pad(own, (1, 0))[:, :-1] * PAIR_MULTIPLIER + own
+    return torch.stack([own, pairs], -1) % TABLE_ROWS
+
+
+def subword_shares(ranges: Tensor, subwords: int) -> Tensor:
+    """What each subword has in each token's mean. [W, T, 2] -> [W, T, subwords]"""
+    places = torch.arange(subwords, device=ranges.device)
+    overlaps = ((places >= ranges[..., :1]) & (places < ranges[..., 1:])).float()
+    return overlaps / overlaps.sum(-1, keepdim=True).clamp(min=1)
 
 
 class BaseEmbedding(nn.Module):
     levels: Tensor  # [subwords, E] int8
     scales: Tensor  # [subwords, 1] float16
+    table: Tensor | None  # [TABLE_ROWS, classes] float16, for a linear path
 
     def __init__(self, transformer: Any) -> None:
         """Takes over a `transformers` encoder, and removes its subword table and its pooler."""
@@ -33,6 +54,7 @@ class BaseEmbedding(nn.Module):
             out.copy_((part / scale.float().clamp(min=1e-12)).round().clamp(-127, 127))
         self.register_buffer("levels", levels)
         self.register_buffer("scales", scales)
+        self.register_buffer("table", None)
         transformer.set_input_embeddings(nn.Embedding(0, table.shape[1]))
         if hasattr(transformer, "pooler"):
             transformer.pooler = None
@@ -42,6 +64,11 @@ class BaseEmbedding(nn.Module):
     def config(self) -> dict[str, Any]:
         """What builds the transformer again, without the place that it was loaded from."""
         return {k: v for k, v in self.transformer.config.to_dict().items() if k != "_name_or_path"}
+
+    def widen(self, columns: Tensor) -> float:
+        """Give each token's vector these columns too. Returns what they were divided by."""
+        self.table = columns.half().contiguous()
+        return 1.0
 
     def states(self, subwords: Tensor, mask: Tensor) -> Tensor:
         """W windows in S segments of P subwords. [W, S, P] -> [W, S * P, D]"""
@@ -57,10 +84,11 @@ class BaseEmbedding(nn.Module):
         """`ranges` [W, T, 2] are each token's subwords, and empty on padding. -> [W, T, D]"""
         states = self.states(subwords, subword_mask).float()
         with torch.autocast(states.device.type, enabled=False):
-            places = torch.arange(states.shape[1], device=states.device)
-            overlaps = ((places >= ranges[..., :1]) & (places < ranges[..., 1:])).float()
-            counts = overlaps.sum(-1, keepdim=True)  # [W, T, 1]
-            x = overlaps @ states / counts.clamp(min=1)
-            mean = x.sum(1, keepdim=True) / counts.clamp(max=1).sum(1, keepdim=True).clamp(min=1)
+            shares = subword_shares(ranges, states.shape[1])
+            x = shares @ states
+            mean = x.sum(1, keepdim=True) / shares.sum((1, 2), keepdim=True).clamp(min=1)
             norm: Tensor = torch.linalg.vector_norm(mean, dim=-1, keepdim=True)
-            return x / (norm + SMALLEST_NORM)
+            x = x / (norm + SMALLEST_NORM)
+            if self.table is None:
+                return x
+            return torch.cat([x, shares @ self.table[table_rows(subwords)].float().sum(2)], -1)

@@ -6,8 +6,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from attnserve.models._networks.encoder import Encoder
+from attnserve.models._networks.contributions import Context, adding_up_to, effects, over_rivals
+from attnserve.models._networks.encoder import Encoder, EncoderOutput
 from attnserve.models._networks.prototypes import Prototypes
+
+SMALLEST_SQUARE = 1e-6  # of a token's evidence, whose log is taken
 
 
 class WindowBatch(NamedTuple):
@@ -17,19 +20,49 @@ class WindowBatch(NamedTuple):
     mask: Tensor  # [W, T] false on padding
     membership: Tensor  # [B, W] true where the window is part of the text
 
+    def fading(self, reach: int | None) -> Tensor:
+        """[W, T]: the log of what a token's attention is divided by, for its place in its text."""
+        lengths = self.membership * self.mask.sum(1)  # [B, W]
+        offsets = ((lengths.cumsum(1) - lengths) * self.membership).sum(0)
+        places = offsets[:, None] + torch.arange(self.mask.shape[1], device=self.mask.device)
+        return ((places / (reach or torch.inf)) ** 4).log1p()
+
+
+class Terms(NamedTuple):
+    """A window's `explained` logits are the sum of their product over the tokens, and the bias."""
+
+    attention: Tensor  # [W, T, 1], or with several labels [W, T, classes]
+    evidence: Tensor  # [W, T, classes]
+
+    @property
+    def total(self) -> Tensor:
+        return (self.attention * self.evidence).sum(1, keepdim=True)
+
 
 class Classifier(nn.Module):
     multi_label = False
 
     def __init__(
-        self, embedding: nn.Module, encoder: Encoder, classes: int, dropout: float
+        self,
+        embedding: nn.Module,
+        encoder: Encoder,
+        classes: int,
+        dropout: float,
+        context: Context | None,
+        reach: int | None = None,
     ) -> None:
-        """`embedding` is any module that turns a batch's `inputs` into vectors [W, T, E]."""
+        """`embedding` is any module that turns a batch's `inputs` into vectors [W, T, E].
+
+        Without a `context`, as in formats 1 and 2, a contribution is attention times evidence.
+        With a `reach`, attention fades after that many tokens of a text.
+        """
         super().__init__()
-        self.embedding, self.encoder = embedding, encoder
+        self.embedding, self.encoder, self.context, self.reach = embedding, encoder, context, reach
         self.dropout = nn.Dropout(dropout)
         # Linear, so that a logit splits exactly into one term for each token.
         self.head = nn.Linear(encoder.output_size, classes)
+        # The power of its evidence with which a token draws attention. It is fitted, not descended.
+        self.sharpness = nn.Parameter(torch.zeros(()), requires_grad=False)
         self.prototypes: Prototypes | None = None  # fitted after training
         self.off_topic_head: nn.Linear | None = None
 
@@ -45,40 +78,54 @@ class Classifier(nn.Module):
 
     def logits(self, x: Tensor, batch: WindowBatch) -> Tensor:
         """[W, T, E] -> [B, classes]"""
-        logits: Tensor = self.head(self.dropout(self.pooled(x, batch)))
+        return self.classify(self.encode(x, batch), batch)
+
+    def classify(self, windows: EncoderOutput, batch: WindowBatch) -> Tensor:
+        logits: Tensor = self.head(self.dropout(joined(windows, batch)))
         return logits
 
-    def pooled(self, x: Tensor, batch: WindowBatch) -> Tensor:
-        """[W, T, E] -> [B, D]"""
-        windows = self.encoder(x, batch.mask)
-        shares = windows.weight.where(batch.membership, -torch.inf).softmax(-1)  # [B, W]
-        pooled: Tensor = shares @ windows.pooled
-        return pooled
+    def encode(self, x: Tensor, batch: WindowBatch, by_evidence: bool = True) -> EncoderOutput:
+        def prior(values: Tensor) -> Tensor:
+            return self.sharpness * by_evidence * self.salience(values) - batch.fading(self.reach)
 
-    def window_signals(
-        self, inputs: dict[str, Tensor], x: Tensor, mask: Tensor
-    ) -> dict[str, Tensor]:
+        wanted = self.reach or (by_evidence and self.sharpness)
+        windows: EncoderOutput = self.encoder(x, batch.mask, prior if wanted else None)
+        return windows
+
+    def all_class_weights(self) -> Tensor:
+        """[D, classes], centred. The abstain label stays among them, as it was in training."""
+        heads = [self.head, *filter(None, [self.off_topic_head])]
+        return self.explained(torch.cat([head.weight for head in heads]).T)
+
+    @torch.no_grad()
+    def salience(self, values: Tensor) -> Tensor:
+        """The log of how much each token says, for any class or against it. -> [W, T]
+
+        A gradient through it would teach the network to stake each text on one word.
+        """
+        squares = (values @ self.all_class_weights()).square().mean(-1)
+        return (squares + SMALLEST_SQUARE).log() / 2
+
+    def window_signals(self, x: Tensor, batch: WindowBatch) -> dict[str, Tensor]:
         """Of familiarity, each [W]."""
-        signals: dict[str, Tensor] = self.prototypes(inputs, x, mask) if self.prototypes else {}
+        signals: dict[str, Tensor] = {}
+        if self.prototypes:
+            signals = self.prototypes(batch.inputs, x, batch.mask)
         if self.off_topic_head:
-            signals["scope_margin"] = self._scope_margin(x, mask, self.off_topic_head)
+            signals["scope_margin"] = self._scope_margin(x, batch, self.off_topic_head)
         return signals
 
-    def _scope_margin(self, x: Tensor, mask: Tensor, off_topic: nn.Linear) -> Tensor:
+    def _scope_margin(self, x: Tensor, batch: WindowBatch, off_topic: nn.Linear) -> Tensor:
         """The best class's logit less the abstain label's."""
-        pooled = self.encoder(x, mask).pooled
+        pooled = self.encode(x, batch).pooled
         margin: Tensor = (self.head(pooled) - off_topic(pooled)).amax(1)
         return margin
 
-    def signals(self, batch: WindowBatch) -> dict[str, Tensor]:
+    def signals(self, x: Tensor, batch: WindowBatch) -> dict[str, Tensor]:
         """Each [B]: the mean of a text's windows, by their lengths."""
         lengths = batch.membership * batch.mask.sum(1).float()  # [B, W]
-        windows = self.window_signals(batch.inputs, self.embedding(**batch.inputs), batch.mask)
+        windows = self.window_signals(x, batch)
         return {name: lengths @ signal / lengths.sum(1) for name, signal in windows.items()}
-
-    def attention(self, x: Tensor, mask: Tensor) -> Tensor:
-        attention: Tensor = self.encoder(x, mask).attention
-        return attention
 
     def probabilities(self, logits: Tensor) -> Tensor:
         return logits.softmax(-1)
@@ -87,8 +134,23 @@ class Classifier(nn.Module):
         """What contributions add up to. Centring changes no probability: log p - mean(log p)."""
         return logits - logits.mean(-1, keepdim=True)
 
-    def contributions(self, x: Tensor, mask: Tensor, labels: Tensor) -> Tensor:
-        """Each token's share of its window's `explained` logit for `labels` [W]. -> [W, T]"""
-        windows, weight = self.encoder(x, mask), self.explained(self.head.weight.T).T
-        shares: Tensor = windows.attention * (windows.values * weight[labels, None]).sum(-1)
-        return shares
+    def terms(self, windows: EncoderOutput, mask: Tensor) -> Terms:
+        evidence = windows.values @ self.explained(self.head.weight.T)
+        return Terms(windows.attention[..., None], evidence)
+
+    def contributions(self, x: Tensor, batch: WindowBatch, temperature: float = 1.0) -> Tensor:
+        """Each token's share of its window's `explained` logits. -> [W, T, classes]"""
+        attention, evidence = self.terms(self.encode(x, batch), batch.mask)
+        terms = Terms(attention, evidence / temperature)
+        if self.context is None:
+            return attention * terms.evidence
+        effect = effects(*terms, batch.mask, self.context)
+        if not self.multi_label:
+            effect = over_rivals(effect, terms.total + self.head.bias / temperature)
+        return adding_up_to(terms.total, effect, attention)
+
+
+def joined(windows: EncoderOutput, batch: WindowBatch) -> Tensor:
+    """Each text's pooled values. -> [B, D]"""
+    shares = windows.weight.where(batch.membership, -torch.inf).softmax(-1)  # [B, W]
+    return shares @ windows.pooled

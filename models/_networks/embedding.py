@@ -30,6 +30,13 @@ class TokenEmbedding(nn.Module):
         with_right = functional.pad(with_left[:, 1:], (0, 0, 0, 1))
         return self._drop(own) + (with_left + with_right) / 2
 
+    def widen(self, columns: Tensor) -> float:
+        """Give each token's vector these columns too. Returns what they were divided by."""
+        # A stored row has one scale, so its two parts must be about as large.
+        scale = float((columns.std() + 1e-3) / (self.table.std() + 1e-3))
+        self.table = nn.Parameter(torch.cat([self.table, columns / scale], 1))
+        return scale
+
     def spell(self, pieces: Tensor) -> Tensor:
         """What each spelling adds to its word's vector. [U, P] -> [U, E]"""
         present = pieces != NOTHING

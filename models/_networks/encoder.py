@@ -1,9 +1,13 @@
 """What every encoder is, and returns."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+
+# From the values [W, T, D] to numbers [W, T] that are added to the scores of attention.
+Prior = Callable[[Tensor], Tensor]
 
 
 class EncoderOutput(NamedTuple):
@@ -20,7 +24,7 @@ class EncoderOutput(NamedTuple):
 
 
 class Encoder(nn.Module):
-    """Called with vectors [W, T, E] and a mask [W, T], it returns an `EncoderOutput`."""
+    """Called with vectors [W, T, E], a mask [W, T] and any `Prior`, it gives its output."""
 
     output_size: int  # D
 

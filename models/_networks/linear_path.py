@@ -11,8 +11,10 @@ So a logit still has one term for each token.
 import torch
 from torch import Tensor, nn
 
+from attnserve.models._networks.base_embedding import BaseEmbedding
 from attnserve.models._networks.classifier import Classifier
-from attnserve.models._networks.encoder import Encoder, EncoderOutput
+from attnserve.models._networks.embedding import TokenEmbedding
+from attnserve.models._networks.encoder import Encoder, EncoderOutput, Prior
 
 
 class WithLinearPath(Encoder):
@@ -20,18 +22,20 @@ class WithLinearPath(Encoder):
         super().__init__()
         self.inner, self.size, self.output_size = inner, size, inner.output_size + size
 
-    def forward(self, x: Tensor, mask: Tensor) -> EncoderOutput:
-        attention, values, weight = self.inner(x[..., : -self.size], mask)
-        return EncoderOutput(attention, torch.cat([values, x[..., -self.size :]], -1), weight)
+    def forward(self, x: Tensor, mask: Tensor, prior: Prior | None = None) -> EncoderOutput:
+        def widened(values: Tensor) -> Tensor:
+            return torch.cat([values, x[..., -self.size :]], -1)
+
+        inner_prior = prior and (lambda values: prior(widened(values)))
+        attention, values, weight = self.inner(x[..., : -self.size], mask, inner_prior)
+        return EncoderOutput(attention, widened(values), weight)
 
 
 @torch.no_grad()
 def add_linear_path(net: Classifier, table: Tensor, bias: Tensor, share: float) -> None:
     """`table` [rows, classes] gives w, `bias` is b, and `share` is s."""
-    own, head = net.get_parameter("embedding.table"), net.head
-    # A stored row has one scale, so its two parts must be about as large.
-    scale = (table.std() + 1e-3) / (own.std() + 1e-3)
-    net.embedding.table = nn.Parameter(torch.cat([own, table / scale], 1))
+    assert isinstance(net.embedding, TokenEmbedding | BaseEmbedding)
+    scale, head = net.embedding.widen(table), net.head
     net.encoder = WithLinearPath(net.encoder, len(bias))
     weight = torch.cat([(1 - share) * head.weight, share * scale * torch.eye(len(bias))], 1)
     head.weight, head.bias = nn.Parameter(weight), nn.Parameter(head.bias.lerp(bias, share))

@@ -11,7 +11,7 @@ With n the window's length, for s in {+, -}:
 import torch
 from torch import Tensor, nn
 
-from attnserve.models._networks.encoder import Encoder, EncoderOutput, token_mask
+from attnserve.models._networks.encoder import Encoder, EncoderOutput, Prior, token_mask
 
 
 class SparseAttention(nn.Module):
@@ -72,26 +72,37 @@ class MixedAttention(Encoder):
                 nn.init.zeros_(parameter)
         nn.init.orthogonal_(self.value.weight)  # which keeps distances, if it is square
 
-    def matrices(self, x: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
-        """The soft term, A_+ and A_-, each [batch, tokens, tokens]."""
+    def matrices(
+        self, x: Tensor, mask: Tensor | None = None, bias: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The soft term, A_+ and A_-, each [batch, tokens, tokens].
+
+        `bias` [batch, tokens] is added to each token's column of the soft term's scores.
+        """
         mask, z = token_mask(x, mask), self.norm(x)
         keys = self.key(z) / self.output_size**0.5
         padding = torch.where(mask, 0.0, -torch.inf).to(z.dtype)[:, None, :]  # [W, 1, T]
         n = mask.sum(1)
-        soft = (self.query(z) @ keys.mT + padding).softmax(-1)
+        columns = padding if bias is None else padding + bias[:, None, :]
+        soft = (self.query(z) @ keys.mT + columns).softmax(-1)
         return soft, self.enhancement(z, keys, padding, n), self.reduction(z, keys, padding, n)
 
-    def combined(self, x: Tensor, mask: Tensor) -> Tensor:
-        soft, enhancement, reduction = self.matrices(x, mask)
+    def combined(self, x: Tensor, mask: Tensor, bias: Tensor | None = None) -> Tensor:
+        soft, enhancement, reduction = self.matrices(x, mask, bias)
         return soft + enhancement - reduction
 
-    def forward(self, x: Tensor, mask: Tensor | None = None) -> EncoderOutput:
+    def forward(
+        self, x: Tensor, mask: Tensor | None = None, prior: Prior | None = None
+    ) -> EncoderOutput:
         """Encode vectors `x` [batch, tokens, input_size].
 
         `mask` [batch, tokens] is true on tokens and false on padding. Every row needs a token.
+        `prior` takes the values, and gives each token a number that is added to its soft scores.
         """
-        mask = token_mask(x, mask)
+        mask, values = token_mask(x, mask), self.value(x)
         n = mask.sum(1).to(x.dtype)
+        bias = prior(values) if prior else None
         # The mean of A V over real rows is (the column means of A) V, so A V is never formed.
-        attention = ((mask / n[:, None])[:, None, :] @ self.combined(x, mask)).squeeze(1)
-        return EncoderOutput(attention, self.value(x), n.log())
+        attention = ((mask / n[:, None])[:, None, :] @ self.combined(x, mask, bias)).squeeze(1)
+        weight = n.log() if bias is None else bias.masked_fill(~mask, -torch.inf).logsumexp(-1)
+        return EncoderOutput(attention, values, weight)

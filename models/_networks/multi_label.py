@@ -15,7 +15,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from attnserve.models._networks.classifier import Classifier, WindowBatch
+from attnserve.models._networks.classifier import Classifier, Terms, WindowBatch
+from attnserve.models._networks.encoder import EncoderOutput
 
 
 class ByLabel(NamedTuple):
@@ -28,8 +29,10 @@ class MultiLabelClassifier(Classifier):
     multi_label = True
     focus = 1.0  # how far evidence draws attention. Training raises it from 0.
 
-    def by_label(self, x: Tensor, mask: Tensor, head: nn.Linear | None = None) -> ByLabel:
-        attention, values, weight = self.encoder(x, mask)
+    def by_label(
+        self, windows: EncoderOutput, mask: Tensor, head: nn.Linear | None = None
+    ) -> ByLabel:
+        attention, values, weight = windows
         kept = self.dropout(torch.ones_like(values[:, :1]))  # the same features for every token
         evidence = (values * kept) @ (head or self.head).weight.T
         # The encoder can thus raise a token, but cannot hide one from a label.
@@ -38,18 +41,15 @@ class MultiLabelClassifier(Classifier):
         scores = shared[..., None] + self.focus * evidence
         return ByLabel(scores.softmax(1), evidence, scores.logsumexp(1))
 
-    def logits(self, x: Tensor, batch: WindowBatch) -> Tensor:
-        attention, evidence, weight = self.by_label(x, batch.mask)
+    def classify(self, windows: EncoderOutput, batch: WindowBatch) -> Tensor:
+        attention, evidence, weight = self.by_label(windows, batch.mask)
         shares = weight.where(batch.membership[..., None], -torch.inf).softmax(1)  # [B, W, labels]
         return (shares * (attention * evidence).sum(1)).sum(1) + self.head.bias
 
-    def _scope_margin(self, x: Tensor, mask: Tensor, off_topic: nn.Linear) -> Tensor:
+    def _scope_margin(self, x: Tensor, batch: WindowBatch, off_topic: nn.Linear) -> Tensor:
         """The abstain label's logit, negated."""
-        attention, evidence, _ = self.by_label(x, mask, off_topic)
+        attention, evidence, _ = self.by_label(self.encode(x, batch), batch.mask, off_topic)
         return -((attention * evidence).sum(1) + off_topic.bias)[:, 0]
-
-    def attention(self, x: Tensor, mask: Tensor) -> Tensor:
-        return self.by_label(x, mask).attention
 
     def probabilities(self, logits: Tensor) -> Tensor:
         return logits.sigmoid()
@@ -57,6 +57,5 @@ class MultiLabelClassifier(Classifier):
     def explained(self, logits: Tensor) -> Tensor:
         return logits
 
-    def contributions(self, x: Tensor, mask: Tensor, labels: Tensor) -> Tensor:
-        attention, evidence, _ = self.by_label(x, mask)
-        return (attention * evidence)[torch.arange(len(labels)), :, labels]
+    def terms(self, windows: EncoderOutput, mask: Tensor) -> Terms:
+        return Terms(*self.by_label(windows, mask)[:2])

@@ -87,7 +87,8 @@ class Centroids(Prototypes):
         return cls(_damped(means, widest), widest, subspace)
 
     def forward(self, inputs: dict[str, Tensor], x: Tensor, mask: Tensor) -> dict[str, Tensor]:
-        total = x.sum(1)  # x is 0 on padding
+        # x is 0 on padding, and ends in any linear path.
+        total = x.sum(1)[:, : self.centroids.shape[1]]
         signals = {"similarity": (_damped(total, self.widest) @ self.centroids.T).amax(1)}
         if self.subspace is not None:
             unit = functional.normalize(total, eps=SMALLEST_NORM)

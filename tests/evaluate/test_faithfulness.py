@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import attnserve
-from attnserve._evaluate.faithfulness import average_precision, erasure_scores
+from attnserve._evaluate.faithfulness import average_precision, erasure_scores, sign_agreement
+from attnserve._evaluate.scores import SignAgreement
 from attnserve._runtime.loading import open_predictor
 from tests.explain.test_explanations import probability
 from tests.helpers import CUES, refusal, succeeds, tickets
@@ -22,6 +23,13 @@ def test_erasure_scores_on_a_text_worked_out_by_its_definition(trained):
     without = (4 * fall("please help, today") + fall("please help,")) / 5
     only = (4 * fall("refund") + fall("refund today")) / 5
     assert scores == pytest.approx({"comprehensiveness": without, "sufficiency": only}, abs=1e-5)
+
+
+def test_signs_are_counted_only_for_tokens_that_move_the_score():
+    effects, shown = np.array([0.3, 0.06, 0.04, -0.2]), np.array([2.0, -0.1, -1.0, 0.5])
+    assert sign_agreement(shown, effects) == SignAgreement(2, 0.5)
+    assert sign_agreement(-shown, -effects) == SignAgreement(1, 0.0)
+    assert sign_agreement(shown, 0 * effects) == SignAgreement(0, None)
 
 
 def test_average_precision():
@@ -44,6 +52,9 @@ def test_evaluate_measures_explanations_against_rationales(trained, tmp_path):
     assert methods["contribution"]["auprc"] > 0.9 > methods["random"]["auprc"]
     assert methods["contribution"]["comprehensiveness"] > 2 * methods["random"]["comprehensiveness"]
     assert all(math.isfinite(figures["sufficiency"]) for figures in methods.values())
-    assert "AUPRC" in succeeds(*command).out
+    assert found["for_shown_positive"]["share"] > 0.9
+    shown = succeeds(*command, "--report", tmp_path / "r.html").out
+    for page in (shown, (tmp_path / "r.html").read_text(encoding="utf-8")):
+        assert all(words in page for words in ("AUPRC", "shown as against", "largest attention"))
     data.write_text('{"text": "my refund", "label": "billing", "rationales": "the end"}\n' * 2)
     assert "[start, end]" in refusal(*command)

@@ -37,7 +37,7 @@ def test_every_shape_exports_and_answers_as_pytorch_does(shape, tmp_path):
 def test_a_graph_that_attends_to_padding_is_not_written(arch, tmp_path, monkeypatch):
     out = tmp_path / "m.onnx"
     out.write_bytes(b"the old model")
-    monkeypatch.setattr(_encoders, "_EXCLUDED", 0.0)
+    monkeypatch.setattr(_encoders, "EXCLUDED", 0.0)
     with pytest.raises(attnserve.AttnserveError, match="Nothing was written"):
         export(random_checkpoint(arch=arch), out)
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"the old model"]

@@ -25,7 +25,8 @@ from tests.helpers import ROOT, random_checkpoint, refusal, succeeds
 RECURRENT = {"hidden_size", "direction"}
 PLAIN = "Abs Add Div Exp Gather GreaterOrEqual Identity Log MatMul Max Min Mul Neg Pad Relu"
 ON_CUDA = {
-    name: set() for name in f"{PLAIN} Reshape Slice Softmax Sqrt Squeeze Sub Unsqueeze".split()
+    name: set()
+    for name in f"{PLAIN} Greater Reshape Slice Softmax Sqrt Squeeze Sub Unsqueeze".split()
 } | {
     "Cast": {"to"},
     "Concat": {"axis"},
@@ -34,6 +35,7 @@ ON_CUDA = {
     "LayerNormalization": {"epsilon"},
     "RNN": RECURRENT,
     "ReduceMax": {"keepdims"},
+    "ReduceMean": {"keepdims"},
     "ReduceSum": {"keepdims"},
     "Shape": {"start"},
     "Transpose": {"perm"},
@@ -142,7 +144,7 @@ class StandIn:
         if runtime.device == "cpu":
             return opened
         self._session, self.get_modelmeta = opened.session, opened.session.get_modelmeta
-        self.get_outputs = opened.session.get_outputs
+        self.get_inputs, self.get_outputs = opened.session.get_inputs, opened.session.get_outputs
         return opened._replace(session=self, device="cuda")
 
     def run(self, outputs, feed):

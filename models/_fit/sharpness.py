@@ -1,0 +1,48 @@
+"""How sharply attention follows evidence.
+
+Left to descent, attention stays even on a base, or else fixes on one word of each text, which with
+many classes costs six points. So it is held at a set concentration.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from attnserve.models._networks.classifier import Classifier
+from attnserve.models._networks.encoder import EncoderOutput
+
+# The typical window's largest weight: this many times its mean, within these shares of the whole.
+_CONCENTRATION, _PEAK_SHARES = 3.0, (1 / 16, 0.7)
+_MAX_SHARPNESS, _BISECTIONS = 8.0, 10
+
+
+class Scores(NamedTuple):
+    """Of one window, each [T]."""
+
+    attention: Tensor  # the encoder's own
+    salience: Tensor
+
+
+@torch.no_grad()
+def window_scores(classifier: Classifier, own: EncoderOutput, mask: Tensor) -> list[Scores]:
+    """`own` is the encoder's output with no prior."""
+    rows = zip(own.attention, classifier.salience(own.values), mask.sum(1).tolist(), strict=True)
+    return [Scores(attention[:n], salience[:n]) for attention, salience, n in rows if n > 1]
+
+
+def fitted_sharpness(windows: Sequence[Scores]) -> float:
+    """0 if the encoder's own attention is concentrated enough."""
+    if not windows:
+        return 0.0
+    attention, salience = (pad_sequence(list(part), True) for part in zip(*windows, strict=True))
+    sizes = attention.new_tensor([len(window.attention) for window in windows])
+    wanted = (_CONCENTRATION / sizes).clamp(*_PEAK_SHARES)
+    scores, low, high = attention.clamp(min=0).log(), 0.0, _MAX_SHARPNESS
+    for _ in range(_BISECTIONS):
+        middle = (low + high) / 2
+        peaks = (scores + middle * salience).softmax(-1).amax(-1)
+        low, high = (middle, high) if (peaks / wanted).median() < 1 else (low, middle)
+    return low
