@@ -70,14 +70,17 @@ def base_nodes(g: Graph, embedding: BaseEmbedding, segment: int, window: int) ->
 
 def _table_sums(g: Graph, table: Tensor, subwords: str) -> str:
     """[W, S * P, classes]"""
-    flat, stored = g("Flatten", subwords, axis=1), g.constant(table)
-    own = g("Cast", flat, to=onnx.TensorProto.INT64)
-    # Through floats, which hold any id exactly, since CUDA pads no integers.
-    shifted = g("Slice", g("Pad", g.to_float(flat), [0, 1, 0, 0]), [0], [-1], [1])
-    before = g("Cast", shifted, to=onnx.TensorProto.INT64)
-    pairs = g("Add", g("Mul", before, [PAIR_MULTIPLIER]), own)
-    found = (g("Gather", stored, g("Mod", key, [TABLE_ROWS])) for key in (own, pairs))
-    return g("Add", *map(g.to_float, found))
+    # In doubles, which hold these numbers exactly, since CUDA has few operators for integers.
+    multiplier, size = (np.array(number, np.float64) for number in (PAIR_MULTIPLIER, TABLE_ROWS))
+    own = g("Cast", g("Flatten", subwords, axis=1), to=onnx.TensorProto.DOUBLE)
+    before = g("Slice", g("Pad", own, [0, 1, 0, 0]), [0], [-1], [1])
+    stored = g.constant(table)
+
+    def found(key: str) -> str:
+        row = g("Sub", key, g("Mul", g("Floor", g("Div", key, size)), size))
+        return g.to_float(g("Gather", stored, g("Cast", row, to=onnx.TensorProto.INT32)))
+
+    return g("Add", found(own), found(g("Add", g("Mul", before, multiplier), own)))
 
 
 class _States(nn.Module):

@@ -24,10 +24,10 @@ def head_outputs(g: Graph, net: Classifier, calibration: Calibration, windows: W
         return g("MatMul", values, net.explained(net.head.weight.T))
 
     def by_evidence(values: str) -> str:
-        # With an abstain label, its class counts too.
-        every = g("MatMul", values, net.all_class_weights()) if net.off_topic_head else None
-        evidence = every or evidence_in(values)
-        squares = g("ReduceMean", g("Mul", evidence, evidence), [2], keepdims=0)
+        weight, offset = net.whole_head()
+        evidence = g("MatMul", values, weight) if net.off_topic_head else evidence_in(values)
+        own = g("Add", evidence, offset)  # each token's logits
+        squares = g("ReduceMean", g("Mul", own, own), [2], keepdims=0)
         return g("Mul", g("Log", g("Add", squares, SMALLEST_SQUARE)), net.sharpness / 2)
 
     def prior(values: str) -> str:

@@ -154,7 +154,7 @@ class FineTuning(Hyperparameters):
     occlusion_weight: float = 0.2
     # Of the loss, the share that is taken with even attention. A base was pretrained for the mean
     # of its states, and forgets less while that mean must still be right.
-    even_share: float = 0.5
+    even_share: float = 0.7
     base_dropout: bool = False  # whether the base's own is on, which slows a step by a quarter
 
 

@@ -92,10 +92,11 @@ class Classifier(nn.Module):
         windows: EncoderOutput = self.encoder(x, batch.mask, prior if wanted else None)
         return windows
 
-    def all_class_weights(self) -> Tensor:
-        """[D, classes], centred. The abstain label stays among them, as it was in training."""
+    def whole_head(self) -> tuple[Tensor, Tensor]:
+        """The weight [D, classes] and the bias, centred, with any abstain label, as in training."""
         heads = [self.head, *filter(None, [self.off_topic_head])]
-        return self.explained(torch.cat([head.weight for head in heads]).T)
+        weight, bias = torch.cat([h.weight for h in heads]), torch.cat([h.bias for h in heads])
+        return self.explained(weight.T), self.explained(bias)
 
     @torch.no_grad()
     def salience(self, values: Tensor) -> Tensor:
@@ -103,7 +104,8 @@ class Classifier(nn.Module):
 
         A gradient through it would teach the network to stake each text on one word.
         """
-        squares = (values @ self.all_class_weights()).square().mean(-1)
+        weight, bias = self.whole_head()
+        squares = (values @ weight + bias).square().mean(-1)
         return (squares + SMALLEST_SQUARE).log() / 2
 
     def window_signals(self, x: Tensor, batch: WindowBatch) -> dict[str, Tensor]:
