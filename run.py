@@ -24,13 +24,15 @@ EXTRA_FOR = {
     "train": "train",
     "audit": "train",
     "export": "train",
+    "suggest": "pretrained",
+    "label": "llm",
     "inspect": "formats",
     "evaluate": "formats",
     "calibrate": "formats",
     "compare": "formats",
     "classify": "formats",
 }
-WITH_TORCH = ("train", "pretrained", "dev")
+WITH_TORCH = ("train", "pretrained", "llm", "dev")
 TORCH_NOTICE = """\
 This needs PyTorch, whose build on PyPI brings CUDA: about 3 GB to download, and 6 GB on disk.
 Without an NVIDIA GPU you can press Ctrl-C, and first put PyTorch's CPU build into .venv, at the

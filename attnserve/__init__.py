@@ -14,6 +14,8 @@ from attnserve._evaluate.compare import compare
 from attnserve._evaluate.comparison import Comparison
 from attnserve._evaluate.evaluation import evaluate
 from attnserve._evaluate.scores import Evaluation
+from attnserve._inbox.label import Labelling, label
+from attnserve._inbox.suggest import Group, Suggestion, Suggestions, suggest
 from attnserve._model import Model, load
 from attnserve._result import Explanation, LabelScore, Phrase, Result, Token
 from attnserve._runtime.verdict import Abstentions, Verdict
@@ -28,10 +30,14 @@ __all__ = [
     "Comparison",
     "Evaluation",
     "Explanation",
+    "Group",
     "LabelScore",
+    "Labelling",
     "Model",
     "Phrase",
     "Result",
+    "Suggestion",
+    "Suggestions",
     "Suspect",
     "Token",
     "TrainedModel",
@@ -40,6 +46,8 @@ __all__ = [
     "calibrate",
     "compare",
     "evaluate",
+    "label",
     "load",
+    "suggest",
     "train",
 ]

@@ -25,6 +25,8 @@ BASE_WINDOW = 128
 # Where long texts are decided by their opening, a base learns from that many tokens of each. Its
 # attention is halved at the second, and has fallen to a seventeenth at the first.
 OPENING, REACH = 80, 40
+# A base looks at this many texts without labels. Of the surest, it learns so many tokens.
+MAX_POOL, POOL_TOKENS = 5_000, 36_000
 # With the vocabulary's text and the network, a table of this size keeps a file under 8 MB.
 _TABLE_BYTES = 7_400_000
 # A row's scale, and its word or pair in the metadata.

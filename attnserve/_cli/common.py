@@ -21,13 +21,17 @@ DataArgument = Annotated[
         metavar="DATA", help="Labelled texts: a file, a folder, or - for standard input."
     ),
 ]
-FilesArgument = Annotated[
-    list[Path],
-    typer.Argument(
-        metavar="DATA",
-        help="Labelled texts: files, folders, or - for standard input. Where two have one text, "
-        "the later label counts.",
-    ),
+FILES = typer.Argument(
+    metavar="DATA",
+    help="Labelled texts: files, folders, or - for standard input. Where two have one text, the "
+    "later label counts.",
+)
+FilesArgument = Annotated[list[Path], FILES]
+PoolArgument = Annotated[
+    Path, typer.Argument(metavar="POOL", help="Texts without labels: a file or a folder.")
+]
+SheetOption = Annotated[
+    Path, typer.Option(metavar="FILE", help="A .csv (for Excel), .jsonl or .parquet file.")
 ]
 DeviceOption = Annotated[Device, typer.Option(help="auto takes a GPU if one can be used.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]

@@ -18,11 +18,14 @@ from attnserve._cli.explain import explain
 from attnserve._cli.export import export
 from attnserve._cli.flags import with_flags
 from attnserve._cli.inspect import inspect
+from attnserve._cli.label import label
 from attnserve._cli.serve import serve
+from attnserve._cli.suggest import suggest
 from attnserve._cli.terminal import notify
 from attnserve._cli.train import train
 from attnserve._data.options import DataOptions
 from attnserve._errors import AttnserveError
+from attnserve._inbox.options import InboxOptions
 from attnserve._system.arguments import user_errors
 from attnserve._system.files import writing_to
 from attnserve._train.options import TrainingOptions
@@ -42,8 +45,11 @@ _INSPECTS = with_flags(DataOptions, "abstain_label")
 _READS_TEXTS = with_flags(
     DataOptions, "label_column", "multi_label", "label_separator", "group_column", "abstain_label"
 )
+_CHOOSES = with_flags(InboxOptions, "label_column", "group_column")
 for command, flags, example in (
     (serve, None, "tickets.onnx imdb-rnn --port 8080"),
+    (suggest, _CHOOSES, "inbox.csv --count 200 --output to-label.csv"),
+    (label, _CHOOSES, "inbox.csv --classes queues.txt --output labelled.csv"),
     (train, _TRAINS, "tickets.csv --out tickets.onnx"),
     (export, None, "tickets.checkpoint --out tickets.onnx"),
     (evaluate, _SCORES, "tickets.onnx last-week.csv"),

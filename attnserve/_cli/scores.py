@@ -47,6 +47,11 @@ def show_headline(title: str, scores: Scores, tfidf: PeerScores | None = None) -
             for figure, name in scores.figure_names().items()
         ],
     )
+    if scores.model_labelled_rows:
+        say(
+            f"{scores.model_labelled_rows:,} of these rows are model-labelled, so each figure "
+            "here is agreement with that model. Accuracy needs a person's labels."
+        )
 
 
 def show_stored_target(served: Abstentions) -> None:

@@ -1,8 +1,10 @@
 import shlex
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
-from attnserve._cli.common import FilesArgument, OutOption
+from attnserve._cli.common import FILES, OutOption
 from attnserve._cli.scores import (
     show_classes,
     show_headline,
@@ -21,10 +23,12 @@ from attnserve._train.options import TEACHER_FILE
 _FEW_ROWS, _SHORT = 5_000, 80
 
 
-def train(context: typer.Context, data: FilesArgument, out: OutOption) -> None:
+def train(
+    context: typer.Context, out: OutOption, data: Annotated[list[Path] | None, FILES] = None
+) -> None:
     """Train a model on labelled texts, and write it as one verified file."""
     with interruptible(), showing_progress() as progress:
-        model = library.train(data, out, progress=progress, **context.obj)
+        model = library.train(data or None, out, progress=progress, **context.obj)
     base, teacher = context.obj["base"], context.obj["teacher"]
     say(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB) and {model.checkpoint}.")
     if model.verdict:

@@ -16,6 +16,7 @@ from attnserve._data.profile import (
     fold_label,
     name_rank,
 )
+from attnserve._data.provenance import Provenance
 from attnserve._data.table import Row, Table, cell_text
 from attnserve._errors import AttnserveError, listed, quoted
 
@@ -121,7 +122,7 @@ class _Chooser:
         return ChosenColumns([0], [0], None)
 
     def _others(self, *taken: int) -> list[int]:
-        taken += tuple(self._verdicts)
+        taken += (*self._verdicts, *Provenance.of(self._names).columns.values())
         return [index for index in range(len(self._names)) if index not in taken]
 
     def _find(self, name: str) -> int | None:

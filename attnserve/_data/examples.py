@@ -19,6 +19,7 @@ from attnserve._data.labels import labels_in, separator_of
 from attnserve._data.memory import is_data_frame, read_data_frame, read_pairs
 from attnserve._data.options import ReadOptions
 from attnserve._data.profile import YES, fold_label
+from attnserve._data.provenance import Provenance
 from attnserve._data.table import Row, Table, cell_text, is_empty
 from attnserve._data.writers import unguarded
 from attnserve._errors import AttnserveError, listed, quoted
@@ -78,6 +79,9 @@ class Examples:
     # By row: the column `rationales` as it was read, where there is one.
     rationales: dict[int, Any] = field(default_factory=dict)
     unlabelled: list[str] = field(default_factory=list)  # the texts of the rows without a label
+    # Rows, as `Provenance` tells them.
+    chosen: set[int] = field(default_factory=set)
+    model_labelled: set[int] = field(default_factory=set)
     absent_columns: list[str] = field(default_factory=list)  # asked for, but only in other files
 
     @property
@@ -143,6 +147,8 @@ def load_examples(
         f"Read {len(examples.texts):,} rows with {len(examples.counts):,} labels from "
         f"{name_of(data)}: {examples.description}."
     )
+    if examples.model_labelled:
+        reporter.info(f"{len(examples.model_labelled):,} of them are model-labelled.")
     reporter.warn(*examples.notices, *(f"Skipped {skip}." for skip in examples.skips.describe()))
     return examples
 
@@ -231,7 +237,7 @@ def _collect(
 
     spare = _spare_columns(table, columns)
     spilled: list[Row] = []
-    first_unlabelled = ""
+    first_unlabelled, provenance = "", Provenance.of(table.columns)
     marked = table.columns.index("rationales") if "rationales" in table.columns else None
     for row in table.rows():
         if not row.fault and is_empty(row.cells):
@@ -242,12 +248,17 @@ def _collect(
         if fault := fault or ("has no text" if is_blank(text) else None):
             examples.skips.add(fault, table.where(row.place))
             continue
-        if not labels and not options.multi_label:
+        # Among rows that were suggested for labelling, an empty cell is one not yet filled in.
+        if not labels and (not options.multi_label or provenance.is_suggested):
             examples.unlabelled.append(text)
             first_unlabelled = first_unlabelled or table.where(row.place)
             continue
         if marked is not None and row.cells[marked]:
             examples.rationales[len(examples.texts)] = row.cells[marked]
+        if provenance.was_chosen(row.cells):
+            examples.chosen.add(len(examples.texts))
+        if provenance.by_model(row.cells):
+            examples.model_labelled.add(len(examples.texts))
         examples.texts.append(text)
         examples.labels.append(tuple(labels) if options.multi_label else labels[0])
         examples.places.append(row.place)

@@ -1,4 +1,4 @@
-"""Several files as one set of examples, in which a later file's label counts."""
+"""Several files as one set of examples. A person's label counts, and then a later file's."""
 
 import os
 import re
@@ -31,13 +31,16 @@ def sources_in(data: Data) -> list[Any]:
     return items if any(is_path(item) or is_data_frame(item) for item in items) else [items]
 
 
-def load_several(sources: list[Any], options: ReadOptions, reporter: Reporter) -> Examples:
-    if len(sources) == 1:
-        return load_examples(sources[0], options, reporter)
+def load_several(
+    sources: list[Any], options: ReadOptions, reporter: Reporter, classes: Iterable[str] = ()
+) -> Examples:
     parts: list[Examples] = []
     for source in sources:
-        known = list(dict.fromkeys(label for part in parts for label in part.counts))
-        parts.append(load_examples(source, replace(options, one_of_several=True), reporter, known))
+        known = list(dict.fromkeys([*classes, *(name for part in parts for name in part.counts)]))
+        own = replace(options, one_of_several=len(sources) > 1)
+        parts.append(load_examples(source, own, reporter, known))
+    if len(parts) == 1 and len(parts[0].model_labelled) in (0, len(parts[0].texts)):
+        return parts[0]
     if absent := set.intersection(*(set(part.absent_columns) for part in parts)):
         raise AttnserveError(
             f"None of the files has the column {listed(sorted(absent))}. Check its spelling."
@@ -52,21 +55,29 @@ def _joined(names: list[str], parts: list[Examples], reporter: Reporter) -> Exam
     joined.description = "; ".join(
         f"{name}: {part.description}" for name, part in zip(names, parts, strict=True)
     )
-    # For each text: the last file that labels it, and its label and group there.
-    latest = {
-        plain_key(text): (number, part.labels[row])
+    ranked = sorted(
+        ((row not in part.model_labelled, number), row)
         for number, part in enumerate(parts)
-        for row, text in enumerate(part.texts)
+        for row in range(len(part.texts))
+    )
+    # For each text: the rank of the label that counts, and that label.
+    latest = {
+        plain_key(parts[rank[1]].texts[row]): (rank, parts[rank[1]].labels[row])
+        for rank, row in ranked
     }
     inherited: dict[str, str] = {}  # a corrected row stays in the group of the row that it replaces
     groups, replaced, changed = [], 0, 0
     for number, (name, part) in enumerate(zip(names, parts, strict=True)):
         for row, text in enumerate(part.texts):
             key, group = plain_key(text), part.groups[row] if part.groups else ""
-            if latest[key][0] > number:
+            if latest[key][0] > (row not in part.model_labelled, number):
                 inherited[key] = group or inherited.get(key, "")
                 replaced, changed = replaced + 1, changed + (latest[key][1] != part.labels[row])
                 continue
+            if row in part.chosen:
+                joined.chosen.add(len(joined.texts))
+            if row in part.model_labelled:
+                joined.model_labelled.add(len(joined.texts))
             joined.texts.append(text)
             joined.labels.append(part.labels[row])
             joined.places.append(f"{name}, {where(part.unit, part.places[row])}")
@@ -76,7 +87,7 @@ def _joined(names: list[str], parts: list[Examples], reporter: Reporter) -> Exam
         joined.skips.update(part.skips, name)
     joined.groups = groups
     reporter.info(
-        f"Together: {len(joined.texts):,} rows. A later file has the text of {replaced:,} more, "
-        f"and changes the label of {changed:,}."
+        f"Together: {len(joined.texts):,} rows. A later file or a person has the text of "
+        f"{replaced:,} more, and changes the label of {changed:,}."
     )
     return joined

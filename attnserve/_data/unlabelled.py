@@ -1,19 +1,21 @@
 """Texts without labels, from files or from memory."""
 
+import hashlib
+import math
 import os
-from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from attnserve._data.columns import choose_columns
-from attnserve._data.examples import Skips, name_of
+from attnserve._data.columns import ChosenColumns, choose_columns
+from attnserve._data.examples import Skips, name_of, plain_key
 from attnserve._data.formats import open_table
 from attnserve._data.grid import first_filled
 from attnserve._data.memory import is_data_frame, read_data_frame, read_strings
 from attnserve._data.options import ReadOptions
 from attnserve._data.several import is_path
-from attnserve._data.table import Table, is_empty
+from attnserve._data.table import Row, Table, is_empty
 from attnserve._errors import AttnserveError
 from attnserve._system.arguments import wrong_argument
 from attnserve._system.reporter import Reporter
@@ -21,6 +23,8 @@ from attnserve._text.tokenizer import is_blank
 
 # A path, or several; or a DataFrame, or strings.
 Unlabelled = str | os.PathLike[str] | Iterable[Any]
+
+_T = TypeVar("_T")
 
 
 def load_unlabelled(data: Unlabelled, like: ReadOptions, reporter: Reporter) -> list[str]:
@@ -44,21 +48,67 @@ def _opened(source: Any, options: ReadOptions) -> AbstractContextManager[Table]:
 
 
 def _texts(source: Any, options: ReadOptions, reporter: Reporter) -> list[str]:
-    texts, skips = [], Skips()
+    with reading_texts(source, options, reporter) as (_, _, rows):
+        return [text for text, _ in rows]
+
+
+@contextmanager
+def reading_texts(
+    source: Any, options: ReadOptions, reporter: Reporter
+) -> Iterator[tuple[Table, ChosenColumns, Iterator[tuple[str, Row]]]]:
+    """Each usable row with its text, one at a time. At the end it says what it read."""
+    count, skips = 0, Skips()
+
+    def usable() -> Iterator[tuple[str, Row]]:
+        nonlocal count
+        for row in table.rows():
+            text = columns.text_of(row.cells)
+            if not row.fault and not is_blank(text):
+                count += 1
+                yield text, row
+            elif row.fault or not is_empty(row.cells):
+                skips.add(row.fault or "has no text", table.where(row.place))
+
     with _opened(source, options) as table:
         sample = first_filled(table.rows())
         if not sample:
             raise AttnserveError(f"There is no unlabelled text in {name_of(source)}.")
         columns = choose_columns(table, sample, options)
-        for row in table.rows():
-            text = columns.text_of(row.cells)
-            if not row.fault and not is_blank(text):
-                texts.append(text)
-            elif row.fault or not is_empty(row.cells):
-                skips.add(row.fault or "has no text", table.where(row.place))
+        yield table, columns, usable()
     reporter.info(
-        f"Read {len(texts):,} unlabelled texts from {name_of(source)}: {table.description}; "
+        f"Read {count:,} unlabelled texts from {name_of(source)}: {table.description}; "
         f"{columns.describe(table)}."
     )
     reporter.warn(*table.notices, *(f"Skipped {skip}." for skip in skips.describe()))
-    return texts
+
+
+def digest(text: str) -> int:
+    content = text.encode(errors="surrogatepass")
+    return int.from_bytes(hashlib.blake2b(content, digest_size=8).digest())
+
+
+def sample_of(
+    items: Iterable[tuple[str, _T]], count: int, reporter: Reporter
+) -> list[tuple[str, _T]]:
+    """Of texts, each with anything, in their order and without copies.
+
+    It goes by a hash of the text, so the sample of a file that has grown is mostly the same.
+    """
+    kept: dict[int, tuple[str, _T]] = {}
+    limit = math.inf
+
+    def trim() -> None:
+        nonlocal kept, limit
+        if len(kept) > count:
+            limit = sorted(kept)[count]
+            kept = {key: item for key, item in kept.items() if key < limit}
+
+    for item in items:
+        if (key := digest(plain_key(item[0]))) < limit:
+            kept.setdefault(key, item)
+        if len(kept) > 2 * count:
+            trim()
+    trim()
+    if limit < math.inf:
+        reporter.info(f"A sample of {count:,} of the texts without labels is used.")
+    return list(kept.values())

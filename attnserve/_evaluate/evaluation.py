@@ -154,8 +154,9 @@ def _evaluation(
             "its scores or its target."
         )
     classes = metrics.by_class(predictions.at(metrics.counts_for_classes(predictions, decision)))
+    scores = replace(metrics.summary(predictions), classes=classes)
     return Evaluation(
-        **vars(replace(metrics.summary(predictions), classes=classes)),
+        **vars(replace(scores, model_labelled_rows=len(examples.model_labelled))),
         model=model.name,
         version=model.version,
         confused=metrics.confused_pairs(predictions),

@@ -100,6 +100,7 @@ class Scores:
     classes: list[ClassScores]
     micro_f1: float | None = field(default=None, kw_only=True)
     micro_f1_interval: list[float] | None = field(default=None, kw_only=True)
+    model_labelled_rows: int = field(default=0, kw_only=True)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self, dict_factory=_without_unused)
@@ -107,8 +108,10 @@ class Scores:
     def figure_names(self) -> dict[str, str]:
         """Its headline figures, and what to call them."""
         if self.micro_f1 is None:
-            return {"accuracy": "Accuracy", "macro_f1": "Macro F1"}
-        return {"micro_f1": "Micro F1", "macro_f1": "Macro F1", "accuracy": "All labels right"}
+            name = "Agreement" if self.model_labelled_rows else "Accuracy"
+            return {"accuracy": name, "macro_f1": "Macro F1"}
+        name = "All labels agree" if self.model_labelled_rows else "All labels right"
+        return {"micro_f1": "Micro F1", "macro_f1": "Macro F1", "accuracy": name}
 
 
 def _without_unused(items: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -137,6 +140,8 @@ class Verdict(Scores):
         min_score: The threshold that `target_accuracy` stored. A less familiar text needs more.
         lone_rows: How many rows were the only ones of their class. They stand for the classes that
             the data lacks, and so count as mistakes in `accuracy`.
+        model_labelled_rows: How many of the rows have a model's label. If any do, the figures are
+            agreement with that model, and not accuracy.
         accuracy_without_label: If many texts hold their own label, the in-scope accuracy once it
             is taken out of them.
     """

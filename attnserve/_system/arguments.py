@@ -18,6 +18,7 @@ _EXTRA_WITH = {
     "transformers": "pretrained",
     "huggingface_hub": "pretrained",
     "onnxscript": "pretrained",
+    "openai": "llm",
     "python_calamine": "formats",
     "openpyxl": "formats",
     "pyarrow": "formats",

@@ -21,7 +21,7 @@ _ESTIMATE_AFTER = 5.0  # seconds of steps
 
 
 class Outcome(NamedTuple):
-    kept: Fitted
+    keep: Callable[[], Fitted]  # trains the model to keep, unless a trial was that already
     learned: Rows
     epochs: int
     # For the split's held-out rows, from the trials: logits [rows, classes] after as many epochs.
@@ -78,8 +78,9 @@ def fit(
     stop = epochs - len(logits) + best % len(logits) + 1
     progress.total = progress.done + stop * tokens[-1]
     signals = {name: found[name] for name in SIGNAL_OUTPUTS if name in found}
-    kept, learned = kept or run(len(folds) - 1, stop), rows.apart_from(folds[-1])
-    return Outcome(kept, learned, stop, logits[best], signals, found["masked_logits"])
+    keep = (lambda: kept) if kept else partial(run, len(folds) - 1, stop)
+    learned = rows.apart_from(folds[-1])
+    return Outcome(keep, learned, stop, logits[best], signals, found["masked_logits"])
 
 
 class _Progress:

@@ -18,7 +18,9 @@ from attnserve._train.fit import Outcome
 from attnserve._train.run import Run
 from attnserve._train.split import Split
 from attnserve._train.tfidf import tfidf_scores
-from attnserve.models._fit.rows import Indices, Role, Rows
+from attnserve.models._fit.rows import Indices, Mark, Role, Rows
+
+_MIN_RANDOM_ROWS = 10
 
 
 class Judgement(NamedTuple):
@@ -31,6 +33,15 @@ class Judgement(NamedTuple):
 def judge(
     rows: Rows, split: Split, found: Outcome, shape: Architecture, run: Run, measured: bool
 ) -> Judgement:
+    if (chosen := rows.marked(Mark.CHOSEN)[split.held_out]).any():
+        if (~chosen & ~split.unseen & ~rows.off_topic[split.held_out]).sum() >= _MIN_RANDOM_ROWS:
+            split, found = _of_random_rows(rows, split, found)
+        elif measured:
+            measured = False
+            run.reporter.warn(
+                f"Nothing could be measured. Rows that were chosen for labelling are no test, and "
+                f"under {_MIN_RANDOM_ROWS} were drawn at random. Label more."
+            )
     held_out, raw = rows[split.held_out], _in_scope(found.logits, rows)
     known = ~held_out.off_topic & ~split.unseen
     measured = measured and _is_fair_test(rows, bool(known.any()), run)
@@ -72,6 +83,19 @@ def judge(
     growth = len(found.learned) / len(rows.apart_from(split.folds[0]))
     decision = replace(decision, familiarity=fit_familiarity(*usual, growth))
     return Judgement(calibration, decision, outputs.logits, verdict)
+
+
+def _of_random_rows(rows: Rows, split: Split, found: Outcome) -> tuple[Split, Outcome]:
+    """Rows that were chosen for being unsure or unusual are far harder than the traffic."""
+    drawn = ~rows.marked(Mark.CHOSEN)
+    kept, masked = drawn[split.held_out], found.masked_logits
+    folds = [fold[drawn[fold]] for fold in split.folds if drawn[fold].any()]
+    method = f"{split.method}, on the random rows"
+    return Split(folds, split.refit, method, split.unseen[kept]), found._replace(
+        logits=found.logits[kept],
+        signals={name: signal[kept] for name, signal in found.signals.items()},
+        masked_logits=masked[kept] if len(masked) else masked,
+    )
 
 
 def _in_scope(logits: Floats, rows: Rows) -> Floats:
@@ -129,6 +153,7 @@ def _verdict(
         majority=replace(verdict.majority, accuracy=share * verdict.majority.accuracy),
         tfidf=replace(tfidf, accuracy=share * tfidf.accuracy),
         lone_rows=lone,
+        model_labelled_rows=int(rows.marked(Mark.MODEL_LABELLED)[split.held_out].sum()),
     )
 
 

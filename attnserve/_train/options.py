@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+from attnserve._data.classes import Classes
 from attnserve._data.examples import Data
 from attnserve._data.options import DataOptions
 from attnserve._data.unlabelled import Unlabelled
@@ -41,8 +42,16 @@ class TrainingOptions(DataOptions):
     )
     unlabelled: Unlabelled | None = option(
         None,
-        "Texts for the teacher to label. Repeatable. In Python: paths, a DataFrame or strings.",
+        "Texts without labels, for a base or a teacher to learn from. Repeatable. In Python: "
+        "paths, a DataFrame or strings.",
         flag_type=list[Path] | None,
+        metavar="FILE",
+    )
+    classes: Classes | None = option(
+        None,
+        "A class on each line, or two columns: its name and a description. With a base, it can "
+        "take the place of the labelled rows. In Python: also a list or a dictionary.",
+        flag_type=Path | None,
         metavar="FILE",
     )
     target_accuracy: float | None = option(
@@ -86,8 +95,10 @@ class TrainingOptions(DataOptions):
             raise AttnserveError("--embedding-size does not go with --base, which has its own.")
         if dev and self.group_column is not None:
             raise AttnserveError("--dev is the split, so it does not go with --group-column.")
-        if self.unlabelled is not None and not teacher:
-            raise AttnserveError("--unlabelled needs a --teacher to label it, such as auto.")
+        if self.unlabelled is not None and not self.pretrained:
+            raise AttnserveError(
+                "--unlabelled needs --base auto, or for a small model, --teacher auto."
+            )
         if teacher and base:
             raise AttnserveError(
                 "--teacher makes a small model, so it does not go with --base. To choose the "

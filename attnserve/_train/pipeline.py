@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from attnserve._data.unlabelled import sample_of
 from attnserve._errors import AttnserveError
 from attnserve._evaluate.overlap import digest_of
 from attnserve._runtime.card import Card, Training
@@ -19,6 +20,7 @@ from attnserve._train.judge import judge
 from attnserve._train.options import TEACHER_FILE, TrainingOptions
 from attnserve._train.read import with_class_names, with_labels_masked
 from attnserve._train.run import Run
+from attnserve._train.self_training import MIN_POOL, with_or_without
 from attnserve._train.soft_labels import with_soft_labels, with_spans
 from attnserve._train.split import split
 from attnserve._train.teacher import Teacher, open_teacher, sample
@@ -39,6 +41,9 @@ def learn(rows: Rows, run: Run, measured: bool = True) -> Checkpoint:
         teacher = _new_teacher(rows, run, measured)
     if teacher:
         rows = with_soft_labels(with_spans(rows, options.seed), teacher, run.folder, reporter)
+    pool = rows[rows.role == Role.UNLABELLED]
+    if options.base:
+        rows = rows[rows.role != Role.UNLABELLED]
     hparams, make_trainer = _recipe(rows, run)
     if hparams.class_names:
         rows = with_class_names(rows)
@@ -46,7 +51,12 @@ def learn(rows: Rows, run: Run, measured: bool = True) -> Checkpoint:
 
     reporter.info(f"Training {hparams.arch} on {run.device}.")
     masked = with_labels_masked(rows) if measured else None
-    outcome = fit(rows, folds, make_trainer, hparams.epochs, masked, run.folder, reporter)
+    fitting = partial(fit, rows, folds, epochs=hparams.epochs, masked=masked, reporter=reporter)
+    if options.base and measured and len(pool) >= MIN_POOL:
+        outcome = with_or_without(pool, rows, folds, fitting, make_trainer, run)
+    else:
+        outcome = fitting(make=make_trainer, folder=run.folder)
+    kept = outcome.keep()
     architecture = replace(
         hparams.architecture(len(rows.classes)),
         off_topic_head=rows.learns_abstaining,
@@ -71,7 +81,7 @@ def learn(rows: Rows, run: Run, measured: bool = True) -> Checkpoint:
         recipe=hparams.recipe(),
     )
     card = Card(rows.labels, architecture, training, verdict, decision)
-    return Checkpoint(outcome.kept.classifier, outcome.kept.vocabulary, card)
+    return Checkpoint(kept.classifier, kept.vocabulary, card)
 
 
 def learn_and_write(path: Path, rows: Rows, run: Run) -> None:
@@ -106,7 +116,10 @@ def _new_teacher(rows: Rows, run: Run, measured: bool) -> Teacher:
         options = TrainingOptions(base="auto", seed=run.options.seed, multi_label=rows.multi_label)
         own = replace(run, options=options, folder=path.with_suffix(""))
         own.folder.mkdir(exist_ok=True)
-        export(learn(rows.having(Role.LABELLED, Role.DEV, Role.OFF_TOPIC), own, measured), path)
+        pool = ((rows.text[row], row) for row in rows.where(Role.UNLABELLED))
+        wanted = rows.role != Role.UNLABELLED
+        wanted[[row for _, row in sample_of(pool, rules.MAX_POOL, run.reporter)]] = True
+        export(learn(rows[wanted], own, measured), path)
     return open_teacher(path, rows, run.device, run.reporter)
 
 

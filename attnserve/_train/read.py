@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 import regex
 
-from attnserve._data.examples import Examples, load_examples, names_in
+from attnserve._data.classes import load_classes
+from attnserve._data.examples import Examples, Label, load_examples, names_in
 from attnserve._data.quality import quality_warnings, without_own_labels
 from attnserve._data.several import load_several
-from attnserve._data.unlabelled import load_unlabelled
+from attnserve._data.unlabelled import load_unlabelled, sample_of
 from attnserve._errors import AttnserveError, listed, quoted
 from attnserve._system.reporter import Reporter
 from attnserve._text.tokenizer import is_blank
 from attnserve._train.near_duplicates import with_copies_grouped
 from attnserve._train.options import TrainingOptions
-from attnserve.models._fit.rows import Role, Rows
-from attnserve.models._hyperparameters import MAX_TOKENS
+from attnserve.models._fit.rows import Mark, Role, Rows
+from attnserve.models._hyperparameters import MAX_POOL, MAX_TOKENS
 
 # With more classes than this, mostly of one row, the labels were probably read from the wrong
 # column. A base can learn from a list of class names, which looks just the same.
@@ -30,25 +31,37 @@ _WORD = regex.compile(r"\p{L}{3}|\p{Lo}")
 def read(sources: list[Any], options: TrainingOptions, reporter: Reporter) -> tuple[Examples, Rows]:
     """The labelled examples as they were read, and the table, which starts with them."""
     reading = options.reading()
-    examples = load_several(sources, replace(reading, class_list=options.pretrained), reporter)
-    reporter.warn(*quality_warnings(examples))
+    classes = {} if options.classes is None else load_classes(options.classes, reporter)
+    if sources:
+        own = replace(reading, class_list=options.pretrained)
+        examples = load_several(sources, own, reporter, classes)
+        reporter.warn(*quality_warnings(examples))
+    else:
+        examples = _examples_from(classes, options)
     wanted = options.abstain_label
     abstain_label = wanted and (examples.set_apart(wanted) or wanted)
-    _check_classes(examples, abstain_label, options.pretrained)
+    if classes:
+        _check_list(classes, examples, abstain_label, options.pretrained, reporter)
+    else:
+        _check_classes(examples, abstain_label, options.pretrained)
 
     first: dict[str, int] = {}
     named = enumerate(examples.groups or [""] * len(examples.texts))
     group = np.array([first.setdefault(name, row) if name else row for row, name in named])
-    rows = Rows.empty(examples.classes, examples.multi_label, abstain_label)
-    labels = list(map(names_in, examples.labels))
-    rows = rows.added(Role.LABELLED, examples.texts, labels, group, MAX_TOKENS)
+    rows = Rows.empty(sorted({*examples.counts, *classes}), examples.multi_label, abstain_label)
+    labels, marks = list(map(names_in, examples.labels)), np.zeros(len(group), np.int64)
+    marks[list(examples.chosen)] |= Mark.CHOSEN
+    marks[list(examples.model_labelled)] |= Mark.MODEL_LABELLED
+    rows = rows.added(Role.LABELLED, examples.texts, labels, group, MAX_TOKENS, marks)
+    if sources:
+        rows = with_descriptions(rows, classes)
     alike = replace(
         reading,
         one_of_several=len(sources) > 1,
         usual_text_columns=tuple(examples.text_columns),
         usual_label_columns=tuple(examples.label_columns),
     )
-    seen = examples.classes
+    seen = rows.classes
     if options.dev is not None:
         known = [*rows.classes, *filter(None, [abstain_label])]
         dev = load_examples(options.dev, alike, reporter, known).check_labelled("--dev")
@@ -58,12 +71,55 @@ def read(sources: list[Any], options: TrainingOptions, reporter: Reporter) -> tu
             f"No row has the --abstain-label {quoted(wanted)}. There are {listed(rows.classes)}."
         )
     rows = with_copies_grouped(rows, reporter)
-    if options.teacher is not None:
+    if options.pretrained:
         texts = examples.unlabelled
         if options.unlabelled is not None:
             texts = texts + load_unlabelled(options.unlabelled, alike, reporter)
+        if options.base:
+            texts = [text for text, _ in sample_of(((x, None) for x in texts), MAX_POOL, reporter)]
         rows = rows.added(Role.UNLABELLED, texts, max_tokens=MAX_TOKENS)
     return examples, rows
+
+
+def _examples_from(classes: dict[str, str], options: TrainingOptions) -> Examples:
+    """With no labelled row, each class's description or name is its one row."""
+    if not classes:
+        raise AttnserveError("Give labelled texts; or --classes FILE, with --base auto.")
+    if not options.pretrained:
+        raise AttnserveError("To learn from --classes alone, add --base auto.")
+    names = class_names(list(classes))
+    texts = {label: text for label in classes if (text := classes[label] or names.get(label))}
+    labels: list[Label] = [(label,) if options.multi_label else label for label in texts]
+    return Examples(list(texts.values()), labels, places=list(texts), unit="place")
+
+
+def with_descriptions(rows: Rows, classes: dict[str, str]) -> Rows:
+    described = {label: text for label, text in classes.items() if not is_blank(text)}
+    rows = rows.added(Role.CLASS_NAME, list(described.values()), [[label] for label in described])
+    return replace(rows, lists_all_classes=bool(classes))
+
+
+def _check_list(
+    classes: dict[str, str],
+    examples: Examples,
+    abstain_label: str | None,
+    pretrained: bool,
+    reporter: Reporter,
+) -> None:
+    counts, named = examples.counts, class_names(list(classes))
+    if unknown := sorted(set(counts) - {*classes, abstain_label}):
+        reporter.warn(f"--classes lacks {listed(unknown)}, which rows have. Each is a class too.")
+    empty = [label for label in classes if label not in counts and label != abstain_label]
+    if empty and not pretrained:
+        raise AttnserveError(
+            f"No row has the label {listed(empty)}. --base auto can learn from a name."
+        )
+    if mute := [label for label in empty if label not in named and not classes[label]]:
+        raise AttnserveError(
+            f"Nothing says what {listed(mute)} means. Give it a description, or a name in words."
+        )
+    if len({*classes, *counts} - {abstain_label}) < 2:
+        raise AttnserveError("Training needs at least two classes besides the --abstain-label.")
 
 
 def _with_dev(rows: Rows, dev: Examples, reporter: Reporter) -> Rows:

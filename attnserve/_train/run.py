@@ -46,7 +46,7 @@ def carry_out(
     def on(device: str) -> _T:
         base = teacher = None
         if name := "auto" if options.teacher == "auto" else options.base:
-            base = _load_base(name, examples.texts, reporter)
+            base = _load_base(name, rows.text.tolist(), reporter)
         elif options.teacher:
             teacher = open_teacher(options.teacher, rows, device, reporter)
         models = bool(options.base), base and base.source, teacher and teacher.revision

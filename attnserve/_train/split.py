@@ -8,7 +8,7 @@ from attnserve._errors import AttnserveError, counted
 from attnserve._runtime.decision import Flags
 from attnserve._system.reporter import Reporter
 from attnserve._train.options import TrainingOptions
-from attnserve.models._fit.rows import Indices, Role, Rows
+from attnserve.models._fit.rows import Indices, Mark, Role, Rows
 
 _MIN_UNLABELLED_TO_HOLD_OUT = 200
 # Lone rows are held out if their share is between these. Fewer are not worth the second training
@@ -70,7 +70,10 @@ def split(rows: Rows, options: TrainingOptions, measured: bool, reporter: Report
     if options.target_accuracy:  # which rests on the few mistakes among the surest rows
         budget = budget._replace(enough_scored=2 * FROM_SCRATCH.enough_scored)
     lone = rows.lone[labelled[~rows.off_topic[labelled]]].mean()
-    every_row = bool(_LONE_SHARES[0] <= lone <= _LONE_SHARES[1]) and not options.teacher
+    every_row = bool(_LONE_SHARES[0] <= lone <= _LONE_SHARES[1]) or rows.lists_all_classes
+    every_row &= not options.teacher
+    if fair := 1 - rows.marked(Mark.CHOSEN)[labelled].mean():  # only those give the verdict
+        budget = budget._replace(enough_scored=round(budget.enough_scored / fair))
     folds = folds_to_score(rows[labelled], options.seed, budget, every_row)
     if folds and lone > _LONE_SHARES[1]:
         reporter.warn(

@@ -64,7 +64,11 @@ class TrainedModel(Model):
 
 @user_errors()
 def train(
-    data: Data, out: str | Path, *, progress: Progress | None = None, **options: Any
+    data: Data | None = None,
+    out: str | Path | None = None,
+    *,
+    progress: Progress | None = None,
+    **options: Any,
 ) -> TrainedModel:
     """Train a model on labelled texts, and write it as one verified file. Needs the `train` extra.
 
@@ -73,7 +77,8 @@ def train(
 
     Args:
         data: The path of a file or a folder, a pandas DataFrame, or (text, label) pairs. Or a list
-            of paths and DataFrames: where two have one text, the later label counts.
+            of paths and DataFrames: where two have one text, the later label counts. With
+            `classes`, it may be left out.
         out: The `.onnx` file to write. Its checkpoint is left beside it.
         progress: Called often, from the training thread, with the step's name and the share done.
         options: Any of the following, which are also the command's flags.
@@ -86,7 +91,8 @@ def train(
 
     with workspace.exclusive(path):
         work, folder = partial(pipeline.learn_and_write, path), path.with_suffix(".checkpoint")
-        run.carry_out(work, sources_in(data), settings, folder / "unfinished", reporter)
+        sources = [] if data is None else sources_in(data)
+        run.carry_out(work, sources, settings, folder / "unfinished", reporter)
         model = TrainedModel(open_predictor(path, "cpu"))
     model.warnings = reporter.warnings
     return model

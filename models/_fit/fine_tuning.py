@@ -17,7 +17,7 @@ from attnserve.models._fit.batches import SubwordLoader
 from attnserve.models._fit.device import mixed_precision
 from attnserve.models._fit.linear import linear_probe, subword_path
 from attnserve.models._fit.optimizer import Optimizer
-from attnserve.models._fit.rows import Indices, Rows
+from attnserve.models._fit.rows import Indices, Role, Rows
 from attnserve.models._fit.sharpness import fitted_sharpness, window_scores
 from attnserve.models._fit.trainer import Trainer
 from attnserve.models._hyperparameters import OPENING, FineTuning
@@ -72,6 +72,13 @@ class FineTuner(Trainer):
             for parameter in self.classifier.embedding.parameters():
                 parameter.data.copy_(parameter.half())
 
+    def _shuffled(self, random: np.random.Generator) -> list[Indices]:
+        """A row that was labelled by its neighbours comes in only one of the epochs."""
+        rows = np.arange(len(self._rows))
+        its_turn = rows % self._hparams.epochs == self.epochs_done
+        rows = rows[(self._rows.role != Role.UNLABELLED) | its_turn]
+        return self.batches.shuffled(rows, self._hparams.batch_size, random)
+
     def _probe(self, on_tokens: Callable[[int], None]) -> None:
         """A random head's first gradients would undo what the base knows (Kumar et al., 2022)."""
 
@@ -84,7 +91,9 @@ class FineTuner(Trainer):
         self.classifier.head.load_state_dict({"weight": weight, "bias": bias})
 
     def _prototypes(self) -> Prototypes:
-        rows, members = self._rows.in_scope(), defaultdict[int, list[int]](list)
+        # Not texts without labels, which may be off-topic.
+        rows = self._rows.having(Role.LABELLED, Role.CLASS_NAME).in_scope()
+        members = defaultdict[int, list[int]](list)
         for row in np.random.default_rng(0).permutation(len(rows)).tolist():
             for label in rows.classes_of(row).tolist():
                 members[label].append(row)

@@ -10,24 +10,27 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
-from sklearn.utils.class_weight import compute_sample_weight
 
 from attnserve._runtime.familiarity import Floats
 from attnserve._text.vocabulary import FIRST_WORD, NOTHING, Vocabulary
 from attnserve.models._fit.batches import Loader
-from attnserve.models._fit.rows import Rows
+from attnserve.models._fit.rows import Role, Rows
 from attnserve.models._fit.vocabulary import left_neighbours
 from attnserve.models._networks.base_embedding import TABLE_ROWS, subword_shares, table_rows
 
 # For features of total variance 1. So weak a fit leaves the base a gradient.
 _PROBE_C = 3.0
+_PSEUDO_LABEL_WEIGHT = 0.3
 _FEATURE_WEIGHTS = (1.0, 2.5, 0.7)  # of words, pieces and pairs, beside their IDF
 _LOGITS_A_MARGIN = 4.0  # brings an SVM's outputs to about a network's scale
 
 
 def _fit(model: Any, features: Any, answers: Any, rows: Rows) -> tuple[Floats, Floats]:
     """With one label a text, all classes count alike."""
-    weights = None if rows.multi_label else compute_sample_weight("balanced", rows.truth)
+    weights = np.where(rows.role == Role.UNLABELLED, _PSEUDO_LABEL_WEIGHT, 1.0)
+    if not rows.multi_label:
+        totals = np.bincount(rows.truth, weights)
+        weights *= weights.sum() / np.count_nonzero(totals) / totals[rows.truth]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")  # of one row each

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from enum import IntEnum
+from enum import IntEnum, IntFlag
 from functools import cached_property
 from typing import Any, Self
 
@@ -15,7 +15,7 @@ from attnserve._runtime.decision import Flags
 from attnserve._text.tokenizer import token_keys
 
 Indices = NDArray[np.int64]
-_COLUMNS = ("text", "tokens", "role", "group")
+_COLUMNS = ("text", "tokens", "role", "group", "marks")
 
 
 class Role(IntEnum):
@@ -25,6 +25,11 @@ class Role(IntEnum):
     UNLABELLED = 3
     SPAN = 4  # cut from another row
     OFF_TOPIC = 5  # a dev row whose label is none of the classes
+
+
+class Mark(IntFlag):
+    CHOSEN = 1  # for labelling, by its text, and so no sample of the traffic
+    MODEL_LABELLED = 2
 
 
 @dataclass(frozen=True)
@@ -38,14 +43,17 @@ class Rows:
     tokens: NDArray[Any]  # for each row, an array of indices into `keys`
     role: Indices
     group: Indices  # rows that share it are held out together
+    marks: Indices
     targets: Any  # sparse [rows, classes]: 1 for a label, or a teacher's probabilities
+    lists_all_classes: bool = False  # whether the user did, so that a rare one stands for no other
 
     @classmethod
     def empty(cls, classes: list[str], multi_label: bool, abstain_label: str | None = None) -> Self:
         classes = sorted(classes, key=lambda name: name == abstain_label)
-        columns = (np.empty(0, kind) for kind in (object, object, np.int64, np.int64))
+        kinds = zip(_COLUMNS, (object, object, np.int64, np.int64, np.int64), strict=True)
+        columns: Any = {name: np.empty(0, kind) for name, kind in kinds}
         targets = sparse.csr_array((0, len(classes)), dtype=np.float32)
-        return cls(classes, multi_label, abstain_label, [], *columns, targets)  # type: ignore[call-arg]
+        return cls(classes, multi_label, abstain_label, [], targets=targets, **columns)
 
     def added(
         self,
@@ -54,6 +62,7 @@ class Rows:
         labels: Sequence[Sequence[str]] = (),
         group: Indices | None = None,
         max_tokens: int = sys.maxsize,
+        marks: Indices | int = 0,
     ) -> Self:
         """A longer text loses its middle tokens. By default, each row is a group of its own."""
         index = {key: place for place, key in enumerate(self.keys)}
@@ -71,7 +80,7 @@ class Rows:
         if group is None:
             group = self.group.max(initial=-1) + 1 + np.arange(len(texts))
         more = (np.fromiter(values, object) for values in (texts, map(tokens_of, texts)))
-        new = zip(_COLUMNS, (*more, np.full(len(texts), role), group), strict=True)
+        new = zip(_COLUMNS, (*more, *np.broadcast_arrays(role, group, marks)), strict=True)
         columns: Any = {name: np.concatenate([getattr(self, name), added]) for name, added in new}
         targets = sparse.vstack([self.targets, targets], "csr")
         return replace(self, keys=list(index), targets=targets, **columns)
@@ -81,6 +90,14 @@ class Rows:
 
     def __getitem__(self, chosen: Indices | Flags) -> Self:
         return replace(self, **{n: getattr(self, n)[chosen] for n in (*_COLUMNS, "targets")})
+
+    def __add__(self, other: Self) -> Self:
+        """Of two parts of one table."""
+        columns: Any = {n: np.concatenate([getattr(self, n), getattr(other, n)]) for n in _COLUMNS}
+        return replace(self, targets=sparse.vstack([self.targets, other.targets], "csr"), **columns)
+
+    def marked(self, mark: Mark) -> Flags:
+        return np.asarray(self.marks & mark > 0)
 
     def where(self, *roles: Role) -> Indices:
         return np.flatnonzero(np.isin(self.role, roles))
@@ -118,6 +135,8 @@ class Rows:
         """Whether a labelled row has a class whose labelled rows are all of one group."""
         row, label = self.targets.nonzero()
         row, label = (side[self.role[row] == Role.LABELLED] for side in (row, label))
+        if self.lists_all_classes:
+            return np.zeros(len(self), bool)
         groups = np.bincount(np.unique([label, self.group[row]], axis=1)[0])
         return np.isin(np.arange(len(self)), row[groups[label] == 1])
 

@@ -18,12 +18,12 @@ _HEADERS = {
 }
 
 
-def _files_of(package: str) -> dict[str, bytes]:
+def files_of(package: str) -> dict[str, bytes]:
     found = (file for file in files(package).iterdir() if PurePath(file.name).suffix in _TYPES)
     return {file.name: file.read_bytes() for file in found}
 
 
-def _file(name: str, contents: dict[str, bytes]) -> Response:
+def static_file(name: str, contents: dict[str, bytes]) -> Response:
     if name not in contents:
         raise HTTPException(404)
     return Response(contents[name], 200, _HEADERS, _TYPES[PurePath(name).suffix])
@@ -31,7 +31,7 @@ def _file(name: str, contents: dict[str, bytes]) -> Response:
 
 def page_routes() -> APIRouter:
     router = APIRouter(include_in_schema=False)
-    own, swagger = map(_files_of, ("attnserve.service.explorer", "fastapi_swagger.resources"))
+    own, swagger = map(files_of, ("attnserve.service.explorer", "fastapi_swagger.resources"))
 
     @router.get("/")
     async def explorer(request: Request) -> Response:
@@ -42,7 +42,7 @@ def page_routes() -> APIRouter:
 
     @router.get("/explorer/{name}")
     async def explorer_file(name: str) -> Response:
-        return _file(name, own)
+        return static_file(name, own)
 
     @router.get("/docs")
     async def reference() -> Response:
@@ -57,6 +57,6 @@ def page_routes() -> APIRouter:
 
     @router.get("/docs/{name}")
     async def reference_file(name: str) -> Response:
-        return _file(name, swagger)
+        return static_file(name, swagger)
 
     return router

@@ -1,11 +1,9 @@
 // A bar for each of the likeliest classes, and a search among all of them.
 
-import { className, element, notice, percent } from "./elements.js";
+import { className, element, notice, percent, search } from "./elements.js";
 
 const USUAL_BARS = 6;
 const MAX_BARS = 200;
-
-const words = (name) => name.toLowerCase().split(/[\s_./-]+/);
 
 export class ClassList {
   #root;
@@ -38,11 +36,8 @@ export class ClassList {
     const { model, reply, chosen } = this.#shown;
     const given = new Set(reply.labels ?? [reply.label]);
     const query = this.#search.value.trim();
-    const found = reply.scores.filter(({ label }, rank) =>
-      query
-        ? words(query).every((word) => words(label).join(" ").includes(word))
-        : this.#all.checked || rank < USUAL_BARS || given.has(label) || label === chosen,
-    );
+    const usual = ({ label }, rank) => this.#all.checked || rank < USUAL_BARS || given.has(label) || label === chosen;
+    const found = query ? search(reply.scores, query) : reply.scores.filter(usual);
     const list = this.#root.querySelector(".bars");
     const focused = list.contains(document.activeElement) && document.activeElement.value;
     const bars = found.slice(0, MAX_BARS).map((entry) => this.#bar(entry, given.has(entry.label)));

@@ -31,6 +31,16 @@ export function className(label) {
   return element("bdi", {}, ...label.split(/(?<=[_./])/).flatMap((part) => [part, element("wbr")]));
 }
 
+const words = (name) => name.toLowerCase().split(/[\s_./-]+/).filter(Boolean).join(" ");
+
+export const isNamed = (label, query) => words(label) === words(query);
+
+/** Those of the entries whose `label` has every word of the query, with an exact match first. */
+export function search(entries, query) {
+  const found = entries.filter(({ label }) => words(query).split(" ").every((word) => words(label).includes(word)));
+  return found.sort((a, b) => isNamed(b.label, query) - isNamed(a.label, query));
+}
+
 export function notice(node, message) {
   if (node.textContent !== (message || "")) node.textContent = message || ""; // or it is read aloud again
   node.hidden = !message;

@@ -1,0 +1,63 @@
+from contextlib import ExitStack
+from typing import Annotated
+
+import typer
+
+from attnserve._cli.common import PoolArgument, SheetOption
+from attnserve._cli.terminal import interruptible, say, showing_progress
+from attnserve._errors import counted
+from attnserve._inbox import label as library
+
+_LLM = "An LLM in the person's place"
+
+
+def label(
+    context: typer.Context,
+    pool: PoolArgument,
+    output: SheetOption,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The page's. 0 is any free one.")] = 0,
+    review: Annotated[
+        bool, typer.Option("--review", help="Show only the model-labelled rows that are in doubt.")
+    ] = False,
+    llm: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL",
+            help="An OpenAI-compatible endpoint. Its key is ATTNSERVE_LLM_API_KEY.",
+            rich_help_panel=_LLM,
+        ),
+    ] = None,
+    llm_model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The model there.", rich_help_panel=_LLM)
+    ] = None,
+    count: Annotated[
+        int | None, typer.Option(min=1, help="The most texts to send.", rich_help_panel=_LLM)
+    ] = None,
+) -> None:
+    """Label the rows that are most worth it: in a page, or by an LLM."""
+    with interruptible(), ExitStack() as stack:
+
+        def ready(address: str) -> None:
+            stack.close()  # the progress bar
+            say(f"Open {address}", "bold")
+            say(f"Every answer is saved in {output}. Stop with Finish, or with Ctrl-C here.")
+
+        found = library.label(
+            pool,
+            output,
+            port=port,
+            review=review,
+            llm=llm,
+            llm_model=llm_model,
+            count=count,
+            ready=ready,
+            progress=stack.enter_context(showing_progress()),
+            **context.obj,
+        )
+    if found.unusable:
+        say(f"Not a class, and so left without a label: {counted(found.unusable, 'answer')}.")
+    say(f"{output} has {counted(found.rows, 'labelled row')}." + " To train:" * bool(found.rows))
+    if found.rows:
+        say(found.command, "bold")
+    if llm and found.rows:
+        say("To check the doubtful ones yourself, run `label` with --review in place of the LLM.")

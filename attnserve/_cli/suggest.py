@@ -1,0 +1,36 @@
+from collections import Counter
+from typing import Annotated
+
+import typer
+
+from attnserve._cli.common import PoolArgument, SheetOption
+from attnserve._cli.terminal import cell, interruptible, say, show_table, showing_progress
+from attnserve._errors import counted
+from attnserve._inbox import suggest as library
+
+
+def suggest(
+    context: typer.Context,
+    pool: PoolArgument,
+    output: SheetOption,
+    count: Annotated[int, typer.Option(min=1, help="How many rows.")] = 100,
+) -> None:
+    """Write the rows that are most worth labelling, as a file to fill in."""
+    with interruptible(), showing_progress() as progress:
+        found = library.suggest(pool, output, count=count, progress=progress, **context.obj)
+    if found.groups:
+        show_table(
+            "Groups of texts that are unfamiliar to the model",
+            ["Group", "Typical phrases", "For example", "Texts"],
+            [
+                [number, cell(group.phrases), cell(group.texts[0]), f"{len(group.texts):,}"]
+                for number, group in enumerate(found.groups, 1)
+            ],
+            left=3,
+        )
+        say()
+    reasons = Counter(row.reason for row in found.rows).most_common()
+    kinds = ", ".join(f"{rows:,} {reason}" for reason, rows in reasons)
+    say(f"Wrote {counted(len(found.rows), 'row')} to {output}: {kinds}.")
+    say("Fill in its column `label`. For more rows, give it to --labelled. To train:")
+    say(found.command, "bold")

@@ -1,0 +1,1 @@
+"""From texts without labels to labelled rows: choosing them, and having them labelled."""

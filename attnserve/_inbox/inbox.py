@@ -1,0 +1,185 @@
+"""Everything that choosing rows starts from, read once. Importing this loads torch."""
+
+import os
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from attnserve._classify.job import results_for
+from attnserve._classify.options import Options
+from attnserve._data.classes import load_classes
+from attnserve._data.examples import Examples, names_in, plain_key
+from attnserve._data.memory import is_data_frame
+from attnserve._data.options import ReadOptions
+from attnserve._data.profile import fold_label
+from attnserve._data.provenance import LABELLED_BY, MODEL, RANDOM, REASON, VARIED
+from attnserve._data.several import is_path, load_several
+from attnserve._data.unlabelled import reading_texts, sample_of
+from attnserve._errors import AttnserveError
+from attnserve._inbox.options import OTHER, InboxOptions
+from attnserve._inbox.sheet import Layout, Record, Sheet
+from attnserve._model import Model
+from attnserve._runtime.decision import Flags
+from attnserve._runtime.loading import open_predictor
+from attnserve._runtime.predictor import Floats, Predictor
+from attnserve._system.reporter import Reporter
+from attnserve._text.tokenizer import is_blank
+from attnserve._train.near_duplicates import with_copies_grouped
+from attnserve._train.read import class_names
+from attnserve._train.vectors import vectors_of
+from attnserve.models._fit.device import choose_device, run_isolated
+from attnserve.models._fit.rows import Indices, Role, Rows
+from attnserve.models._hyperparameters import MAX_SUBWORDS
+from attnserve.models._pretrained.base import load_base
+
+MAX_TEXTS = 10_000  # of a pool
+EMBEDDINGS_FOLDER = ".attnserve-embeddings"  # beside the output
+_CHUNK = 256
+
+
+@dataclass(frozen=True)
+class Answer:
+    labels: tuple[str, ...]  # none for a row that was skipped
+    reason: str
+    by_model: bool = False
+
+
+@dataclass(frozen=True)
+class Inbox:
+    """Its rows are the pool's different texts, and then any others that have been labelled."""
+
+    texts: list[str]
+    records: list[Record]
+    vectors: Floats
+    copies: Indices  # near-duplicates share a number
+    answers: dict[int, Answer]  # by row: from the labelled files, and then from the output
+    sheet: Sheet
+    sheet_rows: list[int]  # the row of each of its records
+    classes: dict[str, str]  # with their descriptions
+    described: list[str]  # the class of each of these vectors of a name or a description:
+    described_vectors: Floats
+    other: str
+    multi_label: bool
+    model_scores: dict[str, Floats]  # the given model's, by class
+    unfamiliar: Flags
+
+    def train_command(
+        self, pool: object, options: InboxOptions, answers: Mapping[int, Answer]
+    ) -> str:
+        """It names only what is in a file."""
+        words = ["attnserve", "train", *filter(is_path, options.labelled_sources())]
+        words += [self.sheet.path, "--base", options.base]
+        for flag, value in (("--unlabelled", pool), ("--classes", options.classes)):
+            if isinstance(value, str | os.PathLike) and os.fspath(value) != "-":
+                words += [flag, value]
+        if options.text_column or len(self.sheet.layout.text_columns) > 1:
+            words += [x for name in self.sheet.layout.text_columns for x in ("--text-column", name)]
+        if any(self.other in answer.labels for answer in answers.values()):
+            words += ["--abstain-label", self.other]
+        words += ["--multi-label"] * self.multi_label
+        return shlex.join(map(str, [*words, "--out", "model.onnx"]))
+
+
+def open_inbox(source: Any, output: Path, options: InboxOptions, reporter: Reporter) -> Inbox:
+    predictor = _predictor(options)
+    reading = options.reading()
+    reading = reading.preferring_columns_of(predictor.card) if predictor else reading
+    classes = {} if options.classes is None else load_classes(options.classes, reporter)
+    if not isinstance(source, str | os.PathLike) and not is_data_frame(source):
+        source = list(source)
+    with reading_texts(source, replace(reading, labelled=False), reporter) as (table, chosen, rows):
+        layout, sample = Layout.of(table, chosen), sample_of(rows, MAX_TEXTS, reporter)
+    texts = [text for text, _ in sample]
+    records = [layout.record(text, row.cells) for text, row in sample]
+    row_of = {plain_key(text): row for row, text in enumerate(texts)}
+
+    def row_for(text: str, record: Record) -> int:
+        if row_of.setdefault(plain_key(text), len(texts)) == len(texts):
+            texts.append(text)
+            records.append(record)
+        return row_of[plain_key(text)]
+
+    stored = predictor and predictor.decision.abstain_label
+    other = options.abstain_label or stored or OTHER
+    known = [*classes, *(predictor.card.labels if predictor else []), other]
+    labelled, answers = _labelled(options, reading, layout, known, reporter), {}
+    for index, (text, label) in enumerate(zip(labelled.texts, labelled.labels, strict=True)):
+        reason = VARIED if index in labelled.chosen else RANDOM
+        row = row_for(text, {layout.text_columns[0]: text})
+        answers[row] = Answer(names_in(label), reason, index in labelled.model_labelled)
+    spelling = {fold_label(name): name for name in reversed([*known, *labelled.classes])}
+    sheet, sheet_rows = Sheet(output, layout, reading.multi_label), []
+    for record in sheet.records:
+        if is_blank(text := layout.text_of(record)):
+            raise AttnserveError(f"{output} has a row with no text. Remove it.")
+        sheet_rows.append(row := row_for(text, record))
+        labels = tuple(spelling.setdefault(fold_label(x), x) for x in sheet.labels(record))
+        if (by := sheet.said(record, LABELLED_BY)) or labels:
+            answers[row] = Answer(labels, sheet.said(record, REASON), by.startswith(MODEL))
+    classes = {name: classes.get(name, "") for name in sorted(spelling.values()) if name != other}
+
+    described = [*class_names(list(classes)).items(), *(x for x in classes.items() if x[1])]
+    device = choose_device(options.device, reporter)
+
+    def embedded() -> Floats:
+        base, folder = load_base(options.base, texts, reporter), output.with_name(EMBEDDINGS_FOLDER)
+        return vectors_of([*texts, *(x for _, x in described)], base, folder, device, reporter)
+
+    vectors = run_isolated(device, embedded, reporter.cancel)
+    plain = Rows.empty([], False).added(Role.LABELLED, texts, max_tokens=MAX_SUBWORDS)
+    return Inbox(
+        texts,
+        records,
+        vectors[: len(texts)],
+        with_copies_grouped(plain, reporter.part("Reading", 0, 1)).group,
+        answers,
+        sheet,
+        sheet_rows,
+        classes,
+        [name for name, _ in described],
+        vectors[len(texts) :],
+        other,
+        reading.multi_label,
+        *_opinion(predictor, texts, reporter),
+    )
+
+
+def _predictor(options: InboxOptions) -> Predictor | None:
+    if isinstance(options.model, Model):
+        return options.model._predictor
+    return None if options.model is None else open_predictor(options.model, options.device)
+
+
+def _labelled(
+    options: InboxOptions, reading: ReadOptions, layout: Layout, known: list[str], to: Reporter
+) -> Examples:
+    if not (sources := options.labelled_sources()):
+        return Examples([], [])
+    # The flags that say how to read a file are the pool's.
+    alike = ReadOptions(
+        multi_label=reading.multi_label,
+        label_separator=reading.label_separator,
+        usual_text_columns=tuple(layout.text_columns),
+    )
+    return load_several(sources, alike, to, known)
+
+
+def _opinion(
+    predictor: Predictor | None, texts: list[str], reporter: Reporter
+) -> tuple[dict[str, Floats], Flags]:
+    if predictor is None:
+        return {}, np.zeros(len(texts), bool)
+    if not predictor.decision.familiarity:
+        reporter.warn(f"{predictor.name} has no familiarity, so no texts are grouped as new.")
+    logits, unfamiliar = [], []
+    for start in range(0, len(texts), _CHUNK):
+        reporter.progress("Asking the model", start, len(texts))
+        found = results_for(predictor, texts[start : start + _CHUNK], Options(explain=False))
+        logits.append(found.logits)
+        unfamiliar += [reason == "unfamiliar" for reason in found.abstain]
+    scores = np.exp(predictor.decision.log_scores(np.concatenate(logits)))
+    return dict(zip(predictor.card.labels, scores.T, strict=True)), np.array(unfamiliar)

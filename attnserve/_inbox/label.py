@@ -1,0 +1,97 @@
+"""`attnserve.label`: the rows most worth labelling, one at a time, for a person or an LLM."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from attnserve._data.unlabelled import Unlabelled
+from attnserve._errors import AttnserveError
+from attnserve._inbox.options import InboxOptions
+from attnserve._inbox.suggest import sheet_path
+from attnserve._system.arguments import user_errors, whole_number
+from attnserve._system.reporter import Progress, Reporter
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """What `label` left.
+
+    Attributes:
+        rows: How many rows of the output have a label, with those of earlier runs.
+        unusable: How many answers of the LLM were no class. Their rows have no label.
+        command: What trains a model on them.
+        warnings: What in the data was skipped or guessed at.
+    """
+
+    rows: int
+    unusable: int
+    command: str
+    warnings: list[str]
+
+
+@user_errors()
+def label(
+    pool: Unlabelled,
+    output: str | Path,
+    *,
+    port: int = 0,
+    review: bool = False,
+    llm: str | None = None,
+    llm_model: str | None = None,
+    count: int | None = None,
+    ready: Callable[[str], object] = print,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Labelling:
+    """Have the rows most worth labelling labelled: in a page on loopback, or by an LLM.
+
+    It needs the `pretrained` extra, and for an LLM the `llm` extra. With the page, it returns on
+    Finish or Ctrl-C. The same call goes on from the rows that the output has.
+
+    Args:
+        pool: Texts without labels: a path, a pandas DataFrame or strings.
+        output: The `.csv`, `.jsonl` or `.parquet` file, which is written after every answer.
+        port: The page's. By default, any free one.
+        review: Show the model-labelled rows that the other rows cast doubt on, and no new ones.
+        llm: The address of an OpenAI-compatible endpoint, such as `http://127.0.0.1:8080/v1`. Its
+            key is the variable `ATTNSERVE_LLM_API_KEY`.
+        llm_model: The model's name there.
+        count: The most texts that are sent to it, with those of earlier runs on this output.
+        ready: Called with the page's address, which holds its token.
+        progress: Called often, with the step's name and the share done.
+        options: Any keywords of `suggest`, such as `classes` or `labelled`.
+    """
+    settings, reporter = InboxOptions(**options), Reporter(progress)
+    given = [x is not None for x in (llm, llm_model, count)]
+    if any(given) and (not all(given) or review or port):
+        raise AttnserveError(
+            "--llm, --llm-model and --count go together, and not with --review or --port."
+        )
+    if llm and all(x is None for x in (settings.classes, settings.labelled, settings.model)):
+        raise AttnserveError("--llm needs the classes. Give them to --classes.")
+    path, port = sheet_path(output, pool, settings), whole_number("port", port, 0, 65535)
+
+    # Late, so that `import attnserve` and serving need no training extra.
+    from attnserve._inbox import page
+    from attnserve._inbox.inbox import open_inbox
+    from attnserve._inbox.session import Session
+    from attnserve._train.workspace import exclusive
+
+    with exclusive(path), ExitStack() as stack:
+        if llm is not None:
+            from attnserve._inbox.llm import Labeller
+
+            labeller, most = Labeller(llm, str(llm_model)), whole_number("count", count, 1)
+        else:
+            listener = stack.enter_context(page.listen(port))
+        inbox = open_inbox(pool, path, settings, reporter)
+        session, unusable = Session(inbox, settings.seed, review), 0
+        command = partial(inbox.train_command, pool, settings)
+        if llm is not None:
+            unusable = labeller.label(session, most, reporter)
+        else:
+            page.serve_page(session, listener, command, ready)
+    return Labelling(session.labelled, unusable, command(session.answers), reporter.warnings)

@@ -1,0 +1,49 @@
+"""What `suggest` and `label` both take."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from attnserve._data.classes import Classes
+from attnserve._data.examples import Data
+from attnserve._data.options import DataOptions
+from attnserve._data.several import sources_in
+from attnserve._model import Model
+from attnserve._runtime.session import Device
+from attnserve._system.options import option
+
+OTHER = "other"  # the label of a text that is not ours, unless there is an abstain label
+
+
+@dataclass(frozen=True, kw_only=True)
+class InboxOptions(DataOptions):
+    labelled: Data | None = option(
+        None,
+        "Rows that have their labels already. Repeatable. In Python: as the data of `train`.",
+        flag_type=list[Path] | None,
+        metavar="FILE",
+    )
+    classes: Classes | None = option(
+        None,
+        "A class on each line, or two columns: its name and a description. In Python: also a list "
+        "or a dictionary.",
+        flag_type=Path | None,
+        metavar="FILE",
+    )
+    model: str | Path | Model | None = option(
+        None,
+        "Your present model. Its doubts choose rows, and texts unfamiliar to it are grouped.",
+        flag_type=str | None,
+        metavar="MODEL",
+    )
+    base: str | Path = option(
+        "auto",
+        "The encoder that tells which texts are alike, as for `train`.",
+        flag_type=str,
+        metavar="auto|NAME|FOLDER",
+    )
+    seed: int = option(0, "The same seed gives the same rows.", min=0, max=2**32 - 1)
+    device: Device = option("auto", "auto takes a GPU if one can be used.")
+
+    def labelled_sources(self) -> list[Any]:
+        return [] if self.labelled is None else sources_in(self.labelled)

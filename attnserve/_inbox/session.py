@@ -1,0 +1,138 @@
+"""Labelling a row at a time. Every answer is on disk before the next row is shown."""
+
+import threading
+from collections import deque
+from typing import NamedTuple
+
+from attnserve._data.profile import fold_label
+from attnserve._data.provenance import GROUP, LABELLED_BY, PERSON, RANDOM, REASON, SUGGESTED
+from attnserve._errors import AttnserveError
+from attnserve._inbox import learner
+from attnserve._inbox.groups import from_groups, unfamiliar_groups
+from attnserve._inbox.inbox import Answer, Inbox
+from attnserve._inbox.selection import ONE_IN, Choice, Selection
+from attnserve._inbox.sheet import LABEL, Record
+
+_AHEAD = 20  # rows that are chosen at a time
+_MAX_NEW_ROWS, _MAX_LABEL = 30, 80
+
+
+class _Step(NamedTuple):
+    """What an answer replaced."""
+
+    choice: Choice
+    answer: Answer | None
+    records: list[Record]
+    sheet_rows: list[int]
+
+
+class Session:
+    """Hold `lock` around every call but `learn`, which is slow and may run in another thread."""
+
+    def __init__(self, inbox: Inbox, seed: int, review: bool = False) -> None:
+        self.inbox, self.answers, self.lock = inbox, dict(inbox.answers), threading.RLock()
+        self._seed, self._review, self._sheet_rows = seed, review, inbox.sheet_rows
+        self._selection = Selection(inbox, [*self.answers, *self._sheet_rows], seed)
+        self._undone: list[_Step] = []
+        self._chosen: deque[Choice] = deque()
+        self._first = deque(self._doubted() if review else self._left_over())
+        self.current: Choice | None = None
+        self.learn()
+        self.current = self._next()
+
+    def _doubted(self) -> list[Choice]:
+        if not any(answer.by_model for answer in self.answers.values()):
+            raise AttnserveError(
+                "--review needs model-labelled rows, in the --output or a --labelled file."
+            )
+        return [
+            Choice(x, self.answers[x].reason) for x in learner.doubted(self.inbox, self.answers)
+        ]
+
+    def _left_over(self) -> list[Choice]:
+        """Rows that `suggest` wrote to this file, and then those of any new groups."""
+        sheet = self.inbox.sheet
+        written = zip(self._sheet_rows, sheet.records, strict=True)
+        waiting = {row: sheet.said(x, REASON) for row, x in written if row not in self.answers}
+        groups = unfamiliar_groups(self.inbox, self._seed)
+        return [
+            *map(Choice, waiting, waiting.values()),
+            *from_groups(groups, self._selection, _MAX_NEW_ROWS),
+        ]
+
+    def learn(self) -> None:
+        with self.lock:
+            answers, taken = dict(self.answers), self._selection.taken.nonzero()[0]
+        guesses = learner.guesses(self.inbox, answers)
+        chosen = Selection(self.inbox, taken, self._seed).chosen(_AHEAD, answers, guesses)
+        estimate = learner.estimate(self.inbox, answers)
+        with self.lock:
+            self.guesses, self._chosen, self.estimate = guesses, deque(chosen), estimate
+
+    def _next(self) -> Choice | None:
+        """If no chosen row is ready, a random one saves the wait."""
+        if self._first or self._review:
+            return self._first.popleft() if self._first else None
+        own = [self.answers[row] for row in self._sheet_rows if row in self.answers]
+        drawn = sum(answer.reason == RANDOM for answer in own)
+        while self._chosen and drawn >= (len(own) + 1) // ONE_IN:
+            choice = self._chosen.popleft()
+            if list(self._selection.first_free([choice.row], 1)):
+                return choice
+        return next(iter(self._selection.random(1)), None)
+
+    @property
+    def classes(self) -> list[str]:
+        given = (label for answer in self.answers.values() for label in answer.labels)
+        return sorted({*self.inbox.classes, *given} - {self.inbox.other})
+
+    @property
+    def can_undo(self) -> bool:
+        return bool(self._undone)
+
+    @property
+    def labelled(self) -> int:
+        """In the output."""
+        return sum(bool(self.inbox.sheet.labels(record)) for record in self.inbox.sheet.records)
+
+    def answer(self, labels: list[str], by: str = PERSON) -> None:
+        """Of the current row. With no label it is skipped, and keeps any that it has."""
+        assert self.current
+        (row, reason, group), sheet = self.current, self.inbox.sheet
+        step = _Step(self.current, self.answers.get(row), sheet.records, self._sheet_rows)
+        labels = self._spelled(labels)
+        if labels or not step.answer:
+            records, rows = list(sheet.records), list(self._sheet_rows)
+            if row not in rows:
+                ours = {
+                    SUGGESTED: sheet.cell(self.guesses.labels(row)),
+                    REASON: reason,
+                    GROUP: group,
+                }
+                records.append(self.inbox.records[row] | ours)
+                rows.append(row)
+            for place in (place for place, own in enumerate(rows) if own == row):
+                records[place] = records[place] | {LABEL: sheet.cell(labels), LABELLED_BY: by}
+            sheet.save(records)
+            self.answers[row], self._sheet_rows = Answer(tuple(labels), reason, by != PERSON), rows
+        self._undone = [*self._undone[-100:], step]
+        self.current = self._next()
+
+    def _spelled(self, labels: list[str]) -> list[str]:
+        known = {fold_label(name): name for name in (*self.classes, self.inbox.other)}
+        typed = [" ".join(label.encode(errors="replace").decode().split()) for label in labels]
+        found = list(dict.fromkeys(known.get(fold_label(label), label) for label in typed))
+        if any(not 0 < len(x) <= _MAX_LABEL for x in found if x not in known.values()):
+            raise AttnserveError(f"A class's name must have from 1 to {_MAX_LABEL} characters.")
+        if len(found) > 1 and not self.inbox.multi_label:
+            raise AttnserveError("A text has one label, unless --multi-label is given.")
+        return found
+
+    def undo(self) -> None:
+        step = self._undone[-1]
+        self.inbox.sheet.save(step.records)
+        self._undone.pop()
+        self._first.extendleft([self.current] if self.current else [])
+        self.current, self._sheet_rows = step.choice, step.sheet_rows
+        self.answers.pop(step.choice.row, None)
+        self.answers |= {step.choice.row: step.answer} if step.answer else {}

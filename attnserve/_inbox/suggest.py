@@ -1,0 +1,127 @@
+"""`attnserve.suggest`: a file of the rows that are most worth labelling."""
+
+import random
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from attnserve._data.provenance import GROUP, REASON, SUGGESTED
+from attnserve._data.unlabelled import Unlabelled
+from attnserve._data.writers import STANDARD_OUTPUT, table_to_write
+from attnserve._errors import AttnserveError
+from attnserve._inbox.options import InboxOptions
+from attnserve._system.arguments import user_errors, whole_number
+from attnserve._system.reporter import Progress, Reporter
+
+_MAX_NEW_SHARE = 0.3
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    """A row to label. With several labels a text, `suggested_label` is a list."""
+
+    text: str
+    suggested_label: str | list[str] | None
+    reason: str
+    """Why it was chosen: "random", "varied", "unsure" or "new"."""
+    group: int | None
+    """For a new one, its group's number, from 1."""
+
+
+@dataclass(frozen=True)
+class Group:
+    """Alike `texts` that the model finds unfamiliar, the most typical first."""
+
+    texts: list[str]
+    phrases: list[str]
+
+
+@dataclass(frozen=True)
+class Suggestions:
+    """What `suggest` wrote.
+
+    Attributes:
+        rows: As in the file.
+        groups: With a `model`: those of its unfamiliar texts, the likeliest new class first.
+        command: What trains a model, once the file is filled in.
+        warnings: What in the data was skipped or guessed at.
+    """
+
+    rows: list[Suggestion]
+    groups: list[Group]
+    command: str
+    warnings: list[str]
+
+
+def sheet_path(output: object, pool: object, options: InboxOptions) -> Path:
+    path = table_to_write(output, pool, options.classes, *options.labelled_sources())
+    if path == STANDARD_OUTPUT:
+        raise AttnserveError("--output must be a file, such as to-label.csv.")
+    return path
+
+
+@user_errors()
+def suggest(
+    pool: Unlabelled,
+    output: str | Path,
+    *,
+    count: int = 100,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Suggestions:
+    """Write the rows most worth labelling, with an empty `label`. Needs the `pretrained` extra.
+
+    Nothing is printed. Notices and warnings go to the logger `attnserve.notices`.
+
+    Args:
+        pool: Texts without labels: a path, a pandas DataFrame or strings.
+        output: The `.csv`, `.jsonl` or `.parquet` file to write. One with labels is never replaced.
+        count: How many rows.
+        progress: Called often, with the step's name and the share done.
+        options: Any of the following, which are also the command's flags.
+    """
+    settings, reporter = InboxOptions(**options), Reporter(progress)
+    count, path = whole_number("count", count, 1), sheet_path(output, pool, settings)
+
+    # Late, so that `import attnserve` and serving need no training extra.
+    from attnserve._inbox import groups, learner, selection
+    from attnserve._inbox.inbox import open_inbox
+    from attnserve._train.workspace import exclusive
+
+    with exclusive(path):
+        inbox = open_inbox(pool, path, settings, reporter)
+        if set(inbox.sheet_rows) & set(inbox.answers):
+            raise AttnserveError(
+                f"{path} has labels, which would be lost. Give it to --labelled, and choose "
+                "another --output."
+            )
+        reporter.progress("Choosing", 0, None)
+        guesses = learner.guesses(inbox, inbox.answers)
+        picker = selection.Selection(inbox, inbox.answers, settings.seed)
+        found = groups.unfamiliar_groups(inbox, settings.seed)
+        rest = picker.random(round(min(count, picker.free.sum()) / selection.ONE_IN))
+        new = groups.from_groups(found, picker, int(_MAX_NEW_SHARE * count))
+        rest += picker.chosen(count - len(new) - len(rest), inbox.answers, guesses)
+        if not rest + new:
+            raise AttnserveError("Every text of the pool has a label, or is a near-duplicate.")
+        if len(rest + new) < count:
+            reporter.warn(f"The pool has only {len(rest + new):,} new and different texts.")
+        random.Random(settings.seed).shuffle(rest)  # so that a half-filled file has every kind
+
+        sheet, rows, records = inbox.sheet, [], []
+        for row, reason, group in new + rest:
+            suggested = sheet.cell(guesses.labels(row))
+            rows.append(Suggestion(inbox.texts[row], suggested, reason, group))
+            records.append(
+                inbox.records[row] | {SUGGESTED: suggested, REASON: reason, GROUP: group}
+            )
+        sheet.save(records)
+    return Suggestions(
+        rows,
+        [Group([inbox.texts[row] for row in group.rows], group.phrases) for group in found],
+        inbox.train_command(pool, settings, inbox.answers),
+        reporter.warnings,
+    )
+
+
+suggest.__doc__ = f"{(suggest.__doc__ or '').rstrip()}\n{InboxOptions.describe()}\n"

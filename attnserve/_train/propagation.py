@@ -1,0 +1,73 @@
+"""Learning from texts without labels: a logistic regression on their embeddings labels the surest.
+
+Texts that lie close together tend to share a class, so its probabilities are first smoothed over
+each text's neighbours (label propagation).
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse, special
+from sklearn.neighbors import kneighbors_graph
+from sklearn.preprocessing import normalize
+
+from attnserve._runtime.familiarity import Floats
+from attnserve.models._fit.linear import linear_probe
+from attnserve.models._fit.rows import Indices, Rows
+
+_NEIGHBOURS, _STEPS, _SMOOTHING = 10, 20, 0.9
+_ROUNDS, _KEPT_SHARE = 2, 0.7
+_SHARPNESS = 3.0
+_BALANCE = 0.5
+
+
+def probe_scores(known: Rows, vectors: Floats, others: Floats) -> Floats:
+    """The probabilities [others, classes] by a logistic regression on these rows' `vectors`."""
+    weight, bias = linear_probe(vectors, known)
+    # The probe is fitted weakly, and so is far too modest.
+    logits = _SHARPNESS * (others @ weight.T + bias)
+    return np.asarray(special.expit(logits) if known.multi_label else special.softmax(logits, 1))
+
+
+def neighbours(vectors: Floats) -> Any:
+    """Sparse [texts, texts], with rows that sum to 1."""
+    links = kneighbors_graph(vectors, min(_NEIGHBOURS, len(vectors) - 1))
+    return normalize(links + links.T, "l1")
+
+
+def smoothed(scores: Floats, graph: Any, multi_label: bool) -> Floats:
+    spread = scores
+    for _ in range(_STEPS):
+        spread = _SMOOTHING * (graph @ spread) + (1 - _SMOOTHING) * scores
+    # Or else the class that a few labels happen to favour takes ever more texts.
+    return (
+        spread if multi_label else np.asarray(normalize(spread / spread.mean(0) ** _BALANCE, "l1"))
+    )
+
+
+def pseudo_labelled(known: Rows, vectors: Floats, pool: Rows, of_pool: Floats, graph: Any) -> Rows:
+    """The surest rows of the `pool`, with the labels that the `known` rows lead to."""
+    learned, features, taught = known, vectors, pool
+    for _ in range(_ROUNDS):
+        scores = smoothed(probe_scores(learned, features, of_pool), graph, known.multi_label)
+        given = scores > 0.5 if known.multi_label else scores == scores.max(1, keepdims=True)
+        sure = _surest(scores, known.multi_label)
+        taught = replace(pool[sure], targets=sparse.csr_array(given[sure], dtype=np.float32))
+        learned, features = known + taught, np.concatenate([vectors, of_pool[sure]])
+    return taught
+
+
+def _surest(scores: Floats, multi_label: bool) -> Indices:
+    """Of each class, so that none is left out."""
+    best, margin = scores.argmax(1), margins(scores, multi_label)
+    own = (np.flatnonzero(best == label) for label in np.unique(best))
+    kept = (rows[np.argsort(-margin[rows])[: round(_KEPT_SHARE * len(rows))]] for rows in own)
+    return np.sort(np.concatenate(list(kept)))
+
+
+def margins(scores: Floats, multi_label: bool) -> Floats:
+    """How far each text is from getting another answer."""
+    if multi_label:
+        return np.asarray(np.abs(2 * scores - 1).min(1))
+    return np.asarray(np.diff(np.sort(scores, 1)[:, -2:])[:, 0])
