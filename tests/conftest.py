@@ -93,6 +93,14 @@ def on_a_base(folder):
     shutil.rmtree(base)
 
 
+@once_for_all_workers
+def tiny(folder):
+    """The folder of a tiny base."""
+    from tests.bases import tiny_base
+
+    tiny_base(folder)
+
+
 @pytest.fixture(scope="session", params=["base-rnn", "base-mixed"])
 def based_model(request, on_a_base):
     return attnserve.load(on_a_base / f"{request.param}.onnx")

@@ -69,6 +69,11 @@ def write_csv(path, rows, header=("text", "label")):
     return path
 
 
+def read_csv(path):
+    with Path(path).open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
 def rows_of(pairs, groups=None):
     texts, labels = zip(*pairs, strict=True)
     multi_label = isinstance(labels[0], list)

@@ -7,10 +7,13 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
+
+import attnserve
 
 PROGRAM = [sys.executable, "-m", "attnserve"]
 # In seconds. No test waits this long, on however busy a machine, unless something hangs.
@@ -90,3 +93,23 @@ def serving(*words, program=PROGRAM, variables=None, cwd=None):
             ) as client:
                 client.process, client.log = process, log
                 yield client
+
+
+@contextmanager
+def labelling(pool, output, **options):
+    """A client of the labelling page, which runs in a thread. Its `address` has the token."""
+    addresses = []
+    with ThreadPoolExecutor(1) as executor:
+        call = executor.submit(attnserve.label, pool, output, ready=addresses.append, **options)
+        url = httpx.URL(wait_until(lambda: addresses or (call.done() and call.result()))[0])
+        home = url.copy_with(query=None)
+        with httpx.Client(
+            base_url=home, params=url.params, timeout=PATIENCE, trust_env=False
+        ) as page:
+            page.address = str(url)
+            try:
+                yield page
+            finally:
+                with suppress(httpx.TransportError):  # the page's own Finish has ended it
+                    page.post("/finish")
+        call.result()
