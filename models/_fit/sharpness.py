@@ -14,8 +14,10 @@ from torch.nn.utils.rnn import pad_sequence
 from attnserve.models._networks.classifier import Classifier
 from attnserve.models._networks.encoder import EncoderOutput
 
-# The typical window's largest weight: this many times its mean, within these shares of the whole.
-_CONCENTRATION, _PEAK_SHARES = 3.0, (1 / 16, 0.7)
+# The typical window's largest weight: this many times its mean, and at least this share of all.
+_CONCENTRATION, _MIN_PEAK = 3.0, 1 / 16
+# Phrases of a few words are learned by heart, and real texts then get far flatter attention.
+_PHRASE_TOKENS, _PEAK_IN_A_PHRASE = 4, 0.82
 _MAX_SHARPNESS, _BISECTIONS = 8.0, 10
 
 
@@ -39,7 +41,8 @@ def fitted_sharpness(windows: Sequence[Scores]) -> float:
         return 0.0
     attention, salience = (pad_sequence(list(part), True) for part in zip(*windows, strict=True))
     sizes = attention.new_tensor([len(window.attention) for window in windows])
-    wanted = (_CONCENTRATION / sizes).clamp(*_PEAK_SHARES)
+    wanted = (_CONCENTRATION / sizes).clamp(min=_MIN_PEAK)
+    wanted[sizes <= _PHRASE_TOKENS] = _PEAK_IN_A_PHRASE
     scores, low, high = attention.clamp(min=0).log(), 0.0, _MAX_SHARPNESS
     for _ in range(_BISECTIONS):
         middle = (low + high) / 2

@@ -29,8 +29,8 @@ class Context(NamedTuple):
     spread: float = 0.0
 
 
-# From regressions of the measured effects, on held-out rows of six data sets and two bases.
-ON_A_BASE = Context(gain=2.6, shared=1.4, spread=0.5)
+# Fitted to measured effects and their signs, on held-out rows of five data sets and two bases.
+ON_A_BASE = Context(gain=2.6, shared=1.2, spread=0.45)
 
 
 def effects(attention: Tensor, evidence: Tensor, mask: Tensor, context: Context) -> Tensor:
