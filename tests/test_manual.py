@@ -17,7 +17,7 @@ import typer.main
 import attnserve
 from attnserve._cli.main import app
 from tests.helpers import ROOT, about, run
-from tests.servers import PATIENCE, metric, serving
+from tests.servers import PATIENCE, labelling, metric, serving
 
 PAGES = {
     path.stem: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
@@ -72,6 +72,8 @@ def follow(*pages):
             program, *words = shlex.split(quick(line), comments=True)
             if program in ("curl", "mv"):
                 printed[line] = shell(line, server)
+            elif "labelled.csv" in words or "model.onnx" in words:
+                continue  # which needs a person: see the test of the way from an inbox
             elif words[0] == "serve":
                 server = stack.enter_context(serving(*words[1:]))
             elif program == "attnserve" and words[0] != "test":
@@ -90,6 +92,22 @@ def test_the_readmes_commands_and_its_reply(clone):
     header = (clone / "routed.csv").read_text("utf-8-sig").splitlines()[0].split(",")
     described = PAGES["data"].partition("## Bulk classification")[2]
     assert header[2:] == sorted(header[2:], key=lambda name: described.index(f"`{name}`"))
+
+
+@pytest.mark.no_cover
+def test_the_way_from_an_inbox(clone, tiny):
+    lines = list(shell_lines("inbox"))
+    assert lines[:3] == list(shell_lines("README"))[3:6]
+    (_, pool, _, classes, _, output), train, _, suggest = (shlex.split(x)[1:] for x in lines)
+    with labelling(pool, output, classes=classes, base=tiny) as page:
+        for _ in range(20):
+            state = page.get("/state").json()
+            given = {"row": state["current"]["row"], "labels": [state["classes"][0]["label"]]}
+            page.post("/answer", json=given).raise_for_status()
+    assert state["command"].replace(str(tiny), "auto") == lines[1]
+    for command in (train, suggest):
+        assert run(*command, "--base", tiny).status == 0
+    assert len(attnserve.load("model.onnx").labels) == 8
 
 
 @needs_curl
