@@ -16,11 +16,11 @@ from attnserve._data.examples import Examples, names_in, plain_key
 from attnserve._data.memory import is_data_frame
 from attnserve._data.options import ReadOptions
 from attnserve._data.profile import fold_label
-from attnserve._data.provenance import LABELLED_BY, MODEL, RANDOM, REASON, VARIED
+from attnserve._data.provenance import LABELLED_BY, MODEL, OTHER, RANDOM, REASON, VARIED
 from attnserve._data.several import is_path, load_several
 from attnserve._data.unlabelled import reading_texts, sample_of
 from attnserve._errors import AttnserveError
-from attnserve._inbox.options import OTHER, InboxOptions
+from attnserve._inbox.options import InboxOptions
 from attnserve._inbox.sheet import Layout, Record, Sheet
 from attnserve._model import Model
 from attnserve._runtime.decision import Flags

@@ -12,8 +12,6 @@ from attnserve._model import Model
 from attnserve._runtime.session import Device
 from attnserve._system.options import option
 
-OTHER = "other"  # the label of a text that is not ours, unless there is an abstain label
-
 
 @dataclass(frozen=True, kw_only=True)
 class InboxOptions(DataOptions):

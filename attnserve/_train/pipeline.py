@@ -20,7 +20,7 @@ from attnserve._train.judge import judge
 from attnserve._train.options import TEACHER_FILE, TrainingOptions
 from attnserve._train.read import with_class_names, with_labels_masked
 from attnserve._train.run import Run
-from attnserve._train.self_training import MIN_POOL, with_or_without
+from attnserve._train.self_training import with_or_without
 from attnserve._train.soft_labels import with_soft_labels, with_spans
 from attnserve._train.split import split
 from attnserve._train.teacher import Teacher, open_teacher, sample
@@ -52,7 +52,7 @@ def learn(rows: Rows, run: Run, measured: bool = True) -> Checkpoint:
     reporter.info(f"Training {hparams.arch} on {run.device}.")
     masked = with_labels_masked(rows) if measured else None
     fitting = partial(fit, rows, folds, epochs=hparams.epochs, masked=masked, reporter=reporter)
-    if options.base and measured and len(pool) >= MIN_POOL:
+    if options.base and measured and len(pool):
         outcome = with_or_without(pool, rows, folds, fitting, make_trainer, run)
     else:
         outcome = fitting(make=make_trainer, folder=run.folder)

@@ -10,6 +10,7 @@ import regex
 
 from attnserve._data.classes import load_classes
 from attnserve._data.examples import Examples, Label, load_examples, names_in
+from attnserve._data.provenance import OTHER
 from attnserve._data.quality import quality_warnings, without_own_labels
 from attnserve._data.several import load_several
 from attnserve._data.unlabelled import load_unlabelled, sample_of
@@ -39,6 +40,9 @@ def read(sources: list[Any], options: TrainingOptions, reporter: Reporter) -> tu
     else:
         examples = _examples_from(classes, options)
     wanted = options.abstain_label
+    if not wanted and classes and OTHER in examples.counts and OTHER not in classes:
+        wanted = OTHER
+        reporter.info(f"{quoted(OTHER)} is not in --classes, so it is the abstain label.")
     abstain_label = wanted and (examples.set_apart(wanted) or wanted)
     if classes:
         _check_list(classes, examples, abstain_label, options.pretrained, reporter)

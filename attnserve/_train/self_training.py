@@ -14,7 +14,7 @@ from attnserve.models._fit.rows import Rows
 from attnserve.models._fit.trainer import Trainer
 from attnserve.models._hyperparameters import POOL_TOKENS
 
-MIN_POOL = 100  # fewer texts would not be worth a second training
+_MIN_POOL = 50  # fewer texts would not be worth a second training
 
 
 def with_or_without(
@@ -22,7 +22,8 @@ def with_or_without(
 ) -> Outcome:
     """`fit` takes a `make` and a `folder`."""
     pool = pool[(rows + pool).duplicates[len(rows) :] >= len(rows)]
-    if len(pool) < MIN_POOL:
+    if len(pool) < _MIN_POOL:
+        run.reporter.info(f"Under {_MIN_POOL} new texts have no label, too few to learn from.")
         return fit(make=make, folder=run.folder)
     (folder := run.folder / "with-pool").mkdir(exist_ok=True)
     taught = fit(make=_teaching(pool, make, run), folder=folder)

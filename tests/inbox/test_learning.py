@@ -13,7 +13,7 @@ from attnserve._data.several import load_several
 from attnserve._system.reporter import Reporter
 from attnserve._train import self_training
 from attnserve.models._checkpoint import Checkpoint
-from tests.helpers import CUES, ROOT, refusal, succeeds, tickets, write_csv
+from tests.helpers import CUES, ROOT, off_topic, refusal, succeeds, tickets, write_csv
 
 _COLUMNS = ("text", "label", "suggested_label", "reason", "group", "labelled_by")
 _FILE = ROOT / "tests" / "fixtures" / "format-2" / "textrnn-att.onnx"
@@ -82,6 +82,12 @@ def test_a_persons_label_overrules_a_models_in_any_order(tmp_path, order):
     found = load_several([person, model][::order], ReadOptions(), Reporter())
     assert dict(zip(found.texts, found.labels, strict=True)) == {text: "login", other[0]: other[1]}
     assert [found.texts[row] for row in found.model_labelled] == [other[0]]
+
+
+def test_other_is_the_abstain_label_unless_it_is_listed(tmp_path):
+    rows, out = tickets(30) + off_topic(10), tmp_path / "m.onnx"
+    assert "other" not in attnserve.train(rows, out, classes=CUES.keys(), epochs=1).labels
+    assert "other" in attnserve.train(rows, out, classes=[*CUES, "other"], epochs=1).labels
 
 
 def test_a_listed_class_needs_rows_or_a_base(tmp_path):
