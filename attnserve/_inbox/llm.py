@@ -40,11 +40,12 @@ class Labeller:
         self._url, self._model, self._key = url, model, os.environ.get(KEY_VARIABLE, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise AttnserveError(f"{KEY_VARIABLE} holds characters that no key has.")
+        omitted: Any = openai.omit
         self._client = openai.OpenAI(
             base_url=url,
             # Left out, the client would send OpenAI's own credentials to whatever address this is.
             api_key=self._key or "none",
-            default_headers={"OpenAI-Organization": "", "OpenAI-Project": ""},
+            default_headers=dict.fromkeys(("OpenAI-Organization", "OpenAI-Project"), omitted),
             timeout=_TIMEOUT,
             max_retries=_RETRIES,
             # Texts go to the address that was given, and to no other.
