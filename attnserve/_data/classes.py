@@ -1,13 +1,13 @@
 """A list of the classes, each perhaps with a description."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 from attnserve._data.formats import open_table
 from attnserve._data.options import ReadOptions
-from attnserve._data.profile import LABEL_NAMES, fold, fold_label
+from attnserve._data.profile import LABEL_NAMES, TEXT_NAMES, fold, fold_label
 from attnserve._data.table import cell_text, is_empty
 from attnserve._errors import AttnserveError, listed, quoted
 from attnserve._system.arguments import wrong_argument
@@ -17,6 +17,7 @@ from attnserve._system.reporter import Reporter
 Classes = str | os.PathLike[str] | Iterable[str] | Mapping[str, str]
 
 _HEADINGS = LABEL_NAMES | {"name", "names", "classes", "queue", "queues", "class name"}
+_DESCRIPTION_HEADINGS = TEXT_NAMES | {"descriptions", "definition", "meaning"}
 _MAX_CLASSES, _MAX_NAME = 1000, 80
 _FORM = "Give a class on each line, or a CSV of two columns: its name and a description."
 
@@ -53,11 +54,28 @@ def _rows_of(path: Path) -> list[list[str]]:
     # In plain text a comma is part of a name, and only a tab starts a description.
     separator = "\t" if path.suffix.lower() in ("", ".txt") else None
     options = ReadOptions(separator=separator, header=False, labelled=False, class_list=True)
-    rows: list[list[Any]] = []
+    rows: list[list[str]] = []
     with open_table(path, options) as table:
         for row in table.rows():
             if row.fault:
                 raise AttnserveError(f"{path}: {table.where(row.place)} {row.fault}. {_FORM}")
-            if not is_empty(row.cells):
-                rows.append([cell_text(cell).strip() for cell in row.cells])
+            if not is_empty(row.cells) and not cell_text(row.cells[0]).startswith("```"):
+                rows.append([" ".join(cell_text(cell).split()) for cell in row.cells])
+    if rows and all(re.search("[,;:]", name) and not any(rest) for name, *rest in rows):
+        raise AttnserveError(
+            f"Every line of {path} is like {quoted(rows[-1][0])}, which may be a name and its "
+            "description. Put a tab between the two, or save them as two columns of a .csv file."
+        )
+    return _under_any_header(rows)
+
+
+def _under_any_header(rows: list[list[str]]) -> list[list[str]]:
+    """One that names both columns may stand under a title, and in any order."""
+    for number, row in enumerate(rows):
+        names, descriptions = (
+            [column for column, cell in enumerate(row) if fold(cell) in known]
+            for known in (_HEADINGS, _DESCRIPTION_HEADINGS)
+        )
+        if names and descriptions:
+            return [[cells[names[0]], cells[descriptions[0]]] for cells in rows[number + 1 :]]
     return rows[bool(rows) and fold(rows[0][0]) in _HEADINGS :]

@@ -69,6 +69,12 @@ def test_a_new_class_shows_itself_as_a_group(trained, tiny, tmp_path):
     assert (found.rows[0].reason, found.rows[0].group) == ("new", 1)
 
 
+def test_descriptions_in_plain_text_are_not_taken_for_names(tmp_path):
+    (tmp_path / "c.txt").write_text("billing: to pay\nlogin: to get in\n")
+    with pytest.raises(attnserve.AttnserveError, match="Put a tab"):
+        load_classes(tmp_path / "c.txt", Reporter())
+
+
 def test_a_large_pool_is_sampled_and_a_longer_file_keeps_the_sample(caplog):
     caplog.set_level("INFO")
 
@@ -89,6 +95,7 @@ def test_a_large_pool_is_sampled_and_a_longer_file_keeps_the_sample(caplog):
         ("c.txt", "a b\tabout, this\nc\n", {"a b": "about, this", "c": ""}),
         ("c.csv", "\ufeffClass\nbilling\nlogin\n", {"billing": "", "login": ""}),
         ("c.csv", 'name,description\nbill,"pay, owe"\nlogin,\n', {"bill": "pay, owe", "login": ""}),
+        ("c.csv", "Ours,,\ndescription,queue,by\npay,bill,me\n,in,\n", {"bill": "pay", "in": ""}),
         ("c.csv", "bill;to pay\nlogin;to get in\n", {"bill": "to pay", "login": "to get in"}),
     ],
 )
