@@ -122,7 +122,7 @@ class FineTuner(Trainer):
         even = net.encode(x, windows, by_evidence=False)
         if not hparams.multi_label:
             own = net.encoder(x, windows.mask) if hparams.reach else even
-            fitted = fitted_sharpness(window_scores(net, own, windows.mask))
+            fitted = fitted_sharpness(window_scores(net, own, windows.mask), hparams.min_peak)
             net.sharpness.lerp_(torch.tensor(fitted).to(x), _SHARPNESS_STEP if fitted else 0)
         encoded = net.encode(x, windows) if net.sharpness else even
         loss = self._loss(net.classify(encoded, windows), targets, hparams)

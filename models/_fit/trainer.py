@@ -110,7 +110,7 @@ class Trainer:
             batch = self.batches.load(rows)
             own = served.encoder(served.embedding(**batch.inputs), batch.mask)
             windows += window_scores(served, own, batch.mask)
-        self.classifier.sharpness.fill_(fitted_sharpness(windows))
+        self.classifier.sharpness.fill_(fitted_sharpness(windows, self._hparams.min_peak))
 
     def _sharpness_rows(self) -> Indices:
         """A sample of the texts that are like traffic, as class names and spans are not."""
