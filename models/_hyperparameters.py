@@ -69,7 +69,6 @@ class Hyperparameters:
     logit_adjustment: bool = True
     class_names: bool = False  # whether each is learned as one more row of its class
     linear_share: float = 0.0  # of a linear model in the logits
-    min_peak: float = 0.0  # what a window's largest attention is sharpened to, at least
     seed: int = 0
 
     context: ClassVar[Context] = Context()
@@ -154,7 +153,6 @@ class FineTuning(Hyperparameters):
     dropout: float = 0.0
     class_names: bool = True
     base_rate: float = 1e-4
-    min_peak: float = 1 / 16
     occlusion_weight: float = 0.2
     # Of the loss, the share that is taken with even attention. A base was pretrained for the mean
     # of its states, and forgets less while that mean must still be right.

@@ -88,7 +88,10 @@ def read(sources: list[Any], options: TrainingOptions, reporter: Reporter) -> tu
 def _examples_from(classes: dict[str, str], options: TrainingOptions) -> Examples:
     """With no labelled row, each class's description or name is its one row."""
     if not classes:
-        raise AttnserveError("Give labelled texts; or --classes FILE, with --base auto.")
+        raise AttnserveError(
+            "Give the data: a path, a DataFrame or (text, label) pairs. Or give --classes, with "
+            "--base auto."
+        )
     if not options.pretrained:
         raise AttnserveError("To learn from --classes alone, add --base auto.")
     names = class_names(list(classes))

@@ -29,6 +29,8 @@ from attnserve.models._networks.prototypes import Centroids, Prototypes
 _MAX_OCCLUDED_TEXTS, _OCCLUDED_TOKENS = 3, 5  # in a step, and of each text
 _MAX_SHORTENED_TOKENS = 400  # in all their copies, so that long texts get fewer
 _SHARPNESS_STEP = 0.25  # towards what suits each batch
+_SHARPNESS_ROWS, _SHARPNESS_TOKENS = 200, 4000  # at most, to fit it on
+_MAX_LOST_ROWS = 0.02  # the share of those that sharper attention may turn wrong
 _ROWS_A_CENTROID, _ROWS_FOR_THE_SUBSPACE = 64, 1024
 
 
@@ -68,6 +70,8 @@ class FineTuner(Trainer):
             self._probe(on_tokens)
         super().train_epoch(on_tokens)
         if self.epochs_done == self._hparams.epochs:
+            if not self._hparams.multi_label:
+                self._fit_sharpness()
             # To 16 bits, so that the checkpoint and the model file are the same model.
             for parameter in self.classifier.embedding.parameters():
                 parameter.data.copy_(parameter.half())
@@ -89,6 +93,36 @@ class FineTuner(Trainer):
         features = self.batches.each(pooled, self.classifier.encoder.output_size)
         weight, bias = map(torch.tensor, linear_probe(features.numpy(), self._rows))
         self.classifier.head.load_state_dict({"weight": weight, "bias": bias})
+
+    @torch.no_grad()
+    def _fit_sharpness(self) -> None:
+        """Less than is wanted, if that loses rows: some classes rest on several weak words."""
+        served, sample, windows = self.served(), [], []
+        for rows in self.batches.by_length(self._sharpness_rows(), 64):
+            batch = self.batches.load(rows)
+            x = served.embedding(**batch.inputs)
+            sample.append((x, batch, torch.as_tensor(self._rows.truth[rows], device=self._device)))
+            windows += window_scores(served, served.encoder(x, batch.mask), batch.mask)
+
+        def accuracy(sharpness: float) -> float:
+            served.sharpness.fill_(sharpness)
+            right = [served.logits(x, batch).argmax(1) == truth for x, batch, truth in sample]
+            return float(torch.cat(right).float().mean())
+
+        wanted, least = (
+            fitted_sharpness(windows),
+            accuracy(0) - _MAX_LOST_ROWS,
+        )
+        tried = (wanted * share for share in (1, 0.75, 0.5, 0.25))
+        self.classifier.sharpness.fill_(next((x for x in tried if accuracy(x) >= least), 0.0))
+
+    def _sharpness_rows(self) -> Indices:
+        """A sample of the texts that are like traffic, as class names and spans are not."""
+        rows = np.random.default_rng(0).permutation(
+            self._rows.where(Role.LABELLED, Role.UNLABELLED)
+        )
+        sizes = self.batches.sizes[rows].clip(min=_SHARPNESS_TOKENS // _SHARPNESS_ROWS)
+        return rows[: 1 + sizes.cumsum().searchsorted(_SHARPNESS_TOKENS)]
 
     def _prototypes(self) -> Prototypes:
         # Not texts without labels, which may be off-topic.
@@ -122,7 +156,7 @@ class FineTuner(Trainer):
         even = net.encode(x, windows, by_evidence=False)
         if not hparams.multi_label:
             own = net.encoder(x, windows.mask) if hparams.reach else even
-            fitted = fitted_sharpness(window_scores(net, own, windows.mask), hparams.min_peak)
+            fitted = fitted_sharpness(window_scores(net, own, windows.mask))
             net.sharpness.lerp_(torch.tensor(fitted).to(x), _SHARPNESS_STEP if fitted else 0)
         encoded = net.encode(x, windows) if net.sharpness else even
         loss = self._loss(net.classify(encoded, windows), targets, hparams)

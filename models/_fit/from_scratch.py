@@ -1,7 +1,5 @@
 """Training a network with its own embedding table, against an adversary."""
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -47,12 +45,6 @@ class ScratchTrainer(Trainer):
 
     def loader(self, rows: Rows) -> TokenLoader:
         return TokenLoader(rows, self.vocabulary, self._hparams.window, self._device)
-
-    def train_epoch(self, on_tokens: Callable[[int], None]) -> None:
-        # Its evidence starts as noise, and most of it may come from the linear path. So it learns
-        # with the encoder's attention alone, which is sharpened only if that stays flat.
-        self.classifier.sharpness.zero_()
-        super().train_epoch(on_tokens)
 
     def _prototypes(self) -> Prototypes:
         return fit_word_profiles(self._whole.in_scope(), self.vocabulary)

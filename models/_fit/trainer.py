@@ -23,7 +23,6 @@ from attnserve.models._fit.batches import Loader
 from attnserve.models._fit.device import seed_device
 from attnserve.models._fit.optimizer import Optimizer
 from attnserve.models._fit.rows import Indices, Role, Rows
-from attnserve.models._fit.sharpness import fitted_sharpness, window_scores
 from attnserve.models._hyperparameters import Hyperparameters
 from attnserve.models._networks.classifier import Classifier
 from attnserve.models._networks.linear_path import add_linear_path
@@ -34,7 +33,6 @@ from attnserve.models._networks.prototypes import Prototypes
 # evidence would draw it to random words.
 _FOCUS_RAMP = 0.3
 _JOINED_TEXTS = (2, 4, 8)
-_SHARPNESS_ROWS, _SHARPNESS_TOKENS = 200, 4000  # at most, to fit it on
 
 
 class Fitted(NamedTuple):
@@ -95,30 +93,11 @@ class Trainer:
             on_tokens(tokens[step])
         self.epochs_done += 1
         self._focus(1.0)  # as it will be served
-        if not hparams.multi_label and (self.chooses_epoch or self.epochs_done == hparams.epochs):
-            self._fit_sharpness()
         if self.chooses_epoch:
             self._history.append(self._logits(self._held_out_batches))
         choosing = self.chooses_epoch and len(self._held_out)
         if choosing and best_epoch(np.stack(self._history), self._held_out) == epoch:
             self._best = {name: p.clone() for name, p in self.classifier.state_dict().items()}
-
-    @torch.no_grad()
-    def _fit_sharpness(self) -> None:
-        served, windows = self.served(), []
-        for rows in self.batches.by_length(self._sharpness_rows(), 64):
-            batch = self.batches.load(rows)
-            own = served.encoder(served.embedding(**batch.inputs), batch.mask)
-            windows += window_scores(served, own, batch.mask)
-        self.classifier.sharpness.fill_(fitted_sharpness(windows, self._hparams.min_peak))
-
-    def _sharpness_rows(self) -> Indices:
-        """A sample of the texts that are like traffic, as class names and spans are not."""
-        rows = np.random.default_rng(0).permutation(
-            self._rows.where(Role.LABELLED, Role.UNLABELLED)
-        )
-        sizes = self.batches.sizes[rows].clip(min=_SHARPNESS_TOKENS // _SHARPNESS_ROWS)
-        return rows[: 1 + sizes.cumsum().searchsorted(_SHARPNESS_TOKENS)]
 
     def _logits(self, loader: Loader) -> Floats:
         """[rows, classes], as they would be served but for the calibration."""

@@ -42,12 +42,12 @@ def test_sharpness_concentrates_flat_attention_and_leaves_concentrated_attention
     assert fitted_sharpness([Scores((5 * salience).softmax(0), salience)]) == 0
 
 
-def test_attention_rests_on_the_word_that_decides(any_model):
-    results = any_model.classify_many([text for text, _ in tickets(60, seed=2)])
+def test_attention_rests_on_the_word_that_decides(based_model):
+    results = based_model.classify_many([text for text, _ in tickets(60, seed=2)])
     most = [max(result.tokens, key=lambda token: token.attention) for result in results]
     cues = ["".join(CUES[result.label]) for result in results]
     assert sum(token.text in own for token, own in zip(most, cues, strict=True)) >= 48
-    found = attnserve.evaluate(any_model, tickets(60, seed=2), explanations=True, sample=30)
+    found = attnserve.evaluate(based_model, tickets(60, seed=2), explanations=True, sample=30)
     assert found.explanations.attention_concentration > 2
 
 

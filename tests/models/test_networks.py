@@ -126,6 +126,7 @@ SHAPES = [{"arch": "mixed-attention"}] + [
 @torch.no_grad()
 def test_a_padded_batch_matches_loops_over_each_text_alone(shape):
     checkpoint = random_checkpoint(**shape)
+    checkpoint.classifier.sharpness.zero_()  # the encoder's own equations
     hparams, vocabulary = checkpoint.card.architecture, checkpoint.vocabulary
     batch = training_batch(checkpoint, TEXTS)
     assert len(batch.mask) > len(TEXTS), "one text should need several windows"

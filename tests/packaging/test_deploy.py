@@ -8,6 +8,7 @@ import typer
 import yaml
 
 from attnserve._cli.main import app
+from attnserve._inbox.llm import KEY_VARIABLE
 from attnserve.service._settings import Settings
 from tests.helpers import ROOT
 
@@ -55,4 +56,4 @@ def test_every_variable_that_is_named_exists():
     ]
     named = {name for file in files for name in re.findall(r"ATTNSERVE_[A-Z_]+", file.read_text())}
     assert named
-    assert named <= known
+    assert named <= known | {KEY_VARIABLE}

@@ -149,7 +149,7 @@ def test_a_hugging_face_teachers_labels_are_matched_by_name(command, tmp_path):
 def test_mistakes_are_named_before_any_work(command, inbox, tmp_path):
     several = tiny_classifier(tmp_path / "several", CUES, problem_type="multi_label_classification")
     for flags, cause in (
-        (["--unlabelled", inbox], "needs a --teacher"),
+        (["--unlabelled", inbox], "needs --base auto"),
         (["--teacher", "auto", "--base", "auto"], "does not go with --base"),
         (["--teacher", "imdb-rnn"], "Only the teacher has 'negative', 'positive'"),
         (
