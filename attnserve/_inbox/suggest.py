@@ -90,7 +90,7 @@ def suggest(
 
     with exclusive(path):
         inbox = open_inbox(pool, path, settings, reporter)
-        if set(inbox.sheet_rows) & set(inbox.answers):
+        if any(map(inbox.sheet.labels, inbox.sheet.records)):
             raise AttnserveError(
                 f"{path} has labels, which would be lost. Give it to --labelled, and choose "
                 "another --output."

@@ -48,6 +48,12 @@ def test_a_reply_to_a_labelled_text_is_not_suggested(tiny, tmp_path):
     pool = [f"Re: {old}", old.upper(), "=refund", "password locked"]
     found = attnserve.suggest(pool, tmp_path / "s.csv", labelled=[(old, "shipping")], base=tiny)
     assert {row.text for row in found.rows} == {"=refund", "password locked"}
+    done = [(row.text, row.reason) for row in found.rows]  # labelled elsewhere, so it may go
+    again = attnserve.suggest(
+        [*pool, "new"], tmp_path / "s.csv", labelled=[*done, (old, "x")], base=tiny
+    )
+    assert [row.text for row in again.rows] == ["new"]
+    attnserve.suggest(pool, tmp_path / "s.csv", labelled=[(old, "shipping")], base=tiny)
     assert "only 2" in found.warnings[-1]
     assert {row["text"] for row in read_csv(tmp_path / "s.csv")} == {"'=refund", "password locked"}
 
