@@ -53,9 +53,9 @@ def fit(
                 trainer.restore(state)
             progress.done += trainer.epochs_done * tokens[number]
         step = f"Run {number + 1} of {len(folds)}, epoch" if len(folds) > 1 else "Epoch"
-        saved = time.monotonic()
+        saved, scale = time.monotonic(), tokens[number] / trainer.tokens  # `make` may add rows
         for epoch in range(trainer.epochs_done + 1, stop + 1):
-            trainer.train_epoch(partial(progress.advance, f"{step} {epoch} of {stop}"))
+            trainer.train_epoch(partial(progress.advance, f"{step} {epoch} of {stop}", scale))
             is_last = epoch == stop and number == len(folds) - 1
             if is_last or time.monotonic() - saved >= trainer.seconds_between_saves:
                 trainer.save(state)
@@ -91,8 +91,8 @@ class _Progress:
         self._started: float | None = None
         self._timed, self._estimated = 0, False
 
-    def advance(self, step: str, tokens: int) -> None:
-        self.done += tokens
+    def advance(self, step: str, scale: float, own_tokens: int) -> None:
+        self.done += (tokens := round(scale * own_tokens))
         self._reporter.progress(step, self.done, self.total)
         if self._estimated or not tokens:
             return

@@ -61,7 +61,7 @@ class Trainer:
         self._offsets = _rare_class_offsets(torch.tensor(counts).float()).to(device)
         if rows.learns_abstaining:  # its signal's scale must be the same in every run
             self.chooses_epoch = False
-        self.epochs_done = 0
+        self.epochs_done, self.tokens = 0, int(rows.lengths.sum())  # those that an epoch reports
         self._history: list[
             Floats
         ] = []  # after each epoch to choose from, the held-out rows' logits
