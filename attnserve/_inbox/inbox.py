@@ -39,6 +39,8 @@ from attnserve.models._pretrained.base import load_base
 MAX_TEXTS = 10_000  # of a pool
 EMBEDDINGS_FOLDER = ".attnserve-embeddings"  # beside the output
 _CHUNK = 256
+# Above the rank at which a model abstains, since most texts of a new class in its own field are.
+_UNFAMILIAR = 0.2
 
 
 @dataclass(frozen=True)
@@ -180,6 +182,6 @@ def _opinion(
         reporter.progress("Asking the model", start, len(texts))
         found = results_for(predictor, texts[start : start + _CHUNK], Options(explain=False))
         logits.append(found.logits)
-        unfamiliar += [reason == "unfamiliar" for reason in found.abstain]
+        unfamiliar += [rank is not None and rank <= _UNFAMILIAR for rank in found.familiarity]
     scores = np.exp(predictor.decision.log_scores(np.concatenate(logits)))
     return dict(zip(predictor.card.labels, scores.T, strict=True)), np.array(unfamiliar)
