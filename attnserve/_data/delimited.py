@@ -132,6 +132,8 @@ def _dialect(head: list[str], separator: str) -> tuple[_Dialect, list[str]]:
 
     if separator == " " and whole_rows(standard) < 0.9 * sum(bool(line.strip()) for line in head):
         return _Dialect(separator, quoted=False, splits=1), []
+    if not whole_rows(standard) and len(standard.sample(head)) > 1:
+        return standard, []  # one column, which another kind of quote would only split at commas
     opened = sum(line.startswith("'") or f"{separator}'" in line for line in head)
     escapes = [None, *["\\"] * any('\\"' in line or "\\'" in line for line in head)]
     quotes = ['"', "'"][:: -1 if opened > len(head) / 2 else 1] if opened else ['"']

@@ -6,7 +6,8 @@ import pytest
 
 import attnserve
 from attnserve._data.classes import load_classes
-from attnserve._data.unlabelled import sample_of
+from attnserve._data.options import ReadOptions
+from attnserve._data.unlabelled import load_unlabelled, sample_of
 from attnserve._system.reporter import Reporter
 from attnserve._train import vectors
 from tests.helpers import CUES, read_csv, refusal, succeeds, tickets, write_csv
@@ -56,6 +57,12 @@ def test_a_reply_to_a_labelled_text_is_not_suggested(tiny, tmp_path):
     attnserve.suggest(pool, tmp_path / "s.csv", labelled=[(old, "shipping")], base=tiny)
     assert "only 2" in found.warnings[-1]
     assert {row["text"] for row in read_csv(tmp_path / "s.csv")} == {"'=refund", "password locked"}
+
+
+def test_a_pool_of_one_column_may_have_quotes_of_both_kinds(tmp_path):
+    texts = ["late, again, and wet", "'Express' is a joke", 'so "fast", they say', "plain"] * 3
+    pool = write_csv(tmp_path / "p.csv", [[text] for text in texts], ["text"])
+    assert load_unlabelled(pool, ReadOptions(), Reporter()) == texts
 
 
 def test_a_pools_own_label_column_is_kept_apart(tiny, tmp_path):
