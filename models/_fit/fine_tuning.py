@@ -109,15 +109,12 @@ class FineTuner(Trainer):
             right = [served.logits(x, batch).argmax(1) == truth for x, batch, truth in sample]
             return float(torch.cat(right).float().mean())
 
-        wanted, least = (
-            fitted_sharpness(windows),
-            accuracy(0) - _MAX_LOST_ROWS,
-        )
+        wanted, least = fitted_sharpness(windows), accuracy(0) - _MAX_LOST_ROWS
         tried = (wanted * share for share in (1, 0.75, 0.5, 0.25))
         self.classifier.sharpness.fill_(next((x for x in tried if accuracy(x) >= least), 0.0))
 
     def _sharpness_rows(self) -> Indices:
-        """A sample of the texts that are like traffic, as class names and spans are not."""
+        """A sample of the texts that are like traffic, as class names are not."""
         rows = np.random.default_rng(0).permutation(
             self._rows.where(Role.LABELLED, Role.UNLABELLED)
         )
