@@ -52,9 +52,10 @@ class Answer:
 
 @dataclass(frozen=True)
 class Inbox:
-    """Its rows are the pool's different texts, and then any others that have been labelled."""
+    """Its rows are the pool's different texts, and then those of the other files."""
 
     texts: list[str]
+    pool_size: int
     records: list[Record]
     vectors: Floats
     copies: Indices  # near-duplicates share a number
@@ -135,6 +136,7 @@ def open_inbox(source: Any, output: Path, options: InboxOptions, reporter: Repor
     plain = Rows.empty([], False).added(Role.LABELLED, texts, max_tokens=MAX_SUBWORDS)
     return Inbox(
         texts,
+        len(sample),
         records,
         vectors[: len(texts)],
         with_copies_grouped(plain, reporter.part("Reading", 0, 1)).group,

@@ -43,6 +43,7 @@ class Selection:
     def __init__(self, inbox: Inbox, taken: Iterable[int], seed: int) -> None:
         self._inbox, self._seed = inbox, seed
         self.taken, self.free = np.zeros(len(inbox.texts), bool), np.ones(len(inbox.texts), bool)
+        self.free[inbox.pool_size :] = False
         for row in taken:
             self.take(row)
         # By how many are taken, so that a second round does not walk the first one's order.
