@@ -8,6 +8,7 @@ from attnserve._data.table import cell_text
 
 SUGGESTED, REASON, GROUP, LABELLED_BY = "suggested_label", "reason", "group", "labelled_by"
 RANDOM, VARIED, UNSURE, NEW = "random", "varied", "unsure", "new"
+MIN_RANDOM_ROWS = 10  # fewer give no figure of accuracy
 OTHER = "other"  # the label of a text that is not ours, unless an abstain label is given
 PERSON, MODEL = "person", "model:"  # the second is followed by the model's name
 

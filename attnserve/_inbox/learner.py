@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from attnserve._data.provenance import RANDOM
+from attnserve._data.provenance import MIN_RANDOM_ROWS, RANDOM
 from attnserve._evaluate.metrics import wilson_interval
 from attnserve._inbox.inbox import Answer, Inbox
 from attnserve._runtime.familiarity import Floats
@@ -15,7 +15,7 @@ from attnserve.models._fit.rows import Role, Rows
 
 Answers = Mapping[int, Answer]
 
-_FOLDS, _MIN_RANDOM_ROWS = 5, 10
+_FOLDS = 5
 
 
 class Guesses(NamedTuple):
@@ -73,7 +73,7 @@ def _out_of_fold(inbox: Inbox, answers: Answers, rows: list[int]) -> list[tuple[
 def estimate(inbox: Inbox, answers: Answers) -> Estimate | None:
     """On the rows that were drawn at random. The chosen ones are far harder than the traffic."""
     drawn = [row for row, answer in answers.items() if answer.labels and answer.reason == RANDOM]
-    if len(drawn) < _MIN_RANDOM_ROWS:
+    if len(drawn) < MIN_RANDOM_ROWS:
         return None
     scored = _out_of_fold(inbox, answers, drawn)
     right = sum(set(found.labels(row)) == set(answers[row].labels) for row, found in scored)

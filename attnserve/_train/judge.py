@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from attnserve._data.provenance import MIN_RANDOM_ROWS
 from attnserve._errors import AttnserveError, counted
 from attnserve._evaluate import metrics
 from attnserve._evaluate.abstaining import fit_familiarity, unfitted_familiarity, with_target
@@ -20,8 +21,6 @@ from attnserve._train.split import Split
 from attnserve._train.tfidf import tfidf_scores
 from attnserve.models._fit.rows import Indices, Mark, Role, Rows
 
-_MIN_RANDOM_ROWS = 10
-
 
 class Judgement(NamedTuple):
     calibration: Calibration
@@ -34,13 +33,13 @@ def judge(
     rows: Rows, split: Split, found: Outcome, shape: Architecture, run: Run, measured: bool
 ) -> Judgement:
     if (chosen := rows.marked(Mark.CHOSEN)[split.held_out]).any():
-        if (~chosen & ~split.unseen & ~rows.off_topic[split.held_out]).sum() >= _MIN_RANDOM_ROWS:
+        if (~chosen & ~split.unseen & ~rows.off_topic[split.held_out]).sum() >= MIN_RANDOM_ROWS:
             split, found = _of_random_rows(rows, split, found)
         elif measured:
             measured = False
             run.reporter.warn(
                 f"Nothing could be measured. Rows that were chosen for labelling are no test, and "
-                f"under {_MIN_RANDOM_ROWS} were drawn at random. Label more."
+                f"under {MIN_RANDOM_ROWS} were drawn at random. Label more."
             )
     held_out, raw = rows[split.held_out], _in_scope(found.logits, rows)
     known = ~held_out.off_topic & ~split.unseen
