@@ -48,10 +48,7 @@ def show_headline(title: str, scores: Scores, tfidf: PeerScores | None = None) -
         ],
     )
     if scores.model_labelled_rows:
-        say(
-            f"{scores.model_labelled_rows:,} of these rows are model-labelled, so each figure "
-            "here is agreement with that model. Accuracy needs a person's labels."
-        )
+        say(scores.agreement_in_words())
 
 
 def show_stored_target(served: Abstentions) -> None:

@@ -36,4 +36,8 @@ class Provenance(NamedTuple):
         return fold(self.cell(REASON, cells)) in (VARIED, UNSURE, NEW)
 
     def by_model(self, cells: list[Any]) -> bool:
-        return fold(self.cell(LABELLED_BY, cells)).startswith(MODEL)
+        return is_a_model(self.cell(LABELLED_BY, cells))
+
+
+def is_a_model(labelled_by: str) -> bool:
+    return fold(labelled_by).startswith(MODEL)

@@ -40,7 +40,8 @@ def quality_warnings(examples: Examples) -> list[str]:
     if len(counts) == 1:
         warnings.append("There is only one label. Training needs at least two.")
     tiny = [label for label, count in counts.items() if count < _TINY_CLASS]
-    if tiny and len(counts) < len(examples.labels):  # else it is a list of the classes
+    # Neither a list of the classes nor rows that were chosen to be unlike each other have more.
+    if tiny and len(counts) < len(examples.labels) and not examples.chosen:
         warnings.append(
             f"Tiny classes, with under {_TINY_CLASS} rows each, are hard to learn, and one with a "
             f"single row cannot be tested: {listed(tiny)}. Add rows, or merge them."

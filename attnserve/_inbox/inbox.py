@@ -16,7 +16,7 @@ from attnserve._data.examples import Examples, names_in, plain_key
 from attnserve._data.memory import is_data_frame
 from attnserve._data.options import ReadOptions
 from attnserve._data.profile import fold_label
-from attnserve._data.provenance import LABELLED_BY, MODEL, OTHER, RANDOM, REASON, VARIED
+from attnserve._data.provenance import LABELLED_BY, OTHER, RANDOM, REASON, VARIED, is_a_model
 from attnserve._data.several import is_path, load_several
 from attnserve._data.unlabelled import reading_texts, sample_of
 from attnserve._errors import AttnserveError
@@ -122,7 +122,7 @@ def open_inbox(source: Any, output: Path, options: InboxOptions, reporter: Repor
         sheet_rows.append(row := row_for(text, record))
         labels = tuple(spelling.setdefault(fold_label(x), x) for x in sheet.labels(record))
         if (by := sheet.said(record, LABELLED_BY)) or labels:
-            answers[row] = Answer(labels, sheet.said(record, REASON), by.startswith(MODEL))
+            answers[row] = Answer(labels, sheet.said(record, REASON), is_a_model(by))
     classes = {name: classes.get(name, "") for name in sorted(spelling.values()) if name != other}
 
     described = [*class_names(list(classes)).items(), *(x for x in classes.items() if x[1])]

@@ -2,6 +2,7 @@
 
 import secrets
 import socket
+import sys
 import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -19,6 +20,7 @@ from attnserve.service._routes.pages import files_of, static_file
 
 _HOST = "127.0.0.1"
 _LEARNS_EVERY = 5  # answers
+_SWITCH_SECONDS = 0.0005
 _MAX_SHOWN = 20_000  # characters
 
 
@@ -109,6 +111,9 @@ def serve_page(
             session.learn()
 
     learning = threading.Thread(target=learn, name="attnserve-learning")
+    # An answer needs the interpreter dozens of times, and would wait 5 ms for it each time.
+    usual_interval = sys.getswitchinterval()
+    sys.setswitchinterval(_SWITCH_SECONDS)
     learning.start()
     try:
         with suppress(KeyboardInterrupt):
@@ -118,6 +123,7 @@ def serve_page(
         server.should_exit = True
         wanted.set()
         learning.join()
+        sys.setswitchinterval(usual_interval)
 
 
 def _state(session: Session) -> dict[str, Any]:

@@ -113,6 +113,12 @@ class Scores:
         name = "All labels agree" if self.model_labelled_rows else "All labels right"
         return {"micro_f1": "Micro F1", "macro_f1": "Macro F1", "accuracy": name}
 
+    def agreement_in_words(self) -> str:
+        return (
+            f"{self.model_labelled_rows:,} of these rows are model-labelled, so each figure here "
+            "is agreement with that model. Accuracy needs a person's labels."
+        )
+
 
 def _without_unused(items: list[tuple[str, Any]]) -> dict[str, Any]:
     optional = ("micro_f1", "micro_f1_interval", "explanations")

@@ -131,12 +131,8 @@ class FineTuner(Trainer):
         enough = max(_ROWS_A_CENTROID, _ROWS_FOR_THE_SUBSPACE // len(members))
         samples = [some[:enough] for some in members.values()]
         sampled = np.unique(np.concatenate(samples))
-
-        def direction(batch: WindowBatch) -> Tensor:
-            return functional.normalize(batch.membership.float() @ self._embed(batch).sum(1))
-
-        loader = self._training_loader(rows[sampled])
-        vectors = loader.each(direction, self._hparams.embedding_size)
+        loader, size = self._training_loader(rows[sampled]), self._hparams.embedding_size
+        vectors = loader.each(lambda batch: batch.directions(self._embed(batch)), size)
         return Centroids.of(vectors, [torch.from_numpy(sampled.searchsorted(s)) for s in samples])
 
     def _embed(self, batch: WindowBatch) -> Tensor:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from attnserve.models._networks.contributions import Context, adding_up_to, effects, over_rivals
 from attnserve.models._networks.encoder import Encoder, EncoderOutput
@@ -19,6 +20,10 @@ class WindowBatch(NamedTuple):
     inputs: dict[str, Tensor]  # the embedding's arguments, which are also the graph's inputs
     mask: Tensor  # [W, T] false on padding
     membership: Tensor  # [B, W] true where the window is part of the text
+
+    def directions(self, x: Tensor) -> Tensor:
+        """Of each text's summed vectors. [W, T, E] -> [B, E], of length 1"""
+        return functional.normalize(self.membership.float() @ x.sum(1))
 
     def fading(self, reach: int | None) -> Tensor:
         """[W, T]: the log of what a token's attention is divided by, for its place in its text."""

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from torch.nn import functional
 
 from attnserve._runtime.familiarity import Floats
 from attnserve.models._fit.batches import SubwordLoader
@@ -24,7 +23,7 @@ def embeddings(base: Base, texts: Sequence[str], device: str) -> Floats:
     def direction(batch: WindowBatch) -> torch.Tensor:
         with mixed_precision(device):
             x = embedding(**batch.inputs)
-        return functional.normalize(batch.membership.float() @ x.sum(1))
+        return batch.directions(x)
 
     try:
         return np.asarray(loader.each(direction, embedding.size))

@@ -72,6 +72,8 @@ def test_a_verdict_on_a_models_labels_is_called_agreement(tmp_path):
         shown = succeeds(*command).out
         assert "Agreement" in shown
         assert "60 of these rows are model-labelled" in shown
+    succeeds(*command, "--report", report := tmp_path / "r.html")
+    assert "60 of these rows are model-labelled" in report.read_text()
 
 
 @pytest.mark.parametrize("order", [1, -1])

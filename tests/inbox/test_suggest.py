@@ -2,15 +2,17 @@ import random
 from collections import Counter
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import attnserve
 from attnserve._data.classes import load_classes
 from attnserve._data.options import ReadOptions
+from attnserve._data.several import load_several
 from attnserve._data.unlabelled import load_unlabelled, sample_of
 from attnserve._system.reporter import Reporter
 from attnserve._train import vectors
-from tests.helpers import CUES, read_csv, refusal, succeeds, tickets, write_csv
+from tests.helpers import CUES, read_csv, refusal, succeeds, tagged, tickets, write_csv
 
 
 def fill_in(path, truth):
@@ -69,6 +71,32 @@ def test_a_pools_own_label_column_is_kept_apart(tiny, tmp_path):
     pool = write_csv(tmp_path / "pool.csv", tickets(30))
     attnserve.suggest(pool, tmp_path / "s.csv", count=5, base=tiny)
     assert all(x["original_label"] and not x["label"] for x in read_csv(tmp_path / "s.csv"))
+
+
+@pytest.mark.parametrize("suffix", [".jsonl", ".parquet"])
+def test_other_formats_train_once_filled_in(inbox, tiny, suffix):
+    attnserve.suggest("inbox.csv", path := f"s{suffix}", count=30, base=tiny)
+    frame = pd.read_parquet(path) if suffix == ".parquet" else pd.read_json(path, lines=True)
+    assert list(frame) == ["id", "message", "label", "suggested_label", "reason", "group"]
+    frame["label"] = frame["message"].map(inbox)
+    if suffix == ".parquet":
+        frame.to_parquet(path)
+    else:
+        frame.to_json(path, orient="records", lines=True)
+    found = load_several([Path(path)], ReadOptions(), Reporter())
+    assert (found.labels, len(found.chosen)) == ([inbox[text] for text in found.texts], 24)
+
+
+def test_a_pool_with_several_labels_a_text(tiny, tmp_path):
+    known, pool = tagged(150), dict(tagged(80, seed=1))
+    options = {"labelled": known, "multi_label": True, "base": tiny, "count": 20}
+    found = attnserve.suggest(list(pool), tmp_path / "s.csv", **options)
+    assert "--multi-label" in found.command
+    rows = read_csv(tmp_path / "s.csv")
+    assert {row["reason"] for row in rows} == {"unsure", "random"}
+    write_csv(tmp_path / "s.csv", [[x["text"], ", ".join(pool[x["text"]])] for x in rows])
+    read = load_several([tmp_path / "s.csv"], ReadOptions(multi_label=True), Reporter())
+    assert [sorted(labels) for labels in read.labels] == [pool[text] for text in read.texts]
 
 
 def test_a_new_class_shows_itself_as_a_group(trained, tiny, tmp_path):
