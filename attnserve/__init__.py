@@ -3,11 +3,9 @@
 What is named here is the public Python interface. Every other module is private.
 """
 
-import os as _os
+from attnserve._system import telemetry as _telemetry  # noqa: F401 (before any library that it concerns)
 
-# ONNX Runtime reads this when it is first imported, and sends telemetry without it.
-_os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-
+# isort: split
 from attnserve._errors import AttnserveError
 from attnserve._evaluate.calibrate import CalibratedModel, calibrate
 from attnserve._evaluate.compare import compare

@@ -1,79 +1,120 @@
-"""A model on a base, on one core: its throughput, and what a flood of it does. Needs wrk."""
+"""A model on a base, on one core: beside an earlier commit, and beside int8 peers. Needs wrk."""
 
+import os
+import re
+import subprocess
 import sys
-import time
-from concurrent.futures import ThreadPoolExecutor
+import venv
+from contextlib import ExitStack
+from functools import partial
+from itertools import product
 from pathlib import Path
-from statistics import median, quantiles
+from statistics import median
 
 from attnserve._runtime.loading import open_predictor
 from benchmarks import common
 from benchmarks.servers import ATTNSERVE, Server, started, write_bodies
-from benchmarks.speed import Bench
+from benchmarks.speed import RIVALS, Bench, checkout
 
-_FLOOD_SECONDS = 40
-
-
-def throughput(bench: Bench, model: Path, rounds: int) -> None:
-    card = open_predictor(model, "cpu").card
-    bodies = write_bodies(bench.work / "short.jsonl", ({"text": t} for t in bench.texts["short"]))
-    script = Path(__file__).parent / "rivals" / "with_pipeline.py"
-    variables = {"BASE": card.base.name, "LABELS": str(len(card.labels))}
-
-    def rate(server: Server, other: Server) -> float:
-        with other.paused():
-            # Long, since wrk does not count the work on requests that it cuts off at the end.
-            figures = server.load(bodies, 64, 4 * bench.seconds)
-            server.post({"text": "Good."})  # which waits for what the load left queued
-        return figures["rate"]
-
-    with (
-        started([*ATTNSERVE, model]) as ours,
-        started([sys.executable, script], True, variables) as rival,
-    ):
-        taken = [
-            (rate(ours, rival), bench.bare_rate("short", model), rate(rival, ours))
-            for _ in range(rounds)
-        ]
-    rates = [f"{median(column):,.0f}" for column in zip(*taken, strict=True)]
-    ratios = [f"{median(row[0] / row[other] for row in taken):.2f}" for other in (1, 2)]
-    common.print_table(
-        ["Short texts a second", "Bare session", "Pipeline", "Over bare", "Over the pipeline"],
-        [[*rates, *ratios]],
-    )
+# The texts, the connections, the figure and the seconds. wrk does not count the work on requests
+# that it cuts off at the end, so rates take longer.
+_LOADS = {
+    "Short, 64 connections (texts/s)": ("short", 64, "rate", 8),
+    "Short, 1 connection (median ms)": ("short", 1, "median_ms", 2),
+    "Long, 4 connections (texts/s)": ("long", 4, "rate", 6),
+}
+_PARTS = (4, 8, 32)  # the peers' batch sizes, of which a trial chooses one
+_SCRIPT = RIVALS / "with_sentence_transformers.py"
 
 
-def flood(bench: Bench, model: Path) -> None:
-    """256 callers send reviews to the large model, and one more sends a short text at a time."""
-    reviews = ({"text": text} for text in bench.texts["long"])
-    bodies = write_bodies(bench.work / "long.jsonl", reviews)
-    waits: dict[str, list[float]] = {"imdb-rnn": [], model.stem: []}
-    with started([*ATTNSERVE, model, "imdb-rnn"]) as server, ThreadPoolExecutor(1) as pool:
-        load = pool.submit(server.load, bodies, 256, _FLOOD_SECONDS, pause_ms=1000)
-        while not load.done():
-            for name, taken in waits.items():
-                start = time.perf_counter()
-                server.post({"text": "Slow at first, but superb.", "model": name})
-                taken.append(1000 * (time.perf_counter() - start))
-            time.sleep(0.05)
-        with server.connect() as client:
-            client.request("GET", "/metrics")
-            lines = client.getresponse().read().decode().splitlines()
-    common.print_table(
-        ["A short text during the flood", "Median ms", "99th percentile"],
-        [[n, f"{median(w):.1f}", f"{quantiles(w, n=100)[-1]:.1f}"] for n, w in waits.items()],
-    )
-    print(*(line for line in lines if line.startswith("attnserve_requests_total")), sep="\n")
+def _earlier(stack: ExitStack, work: Path, commit: str, base: str) -> Server:
+    """With a model that it has trained itself. One epoch changes nothing about the speed."""
+    folder, model = checkout(work, commit), work / f"{commit}.onnx"
+    if not model.exists():
+        words = ["train", "examples/tickets.csv", "--base", base, "--epochs", "1", "--out", model]
+        subprocess.run([sys.executable, "-m", "attnserve", *words], cwd=folder, check=True)
+    return stack.enter_context(started([*ATTNSERVE, model], cwd=folder))
+
+
+def _peer(bench: Bench, backend: str, base: str, labels: int) -> partial:
+    """What starts it, given its batch size."""
+    python = (folder := bench.work / "peer") / "bin" / "python"
+    variables = {"BACKEND": backend, "BASE": base, "LABELS": str(labels), "FOLDER": str(folder)}
+    variables |= {"CI": "true", "HF_HUB_DISABLE_TELEMETRY": "1"}  # the first is OpenVINO's opt-out
+
+    def install() -> common.Figures:
+        venv.create(folder, with_pip=True)
+        wanted = ["--quiet", "--no-compile", "-r", RIVALS / "requirements-base.txt"]
+        subprocess.run([python, "-m", "pip", "install", *wanted], check=True)
+        write_bodies(
+            folder / "texts/train.jsonl", ({"text": x} for x in bench.texts["short"][-300:])
+        )
+        return {}
+
+    def export() -> common.Figures:
+        subprocess.run([python, _SCRIPT, "export"], env=os.environ | variables, check=True)
+        return {}
+
+    common.remembered(folder / "installed.json", install)
+    common.remembered(folder / f"{backend}.json", export)
+    return partial(lambda part: started([python, _SCRIPT], True, variables | {"PART": str(part)}))
+
+
+def _measure(bench: Bench, server: Server, load: str) -> float:
+    kind, connections, figure, seconds = _LOADS[load]
+    bodies = write_bodies(bench.work / "bodies.jsonl", ({"text": x} for x in bench.texts[kind]))
+    figures = server.load(bodies, connections, seconds)
+    server.post({"text": "Good."})  # which waits for what the load left queued
+    return figures[figure]
+
+
+def _best_part(bench: Bench, start: partial) -> common.Figures:
+    rates = {}
+    for part in _PARTS:
+        with start(part) as server:
+            rates[part] = _measure(bench, server, next(iter(_LOADS)))
+    return {"part": max(rates, key=rates.get), "rates": rates}
 
 
 def main() -> None:
     parser = common.arguments(__doc__)
     parser.add_argument("model", type=Path, help="one that `train --base auto` wrote")
+    parser.add_argument("--commit", help="also measure attnserve at this commit")
+    parser.add_argument("--peers", nargs="*", default=["onnx", "openvino"])
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    bench = Bench(options.data, options.work / "base_speed", 2, [])
-    throughput(bench, options.model.resolve(), options.rounds)
-    flood(bench, options.model.resolve())
+    bench, model = Bench(options.data, options.work / "base_speed", 2, []), options.model.resolve()
+    card, loads = (
+        open_predictor(model, "cpu").card,
+        [x for x in _LOADS if re.search(options.only, x)],
+    )
+    starts = {x: _peer(bench, x, card.base.name, len(card.labels)) for x in options.peers}
+    parts = {
+        name: common.remembered(bench.work / f"{name}.json", partial(_best_part, bench, start))
+        for name, start in starts.items()
+    }
+    with ExitStack() as stack:
+        servers = {"attnserve": stack.enter_context(started([*ATTNSERVE, model]))}
+        if options.commit:
+            servers[options.commit] = _earlier(stack, bench.work, options.commit, card.base.name)
+        servers |= {x: stack.enter_context(starts[x](parts[x]["part"])) for x in starts}
+        taken: dict[tuple[str, str], list[float]] = {}
+        # Turn about, so that the machine's drift falls on all alike.
+        for _, load, name in product(range(options.rounds), loads, servers):
+            with ExitStack() as paused:
+                for other in servers.keys() - {name}:
+                    paused.enter_context(servers[other].paused())
+                taken.setdefault((name, load), []).append(_measure(bench, servers[name], load))
+
+    def cell(name: str, load: str) -> str:
+        pairs = zip(taken["attnserve", load], taken[name, load], strict=True)
+        return (
+            f"{median(taken[name, load]):.1f} ({median(own / other for own, other in pairs):.2f})"
+        )
+
+    rows = [[name, *(cell(name, load) for load in loads)] for name in servers]
+    common.print_table(["Server (and attnserve over it)", *loads], rows)
+    print(f"The peers' trials: {parts}. The file has {model.stat().st_size / 1e6:.1f} MB.")
 
 
 if __name__ == "__main__":

@@ -20,11 +20,15 @@ from pathlib import Path
 import numpy as np
 
 import attnserve
+from attnserve._classify.work import Inference
 from attnserve._runtime import cuda
 from attnserve._runtime.loading import open_predictor
+from attnserve._runtime.predictor import Predictor
+from attnserve._runtime.session import Runtime
 from attnserve._system.processes import usable_cores
 from benchmarks import common, servers
 
+_HALF = "base, --precision float16"
 _TOKENS, _BATCHES, _CONNECTIONS = 32, (1, 16, 64, 256, 1024), 256
 
 
@@ -59,14 +63,19 @@ def _training(path: Path, rows: int, options: dict, device: str) -> list[str]:
     return [f"{rows:,}", f"{time.perf_counter() - started:.0f}"]
 
 
-def _inference(path: Path, device: str) -> list[str]:
-    predictor, rates = open_predictor(path, device), []
+def _run(predictor: Predictor, windows: list, explain: bool) -> None:
+    list(Inference(predictor, windows, lambda *_: None, explain).batches())
+
+
+def _inference(path: Path, precision: str, explain: bool, device: str) -> list[str]:
+    predictor = open_predictor(path, Runtime(device, precision=precision))
+    rates = [predictor.precision]
     for size in _BATCHES:
         windows = [window for text in _texts(size) for window in predictor.windows(text)]
-        list(predictor.run(windows[:256]))
+        _run(predictor, windows[:256], explain)
         start, calls = time.perf_counter(), 0
         while (spent := time.perf_counter() - start) < 1:
-            list(predictor.run(windows))
+            _run(predictor, windows, explain)
             calls += 1
         rates.append(f"{calls * size / spent:,.0f}")
     return rates
@@ -94,9 +103,10 @@ def _callers(port: int, connections: int, seconds: float) -> list[float]:
     return waits
 
 
-def _serving(path: Path, seconds: float, device: str) -> list[str]:
+def _serving(path: Path, precision: str, seconds: float, device: str) -> list[str]:
     workers = min(8, max(1, usable_cores() // 2))  # the other cores make the load
     command = [*servers.ATTNSERVE, path, "--device", device, "--workers", workers]
+    command += ["--precision", precision]
     with (
         servers.started(command, pinned=False) as server,
         ProcessPoolExecutor(workers, get_context("spawn")) as pool,
@@ -140,20 +150,24 @@ def main() -> None:
             gpu_obstacle(),
             lambda name, device: _training(paths[name], *models[name], device),
         )
+        cases = {name: (path, "float32", True) for name, path in paths.items()}
+        cases |= {f"{name}, scores only": (path, "float32", False) for name, path in paths.items()}
+        if "base" in paths and not cuda.obstacle(0):
+            cases[_HALF] = paths["base"], "float16", True
         _table(
-            [f"Inference: texts of {_TOKENS} tokens a second", *map(str, _BATCHES)],
-            models,
+            [f"Inference: texts of {_TOKENS} tokens a second", "Precision", *map(str, _BATCHES)],
+            cases,
             cuda.obstacle(0),
-            lambda name, device: _inference(paths[name], device),
+            lambda name, device: _inference(*cases[name], device),
         )
         if not find_spec("fastapi"):
             raise SystemExit("Serving is skipped, since attnserve is not installed.")
         latencies = ["Median ms alone", "Under load", "99th percentile", "Refused"]
         _table(
             [f"Serving {_CONNECTIONS} callers", "Workers", "Requests a second", *latencies],
-            models,
+            {name: case for name, case in cases.items() if case[2]},
             cuda.obstacle(0),
-            lambda name, device: _serving(paths[name], seconds, device),
+            lambda name, device: _serving(*cases[name][:2], seconds, device),
         )
     raise SystemExit(status and "The GPU checks failed.")
 

@@ -27,7 +27,7 @@ from attnserve._text.tokenizer import tokenize
 from benchmarks import common
 from benchmarks.servers import ATTNSERVE, SERVER_CORE, Server, started, write_bodies
 
-_RIVALS = Path(__file__).resolve().parent / "rivals"
+RIVALS = Path(__file__).resolve().parent / "rivals"
 # Batch sizes with milliseconds to wait (for BentoML, its latency budget). Each rival is measured
 # with whichever of them does best in a trial, for each load apart.
 SETTINGS = {
@@ -55,15 +55,15 @@ def _rivals_python(work: Path) -> Path:
     if not (stamp := work / "rivals" / "installed").exists():
         venv.create(work / "rivals", with_pip=True)
         same = [f"{name}=={version(name)}" for name in ("numpy", "onnxruntime-gpu")]
-        wanted = ["-r", _RIVALS / "requirements.txt", "-e", _RIVALS.parents[1], *same]
+        wanted = ["-r", RIVALS / "requirements.txt", "-e", RIVALS.parents[1], *same]
         subprocess.run([python, "-m", "pip", "install", "--quiet", *wanted], check=True)
         stamp.touch()
     return python
 
 
-def _checkout(work: Path, commit: str) -> Path:
+def checkout(work: Path, commit: str) -> Path:
     if not (folder := work / commit).exists():
-        subprocess.run(["git", "clone", "--quiet", _RIVALS.parents[1], folder], check=True)
+        subprocess.run(["git", "clone", "--quiet", RIVALS.parents[1], folder], check=True)
         subprocess.run(["git", "checkout", "--quiet", commit], cwd=folder, check=True)
     return folder
 
@@ -99,7 +99,7 @@ class Bench:
         if name == "attnserve":
             return started([*ATTNSERVE, "imdb-rnn"])
         if name == "commit":
-            return started([*ATTNSERVE, "imdb-rnn"], cwd=_checkout(self.work, self.commit))
+            return started([*ATTNSERVE, "imdb-rnn"], cwd=checkout(self.work, self.commit))
         if name == "traced":
             return _traced()
         variables = {"BATCH": str(setting[0]), "WAIT_MS": str(setting[1])}
@@ -107,7 +107,7 @@ class Bench:
         name, internals, _ = name.partition("+")
         variables |= {"INTERNALS": "1"} if internals else {}
         command = [_rivals_python(self.work), f"with_{name}.py"]
-        return started(command, True, variables, _body(name, "Good."), _RIVALS)
+        return started(command, True, variables, _body(name, "Good."), RIVALS)
 
     def measure(self, name: str, server: Server, load: str) -> float:
         kind, connections, figure = LOADS[load]

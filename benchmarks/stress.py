@@ -132,7 +132,7 @@ class Load:
 
 async def _stress(server: Server, requests: list[Request], seconds: int) -> None:
     calm = Load(server, requests)
-    peaks = [await calm.closed_loop(5) for _ in range(6)]
+    peaks = [await calm.closed_loop(min(5, seconds / 20)) for _ in range(6)]
     capacity = max(peaks) / mean(sum(request.tokens) for request in requests)
     load = Load(server, requests)
     probing = asyncio.create_task(load.probe())
@@ -141,7 +141,7 @@ async def _stress(server: Server, requests: list[Request], seconds: int) -> None
         raise SystemExit(f"A probe failed: {probing.exception()!r}")
     probing.cancel()
     calm = Load(server, requests)  # the server has closed the first one's idle connections
-    peaks += [await calm.closed_loop(5) for _ in range(6)]
+    peaks += [await calm.closed_loop(min(5, seconds / 20)) for _ in range(6)]
     peak, good = median(peaks), mean(row[2] for row in rows)
     print(f"Peak: {peak:,.0f} tokens a second, the median of runs before and after the overload.")
     print(f"Good tokens: {good / peak:.0%} of that, and {good / max(peaks):.0%} of the best run.\n")
@@ -163,6 +163,10 @@ async def _stress(server: Server, requests: list[Request], seconds: int) -> None
             ]
             for at, sent, good, answered, mb in rows
         ],
+    )
+    accepted = [spent for kind in MIX for spent in load.seconds[kind]]
+    print(
+        f"The 99th percentile of all accepted requests: {quantiles(accepted, n=100)[-1]:.1f} s.\n"
     )
     outcomes = sorted({"200", "429", "504"} | {outcome for _, outcome in load.outcomes})
     common.print_table(

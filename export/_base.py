@@ -1,24 +1,13 @@
-"""A pretrained base as ONNX nodes. `models/_networks/base_embedding.py` has its equations.
-
-Only the transformer is traced, since it can be any of many architectures.
-"""
-
-import logging
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+"""A pretrained base as ONNX nodes. `models/_networks/base_embedding.py` has its equations."""
 
 import numpy as np
 import onnx
-import torch
-from onnx import numpy_helper
-from torch import Tensor, nn
+from torch import Tensor
 
-from attnserve._errors import AttnserveError, first_line
-from attnserve.export._builder import OPSET, Graph, Shape
+from attnserve.export._builder import Graph, Shape
 from attnserve.export._encoders import Windows
 from attnserve.export._quantization import StoredTable, look_up
+from attnserve.export._tracing import Transformer
 from attnserve.models._networks.base_embedding import (
     PAIR_MULTIPLIER,
     SMALLEST_NORM,
@@ -27,23 +16,18 @@ from attnserve.models._networks.base_embedding import (
 )
 
 _SUBWORDS: Shape = ["windows", "segments", "subwords"]
-# The tests export each of these. Any other is traced once before training, to be sure.
-_KNOWN_TO_EXPORT = {"bert", "distilbert", "mpnet", "roberta", "xlm-roberta"}
 
 
-def check_exportable(embedding: BaseEmbedding, segment: int) -> None:
-    if embedding.transformer.config.model_type not in _KNOWN_TO_EXPORT:
-        _traced(embedding, segment)
-
-
-def base_nodes(g: Graph, embedding: BaseEmbedding, segment: int, window: int) -> Windows:
+def base_nodes(
+    g: Graph, embedding: BaseEmbedding, transformer: Transformer, window: int
+) -> Windows:
     subwords, subword_mask = (g.input(name, _SUBWORDS) for name in ("subwords", "subword_mask"))
     ranges = g.to_float(g.input("ranges", ["windows", "tokens", 2]))
     lengths = g.input("lengths", ["windows"])
 
     table = StoredTable(embedding.levels, embedding.scales)
     vectors = look_up(g, table)(g("Flatten", subwords, axis=2))  # [W * S, P, E]
-    states = g.inline(_traced(embedding, segment), vectors, g("Flatten", subword_mask, axis=2))
+    states = transformer.nodes(g, vectors, g("Flatten", subword_mask, axis=2))
     shape = g("Concat", g("Shape", lengths), [-1, embedding.size], axis=0)
     states = g("Reshape", states, shape)  # [W, S * P, D]
 
@@ -81,64 +65,3 @@ def _table_sums(g: Graph, table: Tensor, subwords: str) -> str:
         return g.to_float(g("Gather", stored, g("Cast", row, to=onnx.TensorProto.INT32)))
 
     return g("Add", found(own), found(g("Add", g("Mul", before, multiplier), own)))
-
-
-class _States(nn.Module):
-    def __init__(self, transformer: Any) -> None:
-        super().__init__()
-        self.transformer = transformer
-
-    def forward(self, vectors: Tensor, mask: Tensor) -> Any:
-        return self.transformer(inputs_embeds=vectors, attention_mask=mask)[0]
-
-
-def _traced(embedding: BaseEmbedding, segment: int) -> onnx.GraphProto:
-    example = torch.zeros(3, 7, embedding.levels.shape[1]), torch.ones(3, 7, dtype=torch.int32)
-    free = {0: torch.export.Dim("rows"), 1: torch.export.Dim("subwords", max=segment)}
-    try:
-        with _quiet():
-            program = torch.onnx.export(
-                _States(embedding.transformer).eval(),
-                example,
-                dynamic_shapes=(free, free),
-                opset_version=OPSET,
-                dynamo=True,
-                verbose=False,
-            )
-    except torch.onnx.OnnxExporterError as error:
-        raise AttnserveError(
-            f"PyTorch cannot export a {embedding.transformer.config.model_type} model to ONNX "
-            f"({first_line(error.__cause__ or error)}). Choose another --base.",
-            "bad_base",
-        ) from error
-    assert program is not None
-    graph: onnx.GraphProto = program.model_proto.graph
-    _store_in_16_bits(graph)
-    return graph
-
-
-def _store_in_16_bits(graph: onnx.GraphProto) -> None:
-    """Where that loses nothing. ONNX Runtime casts them back once, as it opens the file."""
-    for weights in graph.initializer:
-        if weights.data_type != onnx.TensorProto.FLOAT or not weights.dims:
-            continue
-        full, name = numpy_helper.to_array(weights), weights.name
-        with np.errstate(over="ignore"):
-            half = full.astype(np.float16)
-        if np.array_equal(half, full):
-            weights.CopyFrom(numpy_helper.from_array(half, f"{name}.half"))
-            cast = onnx.helper.make_node("Cast", [weights.name], [name], to=onnx.TensorProto.FLOAT)
-            graph.node.insert(0, cast)
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """The exporter warns of its own affairs, such as torchvision's absence."""
-    logger = logging.getLogger("torch.onnx")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logger.setLevel(level)

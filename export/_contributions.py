@@ -2,6 +2,7 @@
 
 from torch import Tensor
 
+from attnserve._runtime.predictor import EXPLAIN
 from attnserve.export._builder import Graph
 from attnserve.models._networks.classifier import Classifier
 from attnserve.models._networks.contributions import EXCLUDED, FLOOR, Context
@@ -17,12 +18,17 @@ def contribution_nodes(
     has_rivals = not net.multi_label and len(bias) > 2
     if net.context is None or (net.context == Context() and not has_rivals):
         return total, terms
-    effect = terms
-    if net.context != Context():
-        effect = _effects(g, terms, attention, evidence, mask, net.context)
-    if has_rivals:
-        effect = _over_rivals(g, effect, g("Add", total, bias), len(bias))
-    return total, _adding_up_to(g, total, effect, attention)
+
+    def split(context: Context = net.context) -> str:
+        effect = terms
+        if context != Context():
+            effect = _effects(g, terms, attention, evidence, mask, context)
+        if has_rivals:
+            effect = _over_rivals(g, effect, g("Add", total, bias), len(bias))
+        return _adding_up_to(g, total, effect, attention)
+
+    # ONNX Runtime runs every node, whichever outputs are fetched.
+    return total, g.either(g.flag(EXPLAIN), split, lambda: g("Identity", total))
 
 
 def _effects(

@@ -1,37 +1,70 @@
 """Build, verify, and only then write."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from attnserve._errors import AttnserveError
 from attnserve._runtime.predictor import Predictor
 from attnserve._runtime.session import Runtime
 from attnserve._system.files import write_whole
-from attnserve._system.reporter import logger
+from attnserve._system.reporter import Reporter
+from attnserve._text.subwords import SubwordInputs
 from attnserve.export._graph import model_bytes
 from attnserve.export._parity import parity_failure
 from attnserve.export._quantization import PRECISIONS, stored_table
+from attnserve.export._rounding import real_texts, rounding_failure
+from attnserve.export._tracing import Transformer, traced
 from attnserve.models._checkpoint import Checkpoint
 from attnserve.models._fit.device import run_isolated
+from attnserve.models._networks.base_embedding import BaseEmbedding
+
+_CPU = Runtime("cpu")
 
 
 def export(checkpoint: Checkpoint, out: Path) -> None:
-    write_whole(out, run_isolated("cpu", lambda: verified_bytes(checkpoint, out)))
+    write_whole(out, run_isolated("cpu", lambda: verified_bytes(checkpoint, out, Reporter())))
 
 
-def verified_bytes(checkpoint: Checkpoint, out: Path) -> bytes:
-    """The smallest file that gives PyTorch's answers."""
-    # A base is already trained in the precision that it is stored in.
-    tables = [None] if checkpoint.card.base else (stored_table(checkpoint, p) for p in PRECISIONS)
-    for table in tables:
+def verified_bytes(
+    checkpoint: Checkpoint, out: Path, reporter: Reporter, texts: Sequence[str] = ()
+) -> bytes:
+    """The smallest and fastest file that gives PyTorch's answers, also to these real `texts`."""
+    if checkpoint.card.base:
+        return _on_a_base(checkpoint, out, reporter, texts)
+    for table in (stored_table(checkpoint, precision) for precision in PRECISIONS):
         content = model_bytes(checkpoint, table)
-        failure = parity_failure(checkpoint, table, Predictor(content, out, Runtime("cpu")))
-        if failure is None:
-            if table and table.levels.dtype != PRECISIONS[0]:
-                logger.info(
+        if not (failure := parity_failure(checkpoint, table, Predictor(content, out, _CPU))):
+            if table.levels.dtype != PRECISIONS[0]:
+                reporter.info(
                     f"The embeddings are stored in {8 * table.levels.itemsize} bits, which makes "
                     "the file larger, since fewer would change the model's answers."
                 )
             return content
-    raise AttnserveError(
-        f"Nothing was written: {failure}. Please report this, with the versions of both.", "parity"
-    )
+    raise _unverified(str(failure))
+
+
+def _on_a_base(
+    checkpoint: Checkpoint, out: Path, reporter: Reporter, texts: Sequence[str]
+) -> bytes:
+    """The float32 graph is held to PyTorch closely, and then stands in for it."""
+    embedding, inputs = checkpoint.classifier.embedding, checkpoint.vocabulary
+    assert isinstance(embedding, BaseEmbedding)
+    assert isinstance(inputs, SubwordInputs)
+    graph, usual = traced(embedding, inputs.longest), real_texts()
+    exact = Predictor(model_bytes(checkpoint, Transformer(graph, int8=False)), out, _CPU)
+    if failure := parity_failure(checkpoint, None, exact, [*texts[:8], *usual[::4]]):
+        raise _unverified(failure)
+    rounded = Predictor(model_bytes(checkpoint, Transformer(graph, int8=True)), out, _CPU)
+    for some in filter(None, (usual, texts)):
+        if failure := rounding_failure(exact, rounded, some):
+            reporter.warn(
+                f"This model does not round well to 8 bits: {failure}. So it is written in "
+                "float32, which is larger, and about half as fast on a CPU."
+            )
+            return exact.content
+    return rounded.content
+
+
+def _unverified(failure: str) -> AttnserveError:
+    message = f"Nothing was written: {failure}. Please report this, with the versions of both."
+    return AttnserveError(message, "parity")

@@ -9,12 +9,12 @@ import torch
 
 from attnserve._runtime import model_file
 from attnserve._runtime.card import compact_json
-from attnserve._text.subwords import SubwordInputs
 from attnserve.export._base import base_nodes
 from attnserve.export._builder import Graph, Shape
 from attnserve.export._encoders import Windows
 from attnserve.export._heads import head_outputs
 from attnserve.export._quantization import StoredTable, look_up
+from attnserve.export._tracing import Transformer
 from attnserve.models._checkpoint import Checkpoint
 from attnserve.models._networks.base_embedding import BaseEmbedding
 
@@ -22,15 +22,14 @@ _TOKENS: Shape = ["windows", "tokens"]
 
 
 @torch.no_grad()
-def model_bytes(checkpoint: Checkpoint, table: StoredTable | None) -> bytes:
-    """`table` is the network's own, and None for one on a base."""
+def model_bytes(checkpoint: Checkpoint, first: StoredTable | Transformer) -> bytes:
+    """`first` is what gives tokens their vectors: the network's own table, or its base."""
     g, classifier, window = Graph(), checkpoint.classifier, checkpoint.card.architecture.window
-    if table:
-        windows = _embed(g, table, window)
+    if isinstance(first, StoredTable):
+        windows = _embed(g, first, window)
     else:
         assert isinstance(classifier.embedding, BaseEmbedding)
-        assert isinstance(checkpoint.vocabulary, SubwordInputs)
-        windows = base_nodes(g, classifier.embedding, checkpoint.vocabulary.longest, window)
+        windows = base_nodes(g, classifier.embedding, first, window)
     head_outputs(g, classifier, checkpoint.calibration, windows)
     return _with_metadata(g.model(model_file.PRODUCER), checkpoint)
 

@@ -1,7 +1,7 @@
 """Proof that the served runtime gives PyTorch's answers."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -47,12 +47,15 @@ def training_batch(checkpoint: Checkpoint, texts: list[str], device: str = "cpu"
     builder: InputBuilder | Vocabulary = checkpoint.vocabulary
     if isinstance(builder, Vocabulary):
         builder = VocabularyInputs(builder, checkpoint.card.architecture.window, spell_known=True)
-    return batch_of(list(map(tokenize, texts)), builder, device)
+    return batch_of([tokenize(text, checkpoint.card.rules) for text in texts], builder, device)
 
 
 @torch.no_grad()
 def parity_failure(
-    checkpoint: Checkpoint, table: StoredTable | None, predictor: Predictor
+    checkpoint: Checkpoint,
+    table: StoredTable | None,
+    predictor: Predictor,
+    real: Sequence[str] = (),
 ) -> str | None:
     """How scores or explanations differ, over several batch sizes and lengths, if they do."""
     rounded = checkpoint.classifier
@@ -61,7 +64,7 @@ def parity_failure(
         rounded.get_parameter("embedding.table").copy_(table.restored())
     stray_share = ARCHITECTURES[checkpoint.card.architecture.arch].stray_share
     window = checkpoint.card.architecture.window
-    for texts in _probe_batches(predictor.builder.common_words(), window):
+    for texts in filter(None, [*_probe_batches(predictor.builder.common_words(), window), [*real]]):
         batch = training_batch(checkpoint, texts)
         windows = [window for text in texts for window in predictor.windows(text)]
         outputs = predictor.run_batch(windows)

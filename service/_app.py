@@ -1,16 +1,15 @@
 """The FastAPI application."""
 
 from importlib.metadata import version
+from typing import NoReturn
 
-from fastapi import FastAPI
-from fastapi.middleware.asyncexitstack import AsyncExitStackMiddleware
+from fastapi import FastAPI, Request
 from fastapi.middleware.cors import CORSMiddleware
+from starlette.exceptions import HTTPException
 from starlette.routing import Route
-from starlette.types import ASGIApp
 
 from attnserve.service._engine.engine import Engine
-from attnserve.service._http.gateway import Gateway
-from attnserve.service._http.root_path import RootPath
+from attnserve.service._http.gateway import Gateway, under_prefix
 from attnserve.service._http.tracing import add_tracing
 from attnserve.service._routes.classify import classify_routes
 from attnserve.service._routes.hugging_face import hugging_face_routes
@@ -21,35 +20,30 @@ from attnserve.service._routes.v2 import v2_routes
 _ROUTERS = (classify_routes, status_routes, v2_routes, hugging_face_routes, probe_routes)
 
 
-class _Application(FastAPI):
-    def build_middleware_stack(self) -> ASGIApp:
-        """Without FastAPI's layers for errors and body limits, which are the gateway's job."""
-        app: ASGIApp = AsyncExitStackMiddleware(self.router)
-        for middleware, arguments, options in reversed(self.user_middleware):
-            app = middleware(app, *arguments, **options)
-        return app
+async def _leave_to_the_gateway(_: Request, error: Exception) -> NoReturn:
+    raise error
 
 
 def create_app(engine: Engine, root_path: str = "") -> FastAPI:
-    app = _Application(
+    routers = [*(routes(engine) for routes in _ROUTERS), page_routes()]
+    routes = [route for router in routers for route in router.routes]
+    app = FastAPI(
         title="attnserve",
         summary="Text classification that says which class, and why.",
         version=version("attnserve"),
+        routes=routes,
+        exception_handlers={HTTPException: _leave_to_the_gateway},
         lifespan=lambda _: engine.running(),
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    # Routes are tried in order, and `include_router` would match each request twice.
-    routers = [*(routes(engine) for routes in _ROUTERS), page_routes()]
-    app.router.routes[:0] = [route for router in routers for route in router.routes]
-
-    app.add_middleware(Gateway, engine=engine)
+    app.add_middleware(Gateway, engine, [x for x in routers[0].routes if isinstance(x, Route)])
     add_tracing(app)
     if root_path:
         paths = [route.path for route in app.routes if isinstance(route, Route)]
-        app.add_middleware(RootPath, prefix=root_path, routes=paths)
+        app.add_middleware(under_prefix, root_path, paths)
     if engine.settings.cors_origin:
         app.add_middleware(
             CORSMiddleware,

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from attnserve._errors import AttnserveError
-from attnserve._runtime.session import Device, Runtime
+from attnserve._runtime.session import Device, Precision, Runtime
 
 PREFIX = "ATTNSERVE_"
 
@@ -28,7 +28,7 @@ def _limit(default: int, description: str) -> Any:
     return _field(default, "Limits", description, ge=1)
 
 
-def _seconds(default: int, description: str) -> Any:
+def _seconds(default: float, description: str) -> Any:
     return _field(default, "Limits", description, ge=0.001, le=_LONGEST_SECONDS)
 
 
@@ -41,7 +41,9 @@ class Settings(BaseSettings):
         [], None, "Model files, folders of them, or built-in names. Default: all built-ins."
     )
     default_model: str | None = _field(
-        None, None, "For requests that name none. Default: the first."
+        None,
+        None,
+        "For requests that name none. Default: the first, but not of a folder of several.",
     )
     mount: Path | None = _field(
         None, None, "A folder to serve, if it exists, and not the built-ins."
@@ -52,6 +54,7 @@ class Settings(BaseSettings):
     device: Device = _field("auto", "Device", "auto takes a usable GPU.")
     gpu_memory_mb: int | None = _field(None, "Device", "The most for each model.", ge=1)
     tf32: bool = _field(False, "Device", "Faster, less exact arithmetic.")
+    precision: Precision = _field("float32", "Device", "Of a base's products on CUDA.")
 
     api_key: str | None = _field(
         None, "Access", "Require this bearer token. Use the variable.", repr=False
@@ -63,7 +66,8 @@ class Settings(BaseSettings):
     max_texts: int = _limit(256, "In a request.")
     max_tokens: int = _limit(200_000, "In a request.")
     max_body_bytes: int = _limit(4 * 2**20, "In a request.")
-    queue_tokens: int = _limit(500_000, "In a worker's queue; beyond it, 429.")
+    queue_tokens: int = _limit(500_000, "The bound on a worker's memory for its queue.")
+    max_wait: float = _seconds(2, "Seconds for a request's turn; beyond it, 429.")
     timeout: float = _seconds(30, "Seconds for a request, upload included.")
     batch_timeout: float = _seconds(60, "Seconds after which a batch counts as stuck.")
 
@@ -98,7 +102,7 @@ class Settings(BaseSettings):
         return key
 
     def runtime(self, threads: int = 1, gpu: int = 0) -> Runtime:
-        return Runtime(self.device, threads, gpu, self.gpu_memory_mb, self.tf32)
+        return Runtime(self.device, threads, gpu, self.gpu_memory_mb, self.tf32, self.precision)
 
 
 class ServerSettings(Settings):
@@ -109,6 +113,7 @@ class ServerSettings(Settings):
     workers: int = _field(1, None, "Processes, each with every model.", ge=1)
     root_path: str = _field("", None, "The prefix under which a proxy shows it, such as /tickets.")
     drain_seconds: int = _field(0, None, "On SIGTERM, go on serving, not ready.", ge=0)
+    no_api_key: bool = _field(False, "Access", "Serve your models beyond loopback without a key.")
     gpu: str = _field("0", "Device", "Which. 0,1 starts a worker on each.")
 
     @field_validator("root_path")

@@ -32,7 +32,8 @@ class _Replica:
         # A replica cannot tell whether it is a replacement, so only its default model must load.
         registry = Registry(find_sources(settings), settings.runtime(), strict=False)
         registry.announce()
-        registry.get(None)
+        if registry.default_name:
+            registry.get(None)
         self._engine = Engine(settings, registry)
 
     def __serve_build_asgi_app__(self) -> FastAPI:
@@ -40,7 +41,8 @@ class _Replica:
 
     async def check_health(self) -> None:
         """Ray replaces a replica whose check raises."""
-        self._engine.health.check_alive()
+        if self._engine.health.fault:
+            raise self._engine.health.refusal()
 
 
 def application(arguments: dict[str, Any]) -> Any:

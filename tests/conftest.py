@@ -15,16 +15,18 @@ FAULTY = """
 import pathlib, sys, time
 from attnserve._cli.main import main
 from attnserve._runtime.predictor import Predictor
-folder, real = pathlib.Path(sys.argv.pop(1)), Predictor.run
-def run(predictor, windows):
+from attnserve.service._engine import engine
+folder, real = pathlib.Path(sys.argv.pop(1)), Predictor.run_batch
+engine._INLINE_SECONDS = 60 * (folder / "inline").exists()
+def run(predictor, windows, explain):
     for window in windows:
         (folder / window.tokens[0]).touch()
     while windows[0].tokens[0] == "hold" and not (folder / "go").exists():
         time.sleep(0.01)
     if windows[0].tokens[0] == "boom":
         raise RuntimeError("CUDA failure 700")
-    return real(predictor, windows)
-Predictor.run = run
+    return real(predictor, windows, explain)
+Predictor.run_batch = run
 main()
 """
 

@@ -78,7 +78,8 @@ def serving(*words, program=PROGRAM, variables=None, cwd=None):
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder) / "log"
         command = [*program, "serve", *words, "--port", 0]
-        environment = os.environ | (variables or {})
+        # However slow the machine, no request is refused for its wait.
+        environment = os.environ | {"ATTNSERVE_MAX_WAIT": str(PATIENCE)} | (variables or {})
         with (
             log.open("wb") as file,
             started(command, stderr=file, env=environment, cwd=cwd) as process,

@@ -26,6 +26,7 @@ from attnserve._text.windows import Window
 # until then would take [tokens, classes], so a window keeps those of its own likeliest labels,
 # and runs again in the rare case that its text's label is not among them.
 _LIKELY_LABELS = 8
+_POSITIONS_A_STEP = 1024
 
 _Tokens = tuple[Floats, Floats]  # attention and contributions, for one label
 
@@ -41,13 +42,16 @@ class Job:
         self._target = label_index(self._labels, "target", options.target)
         self._versus = label_index(self._labels, "versus", options.versus)
         self.windows: list[Window] = []
+        self.positions = 0  # that the network reads in them
         self._first_windows = [0]  # text i has the windows from this [i] to the next
         self._unknown: list[int] = []  # for each text
 
-    def read(self, check_tokens: Callable[[int], None] = lambda _: None) -> Work[None]:
-        """`check_tokens` hears the count so far, and may refuse it."""
-        rules = self.predictor.card.rules
-        self.tokens, self.bounds = yield from tokenize_all(self._texts, check_tokens, rules)
+    def read(self, check: Callable[[int, int], None] = lambda *_: None) -> Work[None]:
+        """`check` hears the tokens so far, and the positions of the network, and may refuse."""
+        rules, paused_at = self.predictor.card.rules, 0
+        self.tokens, self.bounds = yield from tokenize_all(
+            self._texts, lambda n: check(n, 0), rules
+        )
         for index, (start, end) in enumerate(pairwise(self.bounds)):
             if start == end:
                 raise only_markup(index if len(self._texts) > 1 else None)
@@ -55,7 +59,9 @@ class Job:
             for window in self.predictor.builder.windows(self.tokens.part(start, end)):
                 self.windows.append(window)
                 unknown += window.unknown
-                if len(self.windows) % 8 == 0:
+                self.positions += window.length
+                if self.positions > paused_at + _POSITIONS_A_STEP:
+                    check(self.bounds[-1], paused_at := self.positions)
                     yield None
             self._first_windows.append(len(self.windows))
             self._unknown.append(unknown)
@@ -66,7 +72,7 @@ class Job:
         self._weights = np.empty((count, classes) if decision.multi_label else count)
         self._signals = np.empty((count, len(self.predictor.signals)))
         self._kept: dict[int, dict[int, _Tokens]] = {}  # by window, and then by label
-        yield Inference(self.predictor, self.windows, self._take)
+        yield Inference(self.predictor, self.windows, self._take, self._options.explain)
 
         sizes = [end - start for start, end in pairwise(self.bounds)]
         shares, logits, joined = self._join_windows(sizes)
@@ -88,8 +94,10 @@ class Job:
             return
         if self._target is not None:
             self._keep(index, output, [self._target])
-        elif len(self._labels) <= 2:  # choosing would cost more than keeping both
-            self._keep(index, output, [0, 1])
+        elif len(self._labels) == 2 and output.attention.ndim == 1:  # choosing would cost more
+            size = len(self.windows[index].tokens)
+            paid, given = output.attention[:size], output.contributions
+            self._kept[index] = {0: (paid, given[:size, 0]), 1: (paid, given[:size, 1])}
         else:
             likely = 1 if len(self.windows) == len(self._texts) else _LIKELY_LABELS
             self._keep(index, output, best_labels(output.logits, likely).tolist())
@@ -125,7 +133,7 @@ class Job:
             def take(place: int, output: WindowOutput) -> None:
                 self._keep(again[place], output, [targets[again[place]]])
 
-            yield Inference(self.predictor, [self.windows[index] for index in again], take)
+            yield Inference(self.predictor, [self.windows[index] for index in again], take, True)
         attention, contributions = self._joined(targets, shares)
         if self._versus is not None:
             contributions -= self._joined([self._versus] * len(targets), shares)[1]

@@ -5,7 +5,7 @@ from numbers import Integral, Real
 from typing import NamedTuple
 
 from attnserve._errors import AttnserveError, listed, quoted
-from attnserve._text.tokenizer import FIRST_RULES, is_blank
+from attnserve._text.tokenizer import is_invisible
 
 MAX_TOP_K = 10_000
 
@@ -45,7 +45,7 @@ def check_text(text: object, field: str = "text") -> None:
     if not isinstance(text, str):
         message = f"{field} must be a string, not {type(text).__name__}."
         raise AttnserveError(message, "invalid_field")
-    if is_blank(text, FIRST_RULES):  # blank to any model. A job finds those that are only markup.
+    if is_invisible(text):  # a job finds those that are only markup
         raise AttnserveError(
             f"{field} is blank: it has only spaces, line breaks or invisible characters. "
             "Send some words.",

@@ -1,7 +1,7 @@
 """The results of many texts, in columns, and in the shape that `attnserve.Result` describes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -30,6 +30,20 @@ class Results:
     abstain: list[Abstention | None]
     bounds: list[int]  # text i has the tokens from bounds[i] to the next
     tokens: TokenColumns | None  # None unless they were asked for
+
+    def part(self, start: int, end: int) -> "Results":
+        """Of these texts."""
+        if end - start == len(self.best):
+            return self
+        first, last = self.bounds[start], self.bounds[end]
+        by_text = ("logits", "best", "targets", "coverage", "familiarity", "abstain")
+        return replace(
+            self,
+            **{name: getattr(self, name)[start:end] for name in by_text},
+            signals={name: signal[start:end] for name, signal in self.signals.items()},
+            bounds=[bound - first for bound in self.bounds[start : end + 1]],
+            tokens=self.tokens and self.tokens.part(first, last),
+        )
 
     def heads(self) -> Iterator[Reply]:
         """Each text's reply, without its tokens."""

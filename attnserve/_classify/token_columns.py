@@ -35,10 +35,12 @@ class TokenColumns(NamedTuple):
     attention: Floats
     contributions: Floats
 
+    def part(self, start: int, end: int) -> "TokenColumns":
+        return TokenColumns._make(column[start:end] for column in self)
+
     def blocks(self) -> Iterator[tuple[int, "TokenColumns"]]:
         for start in range(0, len(self.texts), _BLOCK_TOKENS):
-            block: list[Any] = [column[start : start + _BLOCK_TOKENS] for column in self]
-            yield start, TokenColumns(*block)
+            yield start, self.part(start, start + _BLOCK_TOKENS)
 
     def lists(self) -> dict[str, list[Any]]:
         import orjson

@@ -3,7 +3,7 @@
 Python and the commands `finish` it at once. The server takes turns between many.
 """
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from attnserve._runtime.predictor import Predictor, WindowOutput
@@ -18,6 +18,16 @@ class Inference(NamedTuple):
     predictor: Predictor
     windows: Sequence[Window]
     take: Callable[[int, WindowOutput], None]
+    explain: bool = False
+
+    def batches(self) -> Iterator[list[Window]]:
+        """Runs one at each step, and gives its windows."""
+        for indices in self.predictor.batches(self.windows):
+            batch = [self.windows[index] for index in indices]
+            outputs = self.predictor.run_batch(batch, self.explain)
+            for index, output in zip(indices, outputs, strict=True):
+                self.take(index, output)
+            yield batch
 
 
 # It yields None where it may be paused, and returns its result.
@@ -31,6 +41,5 @@ def finish(work: Work[_T]) -> _T:
         except StopIteration as stop:
             result: _T = stop.value
             return result
-        if step:
-            for index, output in step.predictor.run(step.windows):
-                step.take(index, output)
+        for _ in step.batches() if step else ():
+            pass

@@ -57,7 +57,7 @@ def _test(model: str, device: Device) -> dict[str, Any]:
         "model": predictor.name,
         "device": predictor.device,
         "reason": predictor.device_reason,
-        "largest_difference": self_test(predictor, open_predictor(model, "cpu")),
+        "largest_difference": self_test(predictor),
     }
 
 
@@ -72,6 +72,6 @@ def _show(found: dict[str, Any]) -> None:
         say(f"Device: {test['device']}. {test['reason']}.", "bold")
     for test in found["self_tests"]:
         say(
-            f"Self-test of {test['model']} on {test['device']}: passed. A padded batch is within "
+            f"Self-test of {test['model']} on {test['device']}: passed. A batch is within "
             f"{test['largest_difference']:.0e} of the CPU's answers to each text alone."
         )

@@ -10,9 +10,10 @@ _TOKENS_AN_UNKNOWN_WORD = 16
 
 class Batching(NamedTuple):
     tokens: int  # in one batch, padding included
-    max_padding: int  # about what one more call to the session costs, counted in tokens
+    call_cost: int  # about what one more call to the session costs, counted in tokens
     buckets: tuple[int, ...] = ()  # if any, the only widths up to the last that are used, ascending
     unknown: int = sys.maxsize  # words in one batch
+    pads: bool = True  # or else a batch's windows all have one length
 
     def width(self, length: int) -> int:
         return next((b for b in self.buckets if b >= length), length) if self.buckets else length
@@ -26,7 +27,7 @@ class Batching(NamedTuple):
             padded, spelled = len(group) * widths[index], spelled + unknown[index]
             if group and (
                 padded + widths[index] > self.tokens
-                or padded - tokens > self.max_padding
+                or padded - tokens > self.call_cost * self.pads
                 or spelled > self.unknown
             ):
                 yield group
@@ -37,16 +38,17 @@ class Batching(NamedTuple):
             yield group
 
 
-def batching_for(device: str, window: int, classes: int, has_base: bool = False) -> Batching:
+def batching_for(device: str, window: int, classes: int, has_base: bool, int8: bool) -> Batching:
     # The largest output has a number for each token and class. It is kept to 8 MB on a CPU,
     # where a batch should stay in the cache and take a few milliseconds, and to 64 MB on a GPU.
     # A base makes each position far dearer, in time and in memory.
     if device == "cpu":
-        tokens, padding = (512, 16) if has_base else (4096, 64)
-        return Batching(max(window, min(tokens, 2**21 // classes)), padding)
+        tokens, call_cost = (512, 8 if int8 else 16) if has_base else (4096, 64)
+        # Padding may reorder attention's sums, and rounding to int8 would magnify that last digit.
+        return Batching(max(window, min(tokens, 2**21 // classes)), call_cost, pads=not int8)
     # A GPU pays for each call and each new shape, and little for padding.
     buckets = (*(2**power for power in range(4, 16) if 2**power < window), window)
-    tokens, padding = (16_384, 1024) if has_base else (65_536, 8192)
+    tokens, call_cost = (16_384, 1024) if has_base else (65_536, 8192)
     tokens = max(window, min(tokens, 2**24 // classes))
     unknown = sys.maxsize if has_base else max(window, tokens // _TOKENS_AN_UNKNOWN_WORD)
-    return Batching(tokens, padding, buckets, unknown)
+    return Batching(tokens, call_cost, buckets, unknown)

@@ -8,7 +8,10 @@ from functools import cache
 from importlib import metadata
 from typing import NamedTuple
 
+import numpy as np
 import onnxruntime
+
+from attnserve._errors import first_line
 
 PROVIDER = "CUDAExecutionProvider"
 
@@ -106,3 +109,13 @@ def lacks_cudnn() -> bool:
     except OSError:
         return True
     return False
+
+
+def lasting_fault(gpu: int) -> str | None:
+    """Some errors spoil a process's CUDA context for good, and then even a copy fails."""
+    try:
+        onnxruntime.OrtValue.ortvalue_from_numpy(np.zeros(1, np.float32), "cuda", gpu).numpy()
+    except Exception as error:  # ONNX Runtime's errors share no narrower base
+        # Memory may come free again.
+        return None if "memory" in str(error) and "illegal" not in str(error) else first_line(error)
+    return None

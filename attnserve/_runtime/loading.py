@@ -37,7 +37,7 @@ def open_content(content: bytes, path: Path, runtime: Runtime) -> Predictor:
     if failure:
         raise AttnserveError(f"{path} cannot be run: {failure}", "bad_model_file")
     if predictor.device == "cuda":
-        self_test(predictor, Predictor(content, path, Runtime("cpu", 1)), runtime.tf32)
+        self_test(predictor)
     return predictor
 
 
@@ -46,10 +46,10 @@ def _warm(predictor: Predictor) -> str | None:
 
     Returns what went wrong, if anything did.
     """
-    # A CPU has no buckets, but a base's pace must be known before its first request.
-    widths = predictor.batching.buckets or (32,) * bool(predictor.card.base)
+    # A CPU has no buckets. The last runs again, for a pace that no first call has slowed.
+    widths = predictor.batching.buckets or (32,)
     try:
-        for width in reversed(widths):
+        for width in (*reversed(widths), widths[0]):
             predictor.warm(width)
         if len(predictor.bias) != len(predictor.card.labels):
             return "its graph and its labels disagree"

@@ -1,4 +1,4 @@
-"""The model file: where it is found, its metadata keys, and the checksum that shows it is whole."""
+"""The model file: where it is found, its metadata keys, its switches and its checksum."""
 
 import hashlib
 import re
@@ -55,21 +55,47 @@ def with_card(content: bytes, metadata: dict[str, str], card: Card) -> bytes:
     return with_metadata(content[: -len(_entries(metadata))], kept | card_metadata(card))
 
 
+def switched(content: bytes, precision: str) -> tuple[bytes, str]:
+    """The file with its products in this precision if it has that, and the one that they are in.
+
+    A session has no other way to set a constant before it is folded.
+    """
+    off, on = (_switch(precision, value) for value in (False, True))
+    if precision != "float32" and off in content:
+        return content.replace(off, on, 1), precision
+    return content, "float32"
+
+
+def as_stored(content: bytes, precision: str) -> bytes:
+    return content.replace(_switch(precision, True), _switch(precision, False), 1)
+
+
+def switch_name(precision: str) -> str:
+    """Of a boolean constant in the graph of a base."""
+    return f"attnserve.{precision}"
+
+
+def _switch(precision: str, on: bool) -> bytes:
+    """The end of an ONNX tensor: its `name` and its `raw_data`."""
+    return _field(8, switch_name(precision).encode()) + _field(9, bytes([on]))
+
+
 def card_metadata(card: Card) -> dict[str, str]:
     return {VERSION_KEY: str(FORMAT_VERSION), CARD_KEY: compact_json(card.to_json())}
 
 
 def _entries(metadata: dict[str, str]) -> bytes:
-    """As ONNX's `metadata_props`, which end the file. A plain install lacks the onnx package."""
+    """As ONNX's `metadata_props`, which end the file."""
+    pairs = (_field(1, key.encode()) + _field(2, value.encode()) for key, value in metadata.items())
+    return b"".join(_field(14, pair) for pair in pairs)
 
-    def field(number: int, value: bytes) -> bytes:
-        size, prefix = len(value), [number << 3 | 2]
-        while size > 127:
-            size, prefix = size >> 7, [*prefix, size & 127 | 128]
-        return bytes([*prefix, size]) + value
 
-    pairs = (field(1, key.encode()) + field(2, value.encode()) for key, value in metadata.items())
-    return b"".join(field(14, pair) for pair in pairs)
+def _field(number: int, value: bytes) -> bytes:
+    """In Protocol Buffers. A plain install lacks the onnx package."""
+    size, prefix = len(value), [number << 3 | 2]
+    while size > 127:
+        size, prefix = size >> 7, [*prefix, size & 127 | 128]
+    return bytes([*prefix, size]) + value
 
 
 def check_whole(content: bytes, source: Path) -> None:

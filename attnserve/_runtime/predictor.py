@@ -21,9 +21,9 @@ from attnserve._runtime.model_file import (
     CHECKSUM_SIZE,
     SUBWORDS_KEY,
     VOCABULARY_KEY,
+    as_stored,
     check_whole,
 )
-from attnserve._runtime.pace import Pace
 from attnserve._runtime.session import Runtime, open_session
 from attnserve._text.inputs import VocabularyInputs
 from attnserve._text.subwords import SubwordInputs
@@ -32,6 +32,7 @@ from attnserve._text.vocabulary import MAX_PIECES, Vocabulary
 from attnserve._text.windows import InputBuilder, Inputs, Window
 
 OUTPUTS = ["logits", "weight", "attention", "contributions"]
+EXPLAIN = "explain"  # an optional input, which if false spares the work of the last of those
 _FUNCTION_WORDS = 64
 
 
@@ -43,7 +44,7 @@ class WindowOutput(NamedTuple):
 
     logits: Floats  # [classes] calibrated. Those of a single-label model are centred on 0.
     weight: Floats  # ([classes]) the log of the window's claim on its text
-    attention: Floats  # [T(, classes)]
+    attention: Floats  # [T(, classes)]. This and the next are empty unless they were asked for.
     contributions: Floats  # [T, classes]
     signals: tuple[float, ...]  # of familiarity, in the order of `Predictor.signals`
 
@@ -52,15 +53,15 @@ class Predictor:
     def __init__(self, content: bytes, source: Path, runtime: Runtime) -> None:
         check_whole(content, source)
         try:
-            self.session, self.device, self.device_reason = open_session(content, runtime)
+            opened = open_session(content, runtime)
+            self.session, self.device, self.device_reason, self._content, self.precision = opened
             metadata = self.session.get_modelmeta().custom_metadata_map
             self.card = Card.from_json(json.loads(metadata[CARD_KEY]), source)
             self.decision = self.card.decision
             self.window = self.card.architecture.window
             self.builder = _input_builder(metadata, self.window)
-            self.batching = batching_for(
-                self.device, self.builder.longest, len(self.card.labels), bool(self.card.base)
-            )
+            shape = self.builder.longest, len(self.card.labels), bool(self.card.base)
+            self.batching = batching_for(self.device, *shape, self.precision == "int8")
         except AttnserveError:
             raise
         except Exception as error:  # ONNX Runtime's errors share no narrower base
@@ -69,10 +70,14 @@ class Predictor:
         given = {output.name for output in self.session.get_outputs()}
         self.signals = [name for name in SIGNAL_OUTPUTS if name in given]
         self._inputs = [wanted.name for wanted in self.session.get_inputs()]
-        self._outputs = OUTPUTS + self.signals
-        self.pace = Pace()
-        self.content, self.source, self.runtime = content, source, runtime
+        self._can_skip_explaining = bool(self.session.get_overridable_initializers())
+        self.pace = 0.0  # in seconds a token. Warming gives the first, and a server keeps it up.
+        self.source, self.runtime = source, runtime
         self.name, self.version = source.stem, content[-CHECKSUM_SIZE:][:12].decode()
+
+    @property
+    def content(self) -> bytes:
+        return as_stored(self._content, self.precision)
 
     @cached_property
     def bias(self) -> list[float]:
@@ -91,37 +96,41 @@ class Predictor:
         return list(self.builder.windows(self.tokenize(text)))
 
     def inputs(self, windows: Sequence[Window]) -> Inputs:
-        built = self.builder.inputs(windows, self._width(windows))
+        width = self.batching.width(max([window.length for window in windows]))
+        built = self.builder.inputs(windows, width)
+        if self.batching.buckets and "ranges" in built:  # or its tokens would come in any number
+            missing = min(width, self.window) - built["ranges"].shape[1]
+            built["ranges"] = np.pad(built["ranges"], [(0, 0), (0, missing), (0, 0)])
         return {name: built[name] for name in self._inputs}
 
-    def _width(self, windows: Sequence[Window]) -> int:
-        return self.batching.width(max([window.length for window in windows]))
-
     def warm(self, width: int) -> None:
-        """Run the largest batch of this width."""
-        [window] = self.windows("a")
-        self.run_batch([window._replace(length=width)] * (self.batching.tokens // width), True)
-
-    def run_batch(self, windows: Sequence[Window], largest: bool = False) -> list[WindowOutput]:
-        started, inputs = perf_counter(), self.inputs(windows)
-        if largest and "pieces" in inputs:
+        """Run the largest batch of this width, and take its pace."""
+        tokens = self.tokenize("a " * min(width, self.window))
+        shorter = (self.builder.window(tokens.part(0, n)) for n in range(len(tokens.texts), 0, -1))
+        window = next(x for x in shorter if x.length <= width or len(x.tokens) == 1)
+        started, inputs = perf_counter(), self.inputs([window] * (self.batching.tokens // width))
+        if self.batching.buckets and "pieces" in inputs:
             inputs["pieces"] = np.zeros((1 + self.batching.unknown, MAX_PIECES), np.int32)
-        logits, weight, attention, contributions, *signals = self.session.run(self._outputs, inputs)
-        tokens = len(windows) * self._width(windows)
-        if 2 * tokens >= self.batching.tokens:  # a queue is worked off in full batches
-            self.pace.observe((perf_counter() - started) / tokens)
+        self.session.run(OUTPUTS, inputs)
+        self.pace = (perf_counter() - started) / self.batching.tokens
+
+    def run_batch(self, windows: Sequence[Window], explain: bool = True) -> list[WindowOutput]:
+        inputs, names = self.inputs(windows), OUTPUTS if explain else OUTPUTS[:2]
+        if self._can_skip_explaining:
+            inputs[EXPLAIN] = np.array(explain)
+        found = self.session.run(names + self.signals, inputs)
+        logits, weight, *tokens = found[: len(names)]
+        attention, contributions = tokens or np.empty((2, len(windows), 0, 0))
         if (temperature := self.decision.temperature) != 1 or self.decision.shift:
             logits = logits / temperature + self.decision.shift
             contributions /= temperature
-        by_window = zip(*[signal.tolist() for signal in signals], strict=True)
-        outputs = logits, weight, attention, contributions, by_window if signals else repeat(())
-        return list(map(WindowOutput, *outputs))
+        by_window = zip(*[signal.tolist() for signal in found[len(names) :]], strict=True)
+        signals = by_window if self.signals else repeat(())
+        return list(map(WindowOutput, logits, weight, attention, contributions, signals))
 
-    def run(self, windows: Sequence[Window]) -> Iterator[tuple[int, WindowOutput]]:
-        """Any number of windows, in batches of similar length: each one's index and output."""
-        lengths, unknown = [w.length for w in windows], [w.unknown for w in windows]
-        for group in self.batching.groups(lengths, unknown):
-            yield from zip(group, self.run_batch([windows[index] for index in group]), strict=True)
+    def batches(self, windows: Sequence[Window]) -> Iterator[list[int]]:
+        """Any number of windows, as the indices of those that run together."""
+        return self.batching.groups([w.length for w in windows], [w.unknown for w in windows])
 
 
 def _input_builder(metadata: dict[str, str], window: int) -> InputBuilder:

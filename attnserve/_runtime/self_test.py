@@ -4,9 +4,10 @@ import numpy as np
 
 from attnserve._errors import AttnserveError
 from attnserve._runtime.predictor import Predictor
+from attnserve._runtime.session import Runtime
 from attnserve._text.windows import Window
 
-_TOLERANCE, _TF32_TOLERANCE = 1e-3, 2e-2
+_TOLERANCE, _LOOSE_TOLERANCE = 1e-3, 2e-2  # the second is for TF32 and float16
 
 
 def _probes(reference: Predictor) -> list[Window]:
@@ -33,9 +34,12 @@ def _margin(reference: Predictor, window: Window) -> float:
     return float(np.abs(np.array(uncut) / mu - 1).min())
 
 
-def self_test(predictor: Predictor, reference: Predictor, tf32: bool = False) -> float:
-    """The largest gap between one padded batch, and the reference's answers to each text alone."""
-    windows, gaps = _probes(reference), []
+def self_test(predictor: Predictor) -> float:
+    """The largest gap between one batch, and the CPU's answers to each text alone."""
+    on_a_cpu = Runtime("cpu", 1, int8=predictor.precision == "int8")
+    reference, gaps = Predictor(predictor.content, predictor.source, on_a_cpu), []
+    windows = _probes(reference)
+    windows = windows if predictor.batching.pads else [windows[1]] * 3
     for window, output in zip(windows, predictor.run_batch(windows), strict=True):
         [expected], real = reference.run_batch([window]), slice(len(window.tokens))
         pairs = (
@@ -45,12 +49,14 @@ def self_test(predictor: Predictor, reference: Predictor, tf32: bool = False) ->
             [x.contributions[real, expected.logits.argmax()] for x in (output, expected)],
         )
         gaps += [np.max(np.abs(got - want) / np.maximum(1, np.abs(want))) for got, want in pairs]
-    gap, tolerance = float(np.max(gaps)), _TF32_TOLERANCE if tf32 else _TOLERANCE
+    loose = predictor.runtime.tf32 or predictor.precision == "float16"
+    gap, tolerance = float(np.max(gaps)), _LOOSE_TOLERANCE if loose else _TOLERANCE
+    fix = "Leave out --tf32 and --precision, or use" if loose else "Use"
     if not gap <= tolerance:  # also true of NaN
         raise AttnserveError(
             f"The self-test failed: on {predictor.device}, the answers of {predictor.name} differ "
-            f"from the CPU's by {gap:.2g} (allowed: {tolerance:g}). Use --device cpu, and report "
-            "this with the output of `attnserve doctor`.",
+            f"from the CPU's by {gap:.2g} (allowed: {tolerance:g}). {fix} --device cpu, and "
+            "report this with the output of `attnserve doctor`.",
             "self_test",
         )
     return gap

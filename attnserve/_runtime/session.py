@@ -7,9 +7,11 @@ import onnxruntime
 
 from attnserve._errors import AttnserveError, first_line
 from attnserve._runtime import cuda
+from attnserve._runtime.model_file import switched
 from attnserve._system.processes import usable_cores
 
 Device = Literal["auto", "cpu", "cuda"]
+Precision = Literal["float32", "float16"]
 
 _CPU = "CPUExecutionProvider"
 
@@ -22,12 +24,16 @@ class Runtime:
     gpu_memory_mb: int | None = None
     # TF32 rounds enough to move entries across mixed attention's threshold.
     tf32: bool = False
+    precision: Precision = "float32"  # of a base's products on CUDA
+    int8: bool = True  # on a CPU, if the file has it. Without, a CPU computes what CUDA should.
 
 
 class Opened(NamedTuple):
     session: onnxruntime.InferenceSession
     device: Literal["cpu", "cuda"]
     reason: str  # why on that device
+    content: bytes  # which the session keeps, switched to the next
+    precision: str
 
 
 def open_session(content: bytes, runtime: Runtime) -> Opened:
@@ -42,14 +48,22 @@ def open_session(content: bytes, runtime: Runtime) -> Opened:
     options.log_severity_level = 4  # an error is raised as well, and its handler reports it
     reason = "It was asked for"
     if runtime.device != "cpu":
-        outcome = cuda.obstacle(runtime.gpu) or _open_on_cuda(content, options, runtime)
+        own, precision = switched(content, runtime.precision)
+        outcome = cuda.obstacle(runtime.gpu) or _open_on_cuda(own, options, runtime)
         if not isinstance(outcome, str):
-            return Opened(outcome, "cuda", f"GPU {runtime.gpu} is usable")
+            return Opened(outcome, "cuda", f"GPU {runtime.gpu} is usable", own, precision)
         reason = f"CUDA cannot be used, since {outcome}"
         if runtime.device == "cuda":
             raise AttnserveError(f"{reason}. Or use --device cpu.", "no_cuda")
-    session = onnxruntime.InferenceSession(content, options, [_CPU], enable_fallback=False)
-    return Opened(session, "cpu", reason)
+    own, precision = switched(content, "int8" if runtime.int8 else "float32")
+    session = onnxruntime.InferenceSession(
+        own,
+        options,
+        [_CPU],
+        enable_fallback=False,
+        disabled_optimizers=["SkipLayerNormFusion"],  # on a CPU, three times as slow as its parts
+    )
+    return Opened(session, "cpu", reason, own, precision)
 
 
 def cuda_options(runtime: Runtime) -> dict[str, str]:

@@ -6,6 +6,7 @@ and "<ann@example.com>" for tags, and all that follows an unclosed "<script>" fo
 
 import html
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -63,13 +64,14 @@ def without_line_break_tags(text: str) -> str:
     return _LINE_BREAK_TAG.sub(lambda tag: " " * len(tag[0]), text) if "<" in text else text
 
 
-def _character(entity: re.Match[str]) -> str:
-    return character if len(character := html.unescape(entity[0])) == 1 else entity[0]
+@lru_cache(4096)
+def _character(entity: str) -> str:
+    return character if len(character := html.unescape(entity)) == 1 else entity
 
 
 def unescaped(text: str) -> str:
     """Each entity as its character. Unlike a browser, it leaves "&copy=1" as it is."""
-    return _ENTITY.sub(_character, text) if "&" in text else text
+    return _ENTITY.sub(lambda found: _character(found[0]), text) if "&" in text else text
 
 
 class Shifts(NamedTuple):
@@ -80,7 +82,7 @@ class Shifts(NamedTuple):
 
     @classmethod
     def of(cls, text: str) -> "Shifts":
-        found = [(e.start(), len(e[0]) - len(_character(e))) for e in _ENTITY.finditer(text)]
+        found = [(e.start(), len(e[0]) - len(_character(e[0]))) for e in _ENTITY.finditer(text)]
         starts, lost = np.array(found, np.int64).reshape(-1, 2).T
         totals = np.concatenate([[0], lost.cumsum()])
         return cls(starts - totals[:-1], totals)

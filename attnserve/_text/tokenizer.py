@@ -6,7 +6,7 @@ A token is always a slice of the text as it was sent. Normalising only makes its
 import re
 import unicodedata
 from collections.abc import Callable, Generator, Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -136,9 +136,14 @@ def _spans(text: str) -> Spans:
     return np.column_stack([np.flatnonzero(starts), np.flatnonzero(ends)])
 
 
-def _spans_as_sent(text: str, rules: int) -> Spans:
-    plain = text if rules == FIRST_RULES else unescaped(text)
-    return _spans(text) if len(plain) == len(text) else Shifts.of(text).as_sent(_spans(plain))
+def _spans_in_steps(text: str) -> Iterator[Spans]:
+    if len(text) <= 2 * _SLICE_CHARACTERS:
+        yield _spans(text)
+        return
+    yield np.empty((0, 2), np.int64)
+    found = _TOKEN.finditer(text)  # of a text with nowhere to cut it
+    for first in found:
+        yield np.array([x.span() for x in (first, *islice(found, _SLICE_CHARACTERS // 4))])
 
 
 def _slices(text: str, rules: int) -> Iterator[Tokens]:
@@ -146,8 +151,12 @@ def _slices(text: str, rules: int) -> Iterator[Tokens]:
     start = 0
     while start <= len(text):
         cut = _SAFE_CUT.search(text, start + _SLICE_CHARACTERS)
-        spans = _spans_as_sent(text[start : cut.start() if cut else None], rules) + start
-        yield Tokens([text[a:b] for a, b in zip(*spans.T.tolist(), strict=True)], spans)
+        part = text[start : cut.start() if cut else None]
+        plain = part if rules == FIRST_RULES else unescaped(part)
+        shifts = None if len(plain) == len(part) else Shifts.of(part)
+        for found in _spans_in_steps(plain):
+            spans = (shifts.as_sent(found) if shifts else found) + start
+            yield Tokens([text[a:b] for a, b in zip(*spans.T.tolist(), strict=True)], spans)
         start = cut.start() if cut else len(text) + 1
 
 
@@ -193,3 +202,7 @@ def is_unspaced(token: str) -> bool:
 def is_blank(text: str, rules: int = NEWEST_RULES) -> bool:
     text = _without_tags(text, rules)
     return _VISIBLE.search(text if rules == FIRST_RULES else unescaped(text)) is None
+
+
+def is_invisible(text: str) -> bool:
+    return _VISIBLE.search(text) is None

@@ -13,8 +13,6 @@ from numpy.typing import NDArray
 from attnserve._text.tokenizer import PLACEHOLDERS
 
 NOTHING, UNKNOWN, FIRST_WORD = 0, 1, 2
-_SHARED = -1  # a slot that several pairs hash to
-_MIXER = 0x2545F4914F6CDD1D  # any odd number with well-mixed bits
 
 TableRows = NDArray[np.int32]
 PairCodes = NDArray[np.int64]
@@ -65,14 +63,6 @@ class Vocabulary:
         self._piece_codes = {piece: chr(row) for row, piece in enumerate(pieces, self.first_piece)}
         # The sentinel gives a code beyond the last pair something to be compared with.
         self._sorted_pairs = np.append(pairs, np.iinfo(np.int64).max)
-        # A pair's place, by its hash. A binary search would miss the CPU's cache at most steps.
-        self._places = np.zeros(1 << (4 * len(pairs) + 1).bit_length(), np.int32)
-        slots = self._slots(pairs)
-        self._places[slots] = np.arange(len(pairs))
-        self._places[slots[self._places[slots] != np.arange(len(pairs))]] = _SHARED
-
-    def _slots(self, codes: PairCodes) -> PairCodes:
-        return (codes * _MIXER >> 32) & (len(self._places) - 1)
 
     def word_rows(self, keys: list[str]) -> TableRows:
         return np.fromiter(map(self.row_of_word.get, keys, repeat(UNKNOWN)), np.int32, len(keys))
@@ -88,9 +78,7 @@ class Vocabulary:
     def pair_rows(self, left: TableRows, right: TableRows) -> TableRows:
         """`NOTHING` where the two are not a known pair."""
         codes = pair_codes(left, right, len(self.words))
-        places = self._places.take(self._slots(codes))
-        shared = (places == _SHARED).nonzero()
-        places[shared] = self._sorted_pairs.searchsorted(codes[shared])
+        places = self._sorted_pairs.searchsorted(codes).astype(np.int32)
         rows: TableRows = (places + self.first_pair) * (self._sorted_pairs.take(places) == codes)
         return rows
 

@@ -15,6 +15,7 @@ from attnserve._runtime.familiarity import Floats
 from attnserve._runtime.verdict import Teaching
 from attnserve._system.files import replacing
 from attnserve._system.reporter import Reporter
+from attnserve._text.tokenizer import is_blank
 from attnserve._train.fit import MakeTrainer, fit
 from attnserve._train.judge import judge
 from attnserve._train.options import TEACHER_FILE, TrainingOptions
@@ -32,6 +33,8 @@ from attnserve.models._fit.batches import SubwordLoader
 from attnserve.models._fit.fine_tuning import FineTuner
 from attnserve.models._fit.from_scratch import ScratchTrainer
 from attnserve.models._fit.rows import Role, Rows
+
+_CHECKED_TEXTS, _CHECKED_CHARACTERS = 64, 400
 
 
 def learn(rows: Rows, run: Run, measured: bool = True) -> Checkpoint:
@@ -97,7 +100,7 @@ def learn_and_write(path: Path, rows: Rows, run: Run) -> None:
         raise AttnserveError(f"{error} {kept}", error.code) from error
     run.reporter.progress("Exporting and verifying", 0, None)
     try:
-        content = verified_bytes(checkpoint, path)
+        content = verified_bytes(checkpoint, path, run.reporter, _some_texts(rows))
     except AttnserveError as error:
         checkpoint.save(saved := run.folder / "checkpoint")
         message = f"{error} The training is saved in {saved}, for `attnserve export`."
@@ -108,6 +111,13 @@ def learn_and_write(path: Path, rows: Rows, run: Run) -> None:
         checkpoint.save(folder)
     if run.options.teacher == "auto":
         (run.folder / TEACHER_FILE).replace(folder / TEACHER_FILE)
+
+
+def _some_texts(rows: Rows) -> list[str]:
+    """A few that are not long, for export to check the file on."""
+    order = np.random.default_rng(0).permutation(len(rows))[:_CHECKED_TEXTS]
+    texts = (text[:_CHECKED_CHARACTERS] for text in rows.text[order])
+    return [text for text in texts if not is_blank(text)]
 
 
 def _new_teacher(rows: Rows, run: Run, measured: bool) -> Teacher:

@@ -71,7 +71,7 @@ def carry_out(
 def _load_base(name: str | Path, texts: list[str], reporter: Reporter) -> Base:
     import onnxscript  # noqa: F401 (export needs it, and its absence must show before training)
 
-    from attnserve.export._base import check_exportable
+    from attnserve.export._tracing import check_exportable
     from attnserve.models._pretrained.base import load_base
 
     base = load_base(name, texts, reporter)

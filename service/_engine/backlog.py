@@ -1,55 +1,75 @@
-"""The bound on each model's accepted inference, in the time that it will take.
+"""The bounds on accepted work: seconds for how long it may wait, and tokens for its memory.
 
-A token of a model on a base costs about a hundred times as much as a small model's, and far less
-on a GPU than on a CPU. So the price is not fixed, but taken from the model's measured pace.
+Each model has a lane for each size of request, so that short ones are never stuck behind long ones.
+A lane is first come, first served, and the busy lanes of all models share the machine.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import asyncio
+from bisect import bisect_left
+from time import perf_counter
 from weakref import WeakKeyDictionary
 
 from attnserve._errors import AttnserveError
 from attnserve._runtime.predictor import Predictor
-from attnserve.service._engine.admission import queue_full
-from attnserve.service._engine.lanes import LANES
 from attnserve.service._settings import Settings
 
-# Of the queue that all models share, for one on a base. The rest stays free for small ones.
-_SHARE_FOR_A_BASE = 0.5
+_LANE_LIMITS = (128, 1024, 16_384)  # the most tokens of a request, in each lane but the last
+_TOKENS_OF_A_CALL = 32  # what a request holds beside its text
+_SHARE_FOR_LONG = 0.9  # of the memory. The rest is kept for requests of the first lane.
+_PACE_SECONDS = 0.5  # of work, which the moving average mostly rests on
+
+Lane = asyncio.Semaphore  # of the turns to run a job
+
+
+class Call:
+    """One caller's request, from its arrival until its reply has been delivered."""
+
+    def __init__(self) -> None:
+        self.started = perf_counter()
+        self.size = 0  # in bytes, as it was sent
+        self.held = 0  # in tokens
+        self.model: Predictor | None = None  # once it is known which answers
+        self.stages: tuple[float, ...] = ()  # once answered: seconds to read, queue, infer, render
+
+
+def queue_full() -> AttnserveError:
+    return AttnserveError("The queue is full. Try again in a moment.", "queue_full")
 
 
 class Backlog:
-    def __init__(self, settings: Settings) -> None:
-        self._timeout = settings.timeout
-        self._lane_tokens = _SHARE_FOR_A_BASE * settings.queue_tokens / LANES
-        self._lanes: WeakKeyDictionary[Predictor, list[int]] = WeakKeyDictionary()  # of tokens
+    def __init__(self, settings: Settings, turns: int) -> None:
+        self._settings, self._turns, self.held = settings, turns, 0
+        self._lanes: WeakKeyDictionary[Predictor, list[Lane]] = WeakKeyDictionary()
+        self._owed: dict[Lane, int] = {}  # the tokens still to be run, in each busy lane
 
-    def check_room(self, predictor: Predictor, lane: int, tokens: int) -> None:
-        """Refuse what could be done in time later, but not behind what is waiting now."""
-        if not any(lanes := self._lanes.get(predictor, ())):
-            return
-        own, pace = lanes[lane] + tokens, predictor.pace.recent
-        if lanes[lane]:
-            # However busy the other lanes become, this one gets its share of each batch.
-            full = LANES * own * pace > self._timeout
-            full |= predictor.card.base is not None and own > self._lane_tokens
-        else:
-            full = (own + sum(min(own, other) for other in lanes)) * pace > self._timeout
-        if full:
+    def hold(self, call: Call, tokens: int) -> None:
+        """Memory for these tokens, in place of what the call holds already."""
+        needed = max(tokens, call.size // 32) + _TOKENS_OF_A_CALL  # few tokens may still be large
+        room = self._settings.queue_tokens * (1 if tokens <= _LANE_LIMITS[0] else _SHARE_FOR_LONG)
+        others = self.held - call.held
+        if others and needed > call.held and others + needed > room:
             raise queue_full()
+        self.held, call.held = others + needed, needed
 
-    @contextmanager
-    def holding(self, predictor: Predictor, lane: int, tokens: int) -> Iterator[None]:
-        if (seconds := tokens * predictor.pace.best) > self._timeout:
-            raise AttnserveError(
-                f"{predictor.name} would need at least {seconds:,.1f} seconds for this request, "
-                f"and the limit is {self._timeout:g}. Send fewer or shorter texts.",
-                "too_much_work",
-            )
-        self.check_room(predictor, lane, tokens)
-        lanes = self._lanes.setdefault(predictor, [0] * LANES)
-        lanes[lane] += tokens
-        try:
-            yield
-        finally:
-            lanes[lane] -= tokens
+    def release(self, call: Call) -> None:
+        self.held, call.held = self.held - call.held, 0
+
+    def lane_for(self, predictor: Predictor, tokens: int) -> Lane:
+        """Unless the wait there is too long."""
+        if (lanes := self._lanes.get(predictor)) is None:
+            lanes = self._lanes[predictor] = [Lane(self._turns) for _ in (*_LANE_LIMITS, None)]
+        lane = lanes[bisect_left(_LANE_LIMITS, tokens)]
+        if self._owed.get(lane, 0) * predictor.pace * len(self._owed) > self._settings.max_wait:
+            raise queue_full()
+        return lane
+
+    def owe(self, lane: Lane, tokens: int) -> None:
+        if owed := self._owed.pop(lane, 0) + tokens:
+            self._owed[lane] = owed
+
+
+def observe_pace(predictor: Predictor, tokens: int, seconds: float) -> None:
+    """One job can at most double it, so that a stall does not make later ones look impossible."""
+    seen = min(seconds / (tokens + predictor.batching.call_cost), 3 * predictor.pace)
+    weight = min(0.5, max(seconds, tokens * predictor.pace) / _PACE_SECONDS)
+    predictor.pace += weight * (seen - predictor.pace)

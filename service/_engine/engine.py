@@ -1,157 +1,224 @@
-"""The one way from texts to a rendered answer: admit, group, tokenise, queue, infer, render."""
+"""The one way from texts to a rendered answer: admit, group, tokenise, infer, render.
+
+Calls gather in a group while it waits for its turn. So a lone one is never delayed, and batches
+grow by themselves under load.
+"""
 
 import asyncio
-import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing
+from functools import partial
+from itertools import accumulate, groupby, pairwise
 from time import perf_counter
 from typing import Any
 
 from attnserve._classify.job import Job
-from attnserve._classify.work import Work
-from attnserve._errors import AttnserveError
-from attnserve.service._engine.admission import Admission, Call, label_cost
-from attnserve.service._engine.backlog import Backlog
-from attnserve.service._engine.batcher import Batcher
-from attnserve.service._engine.group import Group, Member, Task
-from attnserve.service._engine.health import Health
-from attnserve.service._engine.lanes import LANES, lane_for
+from attnserve._classify.work import Inference, Work
+from attnserve._errors import AttnserveError, first_line
+from attnserve._explain.job import check_explainable
+from attnserve._runtime.predictor import Predictor
+from attnserve._text.windows import Window
+from attnserve.service._engine.backlog import Backlog, Call, Lane, observe_pace, queue_full
+from attnserve.service._engine.group import Group, Member, Render, Task
+from attnserve.service._engine.health import Health, InferenceError
 from attnserve.service._engine.registry import Registry
 from attnserve.service._metrics import Metrics
 from attnserve.service._settings import Settings
 
-_GROUP_COST = 8192  # beyond this, sharing a job saves nothing more
-_IDLE_TURNS = 3  # of the loop: from a reply, until its caller's next request gets here
-_FILLING_SECONDS = 0.01
-_SLICE_SECONDS = 0.002
-_METRICS_SECONDS = 0.05
+_GROUP_TOKENS, _GROUP_SECONDS = 8192, 0.25  # beyond either, sharing a job saves nothing more
+_SLICE_SECONDS, _THREAD_SECONDS = 0.002, 0.02  # of work without a pause, on the loop and beside it
+# A briefer batch runs on the loop. Without a spare core, a thread would only take turns with that.
+_INLINE_SECONDS = 0.002
+_IDLE_PASSES = 3
+_UNDERESTIMATE = 8  # the most by which a size in bytes misjudges the tokens
 
 
 class Engine:
-    def __init__(
-        self, settings: Settings, registry: Registry, inline_seconds: float = 0.002
-    ) -> None:
+    def __init__(self, settings: Settings, registry: Registry, has_spare_core: bool = True) -> None:
         self.settings, self.registry = settings, registry
-        self.health = Health()
-        self.metrics = Metrics(registry.status)
-        self.admission, self._backlog = Admission(settings), Backlog(settings)
-        self.batcher = Batcher(self.health, self.metrics, settings.batch_timeout, inline_seconds)
-        self._forming: dict[tuple[Task, int], Group] = {}
-        self._steps = 0  # of any work, which shows whether the loop is busy
-        self._turns = [asyncio.Lock() for _ in range(LANES)]
+        self.health, self.metrics = Health(settings.batch_timeout), Metrics(registry.status)
+        # Where inference runs beside the loop, a lane's second job is read meanwhile.
+        overlaps = has_spare_core or registry.device == "cuda"
+        self.backlog = Backlog(settings, turns=1 + overlaps)
+        self.inline_seconds = _INLINE_SECONDS if has_spare_core else 10 * _INLINE_SECONDS
+        # A GPU has memory for one batch a model. On a CPU, the system shares it out between lanes.
+        self._threads = ThreadPoolExecutor(1 if registry.device == "cuda" else 64, "inference")
+        self._forming: dict[tuple[Task, Lane], Group] = {}
+        self._running = 0
 
-    async def answer(self, call: Call, task: Task, texts: list[str]) -> list[Any]:
-        """What the task renders for each text. Cancel this to drop the work.
-
-        The call must have been admitted, and its texts checked.
-        """
-        if more := len(texts) * label_cost(len(task.predictor.card.labels), task.options.top_k):
-            self.admission.admit(call, call.size, more)
-        call.model = task.predictor
-        self._steps += 1
-        lane = lane_for(call.cost)
-        group = self._forming.get((task, lane))
-        if group is None or group.cost + call.cost > _GROUP_COST:
-            self._backlog.check_room(task.predictor, lane, call.cost)  # before any tokenising
-            group = self._forming[task, lane] = Group(task, lane)
-            group.runner = asyncio.create_task(self._fill_and_serve(group))
-        group.members.append(member := Member(call, texts, asyncio.Future()))
-        group.cost += call.cost
+    async def answer(self, call: Call, task: Task, texts: list[str], render: Render) -> list[Any]:
+        """What `render` makes of each of these checked texts. Cancel this to drop the work."""
+        predictor = call.model = task.predictor
+        # By its size, since a refusal must cost far less than tokenising would.
+        tokens = min(call.size // 4, self.settings.max_tokens) + len(texts) * task.label_tokens()
+        self.backlog.hold(call, tokens)
+        if task.in_depth and task.in_depth.occlusion:
+            tokens *= min(tokens, predictor.window)
+        if _UNDERESTIMATE * tokens * predictor.pace > self.settings.timeout:
+            # What can never be done in time must not be told to try again, so this comes first.
+            await self._drive(self._read(task, Job(predictor, texts, task.options)))
+        key = task, self.backlog.lane_for(predictor, tokens)
+        group, room = self._forming.get(key), min(_GROUP_TOKENS, _GROUP_SECONDS / predictor.pace)
+        if group is None or task.in_depth or group.owed + tokens > room:
+            group = self._forming[key] = Group(*key)
+            group.runner = asyncio.create_task(self._serve(group))
+        self._owe(group, group.owed + tokens)
+        group.members.append(
+            member := Member(call, texts, render, perf_counter(), asyncio.Future())
+        )
         try:
             return await member.reply
         except asyncio.CancelledError:
             if not group.waiting():
                 self._close(group)
+                self._owe(group, 0)
                 group.runner.cancel()
             raise
 
-    def _close(self, group: Group) -> None:
-        if self._forming.get((group.task, group.lane)) is group:
-            del self._forming[group.task, group.lane]
+    def _owe(self, group: Group, tokens: int) -> None:
+        self.backlog.owe(group.lane, tokens - group.owed)
+        group.owed = tokens
 
-    async def _fill_and_serve(self, group: Group) -> None:
-        """A group takes calls while the loop has other work, so on an idle one none waits."""
-        until, idle_turns = perf_counter() + _FILLING_SECONDS, 0
-        while idle_turns < _IDLE_TURNS and perf_counter() < until:
-            steps = self._steps
-            await asyncio.sleep(0)
-            idle_turns = idle_turns + 1 if steps == self._steps else 0
-        self._close(group)
-        await self._serve(group)
+    def _close(self, group: Group) -> None:
+        if self._forming.get(key := (group.task, group.lane)) is group:
+            del self._forming[key]
 
     async def _serve(self, group: Group) -> None:
         try:
-            with closing(self._work(group)) as work:
-                await self._drive(group, work)
-        except Exception as error:
-            if len(group.members) == 1:
-                for member in group.waiting():
-                    member.reply.set_exception(error)
-                return
-        # One call must never fail another, so after a failure each is tried alone.
-        if waiting := group.waiting():
-            alone = [Group(group.task, group.lane) for _ in waiting]
-            for single, member in zip(alone, waiting, strict=True):
-                single.members.append(member)
-            await asyncio.gather(*map(self._serve, alone))
-
-    def _work(self, group: Group) -> Work[None]:
-        task, labels = group.task, group.task.predictor.card.labels
-        texts = [text for member in group.members for text in member.texts]
-        job = Job(task.predictor, texts, task.options)
-        yield from job.read(self._check_tokens)
-        further = task.check(job) if task.check else 0
-        for_labels = label_cost(len(labels), task.options.top_k)
-        for member, start, end in group.shares():
+            # The pace only foresees the wait. This holds the promise where it is wrong.
+            async with asyncio.timeout(self.settings.max_wait):
+                await group.lane.acquire()
+        except TimeoutError:
+            for member in group.waiting():
+                member.reply.set_exception(queue_full())
+        else:
+            self._running += 1
             try:
-                tokens = job.bounds[end] - job.bounds[start]
-                self.admission.hold(member.call, tokens + (end - start) * for_labels)
-            except AttnserveError as refusal:
-                member.reply.set_exception(refusal)
-        group.read_at = perf_counter()
-        tokens = sum([window.length for window in job.windows]) + further
-        with self._backlog.holding(task.predictor, max(group.lane, lane_for(further)), tokens):
-            results = yield from job.run()
-            rendered = yield from task.render(job, results)
+                await self._fill(group)
+                self._close(group)
+                await self._run(group, group.waiting())
+            finally:
+                self._running -= 1
+                group.lane.release()
+        finally:
+            self._close(group)
+            self._owe(group, 0)
 
-        spent = (group.queue_seconds, group.infer_seconds)
-        render_seconds = max(0, perf_counter() - group.read_at - sum(spent))
-        for member, start, end in group.shares():
-            member.call.stages = (group.read_at - member.call.started, *spent, render_seconds)
-            member.reply.set_result(rendered[start:end])
-        name, answers = task.predictor.name, results.answers()
-        self.metrics.count_predictions(name, answers, results.coverage, results.abstain)
+    async def _fill(self, group: Group) -> None:
+        """While calls keep coming. One takes a few passes of the loop from its socket to here."""
+        idle_passes = 0
+        while idle_passes < _IDLE_PASSES:
+            size = len(group.members)
+            await asyncio.sleep(0)
+            idle_passes = idle_passes + 1 if size == len(group.members) else 0
 
-    def _check_tokens(self, count: int) -> None:
-        if count > self.settings.max_tokens:
+    async def _run(self, group: Group, members: list[Member]) -> None:
+        try:
+            await self._drive(self._work(group, members), group)
+        except Exception as error:
+            # One call must never fail another, so after a failure each is tried alone.
+            for member in members:
+                if len(members) > 1 and not member.reply.done():
+                    await self._run(group, [member])
+                elif not member.reply.done():
+                    member.reply.set_exception(error)
+
+    def _read(self, task: Task, job: Job) -> Work[int]:
+        """Returns the tokens that are to be run."""
+        check = partial(self._check_size, task.predictor)
+        yield from job.read(check)
+        tokens = job.positions + (check_explainable(job, task.in_depth) if task.in_depth else 0)
+        check(0, tokens)
+        return tokens
+
+    def _check_size(self, predictor: Predictor, tokens: int, to_run: int) -> None:
+        if tokens > (limit := self.settings.max_tokens):
+            message = f"The request is over the limit of {limit:,} tokens."
+            raise AttnserveError(f"{message} Send fewer or shorter texts.", "too_many_tokens")
+        if (seconds := max(tokens, to_run) * predictor.pace) > self.settings.timeout:
             raise AttnserveError(
-                f"The request is over the limit of {self.settings.max_tokens:,} tokens. Send "
-                "fewer or shorter texts.",
-                "too_many_tokens",
+                f"{predictor.name} would need at least {seconds:,.1f} seconds for this request, "
+                f"and the limit is {self.settings.timeout:g}. Send fewer or shorter texts.",
+                "too_much_work",
             )
 
-    async def _drive(self, group: Group, work: Work[None]) -> None:
-        """In slices, which take turns: a pass of the loop runs about one for each lane.
+    def _work(self, group: Group, members: list[Member]) -> Work[None]:
+        task, began, sharers = group.task, perf_counter(), self._running
+        texts, for_labels = [text for x in members for text in x.texts], task.label_tokens()
+        job = Job(task.predictor, texts, task.options)
+        tokens = (yield from self._read(task, job)) + len(texts) * for_labels
+        self._owe(group, tokens)
+        spans = list(pairwise([0, *accumulate([len(member.texts) for member in members])]))
+        for member, (start, end) in zip(members, spans, strict=True):
+            if not member.reply.done():
+                own = job.bounds[end] - job.bounds[start] + (end - start) * for_labels
+                self.backlog.hold(member.call, own)
+        read = perf_counter()
+        results = yield from job.run()
+        inferred, items = perf_counter(), []
+        for render, run in groupby(zip(members, spans, strict=True), lambda x: x[0].render):
+            alike = [span for _, span in run]
+            items += yield from render(job, results.part(alike[0][0], alike[-1][1]))
+        done = perf_counter()
+        for member, (start, end) in zip(members, spans, strict=True):
+            if not member.reply.done():
+                reading = member.queued_at - member.call.started + read - began
+                waiting = began - member.queued_at
+                member.call.stages = (reading, waiting, inferred - read, done - inferred)
+                member.reply.set_result(items[start:end])
+        self.metrics.count_predictions(results)
+        observe_pace(task.predictor, tokens, (done - began) / max(sharers, self._running))
 
-        Short requests take no turns, or on a busy loop they would arrive faster than they leave.
-        """
-        seconds = _SLICE_SECONDS if group.lane else math.inf
-        until = perf_counter() + seconds
-        for inference in work:
-            if (now := perf_counter()) < until and not inference:
-                continue
-            if not group.waiting():
-                return
-            self._steps += 1
-            if inference:
-                taken = await self.batcher.run(inference, group.lane)
-                group.queue_seconds += taken - now
-                group.infer_seconds += perf_counter() - taken
-            else:
-                async with self._turns[group.lane]:
+    async def _drive(self, work: Work[Any], group: Group | None = None) -> None:
+        """In slices, between which probes and the other lanes have the loop."""
+        until = perf_counter() + _SLICE_SECONDS
+        with closing(work):
+            for inference in work:
+                if inference and group:
+                    await self._infer(inference, group)
+                if perf_counter() > until:
                     await asyncio.sleep(0)
-            self._steps += 1
-            until = perf_counter() + seconds
+                    until = perf_counter() + _SLICE_SECONDS
+
+    async def _infer(self, inference: Inference, group: Group) -> None:
+        predictor, left = inference.predictor, sum([x.length for x in inference.windows])
+        step = partial(self._run_batches, predictor, inference.batches())
+        brief = predictor.pace * min(left, predictor.batching.tokens) < self.inline_seconds
+        while left:
+            if brief and predictor.device == "cpu":  # a GPU may stall at any time
+                tokens = step(_SLICE_SECONDS)
+                if tokens < left:
+                    await asyncio.sleep(0)
+            else:
+                loop = asyncio.get_running_loop()
+                tokens = await loop.run_in_executor(self._threads, step, _THREAD_SECONDS)
+            self._owe(group, max(1, group.owed - tokens))
+            left -= tokens
+
+    def _run_batches(
+        self, predictor: Predictor, batches: Iterator[list[Window]], seconds: float
+    ) -> int:
+        """For about so long. Returns their tokens."""
+        tokens, until = 0, perf_counter() + seconds
+        try:
+            with self.health.watching():
+                for batch in batches:
+                    tokens += (own := sum([window.length for window in batch]))
+                    self.metrics.batch_windows.observe(len(batch))
+                    self.metrics.batch_tokens.observe(own)
+                    if perf_counter() > until:
+                        break
+        except Exception as error:  # ONNX Runtime's errors share no narrower base
+            self.metrics.batch_failures.inc()
+            self.health.check_device(predictor)
+            raise InferenceError(first_line(error)) from None
+        return tokens
+
+    async def _show_backlog(self) -> None:
+        while True:  # since a scrape may reach another worker
+            self.metrics.queued_tokens.set(self.backlog.held)
+            await asyncio.sleep(0.1)
 
     def check_ready(self) -> None:
         self.health.check_ready()
@@ -160,27 +227,8 @@ class Engine:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        tasks = [asyncio.create_task(self._record_metrics())]
+        chores = [self._show_backlog()]
         if self.settings.watch_seconds:
-            tasks.append(asyncio.create_task(self._watch_files()))
-        for task in tasks:
-            task.add_done_callback(self.health.task_ended)
-        self.health.running = True
-        try:
-            with self.batcher.watched():
-                yield
-        finally:
-            self.health.running = False
-            for task in tasks:
-                task.cancel()
-
-    async def _record_metrics(self) -> None:
-        while True:
-            await asyncio.sleep(_METRICS_SECONDS)
-            self.metrics.flush(self.admission.held)
-
-    async def _watch_files(self) -> None:
-        # Polled, since file events are lost on network mounts and behind swapped links.
-        while True:
-            await asyncio.sleep(self.settings.watch_seconds)
-            await asyncio.to_thread(self.registry.refresh)
+            chores.append(self.registry.keep_up(self.settings.watch_seconds))
+        with self.health.serving(list(map(asyncio.create_task, chores))):
+            yield

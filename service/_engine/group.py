@@ -2,48 +2,48 @@
 
 import asyncio
 from collections.abc import Callable
-from itertools import accumulate, pairwise
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from attnserve._classify.job import Job
 from attnserve._classify.options import Options
 from attnserve._classify.results import Results
 from attnserve._classify.work import Work
+from attnserve._explain.job import ExplainOptions
 from attnserve._runtime.predictor import Predictor
-from attnserve.service._engine.admission import Call
+from attnserve.service._engine.backlog import Call, Lane
+
+Render = Callable[[Job, Results], Work[list[Any]]]  # an item for each text
 
 
 class Task(NamedTuple):
-    """What is to be done with some texts. Calls with equal tasks may be grouped."""
+    """Calls with equal tasks may be grouped, but for those that want an explanation in depth."""
 
     predictor: Predictor
     options: Options
-    render: Callable[[Job, Results], Work[list[Any]]]  # an item for each text
-    # Called before any inference. It may refuse, or give the tokens that `render` will infer.
-    check: Callable[[Job], int] | None = None
+    in_depth: ExplainOptions | None = None
+
+    def label_tokens(self) -> int:
+        """What a text's labels cost: all are scored, and those that are shown are rendered too."""
+        classes = len(self.predictor.card.labels)
+        return classes // 32 + min(self.options.top_k, classes) // 4
 
 
 class Member(NamedTuple):
     call: Call
     texts: list[str]
+    render: Render
+    queued_at: float
     reply: asyncio.Future[list[Any]]
 
 
+@dataclass(eq=False)
 class Group:
-    runner: asyncio.Task[None]
-
-    def __init__(self, task: Task, lane: int) -> None:
-        self.task, self.lane = task, lane
-        self.members: list[Member] = []
-        self.cost = 0
-        # When its texts had been read, and the seconds that it has since spent on these two.
-        self.read_at = self.queue_seconds = self.infer_seconds = 0.0
+    task: Task
+    lane: Lane
+    members: list[Member] = field(default_factory=list)
+    owed: int = 0  # the tokens that it has still to run
+    runner: asyncio.Task[None] = field(init=False)
 
     def waiting(self) -> list[Member]:
         return [member for member in self.members if not member.reply.done()]
-
-    def shares(self) -> list[tuple[Member, int, int]]:
-        """Each waiting member, with the start and end of its texts among the group's."""
-        bounds = pairwise([0, *accumulate([len(member.texts) for member in self.members])])
-        pairs = zip(self.members, bounds, strict=True)
-        return [(member, start, end) for member, (start, end) in pairs if not member.reply.done()]

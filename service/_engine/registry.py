@@ -1,5 +1,6 @@
 """The models that one process serves, kept in step with their files."""
 
+import asyncio
 import logging
 from dataclasses import replace
 from pathlib import Path
@@ -43,8 +44,9 @@ class Registry:
                 if strict or error.code in _DEVICE_FAULTS:
                     raise
                 self._set_error(name, error)
-        if strict:
+        if strict and self.default_name:
             self.get(None)
+        self.device = self._runtime.device
 
     def announce(self) -> None:
         for first in list(self.predictors.values())[:1]:
@@ -58,12 +60,20 @@ class Registry:
 
     def get(self, name: str | None) -> Predictor:
         name, predictors = self.default_name if name is None else name, self.predictors
-        if name not in predictors:
+        if name is None or name not in predictors:
             known = f"Use one of: {listed(list(predictors))}" if predictors else "Nor is any other"
             cause = ", since its file could not be loaded" * (name in self.errors)
-            message = f"No model named {quoted(name)} is served{cause}. {known}."
-            raise AttnserveError(message, "unknown_model")
+            fault = f"No model named {quoted(name)} is served{cause}"
+            if name is None:
+                fault = "This server has no --default-model, so a request must name its `model`"
+            raise AttnserveError(f"{fault}. {known}.", "unknown_model")
         return predictors[name]
+
+    async def keep_up(self, seconds: float) -> None:
+        # Polled, since file events are lost on network mounts and behind swapped links.
+        while True:
+            await asyncio.sleep(seconds)
+            await asyncio.to_thread(self.refresh)
 
     def refresh(self) -> None:
         try:
@@ -114,7 +124,7 @@ class Registry:
             message = f"Model {quoted(name)} was not loaded: {self.errors[name]}{kept}"
             log(logging.ERROR, "model_load_failed", message, model=name)
         else:
-            version = self.predictors[name].version
+            version, precision = self.predictors[name].version, self.predictors[name].precision
             default = " (the default)" * (name == self.default_name)
-            message = f"Model {quoted(name)}{default} is loaded, version {version}."
+            message = f"Model {quoted(name)}{default} is loaded, version {version}, in {precision}."
             log(logging.INFO, "model_loaded", message, model=name, version=version)

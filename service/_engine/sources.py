@@ -11,7 +11,11 @@ from attnserve.service._settings import Settings
 class Sources(NamedTuple):
     paths: list[Path]  # model files, and folders of them
     # Fixed once for all processes, so that a later one never answers with another model.
-    default_name: str
+    default_name: str | None
+
+    @property
+    def are_built_in(self) -> bool:
+        return set(self.paths) <= set(map(locate, BUILT_IN))
 
 
 def find_sources(settings: Settings) -> Sources:
@@ -27,7 +31,8 @@ def find_sources(settings: Settings) -> Sources:
     for source in sources:
         if not model_files([source]):
             raise AttnserveError(f"The folder {source} has no .onnx file. Put a model in it.")
-    return Sources(sources, settings.default_model or next(iter(model_files(sources))))
+    first, *others = model_files(sources[:1])  # a folder's order says nothing
+    return Sources(sources, settings.default_model or (None if others else first))
 
 
 def model_files(sources: list[Path]) -> dict[str, list[Path]]:

@@ -15,7 +15,7 @@ from typing import Any, cast
 # Longer than load balancers keep an idle connection, so that they close it first.
 KEEP_ALIVE_SECONDS = 75
 _SWEEP_SECONDS = 0.25
-_READ_BYTES, _WRITE_BYTES = 2**16, 2**18
+_READ_BYTES = 2**16
 # Beyond this many connections whose headers have stalled, the oldest do not get their full time.
 _MAX_STALLED, _STALLED_SECONDS = 1024, 1
 
@@ -57,43 +57,16 @@ class ServerLoop(_Loop):
         self.call_later(_SWEEP_SECONDS, self._sweep)
 
 
-class _GatheringTransport:
-    """The transport that uvicorn gets. The head and parts of a reply leave in one system call."""
-
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport, self._gathered = transport, bytearray()
-        self.gathering = False
-
-    def __getattr__(self, name: str) -> Any:
-        setattr(self, name, found := getattr(self._transport, name))
-        return found
-
-    def write(self, data: bytes) -> None:
-        self._gathered += data
-        if not self.gathering or len(self._gathered) >= _WRITE_BYTES:
-            self.flush()
-
-    def flush(self) -> None:
-        gathered, self._gathered = self._gathered, bytearray()
-        if gathered and not self._transport.is_closing():
-            self._transport.write(gathered)
-
-    def close(self) -> None:
-        self.flush()
-        self._transport.close()
-
-
 class Connection(asyncio.BufferedProtocol):
     def __init__(self, loop: ServerLoop, http: asyncio.Protocol) -> None:
         self._loop, self._http = loop, http
         self._requests = 0  # in flight. One may begin just before the last has ended.
-        self._has_body = self._paused = False
+        self.has_body = self._paused = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
         self._loop.expiries[self] = monotonic() + self._loop.timeout
-        self._writer = _GatheringTransport(self.transport)
-        self._http.connection_made(cast(asyncio.Transport, self._writer))
+        self._http.connection_made(transport)
 
     def get_buffer(self, sizehint: int) -> memoryview:
         return self._loop.buffer
@@ -101,16 +74,16 @@ class Connection(asyncio.BufferedProtocol):
     def buffer_updated(self, nbytes: int) -> None:
         if not self._requests:
             self._loop.in_headers.setdefault(self, monotonic())
-        elif self._has_body:  # so these bytes are pipelined
+        elif self.has_body:  # so these bytes are pipelined
             self._paused = True
         CONNECTION.set(self)
         self._http.data_received(self._loop.buffer[:nbytes].tobytes())
         if self._paused:
             self.transport.pause_reading()
 
-    def begin_request(self) -> None:
+    def begin_request(self, is_uploading: bool) -> None:
         self._requests += 1
-        self._has_body = False
+        self.has_body = not is_uploading
         self._stop_clocks()
 
     def expect_body(self) -> None:
@@ -118,27 +91,18 @@ class Connection(asyncio.BufferedProtocol):
         if self._paused:
             self._loop.call_soon(self._resume)
 
-    def end_body(self) -> None:
-        self._has_body = True
-
     def begin_reply(self) -> None:
-        """From here on, it is the caller that is waited for. Nothing is sent until `flush`."""
-        self._writer.gathering = True
+        """From here on, it is the caller that is waited for."""
         if not self.transport.is_closing():
             self._loop.expiries[self] = monotonic() + KEEP_ALIVE_SECONDS + self._loop.timeout
 
-    def flush(self) -> None:
-        self._writer.gathering = False
-        self._writer.flush()
-
     def end_request(self) -> None:
-        self.flush()
         self._requests -= 1
         if self._paused:  # by then, a pipelined request that is already here has begun
             self._loop.call_soon(self._resume)
 
     def _resume(self) -> None:
-        if not (self._requests and self._has_body):
+        if not (self._requests and self.has_body):
             self._paused = False
             self.transport.resume_reading()
 

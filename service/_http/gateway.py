@@ -1,21 +1,27 @@
-"""The middleware that every request passes: id, key, deadline, error shape, metrics and log."""
+"""The middleware that every request passes: prefix, key, deadline, error shape, metrics and log."""
 
 import asyncio
+import hashlib
+import hmac
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import takewhile
 from time import perf_counter
 
+from starlette.requests import Request
+from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from attnserve._errors import AttnserveError
 from attnserve.service._engine.engine import Engine
-from attnserve.service._http.auth import KeyCheck
 from attnserve.service._http.errors import error_response
-from attnserve.service._http.in_flight import SCOPE_KEY, BodyLimits, InFlight
-from attnserve.service._http.root_path import route_path
+from attnserve.service._http.in_flight import SCOPE_KEY, InFlight, Uploads
 from attnserve.service._logs import log_request
 from attnserve.service._metrics import STAGES
 
+PROBES = {"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"}
+# Any other path needs the key, so a new route is safe.
+_OPEN, _OPEN_FOLDERS = {*PROBES, "/", "/docs", "/openapi.json"}, ("/explorer/", "/docs/")
 # Most requests are done before this age, from which a task watches for their callers' leaving.
 _SWEEP_SECONDS = 0.25
 # zttp keeps a buffer as large as its largest part for as long as a connection is open. Under Ray
@@ -24,11 +30,35 @@ _PART_BYTES, _PART_BYTES_UNDER_RAY = 2**13, 2**18
 _ALL_STAGES = ", ".join(f"{stage};dur=%.2f" for stage in STAGES).encode()
 
 
+def route_path(scope: Scope) -> str:
+    return str(scope["path"].removeprefix(scope.get("root_path", "")))
+
+
+def under_prefix(app: ASGIApp, prefix: str, routes: Iterable[str]) -> ASGIApp:
+    """For a proxy, which may or may not take its prefix off."""
+    # Under a prefix such as /models, a path that has it could not be told from one of ours.
+    may_be_kept = not any(f"{route}/".startswith(f"{prefix}/") for route in routes)
+
+    async def prefixed(scope: Scope, receive: Receive, send: Send) -> None:
+        if path := scope.get("path"):
+            if may_be_kept and f"{path}/".startswith(f"{prefix}/"):
+                path = path.removeprefix(prefix) or "/"
+            scope = {**scope, "root_path": prefix, "path": prefix + path}
+        await app(scope, receive, send)
+
+    return prefixed
+
+
 class Gateway:
-    def __init__(self, app: ASGIApp, engine: Engine) -> None:
+    def __init__(self, app: ASGIApp, engine: Engine, direct: Iterable[Route]) -> None:
+        """It calls the `direct` endpoints itself. FastAPI's layers would take a quarter longer."""
+        self._direct = {route.path: route for route in direct}
         self._app, self._engine, self._settings = app, engine, engine.settings
-        self._check_key = KeyCheck(key) if (key := self._settings.api_key) else None
-        self._limits = BodyLimits(self._settings.max_body_bytes, engine.admission)
+        # Digests have one length, so comparing them does not give away the key's.
+        self._key = (
+            hashlib.sha256(key.encode()).digest() if (key := engine.settings.api_key) else b""
+        )
+        self._uploads = Uploads(self._settings.max_body_bytes)
         self._unanswered: dict[InFlight, None] = {}  # the oldest first
         self._sweeping = False
 
@@ -38,14 +68,10 @@ class Gateway:
             return
         if scope["method"] == "HEAD":  # the server keeps its own scope, and drops the body
             scope = {**scope, "method": "GET"}
-        request = scope[SCOPE_KEY] = InFlight(scope, receive, self._limits)
-        self._unanswered[request] = None
+        request = scope[SCOPE_KEY] = InFlight(scope, receive, self._uploads)
+        self._unanswered[request], path = None, route_path(scope)
         if not self._sweeping:
             self._sweep()
-        if connection := request.connection:
-            connection.begin_request()
-            if not request.uploading:
-                connection.end_body()
 
         async def reply(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -58,38 +84,47 @@ class Gateway:
 
         try:
             try:
-                if self._check_key:
-                    self._check_key(route_path(scope), request.headers)
-                await self._app(scope, receive, reply)
-                return
+                self._check(path, request)
+                if scope["method"] != "POST" or path not in self._direct:
+                    await self._app(scope, receive, reply)
+                    return
+                scope["route"] = self._direct[path]
+                response = await scope["route"].endpoint(Request(scope))
             except asyncio.CancelledError:
-                task = asyncio.current_task()
-                if request.ended_with is None or task is None or task.uncancel():
+                if request.ended_with is None or request.task.uncancel():
                     raise
                 request.uploading = False  # its time is up, or its caller has left
-                response = error_response(request.ended_with, request.id, route_path(scope))
+                response = error_response(request.ended_with, request.id, path)
             except Exception as error:
-                response = error_response(error, request.id, route_path(scope))
-            self._engine.admission.release(request)
+                response = error_response(error, request.id, path)
             await response(scope, receive, reply)
         finally:
-            request.settle()
             self._unanswered.pop(request, None)
-            self._engine.admission.release(request)
-            if connection:
-                connection.end_request()
+            self._engine.backlog.release(request)
+            request.finish()
             del scope[SCOPE_KEY]  # a cycle, through `receive`
 
+    def _check(self, path: str, request: InFlight) -> None:
+        if self._engine.health.fault:
+            raise self._engine.health.refusal()
+        if self._key and path not in _OPEN and not path.startswith(_OPEN_FOLDERS):
+            scheme, _, given = request.headers.get(b"authorization", b"").partition(b" ")
+            matches = hmac.compare_digest(hashlib.sha256(given.strip()).digest(), self._key)
+            if not matches or scheme.lower() != b"bearer":
+                message = (
+                    "The API key is missing or wrong. Send the header: Authorization: Bearer KEY"
+                )
+                raise AttnserveError(message, "unauthorized")
+
     def _begin_reply(self, request: InFlight, scope: Scope, start: Message) -> None:
-        request.settle()
         del self._unanswered[request]
-        if request.connection:
-            request.connection.begin_reply()
+        request.begin_reply()
+        if not request.stages:  # an error holds nothing
+            self._engine.backlog.release(request)
         seconds = (*request.stages, perf_counter() - request.started)
         template = _ALL_STAGES if request.stages else b"total;dur=%.2f"
-        timing = template % tuple([1000 * spent for spent in seconds])
-        start["headers"] = [*start["headers"], (b"x-request-id", request.id)]
-        start["headers"].append((b"server-timing", timing))
+        timing = b"server-timing", template % tuple([1000 * spent for spent in seconds])
+        start["headers"] = [*start["headers"], (b"x-request-id", request.id), timing]
         route = getattr(scope.get("route"), "path", "other")
         self._engine.metrics.count_reply(route, start["status"], seconds)
         if self._settings.access_log:
@@ -101,21 +136,20 @@ class Gateway:
         for start in range(0, len(body), size):
             part = body[start : start + size]
             await send({"type": "http.response.body", "body": part, "more_body": True})
-        if request.connection:
-            request.connection.flush()
         # Closing a connection with bytes unread resets it, and the caller then loses the reply.
-        if request.uploading:
-            with suppress(TimeoutError, AttnserveError):
-                async with asyncio.timeout(self._settings.timeout):
-                    await request.discard_body()
+        with suppress(TimeoutError, AttnserveError):
+            async with asyncio.timeout(self._settings.timeout if request.uploading else None):
+                await request.discard_body()
         await send({"type": "http.response.body"})
 
     def _sweep(self) -> None:
         """One timer for all requests costs far less than one for each."""
-        now, timeout = perf_counter(), self._settings.timeout
+        now, timeout, health = perf_counter(), self._settings.timeout, self._engine.health
         for request in takewhile(lambda r: r.started < now - _SWEEP_SECONDS, self._unanswered):
             request.watch_caller()
-            if request.started < now - timeout:
+            if health.fault:
+                request.end(health.refusal())
+            elif request.started < now - timeout:
                 request.time_out(timeout)
         self._sweeping = bool(self._unanswered)
         if self._sweeping:

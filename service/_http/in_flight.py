@@ -4,70 +4,63 @@ import asyncio
 import re
 import secrets
 from itertools import count
+from typing import cast
 
 from starlette.requests import Request
 from starlette.types import Receive, Scope
 
 from attnserve._errors import AttnserveError
-from attnserve.service._engine.admission import Admission, Call, queue_full
+from attnserve.service._engine.backlog import Call, queue_full
 from attnserve.service._http.connections import CONNECTION
 
 SCOPE_KEY = "attnserve.in_flight"
 
 _SAFE_ID = re.compile(rb"[\w.:-]{1,64}")
 _ID_PREFIX, _id_numbers = secrets.token_hex(8).encode(), count()
-# Of bodies that are still arriving, as a multiple of the limit on one.
-_UPLOADS_AT_ONCE = 16
+_CLIENT_LEFT = "The connection closed before the reply.", "client_left"
 
 
-def _client_left() -> AttnserveError:
-    return AttnserveError("The connection closed before the reply.", "client_left")
+class Uploads:
+    """The bounds on one body, and on all that are still arriving."""
 
-
-class BodyLimits:
-    def __init__(self, max_bytes: int, admission: Admission) -> None:
-        self.max_bytes, self.admission = max_bytes, admission
-        self.free_bytes = _UPLOADS_AT_ONCE * max(max_bytes, 2**22)
+    def __init__(self, max_bytes: int) -> None:
+        self.max_bytes, self.free_bytes = max_bytes, 16 * max(max_bytes, 2**22)
 
 
 class InFlight(Call):
     """It is answered by a task of its own, and ended early by cancelling that."""
 
-    def __init__(self, scope: Scope, receive: Receive, limits: BodyLimits) -> None:
+    def __init__(self, scope: Scope, receive: Receive, uploads: Uploads) -> None:
         super().__init__()
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
-        given = self.headers.get(b"x-request-id")
-        safe = given and _SAFE_ID.fullmatch(given)
-        self.id = given if given and safe else b"%b-%x" % (_ID_PREFIX, next(_id_numbers))
+        given = _SAFE_ID.fullmatch(self.headers.get(b"x-request-id", b""))
+        self.id = given[0] if given else b"%b-%x" % (_ID_PREFIX, next(_id_numbers))
         self.uploading = b"transfer-encoding" in self.headers or b"content-length" in self.headers
         self.ended_with: AttnserveError | None = None
-        self.connection = CONNECTION.get()
-        self._receive, self._limits, self._task = receive, limits, asyncio.current_task()
+        self.task = cast(asyncio.Task[None], asyncio.current_task())
+        self._receive, self._uploads = receive, uploads
         self._watcher: asyncio.Task[None] | None = None
+        self.connection = CONNECTION.get()
+        if self.connection:
+            self.connection.begin_request(self.uploading)
 
     async def body(self) -> bytes:
-        """The whole body, once the engine has admitted the request by its size."""
-        limits, chunks, size = self._limits, [], 0
+        uploads, chunks = self._uploads, []
         declared = int(self.headers.get(b"content-length", 0))
         try:
-            while declared <= limits.max_bytes:
-                chunks.append(await self._next_chunk())
-                size += len(chunks[-1])
-                limits.free_bytes -= len(chunks[-1])
-                if size > limits.max_bytes:
-                    break
-                if not self.uploading:
-                    limits.admission.admit(self, size)
+            while max(declared, self.size) <= uploads.max_bytes:
+                if chunks and not self.uploading:
                     return b"".join(chunks)
-                if limits.free_bytes < 0:
+                if chunks and uploads.free_bytes < 0:
                     raise queue_full()
+                chunks.append(await self._next_chunk())
+                self.size += len(chunks[-1])
+                uploads.free_bytes -= len(chunks[-1])
         finally:
-            limits.free_bytes += size
+            uploads.free_bytes += self.size
             chunks.clear()  # an error's traceback holds this frame
-        raise AttnserveError(
-            f"The body is over the limit of {limits.max_bytes:,} bytes. Send less at a time.",
-            "body_too_large",
-        )
+        message = f"The body is over the limit of {uploads.max_bytes:,} bytes. Send less at a time."
+        raise AttnserveError(message, "body_too_large")
 
     async def discard_body(self) -> None:
         while self.uploading:
@@ -78,43 +71,47 @@ class InFlight(Call):
             self.connection.expect_body()
         message = await self._receive()
         if message["type"] == "http.disconnect":
-            raise _client_left()
+            raise AttnserveError(*_CLIENT_LEFT)
         self.uploading = message.get("more_body", False)
-        if self.connection and not self.uploading:
-            self.connection.end_body()
-        chunk: bytes = message.get("body", b"")
-        return chunk
+        if self.connection:
+            self.connection.has_body = not self.uploading
+        return bytes(message.get("body", b""))
 
     def watch_caller(self) -> None:
-        if self.cost and not self._watcher:
-            self._watcher = asyncio.create_task(self._watch())
+        async def watch() -> None:
+            await self._receive()  # after the body, the only message is the disconnect
+            self.end(AttnserveError(*_CLIENT_LEFT))
 
-    async def _watch(self) -> None:
-        await self._receive()  # after the body, the only message is the disconnect
-        self._end(_client_left())
+        if self.held and not self._watcher:
+            self._watcher = asyncio.create_task(watch())
 
     def time_out(self, seconds: float) -> None:
         if self.uploading:
             message = f"The body did not arrive within {seconds:g} seconds. Send it faster."
-            self._end(AttnserveError(message, "slow_upload"))
+            self.end(AttnserveError(message, "slow_upload"))
         else:
             message = f"There was no answer within {seconds:g} seconds. Send less, or later."
-            self._end(AttnserveError(message, "deadline_passed"))
+            self.end(AttnserveError(message, "deadline_passed"))
 
-    def _end(self, error: AttnserveError) -> None:
+    def end(self, error: AttnserveError) -> None:
         """Drop the remaining work, and answer with this."""
-        if self._task and not self.ended_with:
+        if not self.ended_with:
             self.ended_with = error
-            self._task.cancel()
+            self.task.cancel()
 
-    def settle(self) -> None:
-        """The reply is on its way, and nothing may end the request now."""
-        self._task = None
+    def begin_reply(self) -> None:
         if self._watcher:
             self._watcher.cancel()
-            self._watcher = None
+        if self.connection:
+            self.connection.begin_reply()
+
+    def finish(self) -> None:
+        if self._watcher:
+            self._watcher.cancel()
+        if self.connection:
+            self.connection.end_request()
+        del self.task  # which holds this in turn
 
 
 def in_flight(request: Request) -> InFlight:
-    found: InFlight = request.scope[SCOPE_KEY]
-    return found
+    return cast(InFlight, request.scope[SCOPE_KEY])

@@ -12,13 +12,13 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from attnserve.service._http.gateway import PROBES, route_path
 from attnserve.service._http.in_flight import SCOPE_KEY, InFlight
-from attnserve.service._http.root_path import route_path
 from attnserve.service._logs import TRACE_ID
 
 _STAGES = ("read", "queue", "inference", "render")
 # These are asked for every few seconds, for ever.
-_UNTRACED = {"/healthz", "/readyz", "/metrics", "/v2/health/live", "/v2/health/ready"}
+_UNTRACED = {*PROBES, "/metrics"}
 
 
 def provider_for(exporters: list[str]) -> TracerProvider:

@@ -15,10 +15,10 @@ from attnserve.service._settings import ServerSettings
 
 
 def serve(settings: ServerSettings) -> None:
-    plans = worker_plans(settings, find_sources(settings))
+    plans = worker_plans(settings, sources := find_sources(settings))
     with _listen(settings.host, settings.port, settings.timeout) as listener:
         host, port = listener.getsockname()[:2]
-        on_ready = partial(announce, host, port, settings.api_key is not None)
+        on_ready = partial(_announce, host, port, check_access(host, settings, sources))
         if len(plans) > 1:
             supervise(plans, listener, on_ready)
         else:
@@ -29,10 +29,8 @@ def worker_plans(settings: ServerSettings, sources: Sources) -> list[WorkerPlan]
     """At least one worker for each GPU. They share the cores, less one each for its event loop."""
     workers, gpus = max(settings.workers, len(settings.gpus)), settings.gpus
     threads = usable_cores() // workers - 1
-    # With no core of its own, a thread would only take turns with the loop, and halve batches.
-    inline_seconds = 0.002 if threads > 0 else 0.01
     runtimes = (settings.runtime(max(1, threads), gpus[i % len(gpus)]) for i in range(workers))
-    return [WorkerPlan(settings, sources, runtime, inline_seconds) for runtime in runtimes]
+    return [WorkerPlan(settings, sources, runtime, threads > 0) for runtime in runtimes]
 
 
 def _listen(host: str, port: int, patience_seconds: float) -> socket.socket:
@@ -52,12 +50,22 @@ def _listen(host: str, port: int, patience_seconds: float) -> socket.socket:
     return listener
 
 
-def announce(host: str, port: int, has_key: bool) -> None:
-    if not has_key and not ipaddress.ip_address(host).is_loopback:
-        message = (
-            f"Listening on {host} without an API key, so anyone who can reach this port can use "
-            "it. Set ATTNSERVE_API_KEY or --api-key-file."
-        )
-        log(logging.WARNING, "no_api_key", message)
+def check_access(host: str, settings: ServerSettings, sources: Sources) -> str | None:
+    """Returns a warning, if one is due. A user's model gives away something of its texts."""
+    if settings.api_key or settings.no_api_key or ipaddress.ip_address(host).is_loopback:
+        return None
+    risk = (
+        f"On {host} without an API key, anyone who can reach the port can use the models. Set "
+        "ATTNSERVE_API_KEY or --api-key-file. If something else guards the port, give --no-api-key "
+        "(ATTNSERVE_NO_API_KEY=1)."
+    )
+    if not sources.are_built_in:
+        raise AttnserveError(risk)
+    return risk
+
+
+def _announce(host: str, port: int, warning: str | None) -> None:
+    if warning:
+        log(logging.WARNING, "no_api_key", warning)
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     log(logging.INFO, "serving", f"Serving on {url} (try it there in a browser)", url=url)

@@ -31,7 +31,7 @@ class WorkerPlan(NamedTuple):
     settings: ServerSettings
     sources: Sources
     runtime: Runtime
-    inline_seconds: float
+    has_spare_core: bool
     replacement: bool = False
 
 
@@ -40,7 +40,7 @@ def run_worker(plan: WorkerPlan, listener: socket.socket, on_ready: Callable[[],
     registry = Registry(plan.sources, plan.runtime, strict=not plan.replacement)
     start_logging()
     registry.announce()
-    engine = Engine(settings, registry, plan.inline_seconds)
+    engine = Engine(settings, registry, plan.has_spare_core)
     server = uvicorn.Server(
         uvicorn.Config(
             create_app(engine, settings.root_path),

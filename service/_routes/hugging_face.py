@@ -3,6 +3,7 @@
 Options about truncation and padding are accepted and change nothing: every text is read whole.
 """
 
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import orjson
@@ -18,7 +19,7 @@ from attnserve._result import LabelScore
 from attnserve._runtime.predictor import Predictor
 from attnserve.service._engine.engine import Engine
 from attnserve.service._engine.group import Task
-from attnserve.service._http.in_flight import in_flight
+from attnserve.service._http.in_flight import InFlight, in_flight
 from attnserve.service._routes.openapi import INFERENCE_ERRORS, new_router, request_body
 from attnserve.service._routes.parsing import (
     check_count,
@@ -27,10 +28,10 @@ from attnserve.service._routes.parsing import (
     json_object,
     validated,
 )
-from attnserve.service._routes.schemas import TopK, Whole, holding
+from attnserve.service._routes.schemas import EXAMPLE, TopK, Whole, holding
 
 _UNUSED = "Accepted, and not used."
-_EXAMPLE = "Slow at first, but superb."
+_SHAPE = '{"inputs": "..."}'
 
 
 class Parameters(BaseModel):
@@ -70,71 +71,30 @@ class PredictRequest(BaseModel):
     )
 
 
-def _task(
-    engine: Engine, predictor: Predictor, texts: list[Any], top_k: int | None, raw: bool
-) -> Task:
-    check_sizes("inputs", texts, engine.settings)
-    check_texts(texts, "inputs")
-    options = Options(top_k or MAX_TOP_K, explain=False)
-    return Task(predictor, options, _render_logits if raw else _render_scores)
-
-
-def _read(engine: Engine, name: str, content: bytes) -> tuple[Task, list[str]]:
-    fields = json_object(content, '{"inputs": "..."}')
-    check_names(fields, HuggingFaceRequest.model_fields.keys())
-    if isinstance(fields.get("parameters"), dict):
-        check_names(fields["parameters"], Parameters.model_fields.keys())
-    body = validated(HuggingFaceRequest, fields)
-    texts = [body.inputs] if isinstance(body.inputs, str) else body.inputs
-    if not isinstance(texts, list) or not texts:
-        raise AttnserveError("inputs must be a string or a list of strings.", "invalid_field")
-    predictor, given = engine.registry.get(name), body.parameters or Parameters()
-    own = "sigmoid" if predictor.decision.multi_label else "softmax"
-    if given.function_to_apply not in (None, "none", own):
-        message = f"parameters.function_to_apply must be {own} or none for this model."
-        raise AttnserveError(message, "invalid_field")
-    return _task(engine, predictor, texts, given.top_k, given.function_to_apply == "none"), texts
-
-
-def _read_predict(engine: Engine, content: bytes) -> tuple[Task, list[str], bool]:
-    """The last is whether it is a batch."""
-    fields = json_object(content, '{"inputs": "..."}')
-    check_names(fields, PredictRequest.model_fields.keys())
-    body = validated(PredictRequest, fields)
-    inputs = [body.inputs] if isinstance(body.inputs, str) else body.inputs
-    is_batch = isinstance(inputs, list) and bool(inputs) and isinstance(inputs[0], list)
-    rows: Any = inputs if is_batch else [inputs]
-    check_count(len(rows), engine.settings)
-    if not all(isinstance(row, list) and len(row) == 1 for row in rows):
-        raise AttnserveError(
-            'inputs must be one text, or a batch such as [["a"], ["b"]]. Here ["a", "b"] means a '
-            "pair of texts, which is not supported: join them into one.",
-            "invalid_field",
-        )
-    texts = [text for [text] in rows]
-    return _task(engine, engine.registry.get(None), texts, None, body.raw_scores), texts, is_batch
-
-
-def _render_scores(_: Job, results: Results) -> Work[list[bytes]]:
-    parts = []
-    for head in results.heads():
-        parts.append(orjson.dumps(head["scores"]))
-        yield None
-    return parts
-
-
-def _render_logits(_: Job, results: Results) -> Work[list[bytes]]:
+def _render(raw: bool, _: Job, results: Results) -> Work[list[bytes]]:
     parts, labels = [], results.predictor.card.labels
     for head, row in zip(results.heads(), results.logits, strict=True):
-        logits = dict(zip(labels, row.tolist(), strict=True))
-        parts.append(orjson.dumps([s | {"score": logits[s["label"]]} for s in head["scores"]]))
+        logits = dict(zip(labels, row.tolist(), strict=True)) if raw else {}
+        scores = [x | {"score": logits[x["label"]]} for x in head["scores"]] if raw else None
+        parts.append(orjson.dumps(scores or head["scores"]))
         yield None
     return parts
+
+
+_SCORES, _LOGITS = partial(_render, False), partial(_render, True)
 
 
 def hugging_face_routes(engine: Engine) -> APIRouter:
     router = new_router("Hugging Face", engine.settings.api_key, INFERENCE_ERRORS)
-    example = {"One text": {"inputs": _EXAMPLE, "parameters": {"top_k": 1}}}
+    example = {"One text": {"inputs": EXAMPLE, "parameters": {"top_k": 1}}}
+
+    async def scores(
+        call: InFlight, predictor: Predictor, texts: list[Any], top_k: int | None, raw: bool
+    ) -> bytes:
+        check_sizes("inputs", texts, engine.settings)
+        check_texts(texts, "inputs")
+        task = Task(predictor, Options(top_k or MAX_TOP_K, explain=False))
+        return b",".join(await engine.answer(call, task, texts, _LOGITS if raw else _SCORES))
 
     @router.post(
         "/hf/{name}",
@@ -144,10 +104,22 @@ def hugging_face_routes(engine: Engine) -> APIRouter:
     async def hugging_face(name: str, request: Request) -> Response:
         """For each text, its labels with their scores, best first."""
         call = in_flight(request)
-        parts = await engine.answer(call, *_read(engine, name, await call.body()))
-        return Response(b"[%b]" % b",".join(parts), media_type="application/json")
+        fields = json_object(await call.body(), HuggingFaceRequest.model_fields.keys(), _SHAPE)
+        if isinstance(fields.get("parameters"), dict):
+            check_names(fields["parameters"], Parameters.model_fields.keys())
+        body = validated(HuggingFaceRequest, fields)
+        texts = [body.inputs] if isinstance(body.inputs, str) else body.inputs
+        if not isinstance(texts, list) or not texts:
+            raise AttnserveError("inputs must be a string or a list of strings.", "invalid_field")
+        predictor, given = engine.registry.get(name), body.parameters or Parameters()
+        own = "sigmoid" if predictor.decision.multi_label else "softmax"
+        if given.function_to_apply not in (None, "none", own):
+            message = f"parameters.function_to_apply must be {own} or none for this model."
+            raise AttnserveError(message, "invalid_field")
+        found = await scores(call, predictor, texts, given.top_k, given.function_to_apply == "none")
+        return Response(b"[%b]" % found, media_type="application/json")
 
-    examples = {"One text": {"inputs": _EXAMPLE}, "A batch": {"inputs": [[_EXAMPLE], ["A mess."]]}}
+    examples = {"One text": {"inputs": EXAMPLE}, "A batch": {"inputs": [[EXAMPLE], ["Another."]]}}
 
     @router.post(
         "/predict",
@@ -157,8 +129,20 @@ def hugging_face_routes(engine: Engine) -> APIRouter:
     async def predict(request: Request) -> Response:
         """As text-embeddings-inference answers, by the default model. Errors add `error_type`."""
         call = in_flight(request)
-        task, texts, is_batch = _read_predict(engine, await call.body())
-        content = b",".join(await engine.answer(call, task, texts))
-        return Response(b"[%b]" % content if is_batch else content, media_type="application/json")
+        fields = json_object(await call.body(), PredictRequest.model_fields.keys(), _SHAPE)
+        body = validated(PredictRequest, fields)
+        inputs = [body.inputs] if isinstance(body.inputs, str) else body.inputs
+        is_batch = isinstance(inputs, list) and bool(inputs) and isinstance(inputs[0], list)
+        rows: Any = inputs if is_batch else [inputs]
+        check_count(len(rows), engine.settings)
+        if not all(isinstance(row, list) and len(row) == 1 for row in rows):
+            raise AttnserveError(
+                'inputs must be one text, or a batch such as [["a"], ["b"]]. Here ["a", "b"] means '
+                "a pair of texts, which is not supported: join them into one.",
+                "invalid_field",
+            )
+        texts = [text for [text] in rows]
+        found = await scores(call, engine.registry.get(None), texts, None, body.raw_scores)
+        return Response(b"[%b]" % found if is_batch else found, media_type="application/json")
 
     return router

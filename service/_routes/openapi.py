@@ -28,7 +28,7 @@ LOOK_UP_ERRORS = error_responses(404, 422)
 
 
 def new_router(
-    tag: str, key: str | None, responses: dict[int | str, Any] | None = None, **options: Any
+    tag: str, key: str | None, responses: dict[int | str, Any] | None = None
 ) -> APIRouter:
     """The gateway checks the `key`, if there is one. This only tells the schema."""
     return APIRouter(
@@ -36,7 +36,6 @@ def new_router(
         responses=(responses or {}) | (error_responses(401) if key else {}),
         dependencies=[Depends(HTTPBearer(auto_error=False))] if key else [],
         generate_unique_id_function=lambda route: route.name,
-        **options,
     )
 
 

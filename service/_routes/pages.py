@@ -6,6 +6,7 @@ from pathlib import PurePath
 
 from fastapi import APIRouter, Request, Response
 from fastapi.openapi.docs import get_swagger_ui_html
+from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException
 
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".png": "image/png"}
@@ -54,6 +55,10 @@ def page_routes() -> APIRouter:
             swagger_favicon_url="docs/favicon-32x32.png",
             swagger_ui_parameters={"validatorUrl": None},
         )
+
+    @router.get("/docs/")
+    async def with_a_slash() -> Response:
+        return RedirectResponse("../docs")
 
     @router.get("/docs/{name}")
     async def reference_file(name: str) -> Response:

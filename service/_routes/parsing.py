@@ -17,10 +17,13 @@ from attnserve.service._settings import Settings
 _Shape = TypeVar("_Shape", bound=BaseModel)
 
 
-def json_object(body: bytes, example: str = '{"text": "..."}') -> dict[str, Any]:
+def json_object(
+    body: bytes, known: Set[str] | None, example: str = '{"text": "..."}'
+) -> dict[str, Any]:
     try:
         fields = orjson.loads(body.removeprefix(BOM_UTF8))
         if isinstance(fields, dict):
+            check_names(fields, known or fields.keys())
             return fields
         fault = "not a JSON object"
     except orjson.JSONDecodeError as error:

@@ -11,6 +11,8 @@ from attnserve._explain.job import MAX_OCCLUDED_TOKENS, MAX_PHRASES, ExplainOpti
 from attnserve._result import NULLABLE, LabelScore, Phrase, Result, Token
 
 _DEFAULTS = Options()
+# Of no field, and with no model's labels, since the schema needs no key.
+EXAMPLE = "The text to classify."
 
 # In JSON, 5.0 is the integer 5.
 Whole = BeforeValidator(lambda n: int(n) if isinstance(n, float) and n.is_integer() else n)
@@ -51,9 +53,6 @@ class ExplainRequest(Question):
     )
     occlusion: bool = Field(False, description=f"For up to {MAX_OCCLUDED_TOKENS:,} tokens.")
     matrices: bool = Field(False, description="For mixed attention, and a text of one window.")
-
-    def explain_options(self) -> ExplainOptions:
-        return ExplainOptions(self.phrases, self.occlusion, self.matrices)
 
 
 class OneText(_Classify):
@@ -103,6 +102,7 @@ class ModelInfo(BaseModel):
     version: str = Field(description="A hash of the model file's content.")
     default: bool = Field(description="Whether it answers requests that name no model.")
     device: str = Field(description="Where it really runs: cpu or cuda.")
+    precision: str = Field(description="Of its products there: float32, float16 or int8.")
     load_error: str | None = Field(description="Why its newer file is not served, if so.")
     labels: list[str]
     architecture: dict[str, Any]
@@ -117,7 +117,7 @@ class ModelInfo(BaseModel):
 
 
 class ModelList(BaseModel):
-    default: str
+    default: str | None = Field(description="Null if every request must name a model.")
     models: list[ModelInfo]
     load_errors: dict[str, str] = Field(description="By name: why a file could not be loaded.")
 

@@ -3,6 +3,7 @@
 import asyncio
 
 from fastapi import APIRouter, Response
+from prometheus_client import generate_latest
 
 from attnserve._errors import AttnserveError
 from attnserve._runtime.model_file import BUILT_IN, locate
@@ -19,7 +20,6 @@ def probe_routes(engine: Engine) -> APIRouter:
     @router.get("/v2/health/live", name="v2_alive")
     async def alive() -> Probe:
         """The process is alive, and inference has not broken down."""
-        engine.health.check_alive()
         try:
             return await ready()
         except AttnserveError:
@@ -45,6 +45,7 @@ def status_routes(engine: Engine) -> APIRouter:
             version=predictor.version,
             default=predictor.name == registry.default_name,
             device=predictor.device,
+            precision=predictor.precision,
             load_error=registry.errors.get(predictor.name),
             labels=predictor.card.labels,
             architecture=card["architecture"],
@@ -74,8 +75,8 @@ def status_routes(engine: Engine) -> APIRouter:
     @router.get("/metrics", response_class=Response, responses={200: as_text})
     async def metrics() -> Response:
         """For Prometheus, over all workers."""
-        engine.metrics.flush(engine.admission.held)
-        content = await asyncio.to_thread(engine.metrics.exposition)
+        engine.metrics.queued_tokens.set(engine.backlog.held)
+        content = await asyncio.to_thread(generate_latest, engine.metrics)
         return Response(content, media_type="text/plain; version=0.0.4; charset=utf-8")
 
     return router

@@ -32,6 +32,8 @@ from attnserve.service._routes.v2_tensors import (
     read_request,
 )
 
+_BINARY = "application/octet-stream"
+
 
 def _usual_outputs(predictor: Predictor, min_score: float | None = None) -> list[str]:
     """All that can say anything, since a tensor has no null."""
@@ -62,7 +64,7 @@ def _writers(
 def _render(
     request_id: str | None, writers: dict[str, TensorWriter], job: Job, results: Results
 ) -> Work[list[Response]]:
-    """The whole reply, as the first text's item. This task equals no other, so it is not shared."""
+    """The whole reply, as each text's item."""
 
     def add(**columns: list[Any]) -> None:
         for name in columns.keys() & writers.keys():
@@ -99,8 +101,8 @@ def _render(
     )
     if binary := b"".join(content for _, content in finished):
         headers = {JSON_SIZE_HEADER: str(len(text))}
-        return [Response(text + binary, 200, headers, "application/octet-stream")]
-    return [Response(text, media_type="application/json")]
+        return [Response(text + binary, 200, headers, _BINARY)] * len(results.best)
+    return [Response(text, media_type="application/json")] * len(results.best)
 
 
 def v2_routes(engine: Engine) -> APIRouter:
@@ -144,26 +146,23 @@ def v2_routes(engine: Engine) -> APIRouter:
         engine.check_ready()
         return v2.ModelReady(name=name, ready=True)
 
-    def read(name: str, request: Request, content: bytes) -> tuple[Task, list[str]]:
+    async def v2_infer(name: str, request: Request) -> Response:
+        """Classify. The tokens of all texts stand end to end, and `token_count` parts them."""
+        json_size = (call := in_flight(request)).headers.get(JSON_SIZE_HEADER.encode())
+        body, texts = read_request(await call.body(), json_size, engine.settings)
         predictor = predictor_of(name, request)
-        json_size = in_flight(request).headers.get(JSON_SIZE_HEADER.encode())
-        body, texts = read_request(content, json_size, engine.settings)
         given = body.parameters or v2.RequestParameters()
         writers = _writers(
             body, _usual_outputs(predictor, given.min_score), given.binary_data_output
         )
         explain = any(v2.OUTPUTS[output].per == "token" for output in writers)
         options = Options(MAX_TOP_K, explain, given.target, given.versus, given.min_score)
-        return Task(predictor, options, partial(_render, body.id, writers)), texts
-
-    async def v2_infer(name: str, request: Request) -> Response:
-        """Classify. The tokens of all texts stand end to end, and `token_count` parts them."""
-        call = in_flight(request)
-        reply: Response = (await engine.answer(call, *read(name, request, await call.body())))[0]
+        render = partial(_render, body.id, writers)
+        reply: Response = (await engine.answer(call, Task(predictor, options), texts, render))[0]
         return reply
 
     infer_body = request_body([v2.InferRequest], engine.settings, {"One text": EXAMPLE})
-    binary: dict[str, Any] = {"content": {"application/octet-stream": {}}}
+    binary: dict[str, Any] = {"content": {_BINARY: {}}}
     infer_replies = INFERENCE_ERRORS | {200: binary}
     parameter = {"name": "version", "in": "path", "required": True, "schema": {"type": "string"}}
     for path, suffix, extra in (

@@ -13,8 +13,9 @@ from attnserve.service._routes.v2_schemas import InferRequest
 from attnserve.service._settings import Settings
 
 JSON_SIZE_HEADER = "inference-header-content-length"
-EXAMPLE = {"inputs": [{"name": "text", "datatype": "BYTES", "shape": [1], "data": ["A delight."]}]}
+EXAMPLE = {"inputs": [{"name": "text", "datatype": "BYTES", "shape": [1], "data": ["A text."]}]}
 
+_SHAPE = orjson.dumps(EXAMPLE).decode()
 _LENGTH = struct.Struct("<I")
 _NUMPY_TYPES = {"FP32": "<f4", "INT32": "<i4", "BOOL": "?"}
 
@@ -28,7 +29,7 @@ def read_request(
             message = "Inference-Header-Content-Length must be the size of the body's JSON part."
             raise AttnserveError(message, "malformed_body")
         size = int(json_size)
-    request = validated(InferRequest, json_object(body[:size], orjson.dumps(EXAMPLE).decode()))
+    request = validated(InferRequest, json_object(body[:size], None, _SHAPE))
     [tensor], binary = request.inputs, body[size:]
     if tensor.shape[1:] not in ([], [1]):
         raise AttnserveError("The shape of text must be [N] or [N, 1].", "invalid_field")

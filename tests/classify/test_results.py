@@ -111,7 +111,7 @@ def test_extreme_texts_are_answered_in_bounded_memory(any_model, unit, tokens):
 
 @given(st.lists(st.integers(1, 200), max_size=400), st.sampled_from(["cpu", "cuda"]))
 def test_batches_hold_each_window_once_and_keep_to_the_budget(lengths, device):
-    batching = batching_for(device, window=200, classes=1000)
+    batching = batching_for(device, window=200, classes=1000, has_base=False, int8=False)
     groups = list(batching.groups(lengths))
     assert sorted(index for group in groups for index in group) == list(range(len(lengths)))
     for group in groups:

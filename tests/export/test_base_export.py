@@ -1,11 +1,16 @@
 """Models on a base, as files. `export` itself checks each against PyTorch."""
 
+import numpy as np
 import onnx
 import onnxruntime
 import pytest
+import torch
 
 import attnserve
+from attnserve._classify.job import predict
+from attnserve._runtime.loading import open_predictor
 from attnserve.export import _base
+from attnserve.models._checkpoint import Checkpoint
 from tests.bases import tiny_base
 from tests.helpers import refusal, succeeds, tickets
 
@@ -40,9 +45,34 @@ def test_a_wrong_graph_is_not_written(on_a_base, tmp_path, monkeypatch):
     assert "Nothing was written" in refusal(*command)
 
 
-def test_stock_onnx_runtime_opens_the_file_whose_weights_have_16_bits_or_fewer(on_a_base):
+def test_stock_onnx_runtime_opens_the_file_whose_weights_cannot_saturate(on_a_base):
     path = on_a_base / "base-rnn.onnx"
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     assert session.get_modelmeta().custom_metadata_map["attnserve.format_version"] == "3"
-    inlined = [t for t in onnx.load(path).graph.initializer if t.name.startswith("inlined")]
-    assert {t.data_type for t in inlined if t.dims == [32, 32]} == {onnx.TensorProto.FLOAT16}
+    stored = [t for t in onnx.load(path).graph.initializer if t.dims == [32, 32]]
+    levels = [onnx.numpy_helper.to_array(t) for t in stored if t.data_type == onnx.TensorProto.INT8]
+    assert len(levels) == 6
+    assert all(2 * 255 * np.abs(part.astype(int)).max() < 2**15 for part in levels)
+
+
+def test_a_rounded_answer_does_not_depend_on_its_batch(on_a_base):
+    predictor = open_predictor(on_a_base / "base-rnn.onnx", "cpu")
+    texts = [text for text, _ in tickets(80, seed=3)] + ["unknowable " * 90]
+    alone = np.concatenate([predict(predictor, [text]) for text in texts])
+    assert predictor.precision == "int8"
+    np.testing.assert_allclose(predict(predictor, texts), alone, atol=1e-5)
+
+
+@pytest.mark.no_cover
+def test_a_base_that_rounds_badly_is_written_in_float32_aloud(on_a_base, tmp_path):
+    checkpoint = Checkpoint.load(on_a_base / "base-rnn.checkpoint")
+    layer = checkpoint.classifier.embedding.transformer.encoder.layer[0]
+    with torch.no_grad():  # one huge activation, beside which all others round to 0
+        layer.intermediate.dense.bias[0] = 2.0**14
+        layer.intermediate.dense.weight *= 16
+        layer.output.dense.weight *= 16
+        layer.output.dense.weight[:, 0] = 0
+    checkpoint.save(tmp_path / "odd")
+    said = succeeds("export", tmp_path / "odd", "--out", tmp_path / "m.onnx")
+    assert "does not round well" in said.out + said.err
+    assert open_predictor(tmp_path / "m.onnx", "cpu").precision == "float32"

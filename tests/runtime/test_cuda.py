@@ -14,14 +14,15 @@ from attnserve._runtime import cuda
 from attnserve._runtime import predictor as predictor_module
 from attnserve._runtime.batching import batching_for
 from attnserve._runtime.loading import open_predictor
-from attnserve._runtime.model_file import BUILT_IN, locate
+from attnserve._runtime.model_file import BUILT_IN, locate, switched
 from attnserve._runtime.self_test import self_test
 from attnserve._runtime.session import Runtime, cuda_options, open_session
+from attnserve._system.reporter import Reporter
 from attnserve.export._export import verified_bytes
 from tests.helpers import ROOT, random_checkpoint, refusal, succeeds
 
-# What ONNX Runtime's CUDA provider keeps on the GPU at opset 18: each operator's attributes. An
-# LSTM with `clip`, a Relu RNN and `layout=1` would all leave it.
+# What ONNX Runtime's CUDA provider keeps on the GPU at opsets 18 and 20: each operator's
+# attributes. An LSTM with `clip`, a Relu RNN and `layout=1` would all leave it.
 RECURRENT = {"hidden_size", "direction"}
 PLAIN = "Abs Add Div Exp Gather GreaterOrEqual Identity Log MatMul Max Min Mul Neg Pad Relu"
 ON_CUDA = {
@@ -31,6 +32,7 @@ ON_CUDA = {
     "Cast": {"to"},
     "Concat": {"axis"},
     "GRU": RECURRENT | {"linear_before_reset"},
+    "If": {"then_branch", "else_branch"},
     "LSTM": RECURRENT,
     "LayerNormalization": {"epsilon"},
     "RNN": RECURRENT,
@@ -42,11 +44,18 @@ ON_CUDA = {
 }
 
 
+def nodes_of(graph):
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from nodes_of(attribute.g)
+
+
 def check_operators(content):
     model = onnx.load_from_string(content)
-    assert [opset.version for opset in model.opset_import] == [18]
+    assert model.opset_import[0].version in (18, 20)
     constants = {tensor.name for tensor in model.graph.initializer}
-    for node in model.graph.node:
+    for node in nodes_of(model.graph):
         attributes = {attribute.name: attribute for attribute in node.attribute}
         assert attributes.keys() <= ON_CUDA[node.op_type], node
         if node.op_type in ("LSTM", "GRU", "RNN"):
@@ -68,7 +77,7 @@ def test_the_built_ins_use_only_what_runs_on_cuda(name):
     + [{"cell": cell, "layers": 2} for cell in ("lstm", "gru", "rnn")],
 )
 def test_new_models_use_only_what_runs_on_cuda(changes, tmp_path):
-    check_operators(verified_bytes(random_checkpoint(**changes), tmp_path / "m.onnx"))
+    check_operators(verified_bytes(random_checkpoint(**changes), tmp_path / "m.onnx", Reporter()))
 
 
 @pytest.mark.parametrize("name", ["rnn", "mixed"])
@@ -130,7 +139,7 @@ class StandIn:
     """A CPU session that claims to be on CUDA, records its shapes, and can ignore lengths."""
 
     def __init__(self, monkeypatch, ignores_lengths=False):
-        self.pieces = []
+        self.pieces, self.fetched, self.tokens = [], [], set()
         self.shapes, self._ignores_lengths = [], ignores_lengths
         monkeypatch.setattr(predictor_module, "open_session", self._open)
         monkeypatch.setattr(
@@ -140,15 +149,19 @@ class StandIn:
         )
 
     def _open(self, content, runtime):
-        opened = open_session(content, Runtime("cpu", 1))
         if runtime.device == "cpu":
-            return opened
+            return open_session(content, runtime)
+        content, precision = switched(content, runtime.precision)
+        opened = open_session(content, Runtime("cpu", 1, int8=False))
+        self.get_overridable_initializers = opened.session.get_overridable_initializers
         self._session, self.get_modelmeta = opened.session, opened.session.get_modelmeta
         self.get_inputs, self.get_outputs = opened.session.get_inputs, opened.session.get_outputs
-        return opened._replace(session=self, device="cuda")
+        return opened._replace(session=self, device="cuda", precision=precision)
 
     def run(self, outputs, feed):
         self.shapes.append(feed["words"].shape if "words" in feed else feed["subwords"].shape[::2])
+        self.fetched.append(outputs)
+        self.tokens.add(feed.get("ranges", feed.get("words")).shape[1])
         self.pieces.append(feed["pieces"].size if "pieces" in feed else 0)
         if self._ignores_lengths:
             feed = feed | {"lengths": np.full_like(feed["lengths"], self.shapes[-1][1])}
@@ -189,6 +202,21 @@ def test_a_base_is_warmed_in_every_bucket_and_passes_the_self_test(monkeypatch, 
     texts = ["my refund", "unknowable " * 200]
     np.testing.assert_allclose(predict(bucketed, texts), predict(plain, texts), atol=1e-4)
     assert {width for _, width in device.shapes} <= set(bucketed.batching.buckets)
+    assert device.tokens <= {*bucketed.batching.buckets, bucketed.window}
+
+
+def test_one_file_has_int8_for_a_cpu_and_both_floats_for_cuda(on_a_base, monkeypatch):
+    device, path, texts = StandIn(monkeypatch), on_a_base / "base-rnn.onnx", ["my late refund"]
+    runtimes = ["cpu", "cuda", Runtime("cuda", precision="float16")]
+    int8, full, half = opened = [open_predictor(path, runtime) for runtime in runtimes]
+    assert [x.precision for x in opened] == ["int8", "float32", "float16"]
+    assert {x.content for x in opened} == {path.read_bytes()}
+    assert 0 < np.abs(predict(int8, texts) - predict(half, texts)).max() < 0.1
+    assert not {"attention", "contributions"} & set(device.fetched[-1])
+    monkeypatch.setattr("attnserve._runtime.self_test._LOOSE_TOLERANCE", 1e-7)
+    with pytest.raises(AttnserveError, match="Leave out --tf32 and --precision"):
+        self_test(half)
+    assert full.device == "cuda"
 
 
 @pytest.mark.parametrize("device", ["cuda", "auto"])
@@ -207,7 +235,7 @@ def test_a_gpu_that_cannot_run_the_model_is_named(trained, monkeypatch):
 
 
 def test_the_self_test_notices_nan(trained, monkeypatch):
-    predictor, reference = (open_predictor(trained / "rnn.onnx", "cpu") for _ in range(2))
+    predictor = open_predictor(trained / "rnn.onnx", "cpu")
     real = predictor.run_batch
     monkeypatch.setattr(
         predictor,
@@ -215,4 +243,4 @@ def test_the_self_test_notices_nan(trained, monkeypatch):
         lambda windows: [out._replace(weight=np.nan) for out in real(windows)],
     )
     with pytest.raises(AttnserveError, match="nan"):
-        self_test(predictor, reference)
+        self_test(predictor)

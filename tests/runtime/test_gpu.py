@@ -11,6 +11,7 @@ from attnserve._classify.job import predict
 from attnserve._runtime import cuda
 from attnserve._runtime.loading import open_predictor
 from attnserve._runtime.model_file import BUILT_IN
+from attnserve._runtime.session import Runtime
 from attnserve.export._export import export
 from attnserve.export._parity import training_batch
 from tests.helpers import ROOT, random_checkpoint, tagged, tickets, train_tickets
@@ -87,7 +88,7 @@ def test_several_labels_are_learned_with_their_familiarity(tmp_path):
 
 
 def assert_served_alike(model):
-    on_gpu, on_cpu = open_predictor(model, "cuda"), open_predictor(model, "cpu")
+    on_gpu, on_cpu = (open_predictor(model, Runtime(x, int8=False)) for x in ("cuda", "cpu"))
     assert on_gpu.device == "cuda"
     assert_close(np.exp(predict(on_gpu, TEXTS)), np.exp(predict(on_cpu, TEXTS)))
 
@@ -100,9 +101,19 @@ def test_a_built_in_agrees_with_the_cpu(name):
 
 @for_inference
 @pytest.mark.parametrize("arch", ["textrnn-att", "mixed-attention"])
-@pytest.mark.parametrize("kind", ["format-2", "format-2-several"])
+@pytest.mark.parametrize("kind", ["format-2", "format-2-several", "format-3"])
 def test_a_model_on_a_base_or_with_several_labels_agrees_with_the_cpu(kind, arch):
     assert_served_alike(ROOT / "tests" / "fixtures" / kind / f"{arch}.onnx")
+
+
+@for_inference
+def test_float16_passes_its_self_test_and_stays_near_float32():
+    path = ROOT / "tests" / "fixtures" / "format-3" / "textrnn-att.onnx"
+    half, full = (
+        open_predictor(path, Runtime("cuda", precision=x)) for x in ("float16", "float32")
+    )
+    assert half.precision == "float16"
+    assert np.abs(np.exp(predict(half, TEXTS)) - np.exp(predict(full, TEXTS))).max() < 0.02
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=for_inference)])

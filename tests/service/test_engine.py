@@ -1,4 +1,4 @@
-"""The queue and the batcher."""
+"""Groups, lanes, the bounds on waiting and on memory, and failures."""
 
 import asyncio
 import weakref
@@ -7,194 +7,188 @@ from unittest import mock
 
 import pytest
 
+from attnserve._runtime import cuda
+from attnserve._runtime.loading import open_predictor
 from attnserve.export._export import export
+from attnserve.service._engine.backlog import observe_pace
 from attnserve.service._http.in_flight import SCOPE_KEY
 from attnserve.service._routes.v2_tensors import EXAMPLE
 from tests.helpers import about, random_checkpoint
-from tests.servers import PATIENCE, assert_error
+from tests.servers import assert_error
 
 pytestmark = pytest.mark.anyio
+
+LONG = "first " + "abc " * 300
+
+
+def statuses(replies):
+    return [reply.status_code for reply in replies]
 
 
 async def test_a_lone_text_runs_at_once_and_what_waits_runs_together(running):
     async with running() as bench:
-        await bench.release(await bench.behind_a_busy_model("a", "b", "c"))
+        await bench.release(await bench.behind("first", "a", "b", "c"))
     assert bench.batches == [["first"], ["a", "b", "c"]]
 
 
 @pytest.mark.parametrize(
-    ("device", "brief", "second"),
+    ("device", "brief", "thread"),
     [("cpu", 60, "MainThread"), ("cpu", 1e-9, "inference"), ("cuda", 60, "inference")],
 )
-async def test_only_a_cpu_batch_known_to_be_brief_runs_on_the_loop(running, device, brief, second):
+async def test_only_a_cpu_batch_known_to_be_brief_runs_on_the_loop(running, device, brief, thread):
     async with running(brief=brief) as bench:
         bench.predictor.device = device
-        bench.gate.set()
-        assert [(await bench.post("refund")).json()["label"] for _ in range(2)] == ["billing"] * 2
-    assert bench.threads == ["inference", second]
+        assert (await bench.post("refund")).json()["label"] == "billing"
+    assert bench.threads == [thread]
 
 
-async def test_a_long_text_runs_in_parts_and_a_short_one_passes_it(running):
+@pytest.mark.parametrize(
+    ("path", "more"), [("/classify", {"text": LONG}), ("/explain", {"occlusion": True})]
+)
+async def test_short_texts_and_other_models_pass_long_work(running, path, more):
     async with running() as bench:
-        tokens = 3 * bench.predictor.batching.tokens
-        long, _ = await bench.release(await bench.behind_a_busy_model("long " * tokens, "short"))
-    assert bench.batches[1][0] == "short"
-    assert len(bench.batches) >= 4
-    assert len(long.json()["tokens"]) == tokens
+        long = bench.send(path, {"text": "first " + "a " * 20} | more)
+        await bench.until(lambda: bench.batches)
+        assert (await bench.post("refund")).json()["label"] == "billing"
+        assert (await bench.post("refund " * 300, model="mixed")).json()["label"] == "billing"
+        assert (await bench.client.get("/readyz")).status_code == 200
+        assert statuses(await bench.release([long])) == [200]
 
 
-async def test_a_short_text_passes_a_flood_of_middling_ones_and_a_long_one_is_not_starved(running):
-    async with running() as bench:
-        texts = [*["review " * 200] * 100, "book " * 3000, "short"]
-        await bench.release(await bench.behind_a_busy_model(*texts))
-    assert set(bench.batches[1]) == {"short", "review", "book"}
-    assert "book" not in bench.batches[-1]
-
-
-async def test_short_texts_get_the_share_of_the_idle_lanes(running):
-    async with running() as bench:
-        texts = [*["review " * 200] * 40, *["short " * 50] * 100]
-        await bench.release(await bench.behind_a_busy_model(*texts))
-    batch = bench.batches[1]
-    assert 50 * batch.count("short") >= 3072  # of 4,096 tokens
-    assert 200 * batch.count("review") >= 1000
-
-
-async def test_a_full_queue_refuses_long_requests_first_and_empties_again(running):
-    async with running(queue_tokens=2000) as bench:
-        calls = await bench.behind_a_busy_model(*["a " * 300] * 6, *["a b"] * 12)
-        replies = await bench.release(calls)
-        assert [reply.status_code for reply in replies] == [200] * 5 + [429] + [200] * 9 + [429] * 3
+async def test_what_would_wait_too_long_is_refused_at_once_in_its_own_lane_only(running):
+    async with running(pace=0.2, max_wait=200, timeout=300) as bench:  # a thousand tokens
+        replies = await bench.behind(LONG, *["abc " * 300] * 5)
+        assert [call.done() for call in replies] == [False] * 3 + [True] * 2
+        assert (await bench.post("refund")).status_code == 200
+        replies = await bench.release(replies)
+        assert statuses(replies) == [200, 200, 200, 429, 429]
         assert_error(replies[-1], 429, "queue_full")
         assert replies[-1].headers["Retry-After"] == "1"
-        assert bench.engine.admission.held == 0
+        assert (await bench.post("abc " * 1400)).status_code == 200  # alone, though it takes longer
+
+
+async def test_a_wait_that_was_not_foreseen_is_cut_short_too(running):
+    async with running(max_wait=0.05) as bench:
+        [late] = await bench.behind("first", "late")
+        assert_error(await late, 429, "queue_full")
+        assert statuses(await bench.release([bench.first])) == [200]
+        assert bench.batches == [["first"]]
+        assert bench.engine.backlog.held == 0
+
+
+async def test_what_could_never_finish_is_told_so_even_beside_other_callers(running):
+    async with running(pace=0.01, timeout=300, max_wait=1) as bench:
+        await bench.behind("first " * 15_000)
+        assert_error(await bench.post("abc " * 20_000), 429, "queue_full")
+        assert_error(await bench.post("a." * 40_000), 413, "too_much_work", "limit is 300")
+        assert_error(await bench.post("a " * 900, "/explain", occlusion=True), 413, "too_much_work")
+        await bench.release([bench.first])
+
+
+def test_the_pace_follows_the_work_but_not_a_stall(trained):
+    predictor = open_predictor(trained / "rnn.onnx", "cpu")
+    predictor.pace = 1e-4
+    observe_pace(predictor, 10, seconds=600)
+    assert predictor.pace <= 2.01e-4
+    for true_pace in (1e-2, 1e-5):
+        for _ in range(40):
+            observe_pace(predictor, 8000, 8000 * true_pace)
+        assert predictor.pace == pytest.approx(true_pace, rel=0.2)
+
+
+async def test_full_memory_refuses_long_requests_first_and_empties_again(running):
+    async with running(queue_tokens=2000) as bench:
+        calls = await bench.behind(LONG, *["abc " * 300] * 5)
+        assert (await bench.post("a b")).status_code == 200
+        assert statuses(await bench.release([bench.first, *calls])) == [200] * 5 + [429]
+        assert bench.engine.backlog.held == 0
         assert (await bench.post("a " * 5000)).status_code == 200  # an empty queue takes it
 
 
+async def test_memory_counts_labels(running, tmp_path):
+    export(random_checkpoint(classes=2000), tmp_path / "rnn.onnx")
+    async with running(tmp_path, queue_tokens=50_000) as bench:
+        await bench.behind("first")
+        body = {"texts": ["a"] * 256, "explain": False}
+        assert_error(await bench.send("/classify", body | {"top_k": 2000}), 429, "queue_full")
+        assert (await bench.send("/classify", body)).status_code == 200
+
+
 async def test_a_scope_that_outlives_its_request_does_not_hold_on_to_it(running):
-    scope = {
-        "type": "http",
-        "method": "POST",
-        "path": "/classify",
-        "headers": [],
-        "query_string": b"",
-    }
-
-    (received := asyncio.Queue()).put_nowait({"type": "http.request", "body": b'{"text": "a"}'})
-
+    scope = {"type": "http", "method": "POST", "path": "/classify", "headers": []}
+    received, sent = asyncio.Queue(), asyncio.Queue()
+    received.put_nowait({"type": "http.request", "body": b'{"text": "first"}'})
     async with running() as bench:
-        sent = asyncio.Queue()
         call = asyncio.create_task(bench.app(scope, received.get, sent.put))
         await bench.until(lambda: bench.batches)
         request = weakref.ref(scope[SCOPE_KEY])
         await bench.release([call])
         assert sent.qsize() == 2
-        assert request() is None
-
-
-async def test_a_batch_that_runs_out_of_memory_is_split(running):
-    async with running() as bench:
-        bench.max_windows = 2
-        texts = ["refund", "password", "parcel"] * 5
-        replies = await bench.release(await bench.behind_a_busy_model(*texts))
-        assert [reply.json()["label"] for reply in replies] == ["billing", "login", "shipping"] * 5
-        assert (await bench.client.get("/healthz")).status_code == 200
+        await bench.until(lambda: request() is None)
 
 
 async def test_a_failing_text_fails_alone_and_is_logged_under_its_id(running, caplog):
     async with running() as bench:
-        before, failed, after = await bench.release(
-            await bench.behind_a_busy_model("a", "boom", "c")
-        )
-        assert (before.status_code, after.status_code) == (200, 200)
-        assert_error(failed, 500, "internal_error", failed.headers["X-Request-ID"])
-        for _ in range(6):  # never twice in a row
-            assert [(await bench.post(text)).status_code for text in ("boom", "a")] == [500, 200]
+        before, failed, after = await bench.release(await bench.behind("first", "a", "boom", "c"))
+    assert statuses([before, after]) == [200, 200]
+    assert_error(failed, 500, "internal_error", failed.headers["X-Request-ID"])
     assert f"{failed.headers['X-Request-ID']} failed: Failed to allocate" in caplog.text
     assert "allocate" not in failed.text
 
 
-async def test_repeated_failures_fail_the_probes_and_what_waits(running):
+@pytest.mark.parametrize("fault", [None, "an illegal memory access"])
+async def test_only_a_broken_device_fails_the_whole_server(running, monkeypatch, fault):
+    monkeypatch.setattr(cuda, "lasting_fault", lambda _: fault)
     async with running() as bench:
-        replies = await bench.release(await bench.behind_a_busy_model(*["boom"] * 8))
-        assert [reply.status_code for reply in replies] == [500] * 5 + [503] * 3
-        for probe in ("/healthz", "/readyz", "/v2/health/live"):
-            assert_error(await bench.client.get(probe), 503, "not_ready", "5 times in a row")
+        bench.predictor.device = "cuda"
+        replies = [await bench.post("boom") for _ in range(8)]
+        replies += [await bench.post("refund", model="mixed"), await bench.client.get("/healthz")]
+    assert statuses(replies) == ([500, *[503] * 9] if fault else [*[500] * 8, 200, 200])
 
 
 @pytest.mark.parametrize("path", ["/classify", "/explain"])
-async def test_a_large_request_leaves_the_loop_its_turns(running, monkeypatch, path):
+@pytest.mark.parametrize("text", ["好" * 100_000, "a." * 49_000 + "@"], ids=["Chinese", "uncut"])
+async def test_a_large_request_leaves_the_loop_its_turns(running, monkeypatch, path, text):
     monkeypatch.setattr("attnserve.service._engine.engine._SLICE_SECONDS", 0)
-    async with running(timeout=PATIENCE) as bench:
-        bench.gate.set()
-        call, turns = bench.post("好" * 100_000, path), Counter()
+    async with running(brief=60) as bench:
+        call, turns = bench.post(text, path), Counter()
         while not call.done():
-            if not (running_batches := bench.engine.batcher.tickets):
-                turns["rendering" if bench.batches else "reading"] += 1
-            # Spinning would take the interpreter from the thread that runs them.
-            await asyncio.sleep(0.01 if running_batches else 0)
+            turns[len(bench.batches)] += 1
+            await asyncio.sleep(0)
     assert call.result().status_code == 200
-    assert min(turns["reading"], turns["rendering"]) > 20
+    assert min(turns[0], turns[len(bench.batches)]) > 20  # as it is read, and rendered
 
 
-async def test_probes_and_other_models_answer_while_a_batch_runs_and_the_queue_is_full(running):
-    async with running(queue_tokens=2000) as bench:
-        calls = await bench.behind_a_busy_model(*["a " * 300] * 6)
-        assert calls[-1].result().status_code == 429
-        assert (await bench.client.get("/readyz")).status_code == 200
-        assert (await bench.post("refund", model="mixed")).json()["label"] == "billing"
-        await bench.release(calls)
+async def test_calls_of_every_protocol_share_a_job_and_get_their_own_answers(running):
+    def send(text):
+        tensor = EXAMPLE["inputs"][0] | {"data": [text, "login"], "shape": [2]}
+        return [
+            bench.post(text, top_k=10_000),
+            bench.send("/v2/models/rnn/infer", {"inputs": [tensor]}),
+        ]
 
-
-async def test_calls_that_arrive_together_share_a_job_and_get_their_own_answers(running):
-    texts = ["refund", "my password", "the parcel today", "发票"] * 5
+    texts = ["refund", "my password", "the parcel today", "发票"]
     async with running() as bench:
-        calls = [bench.post(text) for text in texts]
-        await bench.until(lambda: bench.batches)
-        assert len(bench.engine.batcher.tickets) == 1
-        together = [reply.json() for reply in await bench.release(calls)]
-        alone = [(await bench.post(text)).json() for text in texts]
+        calls = [call for text in texts for call in send(text)]
+        together = [reply.json() for reply in await asyncio.gather(*calls)]
+        assert len(bench.batches) < len(texts)
+        alone = [reply.json() for text in texts for reply in await asyncio.gather(*send(text))]
     assert together == about(alone)
 
 
 async def test_a_call_that_fails_or_leaves_takes_no_other_of_its_group_with_it(running):
     async with running(max_tokens=4) as bench:
-        calls = [bench.post(text) for text in ("a a a", "boom", "b b b b b", "gone", "c c c")]
-        await bench.until(lambda: bench.batches)
+        calls = await bench.behind("first", "a a a", "boom", "b b b b b", "gone", "<br>", "c c c")
         calls.pop(3).cancel()
-        assert [reply.status_code for reply in await bench.release(calls)] == [200, 500, 413, 200]
-        assert bench.engine.admission.held == 0
-
-
-async def test_admission_counts_labels(running, tmp_path):
-    export(random_checkpoint(classes=2000), tmp_path / "rnn.onnx")
-    async with running(tmp_path, queue_tokens=50_000) as bench:
-        await bench.behind_a_busy_model()
-        body = {"texts": ["a"] * 256, "explain": False}
-        all_labels = await bench.client.post("/classify", json=body | {"top_k": 2000})
-        assert_error(all_labels, 429, "queue_full")
-        bench.gate.set()
-        assert (await bench.client.post("/classify", json=body)).status_code == 200
+        assert statuses(await bench.release(calls)) == [200, 500, 413, 422, 200]
+        assert bench.engine.backlog.held == 0
 
 
 async def test_a_swap_during_a_v2_request_does_not_change_the_version_that_answers(running):
     async with running() as bench:
-        bench.gate.set()
         registry, real = bench.engine.registry, bench.engine.registry.get
         # Every look-up after the first finds another model under the same name.
         registry.get = mock.Mock(side_effect=[real("rnn"), *[real("mixed")] * 9])
         version = bench.predictor.version
-        reply = await bench.client.post(f"/v2/models/rnn/versions/{version}/infer", json=EXAMPLE)
+        reply = await bench.send(f"/v2/models/rnn/versions/{version}/infer", EXAMPLE)
     assert reply.json()["model_version"] == version
-
-
-async def test_occlusion_lets_classify_calls_in_between_its_steps(running):
-    async with running() as bench:
-        explaining = bench.post("a " * 100, "/explain", occlusion=True)
-        await bench.until(lambda: bench.batches)
-        classifying = bench.post("refund")
-        await bench.until(lambda: len(bench.engine.batcher.tickets) == 2)
-        replies = await bench.release([explaining, classifying])
-    assert [reply.status_code for reply in replies] == [200, 200]
-    assert len(bench.batches) >= 4
-    assert bench.batches[1][0] == "refund"

@@ -11,7 +11,9 @@ from contextlib import suppress
 import httpx
 import pytest
 
-from attnserve.service._process.server import announce, worker_plans
+from attnserve import AttnserveError
+from attnserve.service._engine.sources import find_sources
+from attnserve.service._process.server import check_access, worker_plans
 from attnserve.service._settings import ServerSettings
 from tests.helpers import refusal
 from tests.servers import PATIENCE, assert_error, logged, metric, post, serving, wait_until
@@ -42,20 +44,20 @@ def test_a_stuck_batch_fails_the_probes_and_ends_the_process(faulty):
         assert server.process.wait(PATIENCE) == 1
 
 
-def test_a_batch_that_is_stuck_on_the_event_loop_ends_the_process_too(faulty):
-    with faulty("--batch-timeout", 2) as server:
-        assert all(post(server, text="refund").is_success for _ in range(5))
+def test_a_batch_that_is_stuck_on_the_event_loop_ends_the_process_too(faulty, tmp_path):
+    (tmp_path / "inline").touch()
+    with faulty("--batch-timeout", 0.3) as server:
         with suppress(httpx.TransportError):
             post(server, text="hold")
         assert server.process.wait(PATIENCE) == 1
         assert "stuck" in logged(server, "broken")[0]["message"]
 
 
-def test_a_lasting_fault_ends_the_process(faulty):
+def test_a_model_that_always_fails_does_not_end_the_process(faulty):
     with faulty() as server:
-        replies = [post(server, text="boom secret") for _ in range(6)]
-        assert [reply.status_code for reply in replies] == [500] * 5 + [503]
-        assert server.process.wait(PATIENCE) == 1
+        replies = [post(server, text="boom secret") for _ in range(8)]
+        assert {reply.status_code for reply in replies} == {500}
+        assert server.get("/healthz").is_success
         first = logged(server, "request_failed")[0]
         assert first["request_id"] == replies[0].headers["X-Request-ID"]
         assert "CUDA failure 700" in first["message"]
@@ -142,13 +144,29 @@ def test_an_empty_key_variable_never_means_an_open_server(monkeypatch):
     assert "not blank" in refusal("serve", "--default-model", "absent")
 
 
-@pytest.mark.parametrize(
-    ("host", "has_key", "warns"),
-    [("0.0.0.0", False, True), ("0.0.0.0", True, False), ("::1", False, False)],
-)
-def test_an_open_port_without_a_key_gets_a_warning(caplog, host, has_key, warns):
-    announce(host, 8000, has_key)
-    assert ("without an API key" in caplog.text) == warns
+def test_only_the_built_ins_are_served_beyond_loopback_without_a_key(trained):
+    def check(host, *models, **given):
+        settings = ServerSettings(models=list(map(str, models)), **given)
+        return check_access(host, settings, find_sources(settings))
+
+    for own in ([trained], ["imdb-rnn", trained / "rnn.onnx"]):
+        with pytest.raises(AttnserveError, match="--no-api-key"):
+            check("0.0.0.0", *own)
+        assert check("::1", *own) is check("::", *own, api_key="k") is None
+        assert check("0.0.0.0", *own, no_api_key=True) is None
+    assert "without an API key" in check("0.0.0.0")
+
+
+def test_a_folders_order_chooses_no_default_and_the_schema_tells_no_label(trained):
+    variables = {"OTEL_PROPAGATORS": "tracecontext,baggage,b3"}  # the last is not installed
+    with serving(trained, "--api-key", "k", variables=variables) as server:
+        schema = server.get("/openapi.json").text
+        assert not any(word in schema for word in ("billing", "shipping", "superb", "plot"))
+        assert "swagger" in server.get("/docs/", follow_redirects=True).text
+        server.headers["Authorization"] = "Bearer k"
+        assert server.get("/models").json()["default"] is None
+        assert_error(post(server, text="refund"), 404, "unknown_model", "--default-model")
+        assert post(server, text="refund", model="rnn").json()["label"] == "billing"
 
 
 def test_cors_is_off_unless_configured(server, trained):

@@ -174,7 +174,7 @@ def test_a_port_in_use_is_a_clear_error(server, trained):
 
 
 def test_an_api_key_guards_all_but_the_probes_and_the_page(trained):
-    with serving(trained, variables={"ATTNSERVE_API_KEY": "right"}) as client:
+    with serving(trained / "rnn.onnx", variables={"ATTNSERVE_API_KEY": "right"}) as client:
         for given in (b"", b"Bearer secret", b"Basic right", b"Bearer \xff"):
             client.headers = {"Authorization": given}
             assert_error(post(client, text="refund"), 401, "unauthorized")

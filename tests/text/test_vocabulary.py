@@ -5,7 +5,7 @@ from attnserve._text.vocabulary import FIRST_WORD, NOTHING, Vocabulary, pair_cod
 
 
 @pytest.mark.parametrize("count", [0, 1, 5, 3000])
-def test_hashed_pairs_are_found_as_in_a_dict(count):
+def test_pairs_are_found_as_in_a_dict(count):
     words = [f"w{number}" for number in range(300)]
     left, right = np.indices((FIRST_WORD + len(words),) * 2, np.int32)
     codes = pair_codes(left, right, len(words))

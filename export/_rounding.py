@@ -1,0 +1,36 @@
+"""Whether a base answers alike with its products in int8.
+
+Its calibration and familiarity were fitted in float32, so they hold only while scores and signals
+move far less than held-out rows can measure.
+"""
+
+from collections.abc import Sequence
+from importlib.resources import files
+
+import numpy as np
+
+from attnserve._classify.job import results_for
+from attnserve._classify.options import Options
+from attnserve._runtime.predictor import Predictor
+
+# Of the mean over texts. The `auto` bases move by under half as much.
+_MAX_SCORE_CHANGE, _MAX_COSINE_CHANGE = 0.03, 0.02
+_COSINES = ("similarity", "projection")
+
+
+def real_texts() -> list[str]:
+    """Of several fields and languages, since a checkpoint has none of its own."""
+    return files("attnserve.export").joinpath("sentences.txt").read_text("utf-8").splitlines()
+
+
+def rounding_failure(exact: Predictor, rounded: Predictor, texts: Sequence[str]) -> str | None:
+    before, after = (results_for(x, texts, Options(explain=False)) for x in (exact, rounded))
+    scores = [np.exp(exact.decision.log_scores(x.logits)) for x in (before, after)]
+    changes = [("scores", np.abs(scores[0] - scores[1]).max(1).mean(), _MAX_SCORE_CHANGE)]
+    for name in (name for name in _COSINES if name in before.signals):
+        change = np.abs(before.signals[name] - after.signals[name]).mean()
+        changes.append(("familiarity signals", change, _MAX_COSINE_CHANGE))
+    for name, change, allowed in changes:
+        if not change <= allowed:  # also true of NaN
+            return f"its {name} would move by {change:.2g} (allowed: {allowed:g})"
+    return None
