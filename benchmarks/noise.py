@@ -1,7 +1,9 @@
-"""The accuracy that a small model loses to an unseen greeting and signature, and to HTML."""
+"""The accuracy that a small model loses to an unseen letter, to HTML, and to quotes."""
 
 import html
+import random
 import re
+from collections import defaultdict
 from functools import partial
 from itertools import cycle
 from statistics import mean
@@ -29,6 +31,18 @@ _PAGE = (
     '<div dir="ltr"><p class="MsoNormal"><span style="color:#222">{}</span>&nbsp;</p></div>'
     "</body></html>"
 )
+_FIELDS = (
+    "From: Ann Lee <ann@example.org>\n{}: Monday, 3 March 2025 09:10\nTo: help@example.com\n"
+    "Subject: Your message\n\n"
+)
+# {0} is the text, and {1} three texts of another class.
+_MAILS = {
+    "Gmail": "{0}\n\nOn Mon, 3 Mar 2025 at 09:10, Ann Lee <ann@example.org> wrote:\n> {1}",
+    "Outlook": "{0}\n\n________________________________\n" + _FIELDS.format("Sent") + "{1}",
+    "QQ Mail": "{0}\n\n---------- 原始邮件 ----------\n发件人: 李安\n主题: 回复\n\n{1}",
+    "Forward": "---------- Forwarded message ---------\n" + _FIELDS.format("Date") + "{0}",
+}
+_KINDS = ("Letter", "HTML", *_MAILS)
 _LANGUAGE_OF = {
     "banking77": "en",
     "sst2": "en",
@@ -39,10 +53,22 @@ _LANGUAGE_OF = {
 
 
 def _versions(case: Case) -> list[list[str]]:
-    """The test texts as they are, as letters, and as pages."""
+    """The test texts as they are, and in each of the `_KINDS`."""
     texts, letters = case.test.texts, cycle(_LETTERS[_LANGUAGE_OF[case.name]])
     pages = [_PAGE.format(html.escape(text)) for text in texts]
-    return [texts, [next(letters).format(text) for text in texts], pages]
+    chance, by_label = random.Random(0), defaultdict(list)
+    for text, label in common.pairs(case.test):
+        by_label[label].append(text)
+    others = [chance.choice(sorted(by_label.keys() - {label})) for label in case.test.labels]
+    threads = ["\n".join(chance.choices(by_label[label], k=3)) for label in others]
+    mails = [
+        [
+            mail.format(text, thread.replace("\n", "\n> " if "> {1}" in mail else "\n"))
+            for text, thread in zip(texts, threads, strict=True)
+        ]
+        for mail in _MAILS.values()
+    ]
+    return [texts, [next(letters).format(text) for text in texts], pages, *mails]
 
 
 def _measure(case: Case) -> common.Figures:
@@ -72,11 +98,14 @@ def main() -> None:
             measure = partial(_measure, case) if re.search(options.only, run) else None
             if found := common.remembered(work / f"{run}.json", measure):
                 both = found["attnserve"], found["tfidf"]
-                table[name] = [100 * (side[0] - side[kind]) for kind in (1, 2) for side in both]
+                for peer, (plain, *noisy) in zip(("", ", TF-IDF"), both, strict=True):
+                    table[name + peer] = [100 * (plain - accuracy) for accuracy in noisy]
         if table:
-            table["Mean"] = list(map(mean, zip(*table.values(), strict=True)))
+            rows = list(table.values())
+            for name, own in (("Mean", rows[::2]), ("Mean, TF-IDF", rows[1::2])):
+                table[name] = list(map(mean, zip(*own, strict=True)))
             common.print_table(
-                [f"Points lost, {cut} rows", "Letter", "Letter, TF-IDF", "HTML", "HTML, TF-IDF"],
+                [f"Points lost, {cut} rows", *_KINDS],
                 [[name, *(f"{lost:.1f}" for lost in row)] for name, row in table.items()],
             )
 

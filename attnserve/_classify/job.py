@@ -19,7 +19,7 @@ from attnserve._classify.token_columns import TokenColumns
 from attnserve._classify.work import Inference, Work, finish
 from attnserve._runtime.decision import best_label, best_labels
 from attnserve._runtime.predictor import Floats, Predictor, WindowOutput
-from attnserve._text.tokenizer import is_blank, tokenize_all
+from attnserve._text.tokenizer import Tokens, is_blank, tokenize_all
 from attnserve._text.windows import Window
 
 # A text's label is known only once all its windows have run. Keeping every label's contributions
@@ -44,19 +44,22 @@ class Job:
         self.windows: list[Window] = []
         self.positions = 0  # that the network reads in them
         self._first_windows = [0]  # text i has the windows from this [i] to the next
-        self._unknown: list[int] = []  # for each text
+        # For each text, of its writer's own tokens. Quoted ones are shown, but have no weight.
+        self._sizes: list[int] = []
+        self._unknown: list[int] = []
 
     def read(self, check: Callable[[int, int], None] = lambda *_: None) -> Work[None]:
         """`check` hears the tokens so far, and the positions of the network, and may refuse."""
         rules, paused_at = self.predictor.card.rules, 0
-        self.tokens, self.bounds = yield from tokenize_all(
+        self.tokens, self.bounds, self._own = yield from tokenize_all(
             self._texts, lambda n: check(n, 0), rules
         )
         for index, (start, end) in enumerate(pairwise(self.bounds)):
             if start == end:
                 raise only_markup(index if len(self._texts) > 1 else None)
-            unknown = 0
-            for window in self.predictor.builder.windows(self.tokens.part(start, end)):
+            unknown, own = 0, self.own_tokens(start, end)
+            self._sizes.append(len(own.texts))
+            for window in self.predictor.builder.windows(own):
                 self.windows.append(window)
                 unknown += window.unknown
                 self.positions += window.length
@@ -66,6 +69,18 @@ class Job:
             self._first_windows.append(len(self.windows))
             self._unknown.append(unknown)
 
+    def own_tokens(self, start: int, end: int) -> Tokens:
+        tokens = self.tokens.part(start, end)
+        return tokens if self._own is None else tokens.where(self._own[start:end])
+
+    def for_all_tokens(self, values: Floats) -> Floats:
+        """From a value for each own token, on the last axis. The quoted ones get 0."""
+        if self._own is None:
+            return values
+        spread = np.zeros((*values.shape[:-1], len(self._own)), values.dtype)
+        spread[..., self._own] = values
+        return spread
+
     def run(self) -> Work[Results]:
         count, classes, decision = len(self.windows), len(self._labels), self.predictor.decision
         self._logits = np.empty((count, classes), np.float32)
@@ -74,7 +89,7 @@ class Job:
         self._kept: dict[int, dict[int, _Tokens]] = {}  # by window, and then by label
         yield Inference(self.predictor, self.windows, self._take, self._options.explain)
 
-        sizes = [end - start for start, end in pairwise(self.bounds)]
+        sizes = self._sizes
         shares, logits, joined = self._join_windows(sizes)
         signals = dict(zip(self.predictor.signals, joined.T, strict=True))
         best = best_label(logits).tolist()
@@ -84,7 +99,7 @@ class Job:
         ranks = decision.familiarity(logits, signals, sizes) if decision.familiarity else None
         familiarity = [None] * len(best) if ranks is None else ranks.tolist()
         abstain = decision.abstentions(logits, ranks, self._options.min_score)
-        facts = (logits, signals, best, targets, coverage, familiarity, abstain, self.bounds)
+        facts = (logits, signals, best, targets, coverage, familiarity, abstain, sizes, self.bounds)
         return Results(self.predictor, self._options.top_k, self._versus, *facts, columns)
 
     def _take(self, index: int, output: WindowOutput) -> None:
@@ -138,7 +153,7 @@ class Job:
         if self._versus is not None:
             contributions -= self._joined([self._versus] * len(targets), shares)[1]
         kept.clear()
-        return TokenColumns(*self.tokens, attention, contributions)
+        return TokenColumns(*self.tokens, *map(self.for_all_tokens, (attention, contributions)))
 
     def _joined(self, labels: list[int], shares: Floats | None) -> _Tokens:
         """Of all tokens, given a label for each window."""

@@ -28,6 +28,7 @@ class Results:
     coverage: list[float]
     familiarity: list[float | None]
     abstain: list[Abstention | None]
+    sizes: list[int]  # of each text, in the tokens that were read
     bounds: list[int]  # text i has the tokens from bounds[i] to the next
     tokens: TokenColumns | None  # None unless they were asked for
 
@@ -36,7 +37,7 @@ class Results:
         if end - start == len(self.best):
             return self
         first, last = self.bounds[start], self.bounds[end]
-        by_text = ("logits", "best", "targets", "coverage", "familiarity", "abstain")
+        by_text = ("logits", "best", "targets", "coverage", "familiarity", "abstain", "sizes")
         return replace(
             self,
             **{name: getattr(self, name)[start:end] for name in by_text},

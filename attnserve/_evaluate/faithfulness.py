@@ -17,7 +17,7 @@ from attnserve._explain.occlusion import leave_one_out
 from attnserve._runtime.decision import best_label
 from attnserve._runtime.predictor import Floats, Predictor
 from attnserve._system.reporter import Reporter
-from attnserve._text.tokenizer import Tokens, tokenize
+from attnserve._text.tokenizer import Tokens, own_words, tokenize
 
 _SHARES = (0.01, 0.05, 0.1, 0.2, 0.5)
 
@@ -42,7 +42,8 @@ def faithfulness(
     measured: dict[str, dict[str, list[float]]] = {}
     marked_texts, contributions, effects, peaks = 0, [], [], []
     for done, row in enumerate(rows, 1):
-        text, truth = examples.texts[row], next(iter(names_in(examples.labels[row])), "")
+        text = own_words(examples.texts[row], predictor.card.rules)
+        truth = next(iter(names_in(examples.labels[row])), "")
         tokens = predictor.tokenize(text)
         predicted = labels[best_label(predict(predictor, [text]))[0]]
         rankings = _rankings(predictor, text, predicted, random)

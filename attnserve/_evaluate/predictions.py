@@ -174,7 +174,7 @@ def _in_chunks(
         rows = order[start : start + _CHUNK]
         found = results_for(predictor, [texts[row] for row in rows], Options(explain=False))
         reporter.progress("Scoring", start + len(rows), len(order))
-        yield rows, Outputs(found.logits, found.signals, np.diff(found.bounds))
+        yield rows, Outputs(found.logits, found.signals, np.array(found.sizes))
 
 
 def places_among(labels: Sequence[str], own: Sequence[str]) -> Labels:

@@ -36,7 +36,7 @@ def check_explainable(job: Job, asked: ExplainOptions) -> int:
             "no_matrices",
         )
     size = len(job.tokens.texts)
-    in_one_window = min(size - 1, job.predictor.window) if len(job.windows) > 1 else size
+    in_one_window = min(size - (len(job.windows) > 1), job.predictor.window)
     for name, limit in (("occlusion", MAX_OCCLUDED_TOKENS), ("matrices", in_one_window)):
         if getattr(asked, name) and size > limit:
             raise AttnserveError(
@@ -56,22 +56,26 @@ def explanation(job: Job, results: Results, text: str, asked: ExplainOptions) ->
     if asked.occlusion:
         labels = results.targets + ([] if results.versus is None else [results.versus])
         whole = job.predictor.decision.log_scores(results.logits)[:, labels]
-        without = yield from leave_one_out(job.predictor, job.tokens, labels)
-        reply["occlusion"] = (_probability(whole) - _probability(without)).tolist()
+        without = yield from leave_one_out(job.predictor, job.own_tokens(*job.bounds), labels)
+        reply["occlusion"] = job.for_all_tokens(
+            _probability(whole) - _probability(without)
+        ).tolist()
     if asked.matrices:
         reply["matrices"] = yield from _matrices(job)
     return reply
 
 
 def _matrices(job: Job) -> Work[dict[str, list[list[float]]]]:
-    predictor, real, outputs = job.predictor, slice(len(job.tokens.texts)), []
+    predictor, real, outputs = job.predictor, slice(len(job.windows[0].tokens)), []
 
     def take(*_: object) -> None:
         outputs.extend(predictor.session.run(_MATRICES, predictor.inputs(job.windows)))
 
     # Batches have no such outputs. Fetched on a batch's turn, they never hold up a server's loop.
     yield Inference(predictor, job.windows, take)
-    soft, enhancement, reduction = (output[0, real, real] for output in outputs)
+    soft, enhancement, reduction = (
+        job.for_all_tokens(job.for_all_tokens(output[0, real, real]).T).T for output in outputs
+    )
     matrices = (soft, enhancement, reduction, soft + enhancement - reduction)
     return {n: m.tolist() for n, m in zip([*_MATRICES, "combined"], matrices, strict=True)}
 

@@ -5,7 +5,7 @@ from operator import itemgetter
 
 import numpy as np
 
-from attnserve._text.tokenizer import Cache, Tokens, key_of
+from attnserve._text.tokenizer import Cache, Tokens, key_of, pointed_key
 from attnserve._text.vocabulary import NOTHING, UNKNOWN, Vocabulary, rows_from
 from attnserve._text.windows import Inputs, Window, window_spans
 
@@ -19,7 +19,12 @@ class VocabularyInputs:
         self._last_spelled_row = vocabulary.size if spell_known else UNKNOWN
         # One look-up from a token to its row, not two: each is likely to miss the CPU's cache.
         rows = vocabulary.row_of_word
-        self._row = Cache(lambda token: chr(rows.get(key_of(token), UNKNOWN)))
+        self._row = Cache(
+            lambda token: chr(
+                (not token.isascii() and rows.get(pointed_key(token)))
+                or rows.get(key_of(token), UNKNOWN)
+            )
+        )
         self._spelling = Cache(lambda token: vocabulary.spelling(key_of(token)))
 
     def window(self, tokens: Tokens, before: str | None = None, offset: int = 0) -> Window:

@@ -1,11 +1,13 @@
 """HTML in a text, set aside so that every offset still fits the text as it was sent.
 
 An HTML parser would not do: most texts are not HTML, and it takes "a<b and c>d", "List<String>"
-and "<ann@example.com>" for tags, and all that follows an unclosed "<script>" for a script.
+and "<ann@example.com>" for tags, and all that follows an unclosed "<script>" for a script. So a
+text must first show that it is HTML. In any other, every word is read.
 """
 
 import html
 import re
+from collections.abc import Generator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -25,11 +27,18 @@ _ELEMENT_NAMES = (
 )
 _ELEMENTS = frozenset(_ELEMENT_NAMES.split())
 _OFFICE_PREFIXES = ("o:", "v:", "w:", "m:", "x:", "st1:")  # as in Outlook's <o:p>
-_BARE_ATTRIBUTES = regex.compile(
-    r"(?i)(?:\s++(?:async|checked|controls|defer|disabled|hidden|noshade|nowrap|open|readonly"
-    r"|required|selected))*+\s*+/?"
+_BLOCKS = frozenset({"blockquote", "br", "div", "hr", "li", "p", "tr"})  # which end a line
+_FLAG_NAMES = (
+    "allowfullscreen async autoplay border checked controls defer disabled download hidden "
+    "itemscope loop multiple muted noshade novalidate nowrap open readonly required selected"
 )
-_ATTRIBUTE = regex.compile(r"""\s[A-Za-z][\w:\-]*+(?:=[^\s=]|\s*+=\s*+["'])""")
+_FLAGS = frozenset(_FLAG_NAMES.split())  # attributes without a value
+_VALUED = regex.compile(
+    r"""(?<![\w:\-])[A-Za-z][\w:\-]*+(?:\s*+=\s*+(?:"[^"]*+"|'[^']*+')|=[^\s=]\S*+)"""
+)
+_BARE = regex.compile(r"[^\W_][\w:\-]*+")
+_SURELY_HTML = regex.compile(r"""(?i)=\s*+["']|\s(?:href|src|class|style)=|/$""")
+_TAGS_A_STEP = 500
 
 # No search runs past the next opening of its own kind, which keeps the time linear.
 _IN_A_TAG = r"""(?:=\s*+"[^"<]*+"|=\s*+'[^'<]*+'|[^<>=]++|=)*+"""
@@ -45,23 +54,48 @@ _LINE_BREAK_TAG = re.compile(r"<(?:/?[Bb][Rr]\s{0,2}/?|/?[Pp])>")
 _ENTITY = re.compile(r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|[A-Za-z][A-Za-z0-9]{1,31});")
 
 
-def _blanked(found: regex.Match[str]) -> str:
-    name, rest = found["name"], found["rest"]
-    if name and not _ATTRIBUTE.search(rest):
-        is_element = name.lower() in _ELEMENTS or name.lower().startswith(_OFFICE_PREFIXES)
-        if not (is_element and _BARE_ATTRIBUTES.fullmatch(rest)):
-            return found[0]
-    return " " * len(found[0])
+def _is_a_tag(name: str, rest: str) -> bool:
+    """Words among its attributes show it to be prose, between a "<" and a later ">"."""
+    bare, valued = _VALUED.subn(" ", rest)
+    words = [x for x in _BARE.findall(bare.lower()) if x not in _FLAGS and not set(x) & set("-:")]
+    if _is_an_element(name):
+        return len(words) <= (2 if valued and _SURELY_HTML.search(rest) else 0)
+    return bool(valued) and not words
 
 
-def without_markup(text: str) -> str:
-    """Tags, comments, scripts and styles become as many spaces."""
-    return _MARKUP.sub(_blanked, text) if "<" in text else text
+def _is_an_element(name: str) -> bool:
+    return name in _ELEMENTS or name.startswith(_OFFICE_PREFIXES)
+
+
+def _shows_html(found: regex.Match[str], name: str) -> bool:
+    """A comment or a lone tag does not, since people type those."""
+    if not name:
+        is_declaration = found[0].lower().startswith(("<!doctype", "<?xml"))
+        return is_declaration or bool(found["block"] and not found.start())
+    opens = not found.start() and name in ("html", "body", "div")
+    closes = found[0].startswith("</")
+    return _is_an_element(name) and bool(opens or closes or _SURELY_HTML.search(found["rest"]))
+
+
+def without_markup(text: str) -> Generator[None, None, str]:
+    """In HTML, tags, comments, scripts and styles become as many blanks. It yields to pause."""
+    is_html, text = "</p>" in text.lower(), without_line_break_tags(text)
+    parts, end = [], 0
+    for count, found in enumerate(_MARKUP.finditer(text) if "<" in text else (), 1):
+        name = (found["name"] or "").lower()
+        if not name or _is_a_tag(name, found["rest"]):
+            is_html = is_html or _shows_html(found, name)
+            first = "\n" if name in _BLOCKS else " "
+            parts += [text[end : found.start()], first.ljust(len(found[0]))]
+            end = found.end()
+        if count % _TAGS_A_STEP == 0:
+            yield
+    return "".join([*parts, text[end:]]) if is_html else text
 
 
 def without_line_break_tags(text: str) -> str:
-    """Only <br> and <p> do."""
-    return _LINE_BREAK_TAG.sub(lambda tag: " " * len(tag[0]), text) if "<" in text else text
+    """Only <br> and <p> do, in any text."""
+    return _LINE_BREAK_TAG.sub(lambda tag: "\n".ljust(len(tag[0])), text) if "<" in text else text
 
 
 @lru_cache(4096)
@@ -89,8 +123,3 @@ class Shifts(NamedTuple):
 
     def as_sent(self, offsets: NDArray[np.int64]) -> NDArray[np.int64]:
         return offsets + self.totals[self.places.searchsorted(offsets)]
-
-
-def plain_text(text: str) -> str:
-    """What a reader sees, for a model that knows nothing of HTML."""
-    return " ".join(unescaped(without_markup(text)).split())

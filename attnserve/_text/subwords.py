@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from attnserve._text.markup import unescaped
-from attnserve._text.tokenizer import Tokens
+from attnserve._text.tokenizer import Tokens, unpointed
 from attnserve._text.windows import Inputs, Window, window_spans
 
 Integers = NDArray[np.integer[Any]]
@@ -76,7 +76,7 @@ class SubwordInputs:
 
     def _subwords(self, tokens: Tokens) -> tuple[Integers, Integers, NDArray[np.bool_]]:
         """Their ids; and for each token, its range among them, and whether it is unknown."""
-        texts = [unescaped(text)[:_MAX_CHARACTERS_IN_A_TOKEN] for text in tokens.texts]
+        texts = [unpointed(unescaped(text))[:_MAX_CHARACTERS_IN_A_TOKEN] for text in tokens.texts]
         # Any gap is one space: some bases would spend a subword on each blank or line break.
         gaps = [False, *(tokens.spans[1:, 0] > tokens.spans[:-1, 1]).tolist()]
         spaced = [" " + text if gap else text for gap, text in zip(gaps, texts, strict=True)]

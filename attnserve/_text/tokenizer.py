@@ -6,7 +6,7 @@ A token is always a slice of the text as it was sent. Normalising only makes its
 import re
 import unicodedata
 from collections.abc import Callable, Generator, Iterator, Sequence
-from itertools import accumulate, islice
+from itertools import accumulate, compress, islice
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -14,14 +14,16 @@ import regex
 from numpy.typing import NDArray
 
 from attnserve._text.markup import Shifts, unescaped, without_line_break_tags, without_markup
-from attnserve._text.plain_words import plain_edges
+from attnserve._text.plain_words import Mask, plain_edges
+from attnserve._text.quotes import quoted_spans
 
 # Stored in each model file. Rules that would split or key a text differently need a new number.
 # The first know only HTML's line breaks. The second pass over all markup, and read entities.
-FIRST_RULES, NEWEST_RULES = 1, 2
+# The third read a reply by its writer's own words.
+FIRST_RULES, _QUOTE_RULES, NEWEST_RULES = 1, 3, 3
 TOKENIZER_SETTINGS = {
     rules: {"rules": rules, "normalisation": "NFKC, case-folded", "long_number_digits": 5}
-    for rules in (FIRST_RULES, NEWEST_RULES)
+    for rules in range(FIRST_RULES, NEWEST_RULES + 1)
 }
 
 URL, EMAIL, NUMBER = PLACEHOLDERS = ("<url>", "<email>", "<number>")
@@ -59,6 +61,7 @@ _TOKEN_WITHOUT_EMAIL = _compile(_URL, *_PLAIN)
 _IS_URL, _IS_EMAIL, _IS_UNSPACED, _IGNORED = map(_compile, (_URL, _EMAIL, _UNSPACED, _INVISIBLE))
 _VISIBLE = _compile(f"[^{_INVISIBLE}]")
 _PLAIN_PUNCTUATION = str.maketrans("\u2018\u2019\u02bc\u201c\u201d\u2010\u2013", "'''\"\"--")
+_POINTS = re.compile("[\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u0640\u064b-\u0652\u0670]")
 _LONGEST_KEY = 48
 # No token reaches across a space, or into a Chinese character, a kana or a Thai consonant.
 _SAFE_CUT = re.compile(r"[\s\u4e00-\u9fff\u3041-\u3096\u30a1-\u30fa\u0e01-\u0e2e]")
@@ -77,11 +80,15 @@ class Tokens(NamedTuple):
     def part(self, start: int, end: int) -> "Tokens":
         return Tokens(self.texts[start:end], self.spans[start:end])
 
+    def where(self, kept: Mask) -> "Tokens":
+        return Tokens(list(compress(self.texts, kept)), self.spans[kept])
+
     def without(self, place: int) -> "Tokens":
         return Tokens(self.texts[:place] + self.texts[place + 1 :], np.delete(self.spans, place, 0))
 
 
-def _key(token: str) -> str:
+def pointed_key(token: str) -> str:
+    """As vocabularies of the first two rules hold it."""
     if not _IS_URL.match(token):  # the only token of the first rules that can hold an entity
         token = unescaped(token)
     # Cut first: normalising a long run of combining marks takes quadratic time.
@@ -111,11 +118,30 @@ class Cache(dict[str, _T]):
         return value
 
 
-def _without_tags(text: str, rules: int) -> str:
-    return without_line_break_tags(text) if rules == FIRST_RULES else without_markup(text)
+def _without_tags(text: str, rules: int) -> Generator[None, None, str]:
+    if rules == FIRST_RULES or "<" not in text:
+        return without_line_break_tags(text)
+    return (yield from without_markup(text))
 
 
-key_of = Cache(_key).__getitem__
+def _finished(steps: Generator[None, None, str]) -> str:
+    try:
+        while True:
+            next(steps)
+    except StopIteration as stop:
+        return str(stop.value)
+
+
+def unpointed(text: str) -> str:
+    """Without the vowel marks of Arabic and Hebrew, and the tatweel, which writers may omit."""
+    return text if text.isascii() else _POINTS.sub("", text) or text
+
+
+def _unpointed_key(token: str) -> str:
+    return unpointed(pointed_key(token))
+
+
+key_of = Cache(_unpointed_key).__getitem__
 
 
 def _spans_by_rules(text: str) -> Spans:
@@ -160,37 +186,60 @@ def _slices(text: str, rules: int) -> Iterator[Tokens]:
         start = cut.start() if cut else len(text) + 1
 
 
+def own_words(text: str, rules: int = NEWEST_RULES) -> str:
+    """What a network reads. All else is blank, so that every offset still fits the text."""
+    text, parts, end = _finished(_without_tags(text, rules)), [], 0
+    for first, last in quoted_spans(text) if rules >= _QUOTE_RULES else ():
+        parts += [text[end:first], " " * (last - max(first, end))]
+        end = max(end, last)
+    return "".join([*parts, text[end:]])
+
+
+def plain_text(text: str) -> str:
+    """The same, for a model that knows nothing of HTML."""
+    return " ".join(unescaped(own_words(text)).split())
+
+
 def tokenize(text: str, rules: int = NEWEST_RULES) -> Tokens:
-    texts, spans = zip(*_slices(_without_tags(text, rules), rules), strict=True)
+    """Those that a network reads."""
+    texts, spans = zip(*_slices(own_words(text, rules), rules), strict=True)
     return Tokens([token for part in texts for token in part], np.concatenate(spans))
 
 
 def tokenize_all(
     texts: Sequence[str], check_count: Callable[[int], None], rules: int = NEWEST_RULES
-) -> Generator[None, None, tuple[Tokens, list[int]]]:
+) -> Generator[None, None, tuple[Tokens, list[int], Mask | None]]:
     """Many texts as one, with a pause and a `check_count` of the tokens after each slice.
 
-    Returns the tokens end to end, and their bounds: text i has those from bounds[i] to the next.
+    Returns the tokens end to end, with the quoted ones; their bounds, by which text i has those
+    from bounds[i] to the next; and which are their writer's own, unless all are.
     """
-    texts, tokens, parts = list(texts), list[str](), []
-    for index, text in enumerate(texts):  # one by one, since no tag may reach into the next text
-        if "<" in text:
-            texts[index] = _without_tags(text, rules)
+    offsets = [0, *accumulate(len(text) + 1 for text in texts)]
+    texts, tokens, parts, quotes = list(texts), list[str](), [], list[tuple[int, int]]()
+    for index, offset in enumerate(offsets[:-1]):  # one by one, since none may reach into the next
+        if "<" in texts[index]:
+            texts[index] = yield from _without_tags(texts[index], rules)
+            yield
+        if rules >= _QUOTE_RULES:
+            quotes += [(offset + a, offset + b) for a, b in quoted_spans(texts[index])]
             yield
     for part in _slices("\n".join(texts), rules):
         tokens += part.texts
         parts.append(part.spans)
         check_count(len(tokens))
         yield
-    spans = np.concatenate(parts)
-    offsets = np.array([0, *accumulate(len(text) + 1 for text in texts)])
+    spans, own = np.concatenate(parts), None
+    if quotes:
+        own = np.ones(len(tokens), bool)
+        for first, last in spans[:, 0].searchsorted(quotes).tolist():
+            own[first:last] = False
     bounds = spans[:, 0].searchsorted(offsets)
-    spans -= offsets[:-1].repeat(bounds[1:] - bounds[:-1])[:, None]
-    return Tokens(tokens, spans), bounds.tolist()
+    spans -= np.repeat(offsets[:-1], bounds[1:] - bounds[:-1])[:, None]
+    return Tokens(tokens, spans), bounds.tolist(), own
 
 
 def token_keys(text: str) -> list[str]:
-    parts = _slices(without_markup(text), NEWEST_RULES)
+    parts = _slices(own_words(text), NEWEST_RULES)
     return [key_of(token) for part in parts for token in part.texts]
 
 
@@ -200,7 +249,7 @@ def is_unspaced(token: str) -> bool:
 
 
 def is_blank(text: str, rules: int = NEWEST_RULES) -> bool:
-    text = _without_tags(text, rules)
+    text = _finished(_without_tags(text, rules))
     return _VISIBLE.search(text if rules == FIRST_RULES else unescaped(text)) is None
 
 

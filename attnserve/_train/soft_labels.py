@@ -15,8 +15,7 @@ from attnserve._evaluate.calibration import fit_temperature
 from attnserve._runtime.decision import Labels, best_labels
 from attnserve._runtime.familiarity import Floats
 from attnserve._system.reporter import Reporter
-from attnserve._text.markup import plain_text
-from attnserve._text.tokenizer import is_blank, key_of, tokenize
+from attnserve._text.tokenizer import is_blank, key_of, own_words, plain_text, tokenize
 from attnserve._train.teacher import Teacher, sample
 from attnserve._train.workspace import cached
 from attnserve.models._fit.rows import Role, Rows
@@ -49,7 +48,7 @@ def with_spans(rows: Rows, seed: int) -> Rows:
 
 def _spans_of(text: str, count: int, random: np.random.Generator) -> Iterator[str]:
     """Half are whole clauses, where the text has short ones. The others start anywhere."""
-    words, places = tokenize(text)
+    words, places = tokenize(text := own_words(text))
     ends = [place + 1 for place, word in enumerate(words) if key_of(word) in _CLAUSE_ENDS]
     clauses = [
         (start, end - int(random.random() < 0.5))  # people often leave the full stop out

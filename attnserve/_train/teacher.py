@@ -21,7 +21,7 @@ from attnserve._runtime.loading import open_predictor
 from attnserve._runtime.model_file import BUILT_IN
 from attnserve._runtime.predictor import Floats, Predictor
 from attnserve._system.reporter import Reporter
-from attnserve._text.markup import plain_text
+from attnserve._text.tokenizer import plain_text
 from attnserve.models._fit.rows import Indices, Role, Rows
 
 # A teacher is slow, so it is shown only this much of the labelled or held-out rows.

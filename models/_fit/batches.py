@@ -8,7 +8,7 @@ import torch
 
 from attnserve._text.inputs import VocabularyInputs
 from attnserve._text.subwords import SubwordInputs
-from attnserve._text.tokenizer import Tokens, tokenize
+from attnserve._text.tokenizer import Tokens, own_words, tokenize
 from attnserve._text.vocabulary import Vocabulary
 from attnserve._text.windows import InputBuilder
 from attnserve.models._fit.rows import Indices, Rows, middle
@@ -118,7 +118,7 @@ class SubwordLoader(Loader):
 
 
 def _opening(text: str, tokens: int) -> str:
-    return text[: tokenize(text).spans[:tokens].max(initial=0)]
+    return own_words(text)[: tokenize(text).spans[:tokens].max(initial=0)]
 
 
 def _fitting(tokens: Tokens, builder: SubwordInputs) -> tuple[int, int]:

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import attnserve
-from attnserve._text.tokenizer import FIRST_RULES, is_blank, token_keys, tokenize
+from attnserve._classify.work import finish
+from attnserve._text.tokenizer import FIRST_RULES, is_blank, token_keys, tokenize, tokenize_all
 from tests.helpers import ROOT, succeeds, write_csv
 from tests.servers import assert_error
 
@@ -28,7 +29,11 @@ PAGE = """<!DOCTYPE html><html lang="en"><head><meta charset=utf-8>
         ("List<String>", "List < String >"),
         ("Ann <ann@example.com>", "Ann < ann@example.com >"),
         ("<https://example.com/?a=1>", "< https://example.com/?a=1 >"),
-        ("my <script> tag fails", "my tag fails"),
+        ("my <script> tag fails", "my < script > tag fails"),
+        ("a <b>bold</b> <i and x=1 in\n> one", "a bold < i and x = 1 in > one"),
+        ("was <expected ref=A12. Twice\n> sent", "was < expected ref = A12 . Twice > sent"),
+        ("I typed <!-- in it --> now", "I typed < ! - - in it - - > now"),
+        ('<p style="font:"Arial Black"">hi<a href=x.html>you', "hi you"),
         ("look <!-- here", "look < ! - - here"),
         ("AT&T &copy &nosuch;", "AT & T & copy & nosuch ;"),
     ],
@@ -44,6 +49,16 @@ def test_an_escaped_text_reads_as_the_text(text):
     assert [escaped[start:end] for start, end in found.spans] == found.texts
     assert list(map(html.unescape, found.texts)) == tokenize(text, FIRST_RULES).texts
     assert is_blank(escaped) == (not found.texts)
+
+
+TYPED = ["<", ">", "\n> ", "<!--", "-->", "<a", "<b", "<script>", "<div", "=", '"', "'", "/"]
+
+
+@given(st.lists(st.sampled_from([*TYPED, "ref=A12.", "and", "I", "was", "table", "发票"])))
+def test_in_text_that_is_not_html_every_word_is_a_token(parts):
+    text = " ".join(["My", "total", *(f"{part} so far it" for part in parts)])
+    tokens, _, _ = finish(tokenize_all([text], lambda _: None))
+    assert "".join(tokens.texts) == "".join(text.split())
 
 
 def test_an_entity_is_looked_up_as_its_character():

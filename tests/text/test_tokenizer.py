@@ -63,7 +63,7 @@ def test_arrays_split_a_text_as_the_rules_do(text):
 
 @given(st.lists(texts | st.sampled_from(["a <br", "> b", "1,", "5", "a\u200d"]), min_size=1))
 def test_texts_tokenised_together_do_not_touch_each_other(many):
-    tokens, bounds = finish(tokenize_all(many, lambda _: None))
+    tokens, bounds, _ = finish(tokenize_all(many, lambda _: None))
     together = [pairs(tokens.part(start, end)) for start, end in pairwise(bounds)]
     assert together == [pairs(tokenize(text)) for text in many]
 
@@ -107,6 +107,7 @@ def test_tokens(text, expected):
         ("a b c d", "a\r\nb\nc\u00a0d"),
         ("ＡＢＣ１，", "abc1,"),
         ("soft\xadware", "software"),
+        ("الفَاتُورَةُ الطـــرد שָׁלוֹם", "الفاتورة الطرد שלום"),
     ],
 )
 def test_ways_of_typing_share_their_keys(one, other):
