@@ -36,7 +36,6 @@ def classify_file(
         columns = choose_columns(table, sample, reading)
         reporter.info(f"Reading {source}: {table.description}; {columns.describe(table)}.")
         reporter.warn(*table.notices)
-        told = len(table.notices)  # a folder's later files may bring more
 
         own = table.columns[: len(table.columns) - table.nested]
         new = added.types(predictor, own)
@@ -54,7 +53,6 @@ def classify_file(
                 place = chunk.rows[-1].place
                 reached = place if isinstance(place, int) else rows
                 reporter.progress("Classifying", reached, table.size)
-    reporter.warn(*table.notices[told:])
     reporter.warn(*(f"Kept without a label: {skip}." for skip in skips.describe()))
     destination = "standard output" if output == STANDARD_OUTPUT else output
     reporter.info(f"Wrote {rows:,} rows to {destination}.")

@@ -1,14 +1,12 @@
-"""CSV, TSV and their kin: which separator, whether quotes are syntax, and no swallowed rows."""
+"""CSV, TSV and their kin: which separator, and which quotes. A strict parse is trusted."""
 
 import csv
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
-
-import regex
+from itertools import dropwhile, islice
 
 from attnserve._data.grid import SAMPLE_ROWS, header_rank, table_of_grid
 from attnserve._data.options import ReadOptions
@@ -21,9 +19,7 @@ Lines = Callable[[], Iterator[str]]
 # Rarest in prose first: of two that fit equally well, the earlier is the separator.
 _SEPARATORS = {"_!_": "_!_", "\t": "tabs", "|": "bars", ";": "semicolons", ",": "commas"}
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*[\r\n]*', re.IGNORECASE)
-# Not `re`, which before Python 3.11.5 gets possessive groups wrong.
-_QUOTED_FIELD = regex.compile(r'"[^"]*+(?:""[^"]*+)*+"')
-_TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".psv")
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".psv")
 
 
 class _QuoteError(Exception):
@@ -87,10 +83,9 @@ def read_delimited(name: str, suffix: str, lines: Lines, options: ReadOptions) -
         return islice(lines(), skipped, None)
 
     dialect, notices = _dialect(head, separator)
-    if separator == "\t" and not notices and (bare := _bare_quote_line(body(), dialect, head)):
+    if separator == "\t" and not notices and (bare := _bare_quote_line(body, dialect)):
         dialect = replace(dialect, quoted=False)
         notices.append(f"Line {bare + skipped:,} has a bare quote, so quotes are read as text.")
-    edges = _edge_values(dialect.sample(head))
 
     def records() -> Iterator[Row]:
         empty_lines = 0  # held back, since those at the very end are not rows
@@ -100,8 +95,6 @@ def read_delimited(name: str, suffix: str, lines: Lines, options: ReadOptions) -
                 if not row.cells:
                     empty_lines += 1
                     continue
-                if _swallowed_rows(row.cells, separator, edges):
-                    raise _QuoteError(row.place)
                 yield from (Row(at, []) for at in range(row.place - empty_lines, row.place))
                 empty_lines = 0
                 yield row
@@ -134,20 +127,15 @@ def _dialect(head: list[str], separator: str) -> tuple[_Dialect, list[str]]:
         return _Dialect(separator, quoted=False, splits=1), []
     if not whole_rows(standard) and len(standard.sample(head)) > 1:
         return standard, []  # one column, which another kind of quote would only split at commas
-    opened = sum(line.startswith("'") or f"{separator}'" in line for line in head)
-    escapes = [None, *["\\"] * any('\\"' in line or "\\'" in line for line in head)]
-    quotes = ['"', "'"][:: -1 if opened > len(head) / 2 else 1] if opened else ['"']
-    dialects = [replace(standard, quote=q, escape=e) for q in quotes for e in escapes]
-    best = max(dialects, key=whole_rows) if len(dialects) > 1 else standard
-    # Bare quotes in a TSV are more usual than either, and make every line a row.
-    if separator == "\t" and opened <= len(head) / 2:
-        best = max(replace(standard, quoted=False), best, key=whole_rows)
-    if best == standard or not best.quoted:
-        return standard, []
-    said = ["fields in single quotes"] * (best.quote == "'") + ["backslash escapes"] * bool(
-        best.escape
-    )
-    return best, [f"The file is read as having {' and '.join(said)}."]
+    dialects = [standard, *[replace(standard, quoted=False)] * (separator == "\t")]
+    if sum(line.startswith("'") or f"{separator}'" in line for line in head) > len(head) / 2:
+        dialects.insert(0, replace(standard, quote="'"))
+    if any('\\"' in line or "\\'" in line for line in head):
+        dialects += [replace(dialect, escape="\\") for dialect in dialects]
+    if (best := max(dialects, key=whole_rows)) == standard or not best.quoted:
+        return standard, []  # a TSV's bare quotes are looked for in the whole file
+    kinds = {"fields in single quotes": best.quote == "'", "backslash escapes": best.escape}
+    return best, [f"The file is read as having {' and '.join(filter(kinds.get, kinds))}."]
 
 
 def _separator(head: list[str], suffix: str, options: ReadOptions) -> str | None:
@@ -162,7 +150,7 @@ def _separator(head: list[str], suffix: str, options: ReadOptions) -> str | None
         return best if share else ","
     if options.labelled:
         return best if share >= 0.3 else None
-    if suffix in _TABLE_SUFFIXES:
+    if suffix in TABLE_SUFFIXES:
         one_column = share < 0.8 or (header_rank([first], options) and best not in first)
         return ("," if suffix == ".csv" else "\t") if one_column else best
     # Sentences have commas, so a file of another name has to be plainly a table.
@@ -192,48 +180,12 @@ def _is_spaced(head: list[str], separator: str) -> bool:
     return spaced > 0.9 * len(lines) and any(separator + ' "' in line for line in lines)
 
 
-def _bare_quote_line(lines: Iterable[str], dialect: _Dialect, head: list[str]) -> int | None:
-    """The first line of a TSV whose quotes are not CSV's, provided that every line is a row."""
-    widths = Counter(len(cells) for line in head if len(cells := dialect.split(line)) > 1)
-    width = widths.most_common(1)[0][0] if widths else 1
-    bare, started, in_quotes = None, False, False
-    for number, line in enumerate(lines, 1):
-        cells = dialect.split(line)
-        started = started or len(cells) >= width  # a title is no sign of anything
-        odd = any(
-            '"' in cell and not _QUOTED_FIELD.fullmatch(cell) for cell in cells if '"' in line
-        )
-        if started and line.strip() and len(cells) != width and (odd or in_quotes) and not bare:
-            return None  # a quoted field holds a tab or a line end
-        opens = odd and any(cell.startswith('"') and cell.count('"') % 2 for cell in cells)
-        if odd and not bare and not opens:
-            bare = number
-        elif in_quotes and len(cells) == width and not bare:
-            bare = number - 1
-        in_quotes = opens
-    return bare or (number if in_quotes else None)
-
-
-def _edge_values(rows: list[list[str]]) -> tuple[set[str], set[str]]:
-    """Values that repeat in the first column, and in the last: labels, most likely."""
-    first, last = (Counter(cells[end] for cells in rows if len(cells) > 1) for end in (0, -1))
-    return (
-        {value for value, count in first.items() if value and count > 1},
-        {value for value, count in last.items() if value and count > 1},
-    )
-
-
-def _swallowed_rows(cells: list[str], separator: str, edges: tuple[set[str], set[str]]) -> bool:
-    """Two stray quotes make valid CSV of the rows between them. Its lines then look like rows."""
-    for index, cell in enumerate(cells):
-        if "\n" not in cell and "\r" not in cell:
-            continue
-        lines = cell.splitlines()
-        if not all(separator in line for line in lines[1:-1] if line):
-            continue
-        before, after = lines[0].split(separator), lines[-1].split(separator)
-        if len(before) >= len(cells) - index > 1 and before[-1] in edges[1]:
-            return True
-        if len(after) > index > 0 and len(after) > 1 and after[0] in edges[0]:
-            return True
-    return False
+def _bare_quote_line(body: Lines, dialect: _Dialect) -> int | None:
+    """Where the strict parse of a TSV fails, provided that each of its lines is a whole row."""
+    try:
+        deque(dialect.records(body()), maxlen=0)
+    except _QuoteError as error:
+        widths = (len(dialect.split(line)) for line in body() if line.strip())
+        if len(set(dropwhile((1).__eq__, widths))) <= 1:  # past any title
+            return error.line
+    return None

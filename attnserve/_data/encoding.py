@@ -4,17 +4,12 @@ import codecs
 import re
 from itertools import islice
 
+import webencodings
+
 from attnserve._errors import AttnserveError, quoted
 
 SAMPLE_BYTES = 32 * 2**20
 
-# Unicode, and the usual code pages of Windows and the Mac. Those of Central Europe and Turkey are
-# left out, since short Western files would often be taken for them.
-_CANDIDATES = (
-    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "mac-roman"),
-    *("cp1251", "cp1252", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "cp949"),
-    *("gb18030", "big5"),
-)
 _WORD_BEYOND_ASCII = re.compile(r"[!-~]{0,10}[^\0-\x7f]\S{0,10}")
 
 
@@ -25,17 +20,23 @@ def choose_encoding(content: bytes, given: str | None) -> tuple[str, list[str]]:
     import chardet  # late: it is slow to load
 
     found = chardet.detect(
-        content, max_bytes=SAMPLE_BYTES, include_encodings=_CANDIDATES, compat_names=False
+        content, max_bytes=SAMPLE_BYTES, compat_names=False, prefer_superset=not content.isascii()
     )
-    encoding = codecs.lookup(found["encoding"] or "utf-8").name.removesuffix("-sig")
-    if encoding.startswith("utf") or content.isascii():
-        return encoding if encoding.startswith("utf") else "utf-8", []
+    encoding = codecs.lookup(found["encoding"] or "utf-8").name
+    if encoding.startswith(("utf", "ascii")):  # the bytes beyond the sample may not be ASCII
+        return encoding.replace("ascii", "utf-8"), []
     text = content.decode(encoding, "replace")
     words = " ".join(match[0] for match in islice(_WORD_BEYOND_ASCII.finditer(text), 4))
     return encoding, [
         f"The text is not Unicode. It is read as {encoding}, which gives {quoted(words)}. "
         "If that is garbled, name the right one with --encoding, or save it as UTF-8."
     ]
+
+
+def decoded_as_declared(content: bytes, charset: str | None) -> str:
+    """As a browser would, to which latin-1 means cp1252, and gb2312 means GBK."""
+    known = webencodings.lookup(charset or "")
+    return content.decode(known.codec_info.name if known else choose_encoding(content, None)[0])
 
 
 def _known(encoding: str) -> str:

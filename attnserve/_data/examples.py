@@ -3,24 +3,20 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from attnserve._data.annotations import NOT_ACCEPTED, is_accepted
 from attnserve._data.columns import ChosenColumns, choose_columns
 from attnserve._data.formats import open_table
 from attnserve._data.grid import SAMPLE_ROWS
-from attnserve._data.labels import labels_in, separator_of
-from attnserve._data.memory import is_data_frame, read_data_frame, read_pairs
+from attnserve._data.labels import LabelReader
 from attnserve._data.options import ReadOptions
-from attnserve._data.profile import YES, fold_label
+from attnserve._data.profile import fold_label
 from attnserve._data.provenance import Provenance
-from attnserve._data.table import Row, Table, cell_text, is_empty
+from attnserve._data.table import Row, Table, Unusable, cell_text, is_empty
 from attnserve._data.writers import unguarded
 from attnserve._errors import AttnserveError, listed, quoted
 from attnserve._system.reporter import Reporter
@@ -161,15 +157,7 @@ def read_examples(data: Data, options: ReadOptions, known_labels: Sequence[str] 
     """A label that matches one of `known_labels` but for case and spaces takes its spelling."""
     if options.label_separator and not options.multi_label:
         raise AttnserveError("--label-separator goes with --multi-label.")
-    opened: AbstractContextManager[Table]
-    if isinstance(data, str | os.PathLike):
-        opened = open_table(Path(data), options)
-    elif is_data_frame(data):
-        opened = nullcontext(read_data_frame(data))
-    else:
-        opened = nullcontext(read_pairs(data))
-        options = replace(options, text_columns=("text",), label_columns=("label",))
-    with opened as table:
+    with open_table(data, options) as table:
         # From all through the file, which may be sorted by label.
         step = max(1, (table.size or 0) // SAMPLE_ROWS)
         filled = (row for row in table.rows() if not is_empty(row.cells))
@@ -185,8 +173,8 @@ def read_examples(data: Data, options: ReadOptions, known_labels: Sequence[str] 
         )
 
     skips, usable = examples.skips.counts, len(examples.texts) + len(examples.unlabelled)
-    # A row that its annotator rejected is no fault of the file.
-    skipped = skips.total() - (skips[NOT_ACCEPTED] if usable else 0)
+    # What its annotators rejected or disagree on is no fault of the file.
+    skipped = sum(count for why, count in skips.items() if "annotator" not in why or not usable)
     if skipped > usable or (skipped >= 10 and skipped > 0.2 * (skipped + usable)):
         raise AttnserveError(
             f"{name_of(data)} was read as {examples.description}, but {skipped:,} of its "
@@ -211,30 +199,9 @@ def _collect(
         table.unit,
         absent_columns=columns.absent,
     )
-    separator = options.label_separator
-    if options.multi_label and not separator and len(columns.labels) == 1:
-        cells = (row.cells[columns.labels[0]] for row in table.rows())
-        separator = separator_of((cell for cell in cells if isinstance(cell, str)), known_labels)
-    if separator:
-        examples.description += f", labels split at {quoted(separator)}"
-
-    # The labels of columns such as "cats.billing" and "cats.refund" are what follows the dot.
-    stems = {name.rpartition(".")[0] for name in examples.label_columns}
-    shared = examples.label_columns[0].rfind(".") + 1 if len(stems) == 1 else 0
-
-    def labels_of(cells: list[Any]) -> list[str]:
-        own = [cells[index] for index in columns.labels]
-        if columns.flags:
-            said = zip(examples.label_columns, own, strict=True)
-            return [name[shared:] for name, cell in said if fold_label(cell_text(cell)) in YES]
-        by_column = [
-            labels_in(cell, None if cell in known_labels else separator, options.multi_label)
-            for cell in own
-        ]
-        if not options.multi_label:  # a later column corrects an earlier one
-            by_column = list(filter(None, by_column))[-1:]
-        return [unguarded(name) for names in by_column for name in names]
-
+    reader = LabelReader(table, columns.labels, columns.flags, options, known_labels)
+    if reader.separator:
+        examples.description += f", labels split at {quoted(reader.separator)}"
     spare = _spare_columns(table, columns)
     spilled: list[Row] = []
     first_unlabelled, provenance = "", Provenance.of(table.columns)
@@ -242,14 +209,12 @@ def _collect(
     for row in table.rows():
         if not row.fault and is_empty(row.cells):
             continue
-        text, labels = columns.text_of(row.cells), labels_of(row.cells)
-        fault = row.fault or (None if is_accepted(row.cells, columns.verdicts) else NOT_ACCEPTED)
-        fault = fault or _fault_in(labels, options.multi_label)
-        if fault := fault or ("has no text" if is_blank(text) else None):
+        text, own = columns.text_of(row.cells), [row.cells[index] for index in columns.labels]
+        labels = [unguarded(name) for name in reader.labels(own)]
+        if fault := row.fault or _fault_in(text, own, labels, options.multi_label):
             examples.skips.add(fault, table.where(row.place))
             continue
-        # Among rows that were suggested for labelling, an empty cell is one not yet filled in.
-        if not labels and (not options.multi_label or provenance.is_suggested):
+        if not labels and not reader.means_none(own):
             examples.unlabelled.append(text)
             first_unlabelled = first_unlabelled or table.where(row.place)
             continue
@@ -267,9 +232,10 @@ def _collect(
         if spare and not is_empty([row.cells[index] for index in spare]):
             spilled.append(row)
     if examples.unlabelled:
+        fix = " To say that no label applies, write []." * options.multi_label
         examples.notices.append(
             f"Rows without a label: {len(examples.unlabelled):,}, first at {first_unlabelled}. "
-            "They are not used as examples."
+            f"They are not used as examples.{fix}"
         )
     if unlabelled := examples.labels.count(()):
         examples.notices.append(
@@ -293,12 +259,14 @@ def _spare_columns(table: Table, columns: ChosenColumns) -> list[int]:
     return [index for index in unused if table.columns[index] == str(index + 1)]
 
 
-def _fault_in(labels: list[str], multi_label: bool) -> str | None:
+def _fault_in(text: str, cells: list[Any], labels: list[str], multi_label: bool) -> str | None:
+    for cell in (cell for cell in cells if isinstance(cell, Unusable)):
+        return cell.reason
     if any(len(label) > _LONGEST_LABEL for label in labels):
         return f"has a label of over {_LONGEST_LABEL} characters"
     if len(labels) > 1 and not multi_label:
         return "has several labels (--multi-label reads them)"
-    return None
+    return "has no text" if is_blank(text) else None
 
 
 def _merge_spellings(examples: Examples, known_labels: Iterable[str]) -> None:
@@ -317,7 +285,7 @@ def _merge_spellings(examples: Examples, known_labels: Iterable[str]) -> None:
     ]
     if changed := [label for label in counts if renamed[label] != label]:
         examples.notices.append(
-            "Labels that differ only in case, surrounding spaces or a final .0 are one class: "
+            "Labels that differ only in case, width, spaces or a final . or .0 are one class: "
             f"{quoted(changed[0])} is read as {quoted(renamed[changed[0]])}"
             + (f", and so on for {listed(changed[1:])}." if changed[1:] else ".")
         )

@@ -1,87 +1,80 @@
-"""A folder for each class, with a file for each text or e-mail."""
+"""A folder for each class, with a file for each text or mailbox; or a file for each class."""
 
-import email.policy
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import cast
 
 from attnserve._data.encoding import choose_encoding, decoded
+from attnserve._data.mail import is_mail, mail_rows
 from attnserve._data.options import ReadOptions
-from attnserve._data.source import LONGEST_FIELD
+from attnserve._data.source import BLOCK, LONGEST_FIELD, is_litter
 from attnserve._data.table import Row, Table
 from attnserve._errors import AttnserveError, listed, quoted
 
-# IMDB's unlabelled reviews, and what archivers and file managers leave behind.
-_NOT_DATA = {"unsup", "__macosx", "__pycache__", "thumbs.db", "desktop.ini"}
+_CLASS_FILE = re.compile(r"[^.]*[^.\d](?:\.txt|\.mbox)?", re.IGNORECASE)  # not doc17.txt
 _SPLITS = {"train", "training", "test", "testing", "dev", "val", "valid", "validation"}
 
 
 def _entries(folder: Path) -> list[Path]:
-    return sorted(
-        path
-        for path in folder.iterdir()
-        if not path.name.startswith(".") and path.name.lower() not in _NOT_DATA
-    )
+    """A Maildir keeps its messages one level down. IMDB's "unsup" is no class."""
+    found = sorted(x for x in folder.iterdir() if not is_litter(x.name) and x.name != "unsup")
+    if (folder / "cur").is_dir() and (folder / "new").is_dir():
+        return [*_entries(folder / "cur"), *_entries(folder / "new")]
+    return found
 
 
 def read_folders(root: Path, options: ReadOptions) -> Table:
     choose_encoding(b"", options.encoding)  # so that an unknown one is not each file's fault
-    classes = [path for path in _entries(root) if path.is_dir()]
-    files = [path for folder in classes for path in _entries(folder)]
-    names = [folder.name for folder in classes]
-    if not classes and not options.labelled:
-        files = _entries(root)
-    elif not files or {name.lower() for name in names} <= _SPLITS or all(map(Path.is_dir, files)):
+    entries = _entries(root)
+    files = {x: folder.name for folder in filter(Path.is_dir, entries) for x in _entries(folder)}
+    if by_file := not files:
+        files = {path: path.stem * options.labelled for path in entries}
+    by_line, names = by_file and options.labelled, {name.lower() for name in files.values()}
+    misnamed = by_line and not all(_CLASS_FILE.fullmatch(path.name) for path in files)
+    if misnamed or names <= _SPLITS or all(map(Path.is_dir, files)):
         raise AttnserveError(
-            f"{root} is not a folder of classes, each a folder of text files. It holds "
-            f"{listed([path.name for path in _entries(root)]) or 'nothing'}. Name the folder or "
-            "the file that has the rows."
+            f"{root} is not a folder of classes, each a folder of texts or a file of them. It "
+            f"holds {listed([x.name for x in entries]) or 'nothing'}. Name the folder or the file "
+            "that has the rows."
         )
-
-    guessed: list[str] = []
-
-    def rows() -> Iterator[Row]:
-        for path in files:
-            place = path.relative_to(root).as_posix()
-            text, fault, guesses = _read(path, options.encoding)
-            if guesses and not guessed:
-                guessed.append(place)
-                table.notices.append(
-                    f"In {quoted(place)}, and perhaps in later files: {guesses[0]}"
-                )
-            yield Row(place, [text, path.parent.name if classes else "", place], fault)
-
-    table = Table(
-        "a file for each text", ["text", "label", "file"], rows, unit="file", size=len(files)
-    )
+    rows, notices = [], []
+    for path, label in files.items():
+        name = path.relative_to(root).as_posix()
+        found = list(_texts(path, options.encoding, by_line, guesses := []))
+        for number, text, fault in found:
+            place = name if len(found) == 1 else f"{name}, {number}"
+            rows.append(Row(place, [text, label.removesuffix(".mbox"), name], fault))
+        notices += [f"In {quoted(name)}, and perhaps in later files: {x}" for x in guesses]
+    del notices[1:]
     if (root / "unsup").is_dir():
-        table.notices.append("The folder 'unsup' is left out: it holds texts without a class.")
-    return table
+        notices.append("The folder 'unsup' is left out: it holds texts without a class.")
+    described = f"a file for each {'class' if by_line else 'text or mailbox'}"
+    table = Table(described, ["text", "label", "file"], lambda: iter(rows), unit="file")
+    return replace(table, size=len(rows), notices=notices, text_among=[0], labels_among=[1])
 
 
-def _read(path: Path, encoding: str | None) -> tuple[str, str | None, list[str]]:
-    """The text, why it cannot be used, and any notice of a guessed encoding."""
+def _texts(
+    path: Path, encoding: str | None, by_line: bool, guesses: list[str]
+) -> Iterator[tuple[str, str, str | None]]:
+    """Each with its place in the file, and why it cannot be used."""
     if not path.is_file():
-        return "", "is not a file", []
-    too_long: tuple[str, str, list[str]] = (
-        "",
-        f"is over the limit of {LONGEST_FIELD:,} characters",
-        [],
-    )
-    if path.stat().st_size > 4 * LONGEST_FIELD:  # no character takes more than four bytes
-        return too_long
-    content, start = path.read_bytes(), ""
-    if path.suffix.lower() == ".eml":
-        message = email.message_from_bytes(content, policy=email.policy.default)
-        body, subject = message.get_body(("plain", "html")), message.get("subject", "")
-        start = f"{subject}\n" if subject else ""
-        content = cast(bytes, body.get_payload(decode=True)) if body is not None else b""
-        encoding = encoding or (None if body is None else body.get_content_charset())
+        yield "", "", "is not a file"
+        return
+    with path.open("rb") as file:
+        content = file.read(4 * LONGEST_FIELD + 4)  # no character takes more than four bytes
+    if is_mail(path.suffix.lower(), content[:BLOCK]):
+        yield from ((f"message {x.place}", x.cells[0], x.fault) for x in mail_rows(path))
+        return
     try:
-        chosen, notices = choose_encoding(content, encoding)
-        text = start + decoded("", content, chosen)
+        encoding, guesses[:] = choose_encoding(content, encoding)
+        text = decoded("", content, encoding)
     except AttnserveError:
-        return "", "is not text in a known encoding (see --encoding)", []
+        text = "\0"
     if "\0" in text[:1000]:
-        return "", "is not a text file", []
-    return (text, None, notices) if len(text) <= LONGEST_FIELD else too_long
+        yield "", "", "is not a text file in a known encoding (see --encoding)"
+    elif len(text) > LONGEST_FIELD:
+        yield "", "", f"is over the limit of {LONGEST_FIELD:,} characters"
+    else:
+        lines = enumerate(text.splitlines() if by_line else [text], 1)
+        yield from ((f"line {n}", x, None) for n, x in lines if x.strip() or not by_line)

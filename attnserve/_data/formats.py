@@ -1,63 +1,85 @@
 """Which format a file has. Its contents decide; its name only settles doubts."""
 
 import io
+import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
-from attnserve._data.delimited import read_delimited
+from attnserve._data.delimited import TABLE_SUFFIXES, read_delimited
 from attnserve._data.encoding import SAMPLE_BYTES, choose_encoding, decoded
+from attnserve._data.exports import adapted
 from attnserve._data.folders import read_folders
 from attnserve._data.json_rows import parses, read_json_document, read_json_lines
 from attnserve._data.lines import has_fasttext_labels, read_fasttext, read_plain_lines
+from attnserve._data.mail import is_mail, read_mail
+from attnserve._data.memory import is_data_frame, read_data_frame, read_pairs, read_strings
 from attnserve._data.options import ReadOptions
 from attnserve._data.parquet import read_parquet
-from attnserve._data.source import BLOCK, Source, open_source
+from attnserve._data.source import BLOCK, ZIP, Source, open_source
 from attnserve._data.table import Table
 from attnserve._data.workbooks import read_workbook
 from attnserve._errors import AttnserveError
 
-_NOT_READ = {
-    b"BZh91AY": "packed with bzip2. Unpack it, or use gzip",
-    b"\xfd7zXZ": "packed with xz. Unpack it, or use gzip",
-    b"\x28\xb5\x2f\xfd": "packed with Zstandard. Unpack it, or use gzip",
-    b"7z\xbc\xaf": "a 7-Zip archive. Unpack it",
-    b"Rar!\x1a": "a RAR archive. Unpack it",
-    b"%PDF-": "a PDF. Save the rows as CSV or .xlsx",
-    b"SQLite format 3": "a database. Export the rows as CSV",
-    b"ARROW1\0": "an Arrow file. Save it as Parquet",
+# What is not read, by how it starts or by its suffix.
+_REFUSED = {
+    r"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd": "packed with bzip2, xz or Zstandard. Unpack it",
+    r"7z\xbc\xaf|Rar!\x1a": "a 7-Zip or RAR archive. Unpack it",
+    r"(?s).{257}ustar(?:\x0000|  \0)": "a tar archive. Unpack it",
+    r"ARROW1\0|\xff{4}..\0\0": "an Arrow file. Save it as Parquet",
+    r"(?i:(?:\xef\xbb\xbf)?\s*<(?:!doctype|html|table|meta|\?xml))": "HTML or XML. Save it as CSV",
+    r"%PDF-|\{\\rtf": "a PDF or RTF document. Save the rows as CSV",
+    "SQLite format 3": "a database. Export the rows as CSV",
+}
+_REFUSED_SUFFIXES = {
+    r"\.ya?ml": "YAML. Save the rows as CSV or JSON",
+    r"\.(?:msg|pst|ost)": "in a format of Outlook. Save the mail as .eml files, or export a CSV",
+    r"\.(?:docx?|odt|pptx?|numbers|sav|dta|pkl|pickle)": "a {} file. Save the rows as CSV",
 }
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 
 
 @contextmanager
-def open_table(path: Path, options: ReadOptions) -> Iterator[Table]:
-    if path.is_dir():
+def open_table(data: Any, options: ReadOptions) -> Iterator[Table]:
+    """Of a path or a DataFrame; or of pairs or, without labels, strings."""
+    if is_data_frame(data):
+        yield adapted(read_data_frame(data))
+    elif not isinstance(data, str | os.PathLike):
+        yield read_pairs(data) if options.labelled else read_strings(data)
+    elif (path := Path(data)).is_dir():
         yield read_folders(path, options)
     else:
+        _refuse(str(path), _REFUSED_SUFFIXES, path.suffix.lower())
         with open_source(path) as source:
-            yield _read(source, options)
+            yield adapted(_read(source, options))
+
+
+def _refuse(name: str, kinds: dict[str, str], start: str) -> None:
+    for sign, what in kinds.items():
+        if re.match(sign, start):
+            raise AttnserveError(f"{name} is {what.replace('{}', start)}.")
 
 
 def _read(source: Source, options: ReadOptions) -> Table:
     with source.open() as file:
         head = file.read(min(source.size, SAMPLE_BYTES + 1))
-    if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+    if head.startswith((ZIP, b"\xd0\xcf\x11\xe0")):
         return read_workbook(source, options)
     if head.startswith(b"PAR1\x15"):
         return read_parquet(source)
-    if head[257:265] in (b"ustar\x0000", b"ustar  \0"):
-        raise AttnserveError(f"{source.name} is a tar archive. Unpack it.")
-    for magic, what in _NOT_READ.items():
-        if head.startswith(magic):
-            raise AttnserveError(f"{source.name} is {what}.")
+    if is_mail(source.suffix, head[:BLOCK]):
+        return read_mail(source.path)
+    if source.suffix not in TABLE_SUFFIXES or not head.startswith(b"<"):  # a first text may be HTML
+        _refuse(source.name, _REFUSED, head[:1000].decode("latin-1"))
     encoding, notices = choose_encoding(head, options.encoding)
     table = _read_text(source, encoding, head[:BLOCK].decode(encoding, "replace"), options)
     table.notices[:0] = notices
-    table.description += f", {encoding}"
+    table.description += f", {encoding.removesuffix('-sig')}"
     if table.size is None:
         table.size = sum(block.count(b"\n") for block in source.blocks()) or None
     return table

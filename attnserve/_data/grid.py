@@ -1,10 +1,12 @@
 """From rows of cells to a table: the title above the header, the header, and ragged rows."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
+from attnserve._data.exports import survey_header
 from attnserve._data.options import ReadOptions
 from attnserve._data.profile import LABEL_NAMES, TEXT_NAMES, Profile, fold, is_number, name_rank
 from attnserve._data.table import Row, Table, cell_text, is_empty
@@ -12,6 +14,8 @@ from attnserve._errors import AttnserveError, listed, quoted
 
 SAMPLE_ROWS = 2000
 _MAX_TITLE_ROWS = 20
+_SENTENCE = re.compile(r"(?:\s+\S+){4}|[.!。！？]\s*$")
+_NOVEL, _UNLIKE = 1, 2  # how a cell stands out from its column
 _MAX_COLUMNS = 16_384  # Excel's limit
 
 
@@ -40,7 +44,11 @@ def table_of_grid(
         raise AttnserveError(f"{name} has no rows.")
     check_column_count(name, max(len(row.cells) for row in sample))
     texts = [list(map(cell_text, row.cells)) for row in sample]
-    top, named = _find_top(texts, options)
+    if survey := options.header is not False and survey_header(texts):
+        texts[0], header_rows, questions = survey
+        top, named, further = 0, True, [row.place for row in sample[1:header_rows]]
+    else:
+        (top, named), further, questions = _find_top(name, texts, options), [], []
     header = [cell.strip() for cell in texts[top]] if named else []
     width = len(header) or Counter(map(len, texts[top:])).most_common(1)[0][0]
     columns = unique_names([*header, *[""] * (width - len(header))])
@@ -48,7 +56,7 @@ def table_of_grid(
 
     # Sorting a sheet can leave its header below the first rows, which are then no title.
     above = [index for index in range(top) if len(texts[index]) == width]
-    belongs = (_differs_from_rows(texts[index], texts[top + 1 :]) is False for index in above)
+    belongs = (_differs_from_rows(texts[index], texts[top + 1 :]) == 0 for index in above)
     above = above if named and any(belongs) else []
 
     def rows() -> Iterator[Row]:
@@ -57,7 +65,7 @@ def table_of_grid(
         yield from (
             (sample[index] for index in above) if named else [_fitted(first, width, separator)]
         )
-        for row in remaining:
+        for row in (row for row in remaining if row.place not in further):
             repeated = named and row.cells[:1] == sample[top].cells[:1]
             if repeated and [fold(cell_text(cell)) for cell in row.cells] == folded_header:
                 row = row._replace(fault="repeats the header")
@@ -66,12 +74,13 @@ def table_of_grid(
             yield row if len(row.cells) == width else _fitted(row, width, separator)
 
     table = Table(description + ("" if named else ", no header"), columns, rows, named)
+    table.text_among = table.labels_among = questions
     if titles := [" ".join(texts[index]).strip() for index in range(top) if index not in above]:
         table.notices.append(
             f"Taken for a title above the table, and left out: {listed(titles)}. If there is no "
             "title and no header, add --no-header."
         )
-    if named and not header_rank(header, options):
+    if named and not survey and not header_rank(header, options):
         table.notices.append(
             f"{quoted(separator.join(header))} is taken for a header. If it is a row, add "
             "--no-header."
@@ -108,7 +117,7 @@ def unique_names(names: list[str]) -> list[str]:
     return unique
 
 
-def _find_top(texts: list[list[str]], options: ReadOptions) -> tuple[int, bool]:
+def _find_top(name: str, texts: list[list[str]], options: ReadOptions) -> tuple[int, bool]:
     """Which row the table starts with, and whether that row is a header."""
     filled = [sum(bool(cell.strip()) for cell in cells) for cells in texts]
     usual = Counter(filled[len(filled) // 2 :]).most_common(1)[0][0]
@@ -120,41 +129,45 @@ def _find_top(texts: list[list[str]], options: ReadOptions) -> tuple[int, bool]:
     ranks = {i: header_rank(texts[i], options) for i in wide if _could_be_names(texts[i])}
     best = max(ranks, key=ranks.__getitem__, default=0)
     known = ranks.get(best, 0) >= (2 if best == wide[0] or filled[best] > filled[wide[0]] else 3)
-    if known and _differs_from_rows(texts[best], texts[best + 1 :]) is not False:
+    if known and _differs_from_rows(texts[best], texts[best + 1 :]) != 0:
         return best, True
     top = next((i for i in wide if filled[i] > usual / 2), wide[0])
-    if options.header or (top in ranks and _differs_from_rows(texts[top], texts[top + 1 :])):
+    first, verdict = texts[top], _differs_from_rows(texts[top], texts[top + 1 :])
+    if options.header or (verdict and _could_be_names(first, 1000)):
+        # A sentence beside a label that is seen nowhere else may be a question, or a text.
+        if not options.header and verdict == _NOVEL and any(map(_SENTENCE.search, first)):
+            raise AttnserveError(
+                f"The first row of {name} may be a header or a text: {listed(first)}. Add "
+                "--header or --no-header."
+            )
         return top, True
     # Without a header, a first row with only its text is a row to classify, and not a title.
     return (top if options.labelled else 0), False
 
 
-def _could_be_names(cells: list[str]) -> bool:
+def _could_be_names(cells: list[str], longest: int = 80) -> bool:
     names = [cell.strip() for cell in cells if cell.strip()]
     if names == [str(number) for number in range(max(2, len(names)))]:
         return True  # what pandas writes for columns that have no names
-    return not any(len(name) > 80 or is_number(name) for name in names)
+    return not any(len(name) > longest or is_number(name) for name in names)
 
 
-def _differs_from_rows(cells: list[str], below: list[list[str]]) -> bool | None:
-    """True if these cells are unlike their columns, False if they belong there, else None."""
-    verdict = None
-    for index, cell in enumerate(cells[:100]):
-        if not cell.strip():
-            continue
+def _differs_from_rows(cells: list[str], below: list[list[str]]) -> int | None:
+    """How far these cells stand out from their columns. 0 if they belong there."""
+    verdicts = []
+    for index, cell in ((i, cell.strip()) for i, cell in enumerate(cells[:100]) if cell.strip()):
         column = Profile(row[index] for row in below if index < len(row) and row != cells)
+        of_numbers, has_digits = column.numeric or column.dates_or_ids, any(map(str.isdigit, cell))
         if column.categorical and fold(cell) in column.counts:
             if not is_number(cell):
-                return False
-        elif (
-            (column.categorical and column.novelty < 0.1)
-            or (not is_number(cell) and column.numeric)
-            or (is_number(cell) and column.counts and not column.numeric)
+                return 0
+        elif (of_numbers and not has_digits) or (column.categorical and cell[-1] in "?？:："):
+            verdicts.append(_UNLIKE)
+        elif (column.categorical and column.novelty < 0.1) or (
+            column.counts and is_number(cell) != column.numeric
         ):
-            verdict = True
-    # A sentence beside a label that is seen nowhere else is still a row.
-    sentence = any(len(cell.split()) > 4 or cell.rstrip()[-1:] in set(".!。！？") for cell in cells)
-    return None if sentence else verdict
+            verdicts.append(_NOVEL)
+    return max(verdicts, default=None)
 
 
 def first_filled(rows: Iterator[Row]) -> list[Row]:

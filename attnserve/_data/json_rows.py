@@ -7,6 +7,7 @@ from typing import Any
 from attnserve._data.grid import check_column_count, table_of_grid
 from attnserve._data.nested import has_fields, with_nested_columns
 from attnserve._data.options import ReadOptions
+from attnserve._data.profile import LABEL_NAMES, TEXT_NAMES, Profile, name_rank
 from attnserve._data.source import LONGEST_FIELD, field_too_long
 from attnserve._data.table import Row, Table
 from attnserve._errors import AttnserveError, listed
@@ -65,7 +66,7 @@ def read_json_document(name: str, text: str, options: ReadOptions) -> Table:
 def _items(document: Any) -> tuple[list[Any], list[str]]:
     """The rows, and any other lists of objects.
 
-    Besides a plain array: pandas' layouts, a list for each column, or an array under some keys.
+    Besides a plain array: pandas' layouts, a list for each column or class, or an array under keys.
     """
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document], []
@@ -78,9 +79,14 @@ def _items(document: Any) -> tuple[list[Any], list[str]]:
         # pandas describes its columns under "schema".
         others = [(key, rows) for key, rows in tables if key != "schema.fields"] or tables
         return others[-1][1], [f"{key}: {len(rows):,}" for key, rows in others[:-1]]
-    if values and all(isinstance(v, list) and v and len(v) == len(values[0]) for v in values):
-        return [dict(zip(document, cells, strict=True)) for cells in zip(*values, strict=True)], []
-    if by_key and all(key.isdigit() for key in values[0]):
+    has_names = any(name_rank(key, TEXT_NAMES | LABEL_NAMES) == 2 for key in document)
+    if values and all(isinstance(value, list) and value for value in values):
+        if not has_names and not any(Profile(value).categorical for value in values):
+            return [{"text": x, "label": key} for key in document for x in document[key]], []
+        if len(set(map(len, values))) == 1:
+            return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)], []
+    # By pandas' default, each column is an object, keyed by the index.
+    if by_key and (has_names or len(values) < len(values[0])) and not TEXT_NAMES & {*values[0]}:
         keys = dict.fromkeys(key for value in values for key in value)
         return [{column: document[column].get(key) for column in document} for key in keys], []
     return values if by_key else [document], []

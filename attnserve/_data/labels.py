@@ -1,18 +1,65 @@
 """The labels in a cell, however they are written."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain, count
 from json import loads
 from typing import Any
 
-from attnserve._data.profile import fold
-from attnserve._data.table import cell_text
+from attnserve._data.options import ReadOptions
+from attnserve._data.profile import fold, is_yes
+from attnserve._data.provenance import Provenance
+from attnserve._data.table import Table, cell_text
 
 # The first are seldom part of a label. The others join labels only if their parts are labels too.
 _SEPARATORS, _DOUBTFUL_SEPARATORS = ";|；、，,\n", "#+/& "
 _QUOTED = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)\"""")
 _BRACKETS = ("[]", "()", "{}")
+
+
+class LabelReader:
+    """For one table. With `flags`, each column is named for a label, and says if a row has it."""
+
+    def __init__(
+        self, table: Table, at: list[int], flags: bool, options: ReadOptions, known: Sequence[str]
+    ) -> None:
+        self._several, self._known = options.multi_label, known
+        self.separator = options.label_separator
+
+        def column() -> Iterator[Any]:
+            return (row.cells[at[0]] for row in table.rows() if len(at) == 1 and not row.fault)
+
+        # The labels of columns such as "cats.billing" and "cats.refund" are what follows the dot.
+        names = [table.columns[index] for index in at]
+        shared = names[0].rfind(".") + 1 if len({x.rpartition(".")[0] for x in names}) == 1 else 0
+        self._flags = [name[shared:] for name in names] if flags else []
+        self._indicators = _are_indicators(column())
+        # Among rows that were suggested for labelling, an empty cell is one not yet filled in.
+        is_suggested = Provenance.of(table.columns).is_suggested
+        self._blank_is_none = table.blank_means_none and not is_suggested
+        if self._several and len(at) == 1 and not self.separator:
+            self.separator = separator_of((x for x in column() if isinstance(x, str)), known)
+            # Nor can a blank be trusted among classes of which no text has two.
+            found = {tuple(self.labels([cell])) for cell in column()} - {()}
+            self._blank_is_none &= bool(known) or len(found) < 2 or max(map(len, found)) > 1
+
+    def labels(self, cells: list[Any]) -> list[str]:
+        if self._flags or self._indicators:
+            said = cells if self._flags else labels_in(cells[0], printed=True)
+            pairs = zip(self._flags or map(str, count()), said, strict=False)
+            return [name for name, cell in pairs if is_yes(cell_text(cell))]
+        by_column = [
+            labels_in(cell, None if cell in self._known else self.separator, self._several)
+            for cell in cells
+        ]
+        if not self._several:  # a later column corrects an earlier one
+            by_column = list(filter(None, by_column))[-1:]
+        return list(chain(*by_column))
+
+    def means_none(self, cells: list[Any]) -> bool:
+        """Of cells without a label: whether none applies, or nobody has seen the row."""
+        return self._several and (self._blank_is_none or any(cell_text(x).strip() for x in cells))
 
 
 def labels_in(cell: Any, separator: str | None = None, printed: bool = False) -> list[str]:
@@ -30,6 +77,16 @@ def labels_in(cell: Any, separator: str | None = None, printed: bool = False) ->
         names = [name.strip() for name in names] if separator else names
     # JSON can hold half a character.
     return [name.encode(errors="replace").decode() for name in names if name.strip()]
+
+
+def _are_indicators(cells: Iterable[Any]) -> bool:
+    """Whether all are lists such as [0, 1, 0], with a place for each class."""
+    sizes = set()
+    for values in filter(None, (labels_in(cell, printed=True) for cell in cells)):
+        sizes.add(len(values))
+        if not {"0", "1"}.issuperset(values) or len(sizes) > 1:
+            return False
+    return max(sizes, default=0) > 1
 
 
 def _parsed(text: str) -> Any:
@@ -65,11 +122,9 @@ def joined_labels(labels: list[str]) -> list[str]:
     folded, separators = set(map(fold, labels)), _SEPARATORS + _DOUBTFUL_SEPARATORS
 
     def is_joined(label: str) -> bool:
-        parts = (labels_in(label, separator, printed=True) for separator in separators)
-        return any(
-            len(some) > 1
-            and (label[0] in "[{" or (all if by == " " else any)(fold(p) in folded for p in some))
-            for by, some in zip(separators, parts, strict=True)
+        parts = {by: [fold(part) in folded for part in labels_in(label, by)] for by in separators}
+        return len(labels_in(label, printed=True)) > 1 or any(
+            len(some) > 1 and (all if by == " " else any)(some) for by, some in parts.items()
         )
 
     return list(filter(is_joined, labels))

@@ -1,14 +1,13 @@
 """One text a line, bare or with fastText's labels."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import islice
 
 from attnserve._data.table import Row, Table
 
 _LABEL = re.compile(r"(?<!\S)__label__(\S+)")
-_LABEL_UP_TO_A_COMMA = re.compile(r"(?<![^\s,])__label__([^\s,]+),?")
+_LABEL_UP_TO_A_COMMA = re.compile(r"(?<![^\s,，])__label__([^\s,，]+)[,，]?")
 
 
 def has_fasttext_labels(line: str) -> bool:
@@ -16,14 +15,9 @@ def has_fasttext_labels(line: str) -> bool:
 
 
 def read_fasttext(lines: Callable[[], Iterator[str]]) -> Table:
-    # In "__label__a,The text", each first word would make another label, often of one line.
-    whole = Counter(label for line in islice(lines(), 2000) for label in _LABEL.findall(line))
-    cut = {label.partition(",")[0] for label in whole}
-    lone = sum(count == 1 for count in whole.values())
-    comma_ends = len(whole) >= 2 * len(cut) and lone >= 0.3 * len(whole)
-    comma_ends = comma_ends or all(
-        "," not in label[:-1] or ",__label__" in label for label in whole
-    )
+    # As in "__label__a,The text", where the first word would join the label.
+    labels = [label for line in islice(lines(), 2000) for label in _LABEL.findall(line)[:1]]
+    comma_ends = sum(bool(set(label) & set(",，")) for label in labels) > 0.9 * len(labels)
     pattern = _LABEL_UP_TO_A_COMMA if comma_ends else _LABEL
 
     def rows() -> Iterator[Row]:
@@ -33,9 +27,9 @@ def read_fasttext(lines: Callable[[], Iterator[str]]) -> Table:
             labels = pattern.findall(line)
             yield Row(number, [text, labels if len(labels) > 1 else "".join(labels)])
 
-    table = Table("fastText lines", ["text", "label"], rows)
-    if comma_ends and cut != set(whole):
-        table.notices.append("A comma is taken for the end of a label, where a space is missing.")
+    table = Table("fastText lines", ["text", "label"], rows, text_among=[0], labels_among=[1])
+    if comma_ends:
+        table.notices.append("A comma is taken for the end of each label.")
     return table
 
 

@@ -1,6 +1,7 @@
 """Rows that are already in memory: a pandas DataFrame, (text, label) pairs, or strings."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from attnserve._data.grid import unique_names
@@ -27,7 +28,7 @@ def read_pairs(pairs: object) -> Table:
     for number, row in enumerate(rows, 1):
         if not isinstance(row, list) or len(row) != 2:
             raise wrong_argument(f"Row {number:,}", "a (text, label) pair", row)
-    return _table("pairs", ["text", "label"], rows)
+    return replace(_table("pairs", ["text", "label"], rows), text_among=[0], labels_among=[1])
 
 
 def read_strings(strings: list[Any]) -> Table:

@@ -26,7 +26,7 @@ LABEL_NAMES = _names(
     "klasse метка класс категория 标签 標籤 类别 類別 分类 分類 情感 意图 ラベル カテゴリ 라벨 분류"
 )
 
-YES, NO = _names("1 true yes y x"), _names("0 false no n")
+_YES, _NO = _names("1 true yes y x"), _names("0 false no n")
 
 _WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=\D)(?=\d)")
 _NUMBER_OR_DATE = re.compile(r"[-+$€£]?\d[\d\s.,:/+%TZeE-]*|[0-9a-fA-F-]{16,}")
@@ -48,9 +48,9 @@ def fold(name: str) -> str:
 
 
 def fold_label(label: str) -> str:
-    """A program that writes a column with a gap in it turns 1 into 1.0."""
-    whole = _WHOLE_FLOAT.fullmatch(label := fold(label))
-    return whole[1] if whole else label
+    """Nor do width and a final full stop count. A program may turn 1 into 1.0."""
+    whole = _WHOLE_FLOAT.fullmatch(label := fold(unicodedata.normalize("NFKC", label)))
+    return whole[1] if whole else label.rstrip(".。 ") or label
 
 
 def name_rank(name: str, known: frozenset[str]) -> int:
@@ -59,6 +59,10 @@ def name_rank(name: str, known: frozenset[str]) -> int:
         return 2
     words = _WORD_BREAK.split(name.strip()) if len(name) <= 40 else []
     return int(len(words) <= 3 and any(fold(word) in known for word in words))
+
+
+def is_yes(value: str) -> bool:
+    return fold_label(value) in _YES
 
 
 def is_number(text: str) -> bool:
@@ -98,9 +102,13 @@ class Profile:
         return self.categorical and not dates and not all("@" in v for v in self.counts)
 
     @property
+    def could_be_labels(self) -> bool:
+        return self.label_like and self.filled >= 0.5 and len(self.counts) > 1
+
+    @property
     def flags(self) -> bool:
         """Such as 0 and 1, or x and nothing."""
-        return all(fold_label(value) in YES | NO for value in self.counts) and bool(self.counts)
+        return all(fold_label(value) in _YES | _NO for value in self.counts) and bool(self.counts)
 
     def same_classes_as(self, other: "Profile") -> bool:
         """True of a code and its name."""

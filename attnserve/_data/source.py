@@ -1,19 +1,21 @@
-"""A data file's bytes, whether plain, gzipped or on standard input. Each can be read twice."""
+"""A data file's bytes, whether plain, packed or on standard input. Each can be read twice."""
 
 import gzip
 import io
+import re
 import shutil
 import sys
 import tempfile
+import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from attnserve._data.encoding import undecodable
-from attnserve._errors import AttnserveError
+from attnserve._errors import AttnserveError, listed
 from attnserve._system.files import writing_to
 
 STANDARD_INPUT = Path("-")
@@ -21,7 +23,8 @@ STANDARD_INPUT = Path("-")
 LONGEST_FIELD = 10_000_000
 BLOCK = 2**20
 
-_GZIP = b"\x1f\x8b"
+ZIP = b"PK\x03\x04"
+_LITTER = re.compile(r"(?i)|\..*|__\w+|thumbs\.db|desktop\.ini|.*\.msf|table_of_contents")
 
 
 def check_unpacked_size(name: str, packed: int, unpacked: int) -> None:
@@ -36,7 +39,7 @@ def check_unpacked_size(name: str, packed: int, unpacked: int) -> None:
 @dataclass(frozen=True)
 class Source:
     name: str  # for messages
-    suffix: str  # lower case, without ".gz"
+    suffix: str  # lower case, and of the file in any archive
     path: Path  # the plain bytes
     size: int
 
@@ -70,9 +73,8 @@ def field_too_long(name: str, place: str) -> AttnserveError:
 
 @contextmanager
 def open_source(path: Path) -> Iterator[Source]:
-    """Pipes and gzipped files are first copied to a temporary file, which keeps memory flat."""
+    """Pipes and packed files are first copied to a temporary file, which keeps memory flat."""
     name = "standard input" if path == STANDARD_INPUT else str(path)
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     with ExitStack() as stack:
 
         def temporary() -> Path:
@@ -85,19 +87,40 @@ def open_source(path: Path) -> Iterator[Source]:
             path = temporary()
             with writing_to(path), path.open("wb") as copy:
                 shutil.copyfileobj(pipe, copy)
-        with path.open("rb") as file:
-            packed = file.read(2) == _GZIP
-        if packed:
-            path = _unpack(path, temporary(), name)
+        try:
+            if packed := _packed(path, name, stack):
+                size, path = path.stat().st_size, temporary()
+                with writing_to(path), path.open("wb") as plain:
+                    while block := packed[1].read(BLOCK):
+                        plain.write(block)
+                        check_unpacked_size(name, size, plain.tell())
+        except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, RuntimeError) as error:
+            message = f"{name} is a damaged, cut or locked archive. Copy it again, or unpack it."
+            raise AttnserveError(message) from error
+        suffix = Path((packed[0] if packed else name).lower()).suffix
         yield Source(name, suffix, path, path.stat().st_size)
 
 
-def _unpack(packed: Path, plain: Path, name: str) -> Path:
-    try:
-        with writing_to(plain), gzip.open(packed) as reader, plain.open("wb") as writer:
-            while block := reader.read(BLOCK):
-                writer.write(block)
-                check_unpacked_size(name, packed.stat().st_size, writer.tell())
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise AttnserveError(f"{name} is a damaged or cut gzip file. Copy it again.") from error
-    return plain
+def _packed(path: Path, name: str, stack: ExitStack) -> tuple[str, Any] | None:
+    """The one file in a gzip or zip archive, with its name. A workbook is a zip of its own kind."""
+    with path.open("rb") as file:
+        magic = file.read(4)
+    if magic.startswith(b"\x1f\x8b"):
+        return name.lower().removesuffix(".gz"), stack.enter_context(gzip.open(path))
+    if magic != ZIP:
+        return None
+    archive = stack.enter_context(zipfile.ZipFile(path))
+    names = [x for x in archive.namelist() if not any(map(is_litter, x.split("/")))]
+    if any(x.startswith("xl/") or x == "content.xml" for x in names):
+        return None
+    if len(names) != 1:
+        raise AttnserveError(
+            f"{name} is a zip archive of {len(names):,} files: {listed(names)}. Unpack it, and "
+            "name the files or the folder with the rows."
+        )
+    return names[0], stack.enter_context(archive.open(names[0]))
+
+
+def is_litter(name: str) -> bool:
+    """What archivers, file managers and mail programs leave behind."""
+    return _LITTER.fullmatch(name) is not None

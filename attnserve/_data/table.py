@@ -12,6 +12,13 @@ class Row(NamedTuple):
     fault: str | None = None  # why it cannot be used
 
 
+@dataclass(frozen=True)
+class Unusable:
+    """In place of a label, whose row is then skipped."""
+
+    reason: str
+
+
 @dataclass
 class Table:
     description: str
@@ -24,7 +31,11 @@ class Table:
     notices: list[str] = field(default_factory=list)
     arrow_types: dict[str, Any] = field(default_factory=dict)  # kept from Parquet to Parquet
     hidden_merges: bool = False  # whether an empty cell may be part of a merged one above it
-    nested: int = 0  # how many of the last columns are only fields inside the others
+    nested: int = 0  # how many of the last columns are only made from the others
+    # The columns to choose among, where the format or the tool tells.
+    text_among: list[int] = field(default_factory=list)
+    labels_among: list[int] = field(default_factory=list)
+    blank_means_none: bool = True  # with several labels a text; or else, that nobody has seen it
 
     def where(self, place: int | str) -> str:
         return where(self.unit, place)
@@ -38,7 +49,7 @@ def cell_text(cell: Any) -> str:
     """A cell as the person who typed it saw it: the number 1 is "1", never "1.0"."""
     if isinstance(cell, str):
         return cell
-    if cell is None or cell != cell:  # NaN is how pandas writes a gap
+    if isinstance(cell, Unusable | None) or cell != cell:  # NaN is how pandas writes a gap
         return ""
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e16:
         return str(int(cell))

@@ -4,15 +4,14 @@ import hashlib
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from pathlib import Path
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from attnserve._data.columns import ChosenColumns, choose_columns
 from attnserve._data.examples import Skips, name_of, plain_key
 from attnserve._data.formats import open_table
 from attnserve._data.grid import first_filled
-from attnserve._data.memory import is_data_frame, read_data_frame, read_strings
+from attnserve._data.memory import is_data_frame
 from attnserve._data.options import ReadOptions
 from attnserve._data.several import is_path
 from attnserve._data.table import Row, Table, is_empty
@@ -41,12 +40,6 @@ def load_unlabelled(data: Unlabelled, like: ReadOptions, reporter: Reporter) -> 
     return [text for source in sources for text in _texts(source, options, reporter)]
 
 
-def _opened(source: Any, options: ReadOptions) -> AbstractContextManager[Table]:
-    if isinstance(source, str | os.PathLike):
-        return open_table(Path(source), options)
-    return nullcontext(read_data_frame(source) if is_data_frame(source) else read_strings(source))
-
-
 def _texts(source: Any, options: ReadOptions, reporter: Reporter) -> list[str]:
     with reading_texts(source, options, reporter) as (_, _, rows):
         return [text for text, _ in rows]
@@ -69,7 +62,7 @@ def reading_texts(
             elif row.fault or not is_empty(row.cells):
                 skips.add(row.fault or "has no text", table.where(row.place))
 
-    with _opened(source, options) as table:
+    with open_table(source, options) as table:
         sample = first_filled(table.rows())
         if not sample:
             raise AttnserveError(f"There is no unlabelled text in {name_of(source)}.")

@@ -3,6 +3,7 @@
 import re
 import warnings
 import zipfile
+import zlib
 from contextlib import suppress
 from typing import Any
 
@@ -14,18 +15,27 @@ from attnserve._data.table import Row, Table, is_empty
 from attnserve._errors import AttnserveError, first_line, listed, quoted
 
 _LEADING_ZEROS = re.compile(rb'formatCode="00+"')
-_MERGED_DOWN = re.compile(rb'number-rows-spanned="(?!1")')
+_SHEET = re.compile(r"xl/worksheets/[^/]+\.xml|content\.xml")
+_XLSX_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d{1,7})"[^>]*(?<!/)>')
+_ODS_PART = re.compile(rb"<table:(?:covered-)?table(-row|-cell|)[ />][^<]*")
+_ODS_MERGE = re.compile(rb'rows-spanned="(?!1")|covered-table-cell')  # which calamine misses
+_REPEATED = re.compile(rb'-repeated="(\d{1,9})"')
+_MAX_EMPTY_CELLS = 5_000_000
 
 
 def read_workbook(source: Source, options: ReadOptions) -> Table:
     import python_calamine as calamine
 
     has_codes = hidden_merges = False
-    with suppress(zipfile.BadZipFile, KeyError), zipfile.ZipFile(source.path) as archive:
+    with (
+        suppress(zipfile.BadZipFile, zlib.error, KeyError),
+        zipfile.ZipFile(source.path) as archive,
+    ):
         unpacked = sum(member.file_size for member in archive.infolist())
         check_unpacked_size(source.name, source.size, unpacked)
-        if "content.xml" in archive.namelist():  # .ods, of which calamine reads no merged ranges
-            hidden_merges = bool(_MERGED_DOWN.search(archive.read("content.xml")))
+        for name in filter(_SHEET.fullmatch, archive.namelist()):
+            _check_extent(source.name, content := archive.read(name))
+            hidden_merges |= bool(_ODS_MERGE.search(content))
         has_codes = bool(_LEADING_ZEROS.search(archive.read("xl/styles.xml")))
     try:
         with source.open() as file, calamine.load_workbook(file) as book:
@@ -42,9 +52,8 @@ def read_workbook(source: Source, options: ReadOptions) -> Table:
             titles = book.sheet_names
     except calamine.CalamineError as error:
         raise AttnserveError(
-            f"{source.name} is a damaged workbook, has a password or a stray cell far from its "
-            f"table, or is another kind of archive ({first_line(error)}). Unpack it, or save the "
-            "table alone as .xlsx or CSV."
+            f"{source.name} is a damaged workbook, has a password, or is another kind of document "
+            f"({first_line(error)}). Save the table alone as .xlsx or CSV."
         ) from error
     if not sheets:
         raise AttnserveError(
@@ -59,6 +68,25 @@ def read_workbook(source: Source, options: ReadOptions) -> Table:
     if others := [other for other in sheets if sheets[other]]:
         table.notices.append(f"Other sheets are not read: {listed(others)}. --sheet chooses one.")
     return table
+
+
+def _check_extent(name: str, sheet: bytes) -> None:
+    """calamine holds every cell from the first to the last, however few are filled."""
+    filled = _XLSX_CELL.findall(sheet)
+    count, height = len(filled), max((int(row) for _, row in filled), default=0)
+    width = max((26 ** (len(x) - 1) * (x[0] - 64) for x in {x for x, _ in filled}), default=0)
+    row = column = 0
+    for part in _ODS_PART.finditer(sheet):
+        times = int(found[1]) if (found := _REPEATED.search(part[0])) else 1
+        row = row + times * (part[1] == b"-row") if part[1] else 0
+        column = column + times if part[1] == b"-cell" else 0
+        if b"office:value-type" in part[0]:
+            count, height, width = count + 1, max(height, row), max(width, column)
+    if height * width > _MAX_EMPTY_CELLS + 10 * count:
+        raise AttnserveError(
+            f"{name} has a stray cell far from its table, which reaches row {height:,}. Delete "
+            "that cell, or save the table alone."
+        )
 
 
 def _rows(sheet: Any) -> list[Row]:

@@ -57,9 +57,8 @@ def explanation(job: Job, results: Results, text: str, asked: ExplainOptions) ->
         labels = results.targets + ([] if results.versus is None else [results.versus])
         whole = job.predictor.decision.log_scores(results.logits)[:, labels]
         without = yield from leave_one_out(job.predictor, job.own_tokens(*job.bounds), labels)
-        reply["occlusion"] = job.for_all_tokens(
-            _probability(whole) - _probability(without)
-        ).tolist()
+        falls = _probability(whole) - _probability(without)
+        reply["occlusion"] = job.for_all_tokens(falls).tolist()
     if asked.matrices:
         reply["matrices"] = yield from _matrices(job)
     return reply

@@ -1,7 +1,6 @@
 """The shapes that annotation tools, mail programs and spreadsheets export."""
 
 import json
-from email.message import EmailMessage
 
 import openpyxl
 import pandas
@@ -16,6 +15,7 @@ from tests.helpers import CUES, csv_text, refusal, tagged, tickets
 
 ROWS, TAGGED = tickets(24), tagged(40)
 SEVERAL = [(text, tuple(labels)) for text, labels in TAGGED]
+ROLES = ("system", "user", "assistant")
 
 
 def lines(items):
@@ -47,6 +47,47 @@ EXPORTS = {
     ),
     "a header among the rows": csv_text([*ROWS[:3], ("text", "label"), *ROWS[3:]], None),
     "fasttext with a comma": "".join(f"__label__{y},{t}\n" for t, y in ROWS),
+    "fasttext, a comma in every line": "".join(f"__label__{y}，{t}\n" for t, y in ROWS),
+    "chats": lines(
+        {
+            "messages": [
+                {"role": x, "content": said}
+                for x, said in zip(ROLES, ("Sort it", *row), strict=True)
+            ]
+        }
+        for row in ROWS
+    ),
+    "github": json.dumps(
+        [
+            {"title": t, "body": None, "labels": [{"id": len(y), "name": y, "color": "d73a4a"}]}
+            for t, y in ROWS
+        ]
+    ),
+    "any list of objects": lines(
+        {"text": t, "tags": [{"id": f"T{len(y)}", "name": y}]} for t, y in ROWS
+    ),
+    "google forms": csv_text(
+        [(f"2025/03/{n + 1} 9:10:00 AM GMT+1", *row) for n, row in enumerate(ROWS)],
+        ("Timestamp", "Tell us, in your own words, what went wrong.", "Team"),
+    ),
+    "qualtrics": csv_text(
+        [
+            ("Start Date", "Response Type", "What went wrong?", "Which team?"),
+            ['{"ImportId":"x"}'] * 4,
+            *(
+                ("2025-03-01 09:10", ("IP Address", "Preview")[n % 2], *x)
+                for n, x in enumerate(ROWS)
+            ),
+        ],
+        ("StartDate", "Status", "Q1", "Q2"),
+    ),
+    "surveymonkey": csv_text(
+        [
+            ("", "", "Open-Ended Response", "Response"),
+            *((n, n % 2, *x) for n, x in enumerate(ROWS)),
+        ],
+        ("Respondent ID", "Collector ID", "Tell us what happened", "Which team?"),
+    ),
     "single quotes": csv_text(ROWS, quotechar="'", quoting=1),
 }
 
@@ -75,8 +116,55 @@ def test_answers_are_the_labels_where_there_are_no_others(tmp_path):
     rows = [(text, ("accept", "reject")[n % 2]) for n, (text, _) in enumerate(ROWS)]
     assert rows_of(saved(tmp_path, csv_text(rows, ("text", "answer")))) == rows
     path = saved(tmp_path, lines({"text": t, "label": "SPAM", "answer": y} for t, y in rows))
-    assert "give 'answer' to --label-column" in read(path).notices[0]
+    assert rows_of(path) == [(t, "SPAM" if y == "accept" else "not SPAM") for t, y in rows]
+    path.write_text(path.read_text() + lines([{"text": "a", "label": "SPAM", "answer": "ignore"}]))
     assert rows_of(path, label_columns=("answer",)) == rows
+
+
+def test_label_studio_goes_by_the_majority_of_what_was_not_cancelled(tmp_path):
+    def annotation(label, **more):
+        controls = {"topic": label, "urgency": "high"}
+        result = [{"from_name": x, "value": {"choices": [y]}} for x, y in controls.items()]
+        return {"result": result, **more}
+
+    a, b, cancelled = annotation("a"), annotation("b"), annotation("b", was_cancelled=True)
+    votes = [[cancelled, a], [b, a, a], [b, b, annotation("a", ground_truth=True)], [b]]
+    votes += [[a, b], [cancelled], []]
+    tasks = [
+        {"data": {"text": f"text {n}", "label": "old"}, "annotations": x}
+        for n, x in enumerate(votes)
+    ]
+    examples = read(path := saved(tmp_path, json.dumps(tasks)))
+    assert (examples.labels, examples.unlabelled) == (["a", "a", "a", "b"], ["text 6"])
+    assert list(examples.skips.places.values()) == [["item 5"], ["item 6"]]
+    assert read(path, label_columns=("urgency",)).labels == ["high"] * 5
+
+
+@pytest.mark.parametrize("several", [False, True])
+def test_rows_that_nobody_has_seen_are_not_learned_as_having_no_label(several, tmp_path):
+    rows = [(text, label * (number % 4 > 0)) for number, (text, label) in enumerate(ROWS)]
+    doccano = [{"id": 1, "text": t, "label": [y] * bool(y), "Comments": []} for t, y in rows]
+    for content in (csv_text(rows), lines(doccano)):
+        examples = read(saved(tmp_path, content), multi_label=several)
+        assert (len(examples.texts), len(examples.unlabelled)) == (18, 6)
+    said = csv_text([(text, label or "[]") for text, label in rows])
+    assert read(saved(tmp_path, said), multi_label=True).labels.count(()) == 6
+
+
+def test_a_list_for_each_class_and_lists_of_0_and_1(tmp_path):
+    by_class = {name: [text for text, label in ROWS if label == name] for name in CUES}
+    intents = [
+        {"tag": x, "patterns": y, "responses": ["We will see to it"]} for x, y in by_class.items()
+    ]
+    for document in (by_class, {"intents": intents}):
+        assert sorted(rows_of(saved(tmp_path, json.dumps(document)))) == sorted(ROWS)
+    one_hot = lines({"text": t, "labels": [int(c == y) for c in CUES]} for t, y in ROWS)
+    assert read(saved(tmp_path, one_hot)).labels == [str([*CUES].index(y)) for _, y in ROWS]
+
+
+def test_brackets_in_a_label_are_no_list(tmp_path):
+    path = saved(tmp_path, csv_text([(text, f"[old]Help Desk-{label}") for text, label in ROWS]))
+    assert quality_warnings(read(path)) == []
 
 
 def test_a_number_that_excel_shows_with_leading_zeros_keeps_them(tmp_path):
@@ -88,25 +176,12 @@ def test_a_number_that_excel_shows_with_leading_zeros_keeps_them(tmp_path):
     assert read(tmp_path / "d.xlsx").classes == ["000", "001", "002"]
 
 
-def test_mail_is_its_subject_and_body(tmp_path):
-    for label, subtype in (("billing", "plain"), ("login", "html")):
-        message = EmailMessage()
-        message["Subject"], message["From"] = "Gebühr", "shop@mail.example"
-        message.set_content("zu spät", subtype, charset="latin-1", cte="base64")
-        message.add_attachment(b"%PDF", "application", "pdf", filename="a.pdf")
-        (tmp_path / label).mkdir()
-        (tmp_path / label / "1.eml").write_bytes(bytes(message))
-    assert [(text.split(), y) for text, y in rows_of(tmp_path)] == [
-        (["Gebühr", "zu", "spät"], label) for label in ("billing", "login")
-    ]
-
-
 @pytest.mark.parametrize(
     ("header", "more", "mention"),
     [
-        ("rating", lambda n, y: n % 5, "could be the label too: 'rating'"),
+        ("rating", lambda n, y: n % 5, "'rating' could be the label too"),
         ("reply", lambda n, y: f"Thank you, we will see to case {n} today", "too: 'reply'"),
-        ("label", lambda n, y: "urgent" * (n % 2), "--multi-label"),
+        ("fixed", lambda n, y: "login" * (n % 8 == 0), "'fixed' may correct some labels"),
     ],
 )
 def test_a_column_that_could_as_well_have_been_chosen_is_named(header, more, mention, tmp_path):
@@ -118,7 +193,7 @@ def test_a_column_that_could_as_well_have_been_chosen_is_named(header, more, men
 
 def test_codes_point_to_their_names(tmp_path):
     items = [{"text": t, "label": len(y), "label_desc": y} for t, y in ROWS]
-    assert "'label_desc' has their names" in read(saved(tmp_path, lines(items))).notices[0]
+    assert "'label_desc' has the names" in read(saved(tmp_path, lines(items))).notices[0]
 
 
 def test_a_date_or_an_id_is_never_the_text(tmp_path):
@@ -133,7 +208,7 @@ def test_whole_floats_are_their_integers_but_01_stays(tmp_path):
     labels = ["0", "0.0", "1.0", "1", "01", "1.5"] * 4
     examples = read(saved(tmp_path, csv_text(zip((t for t, _ in ROWS), labels, strict=True))))
     assert examples.counts == {"0": 8, "1": 8, "01": 4, "1.5": 4}
-    assert "final .0" in examples.notices[0]
+    assert "or .0" in examples.notices[0]
 
 
 def test_odd_but_sound_files(tmp_path):

@@ -93,6 +93,11 @@ SAVED_AS = {
     "json by column": json.dumps(
         {k: dict(enumerate(r[k] for r in records(AWKWARD))) for k in ("text", "label")}
     ),
+    "json by column, with a named index": json.dumps(
+        {k: {f"T-{n}": r[k] for n, r in enumerate(records(AWKWARD))} for k in ("text", "label")}
+    ),
+    "json by row": json.dumps({f"T-{n}": row for n, row in enumerate(records(AWKWARD))}),
+    "questions": csv_text(AWKWARD, ("What went wrong with your order?", "Who should see it?")),
     "gzipped": gzip.compress(csv_text(AWKWARD).encode()),
 }
 
@@ -125,8 +130,13 @@ def test_encodings(rows, encoding, write, tmp_path):
     assert rows_of(saved(tmp_path, write(rows).encode(encoding))) == rows
 
 
+def test_a_central_european_code_page(tmp_path):
+    rows = [("Proszę o zwrot pieniędzy, zostałem obciążony", "a"), ("Paczka się zgubiła", "b")] * 9
+    assert rows_of(saved(tmp_path, csv_text(rows).encode("cp1250"))) == rows
+
+
 def test_an_encoding_that_shows_only_at_the_end_of_a_large_file(tmp_path):
-    rows = [("x" * 200_000, "NA")] * 6 + WESTERN
+    rows = [("my parcel is late " * 11_000, "NA")] * 6 + WESTERN
     assert rows_of(saved(tmp_path, csv_text(rows).encode("cp1252"))) == rows
 
 
@@ -182,6 +192,47 @@ def test_a_folder_for_each_class(tmp_path):
         read(tmp_path)
 
 
+def test_a_file_for_each_class(tmp_path):
+    saved(tmp_path, "one\r\n\r\ntwo, three\r\n", "a b.txt"), saved(tmp_path, "four", "c.txt")
+    assert rows_of(tmp_path) == [("one", "a b"), ("two, three", "a b"), ("four", "c")]
+    saved(tmp_path, "a document", "doc17.txt")
+    with pytest.raises(AttnserveError, match="not a folder of classes"):
+        read(tmp_path)
+
+
+def test_a_zip_of_one_data_file_is_that_file(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "d.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for name in ("export/", "__MACOSX/export/._all.jsonl", "export/all.jsonl"):
+            archive.writestr(name, json_lines(PLAIN))
+    assert rows_of(path) == PLAIN
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("ann.jsonl", json_lines(PLAIN))
+    with pytest.raises(AttnserveError, match="zip archive of 2 files"):
+        read(path)
+
+
+@pytest.mark.parametrize(("name", "kind"), [("nlu.yml", "YAML"), ("a.msg", "Outlook")])
+def test_what_is_not_read_is_refused_by_its_name(name, kind, tmp_path):
+    with pytest.raises(AttnserveError, match=kind):
+        read(saved(tmp_path, "a,b\n", name))
+
+
+def test_a_stray_cell_far_from_the_table_is_refused_before_it_fills_the_memory(tmp_path):
+    book = openpyxl.load_workbook(workbook(tmp_path / "d.xlsx", PLAIN))
+    book.active["BZ1048576"].number_format = "0.0"
+    book.save(tmp_path / "d.xlsx")
+    assert rows_of(tmp_path / "d.xlsx") == PLAIN
+    book.active["BZ1048576"] = "x"
+    book.save(tmp_path / "d.xlsx")
+    with zipfile.ZipFile(tmp_path / "d.ods", "w") as archive:
+        empty = '<table:table-row table:number-rows-repeated="1000000"></table:table-row>'
+        far = '<table:table-cell table:number-columns-repeated="60" office:value-type="string"/>'
+        archive.writestr("content.xml", f"{empty}<table:table-row>{far}</table:table-row>")
+    for name in ("d.xlsx", "d.ods"):
+        with pytest.raises(AttnserveError, match="stray cell"):
+            read(tmp_path / name)
+
+
 def test_gzip_on_standard_input():
     result = succeeds("inspect", "-", "--json", stdin=gzip.compress(json_lines(PLAIN).encode()))
     assert json.loads(result.out)["labels"] == {"NA": 4, "01": 4, "1": 4}
@@ -195,9 +246,11 @@ def test_gzip_on_standard_input():
         (b"just one\ncolumn here\n", "each text needs a label"),
         (bytes(range(256)) * 9, "not a text file"),
         (b"\xd0\xcf\x11\xe0 old", "damaged workbook"),
-        (b"PK\x03\x04 cut", "damaged workbook"),
+        (b"PK\x03\x04 cut", "cut or locked archive"),
         (b"PAR1\x15 cut", "damaged Parquet"),
-        (gzip.compress(b"text,label\n" * 99)[:30], "cut gzip"),
+        (gzip.compress(b"text,label\n" * 99)[:30], "cut or locked archive"),
+        (b"\xff\xff\xff\xff\xc0\x01\0\0\x10", "an Arrow file"),
+        (b"\xef\xbb\xbf <html><table><tr><td>a,b", "HTML or XML"),
         (b'[{"text": "a", "label": "b"},\n{"text": }]', "line 2, column 10"),
         (b"[" * 100_000, "nested"),
         (b"text,label\n" + b"x" * 10_000_001 + b",a\n", "line 2, is over the limit of 10,000,000"),
@@ -206,7 +259,7 @@ def test_gzip_on_standard_input():
 )
 def test_files_that_cannot_be_read_say_why(content, reason, tmp_path):
     with pytest.raises(AttnserveError, match=reason):
-        read(saved(tmp_path, content))
+        read(saved(tmp_path, content, "data.xls"))
 
 
 def test_a_gzip_bomb_is_refused(tmp_path):

@@ -36,7 +36,6 @@ def with_lines(separator, **changed):
     [
         {"line9": '"{0}'},
         {"line9": '"{0}', "line11": '"{0}'},
-        {"line9": '"{0}', "line11": '{1}",{2}'},
     ],
 )
 def test_an_unclosed_quote_in_a_csv_is_named_by_its_line(changes, tmp_path):
@@ -44,7 +43,25 @@ def test_an_unclosed_quote_in_a_csv_is_named_by_its_line(changes, tmp_path):
         read(saved(tmp_path, with_lines(",", **changes)))
 
 
-@pytest.mark.parametrize("changes", [{"line4": '"{0}'}, {"line4": '"{0}', "line7": '{1}"\t{2}'}])
+def test_a_strict_parse_is_trusted(tmp_path):
+    rows = [("1", "charged twice.\n1,500 are gone"), ("0", "thanks a lot"), ("1", "it is late")]
+    assert len(rows_of(write_csv(tmp_path / "d.csv", rows, ("label", "text")))) == 3
+
+
+def test_two_readings_that_are_about_as_likely_stop_with_the_flag(tmp_path):
+    pairs = [(text, text[::-1], label) for text, label in tickets(30)]
+    path = write_csv(tmp_path / "d.csv", pairs, ("sentence1", "sentence2", "label"))
+    assert "--text-column" in refusal("inspect", path)
+    path = write_csv(tmp_path / "d.csv", tickets(30), ("Tell us in your own words", "Team"))
+    assert "--header or --no-header" in refusal("inspect", path)
+    assert rows_of(path, header=True) == tickets(30)
+    path = write_csv(
+        tmp_path / "d.csv", [(*x, "urgent") for x in tickets(30)], ("text", *["label"] * 2)
+    )
+    assert "--multi-label" in refusal("inspect", path)
+
+
+@pytest.mark.parametrize("changes", [{"line4": '"{0}'}, {"line4": '"{0}', "line7": '"{0}'}])
 def test_a_stray_quote_in_a_tsv_is_named_and_swallows_nothing(changes, tmp_path):
     examples = read(saved(tmp_path, with_lines("\t", **changes)))
     assert examples.labels == [label for _, label in PLAIN]
@@ -82,8 +99,9 @@ def test_json_faults_are_skipped_by_line(tmp_path):
 
 def test_labels_that_differ_in_case_or_spaces_are_one_class(tmp_path):
     rows = [("a b", "Spam"), ("c d", "spam "), ("e f", "Spam"), ("g h", "01"), ("i j", "1")]
+    rows += [("k l", "Spam."), ("m n", "Ｓｐａｍ")]
     examples = read(write_csv(tmp_path / "d.csv", rows))
-    assert examples.labels == ["Spam", "Spam", "Spam", "01", "1"]
+    assert examples.labels == ["Spam", "Spam", "Spam", "01", "1", "Spam", "Spam"]
     assert "'spam ' is read as 'Spam'" in examples.notices[0]
 
 
@@ -148,5 +166,7 @@ def test_a_model_remembers_its_columns(tmp_path):
         "text from 'Subject' and 'Body', label from 'Team'" in succeeds("evaluate", model, data).err
     )
     assert "text from 'Subject' and 'Body'" in succeeds("classify", model, "--input", data).err
-    other = write_csv(tmp_path / "other.csv", tickets(9))
-    assert "not all are here" in succeeds("evaluate", model, other).err
+    other = write_csv(tmp_path / "other.csv", tickets(9), ("Body", "Team"))
+    message = refusal("classify", model, "--input", other)
+    assert "lacks 'Subject'" in message
+    assert "--text-column" in message
