@@ -30,6 +30,11 @@ export class Answer {
     if (this.#shown) this.#showHeatMap();
   }
 
+  /** Scroll to the explanation, which a long list of classes may have pushed off the screen. */
+  reveal() {
+    for (const name of ["heat", "question"]) this.#part(name).scrollIntoView({ block: "nearest" });
+  }
+
   hide() {
     this.#shown = null;
     this.#root.hidden = true;

@@ -1,11 +1,13 @@
 // Talks to the server. Paths are relative, so the page also works behind a proxy's prefix.
 
+import { keep, recall } from "./kept.js";
+
 // Longer than a server's usual deadline, after which it would have answered with an error.
 const PATIENCE_MS = 40_000;
 const LONGEST_ARGUMENT = 2000;
 const LONGEST_PARSED_HERE = 10_000; // characters of the text that a reply explains
 
-let key = "";
+let key = recall("key");
 
 export class ApiError extends Error {
   constructor(message, code) {
@@ -15,7 +17,7 @@ export class ApiError extends Error {
 }
 
 export function useKey(value) {
-  key = value.trim();
+  keep("key", (key = value.trim()));
 }
 
 export const hasKey = () => Boolean(key);

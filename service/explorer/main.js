@@ -3,9 +3,9 @@
 import { call, hasKey, useKey } from "./api.js";
 import { className, element, hideTooltip, notice } from "./elements.js";
 import { EXAMPLES } from "./examples.js";
+import { keep, recall } from "./kept.js";
 import { Panel } from "./panel.js";
 import { showCurl } from "./terminal.js";
-import { TextBox } from "./text-box.js";
 
 const TYPING_PAUSE_MS = 120;
 const POLL_MS = 3000;
@@ -13,10 +13,8 @@ const CLASSES_SHOWN = 24;
 
 const $ = (id) => document.getElementById(id);
 const panels = [0, 1].map(() => new Panel({ changed, unauthorized: askForKey }));
-const box = new TextBox($("text"), $("parts"), () => {
-  clearTimeout(typing);
-  typing = setTimeout(update, TYPING_PAUSE_MS);
-});
+const box = $("text");
+const mode = $("mode").form.elements.colouring;
 let models = new Map();
 let listing = new AbortController();
 let typing, polling;
@@ -27,7 +25,10 @@ function changed() {
 
 function update() {
   clearTimeout(typing);
-  const [model, text] = [models.get($("model").value), box.text];
+  const [model, text] = [models.get($("model").value), box.value];
+  keep("text", text);
+  const gone = ["model", "compare"].map((menu) => $(menu).value).filter((name) => name && !models.has(name));
+  notice($("gone"), gone.length && `The server no longer has ${gone.join(" or ")}. Choose another model, or wait for it.`);
   panels[0].ask(model, text);
   panels[1].ask(models.get($("compare").value), text);
   $("empty").hidden = !model || Boolean(text.trim());
@@ -42,8 +43,12 @@ function askForKey() {
 const isExample = (text) => [...EXAMPLES.values()].some((texts) => Object.values(texts).includes(text));
 
 function useExample(example) {
-  if (box.text && !isExample(box.text)) box.overwrite(example);
-  else box.text = example;
+  if (box.value && !isExample(box.value)) {
+    box.focus();
+    box.select();
+    document.execCommand("insertText", false, example); // which Ctrl+Z takes back
+  }
+  if (box.value !== example) box.value = example;
   update();
 }
 
@@ -55,9 +60,9 @@ function chooseModel() {
   );
   if (model) describe(model);
   // An example gives way to one of the new model's. What the user typed is never replaced.
-  const { text } = box;
+  const text = box.value;
   const stays = examples.some(([, example]) => example === text) || (text && !isExample(text));
-  if (!stays) box.text = examples[0]?.[1] ?? "";
+  if (model && !stays) box.value = examples[0]?.[1] ?? "";
   update();
 }
 
@@ -77,15 +82,22 @@ function describe({ name, labels, multi_label, training }) {
 function useModels({ models: served, default: usual }) {
   const versions = (some) => JSON.stringify(Array.from(some, ({ name, version }) => [name, version]));
   if (versions(served) === versions(models.values())) return update();
-  const [first, second] = [$("model").value, $("compare").value];
   models = new Map(served.map((model) => [model.name, model]));
-  const options = () => [...models.keys()].map((name) => new Option(name, name));
-  $("model").replaceChildren(...options());
-  $("model").value = [first, usual, ...models.keys()].find((name) => models.has(name)) ?? "";
-  $("compare").replaceChildren(new Option("nothing", ""), ...options());
-  $("compare").value = models.has(second) ? second : "";
-  $("compare").parentElement.hidden = models.size < 2;
+  // A model that has gone stays chosen, so that no other answers in its place.
+  const fill = (menu, chosen, ...first) => {
+    const names = [...new Set([...models.keys(), chosen])].filter(Boolean);
+    $(menu).replaceChildren(...first, ...names.map((name) => new Option(models.has(name) ? name : `${name} (gone)`, name)));
+    keep(menu, ($(menu).value = chosen));
+  };
+  fill("model", $("model").value || recall("model") || usual || served[0]?.name || "");
+  fill("compare", $("compare").value || recall("compare"), new Option("nothing", ""));
+  $("compare").parentElement.hidden = $("compare").length < 3 && !$("compare").value;
   chooseModel();
+}
+
+function useMode() {
+  keep("mode", mode.value);
+  for (const panel of panels) panel.answer.mode = mode.value;
 }
 
 async function poll() {
@@ -109,7 +121,13 @@ async function poll() {
 $("panels").append(...panels.map((panel) => panel.root));
 $("model").addEventListener("change", chooseModel);
 $("compare").addEventListener("change", update);
-$("mode").addEventListener("change", (event) => panels.forEach((panel) => (panel.answer.mode = event.target.value)));
+$("mode").addEventListener("change", useMode);
+for (const menu of ["model", "compare"]) $(menu).addEventListener("change", () => keep(menu, $(menu).value));
+box.addEventListener("input", () => {
+  clearTimeout(typing);
+  typing = setTimeout(update, TYPING_PAUSE_MS);
+});
+addEventListener("pagehide", () => keep("text", box.value));
 $("key-form").addEventListener("submit", (event) => {
   event.preventDefault();
   useKey($("key").value);
@@ -117,4 +135,7 @@ $("key-form").addEventListener("submit", (event) => {
 });
 document.addEventListener("visibilitychange", () => document.hidden || poll());
 for (const type of ["wheel", "touchmove"]) document.addEventListener(type, hideTooltip, { passive: true });
+box.value ||= recall("text");
+mode.value = recall("mode") || "contribution";
+useMode();
 poll();

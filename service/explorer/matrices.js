@@ -37,8 +37,7 @@ export class Matrices {
   }
 
   #weight(row, column) {
-    const name = this.#choice.value;
-    return this.#matrices[name][row][column] * (name === "reduction" ? -1 : 1) || 0;
+    return this.#matrices[this.#choice.value][row][column];
   }
 
   #draw() {

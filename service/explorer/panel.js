@@ -7,13 +7,13 @@ import { notice } from "./elements.js";
 const MAX_SCORES = 10_000;
 // From here on, the last answer would pass for this text's.
 const STALE_AFTER_MS = 1000;
-const PASSING_FAULTS = ["unreachable", "unauthorized", "unknown_model", "not_ready", "queue_full"];
+const PASSING_FAULTS = ["unreachable", "unauthorized", "unknown_model", "not_ready", "queue_full", "internal_error", "deadline_passed"];
 
 export class Panel {
   root = document.querySelector("#panel").content.firstElementChild.cloneNode(true);
   answer = new Answer(this.root.querySelector(".answer"), (label) => this.#choose(label));
   #asking = new AbortController();
-  #chosen = null; // the class that the user has asked about, which outlasts typing
+  #chosen = null; // the class that the user has asked about, for this text
   #contrast = {};
   #fault = null;
   #model;
@@ -36,15 +36,16 @@ export class Panel {
     const sameModel = model?.name === this.#model?.name && model?.version === this.#model?.version;
     if (sameModel && text === this.#text && !PASSING_FAULTS.includes(this.#fault)) return;
     if (!sameModel) this.answer.classes.reset();
-    if (!model?.labels.includes(this.#chosen)) this.#chosen = null;
+    if (text !== this.#text || !model?.labels.includes(this.#chosen)) this.#chosen = null;
     [this.#model, this.#text] = [model, text];
     this.#refresh();
   }
 
-  #choose(label) {
+  async #choose(label) {
     const isTheAnswer = !this.#model.multi_label && this.root.querySelector(".given")?.value === label;
     this.#chosen = label === this.#chosen || isTheAnswer ? null : label;
-    this.#refresh();
+    await this.#refresh();
+    this.answer.reveal();
   }
 
   async #refresh() {

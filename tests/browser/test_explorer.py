@@ -112,7 +112,7 @@ def test_warnings_and_errors_are_words(page):
     expect(page.locator(".panel .error").first).to_contain_text("cannot be reached")
 
 
-def test_it_asks_for_the_api_key_and_then_offers_the_built_ins_examples(page):
+def test_it_asks_for_the_api_key_offers_examples_and_keeps_all_over_a_reload(page):
     with serving(variables={"ATTNSERVE_API_KEY": "open sesame"}) as client:
         page.goto(str(client.base_url))
         for key in ("wrong", "open sesame"):
@@ -134,6 +134,15 @@ def test_it_asks_for_the_api_key_and_then_offers_the_built_ins_examples(page):
         page.keyboard.press("Control+Z")
         expect(page.locator("#text")).to_have_value("my own words")
 
+        page.locator("#mode label").last.click()
+        page.get_by_text("API reference").click()
+        for come_back in (page.go_back, page.reload):
+            come_back()
+            expect(page.locator(".question").first).to_have_text("Where the model looked")
+            expect(page.get_by_label("Attention", exact=True)).to_be_checked()
+            expect(page.locator("#text")).to_have_value("my own words")
+            expect(page.locator("#model")).to_have_value("toutiao-rnn")
+
 
 def test_any_of_77_classes_can_be_found_read_on_a_phone_and_asked_about(tab, many_classes):
     tab.set_viewport_size(PHONE)
@@ -154,18 +163,41 @@ def test_any_of_77_classes_can_be_found_read_on_a_phone_and_asked_about(tab, man
         expect(tab.locator(".question").first).to_contain_text(f"and not {last['label']}?")
 
 
-def test_why_not_outlasts_typing_and_the_terms_are_explained(page):
+def test_a_class_chosen_under_show_all_has_its_explanation_on_the_screen(tab, many_classes):
+    tab.set_viewport_size(PHONE)
+    with serving(many_classes) as server:
+        tab.goto(str(server.base_url))
+        heat = enter(tab, "my parcel")
+        tab.get_by_label("Show all").first.check()
+        tab.locator(".bar").nth(1).click()
+        expect(tab.locator(".question").first).to_contain_text("and not")
+        expect(tab.locator(".question").first).to_be_in_viewport()
+        expect(heat).to_be_in_viewport()
+
+
+def test_a_search_puts_the_exact_name_first(page):
+    found = page.evaluate("""async () => {
+        const { search } = await import("./explorer/elements.js");
+        const labels = ["wrong_exchange_rate", "exchange_rate"];
+        return search(labels.map((label) => ({ label })), "exchange_rate");
+    }""")
+    assert [entry["label"] for entry in found] == ["exchange_rate", "wrong_exchange_rate"]
+
+
+def test_why_not_is_for_one_text_and_the_terms_are_explained(page):
     enter(page, "my refund")
     page.get_by_title("Why not login?").click()
-    for text, question in (
-        ("my parcel", "Why shipping, and not login?"),
-        ("my password", "Why login?"),
-        ("my invoice", "Why billing, and not login?"),
-    ):
-        enter(page, text)
-        expect(page.locator(".question").first).to_have_text(question)
+    expect(page.locator(".question").first).to_have_text("Why billing, and not login?")
+    enter(page, "my parcel")
+    expect(page.locator(".question").first).to_have_text("Why shipping?")
     expect(page.locator("#terms dt")).to_have_text(["Contribution", "Attention"])
     expect(page.locator("#terms")).to_be_visible()
+
+
+def test_each_paragraph_has_its_own_direction(page):
+    spans = enter(page, "my parcel\nשלום לך!").locator("span").all()
+    my, parcel, first, second, mark = (span.bounding_box()["x"] for span in spans)
+    assert my < parcel < mark < second < first
 
 
 @pytest.mark.parametrize("filler", ["my bad ", "好"])
@@ -180,23 +212,15 @@ def test_a_text_at_the_limit_has_few_spans_and_a_phrase_leads_to_its_words(page,
     assert len(page.locator("#curl").text_content()) < 4000
 
 
-def test_a_long_text_is_edited_a_part_at_a_time_and_none_of_it_is_lost(page):
-    text, box = f"a{'👍' * 20_000} parcel", page.locator("#text")
+def test_no_edit_loses_a_text_that_is_out_of_sight(page):
+    text, box = f"{'好' * 15_000}\nparcel", page.locator("#text")
     heat = enter(page, text)
-    parts = [box.input_value()]
-    while (earlier := page.get_by_role("button", name="Earlier")).is_enabled():
-        earlier.click()
-        parts.insert(0, box.input_value())
-    assert (len(parts), "".join(parts)) == (9, text)
-    box.press("Control+Home")
-    box.press("b")
-    expect(heat).to_have_text(f"b{text}")
-    box.press("Control+A")
-    box.press("Delete")
-    expect(page.locator("#empty")).to_be_visible()
-    box.press("Control+Z")
-    expect(page.locator(".answer").first).to_be_visible()
-    assert heat.text_content() == f"b{text}"
+    for key in ("Control+End", "Shift+Home", "Delete"):
+        box.press(key)
+    keys = page.context.new_cdp_session(page)
+    keys.send("Input.imeSetComposition", {"text": "ni", "selectionStart": 2, "selectionEnd": 2})
+    keys.send("Input.insertText", {"text": "你"})
+    expect(heat).to_have_text(text.replace("parcel", "你"))
 
 
 def test_the_matrices_have_words_one_scale_and_a_value_on_a_tap(page, server):
@@ -212,6 +236,10 @@ def test_the_matrices_have_words_one_scale_and_a_value_on_a_tap(page, server):
         expect(figure.first.locator(".most")).to_have_text(f"+{most:.3g}")
     figure.first.locator("canvas").tap(position={"x": 39, "y": 5})
     expect(page.locator("#tooltip")).to_have_text(f"my → parcel +{matrices['soft'][0][1]:.3g}")
+    figure.first.locator("select").select_option("reduction")
+    column = max(range(3), key=matrices["reduction"][0].__getitem__)
+    figure.first.locator("canvas").tap(position={"x": 13 + 26 * column, "y": 5})
+    expect(page.locator("#tooltip")).to_contain_text(f"+{matrices['reduction'][0][column]:.3g}")
 
 
 def test_several_labels_and_abstaining_are_shown_in_words(page, several):

@@ -2,6 +2,7 @@
 
 import shutil
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.test_explorer import enter
@@ -25,8 +26,19 @@ def test_the_menus_follow_the_servers_models(tab, trained, tmp_path):
         expect(tab.locator("#model option")).to_have_count(2)
         expect(tab.locator("#model")).to_have_value("rnn")
         (tmp_path / "rnn.onnx").unlink()
+        expect(tab.locator("#gone")).to_contain_text("no longer has rnn")
+        expect(tab.locator(".label").first).to_be_hidden()
+        tab.select_option("#model", "mixed")
         expect(tab.locator(".model").first).to_contain_text("mixed-attention")
-        expect(tab.locator(".label").first).to_be_visible()
+        expect(tab.locator("#gone")).to_be_hidden()
+
+
+@pytest.mark.parametrize(("status", "code"), [(500, "internal_error"), (504, "deadline_passed")])
+def test_a_passing_fault_of_the_server_is_tried_again(page, status, code):
+    fault = {"error": "It failed.", "code": code}
+    page.route("**/explain", lambda route: route.fulfill(status=status, json=fault), times=1)
+    enter(page, "my parcel")
+    expect(page.locator(".panel .error").first).to_be_hidden()
 
 
 def test_a_hanging_request_never_leaves_the_old_answer_and_a_failed_one_is_tried_again(page):
