@@ -41,7 +41,7 @@ def read_folders(root: Path, options: ReadOptions) -> Table:
     rows, notices = [], []
     for path, label in files.items():
         name = path.relative_to(root).as_posix()
-        found = list(_texts(path, options.encoding, by_line, guesses := []))
+        found = list(_texts(path, options.encoding, by_line, guesses := list[str]()))
         for number, text, fault in found:
             place = name if len(found) == 1 else f"{name}, {number}"
             rows.append(Row(place, [text, label.removesuffix(".mbox"), name], fault))

@@ -45,7 +45,7 @@ class InFlight(Call):
             self.connection.begin_request(self.uploading)
 
     async def body(self) -> bytes:
-        uploads, chunks = self._uploads, []
+        uploads, chunks = self._uploads, list[bytes]()
         declared = int(self.headers.get(b"content-length", 0))
         try:
             while max(declared, self.size) <= uploads.max_bytes:
