@@ -6,6 +6,8 @@ services:
     ports: ["127.0.0.1:8000:8000"]
     environment:
       ATTNSERVE_DEVICE: cuda # exit with the cause if the GPU is unusable
+      # Your own models need a key, or this, which is safe while the port is on 127.0.0.1:
+      # ATTNSERVE_NO_API_KEY: "1"
     # To serve your own models, and only those:
     # volumes: ["/path/to/models:/models:ro"]
     read_only: true

@@ -8,7 +8,8 @@ spec:
     containers:
       - name: kserve-container
         image: attnserve:cpu
-        # For your own models, add the variable STORAGE_URI and serve /mnt/models.
+        # For your own models, serve /mnt/models, and add the variables STORAGE_URI and
+        # ATTNSERVE_API_KEY, or ATTNSERVE_NO_API_KEY if the ingress checks callers.
         args: [serve, imdb-rnn]
         env:
           - {name: PROTOCOL, value: v2}

@@ -40,7 +40,8 @@ spec:
             - name: ATTNSERVE_API_KEY
               valueFrom:
                 secretKeyRef: {name: attnserve, key: api-key}
-          # To serve your own models, and only those, mount a volume at /models.
+          # To serve your own models, and only those, mount a volume at /models. Of several,
+          # name one in ATTNSERVE_DEFAULT_MODEL, or have each request name its own.
           resources:
             requests: {cpu: "1", memory: 512Mi}
             limits: {cpu: "1", memory: 1Gi}
