@@ -18,6 +18,7 @@ from attnserve._runtime.predictor import Predictor
 from attnserve.service._engine import engine
 folder, real = pathlib.Path(sys.argv.pop(1)), Predictor.run_batch
 engine._INLINE_SECONDS = 60 * (folder / "inline").exists()
+engine.Backlog = lambda settings, turns, real=engine.Backlog: real(settings, 1)  # as on one core
 def run(predictor, windows, explain):
     for window in windows:
         (folder / window.tokens[0]).touch()

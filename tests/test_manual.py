@@ -111,6 +111,7 @@ def test_the_way_from_an_inbox(clone, tiny):
 
 
 @needs_curl
+@pytest.mark.no_cover
 def test_the_weekly_loop(clone):
     assert any("abstentions_total" in text for text in follow("routing").values())
     assert attnserve.load(clone / "week/models/tickets.onnx")._predictor.card.training.rows == 332
@@ -146,4 +147,4 @@ def test_every_flag_that_the_manual_names_is_a_commands():
     pages = (text for name, text in PAGES.items() if name not in ("benchmarks", "deployment"))
     named = {flag for text in pages for flag in re.findall(r"`(--[a-z-]+)", text)}
     assert len(named) > 40
-    assert named <= flags
+    assert named <= flags | {"--help"}

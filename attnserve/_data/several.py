@@ -13,7 +13,7 @@ from attnserve._data.table import where
 from attnserve._errors import AttnserveError, listed
 from attnserve._system.reporter import Reporter
 
-_FILE_NAME = re.compile(r".+\.(?:csv|tsv|txt|jsonl?|xlsx?|ods|parquet|gz|zip)", re.IGNORECASE)
+_FILE_NAME = re.compile(r".+\.(?:csv|tsv|txt|jsonl?|xlsx?|ods|parquet|gz|zip|mbox)", re.IGNORECASE)
 
 
 def is_path(item: object) -> bool:

@@ -49,20 +49,20 @@ class Health:
     @contextmanager
     def serving(self, chores: list[asyncio.Task[None]]) -> Iterator[None]:
         def watch() -> None:  # in a thread, since a stuck batch may be on the event loop
-            while not stopped.wait(_WATCH_SECONDS):
+            while self._running or self._batches:  # which the exit would wait for
+                time.sleep(_WATCH_SECONDS)
                 since = time.monotonic() - self._stuck_seconds
                 if any(started < since for started in self._batches.copy().values()):
                     self._fail(f"a batch was stuck for {self._stuck_seconds:g} seconds")
                 for chore in (x for x in chores if x.done() and not x.cancelled()):
                     self._fail(f"a task ended with {type(chore.exception()).__name__}")
 
-        self._running, stopped = True, threading.Event()
+        self._running = True
         threading.Thread(target=watch, name="watchdog", daemon=True).start()
         try:
             yield
         finally:
             self._running = False
-            stopped.set()
             for chore in chores:
                 chore.cancel()
 

@@ -85,7 +85,7 @@ def test_coverage_shows_a_foreign_text(model):
 
 @pytest.mark.parametrize("text", ["", " \r\n", "\u200b", "\ufe0f\u2060", "<br />"])
 def test_blank_text_is_refused(model, text):
-    with pytest.raises(attnserve.AttnserveError, match=r"texts\[1\] is blank"):
+    with pytest.raises(attnserve.AttnserveError, match=r"(texts\[1\]|index 1) is blank"):
         model.classify_many(["fine", text])
 
 
@@ -100,6 +100,8 @@ def test_blank_text_is_refused(model, text):
         ("🇩", 50_000),
     ],
 )
+@pytest.mark.parametrize("any_model", ["mixed", "base-rnn"], indirect=True)
+@pytest.mark.no_cover
 def test_extreme_texts_are_answered_in_bounded_memory(any_model, unit, tokens):
     tracemalloc.start()
     result = any_model.classify(unit * (100_000 // len(unit)), explain=False)

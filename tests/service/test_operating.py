@@ -44,6 +44,13 @@ def test_a_stuck_batch_fails_the_probes_and_ends_the_process(faulty):
         assert server.process.wait(PATIENCE) == 1
 
 
+def test_a_stuck_batch_does_not_hold_up_a_stop(faulty):
+    with faulty("--batch-timeout", 1.5, "--timeout", 0.3) as server:
+        assert_error(post(server, text="hold"), 504, "deadline_passed")
+        server.process.terminate()
+        assert server.process.wait(PATIENCE) == 1
+
+
 def test_a_batch_that_is_stuck_on_the_event_loop_ends_the_process_too(faulty, tmp_path):
     (tmp_path / "inline").touch()
     with faulty("--batch-timeout", 0.3) as server:
