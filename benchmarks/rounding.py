@@ -10,7 +10,7 @@ from attnserve._runtime.loading import open_content
 from attnserve._runtime.session import Runtime
 from attnserve._system.reporter import Reporter
 from attnserve.export._graph import model_bytes
-from attnserve.export._tracing import Transformer, traced
+from attnserve.export._tracing import traced
 from attnserve.models._checkpoint import Checkpoint
 from benchmarks import common
 from benchmarks.few_rows import SETS, Case
@@ -18,9 +18,10 @@ from benchmarks.few_rows import SETS, Case
 
 def _measure(case: Case, out: Path) -> common.Figures:
     checkpoint = Checkpoint.load(case.model().with_suffix(".checkpoint"))
-    graph, found = traced(checkpoint.classifier.embedding, checkpoint.vocabulary.longest), {}
+    transformer = traced(checkpoint.classifier.embedding, checkpoint.vocabulary.longest)
+    found = {}
     for name in ("float32", "int8"):
-        content = model_bytes(checkpoint, Transformer(graph, name == "int8"))
+        content = model_bytes(checkpoint, transformer._replace(int8=name == "int8"))
         served = predictions_for(open_content(content, out, Runtime("cpu")), case.test, Reporter())
         scores = summary(served)
         found[name] = [scores.accuracy, scores.ece, float((served.abstain == "unfamiliar").mean())]

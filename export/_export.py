@@ -13,7 +13,7 @@ from attnserve.export._graph import model_bytes
 from attnserve.export._parity import parity_failure
 from attnserve.export._quantization import PRECISIONS, stored_table
 from attnserve.export._rounding import real_texts, rounding_failure
-from attnserve.export._tracing import Transformer, traced
+from attnserve.export._tracing import traced
 from attnserve.models._checkpoint import Checkpoint
 from attnserve.models._fit.device import run_isolated
 from attnserve.models._networks.base_embedding import BaseEmbedding
@@ -50,11 +50,11 @@ def _on_a_base(
     embedding, inputs = checkpoint.classifier.embedding, checkpoint.vocabulary
     assert isinstance(embedding, BaseEmbedding)
     assert isinstance(inputs, SubwordInputs)
-    graph, usual = traced(embedding, inputs.longest), real_texts()
-    exact = Predictor(model_bytes(checkpoint, Transformer(graph, int8=False)), out, _CPU)
+    transformer, usual = traced(embedding, inputs.longest), real_texts()
+    exact = Predictor(model_bytes(checkpoint, transformer), out, _CPU)
     if failure := parity_failure(checkpoint, None, exact, [*texts[:8], *usual[::4]]):
         raise _unverified(failure)
-    rounded = Predictor(model_bytes(checkpoint, Transformer(graph, int8=True)), out, _CPU)
+    rounded = Predictor(model_bytes(checkpoint, transformer._replace(int8=True)), out, _CPU)
     for some in filter(None, (usual, texts)):
         if failure := rounding_failure(exact, rounded, some):
             reporter.warn(

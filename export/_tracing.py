@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from attnserve._errors import AttnserveError, first_line
 from attnserve.export._builder import OPSET, Graph
 from attnserve.export._products import Products
+from attnserve.export._smoothing import channel_divisors
 from attnserve.models._networks.base_embedding import BaseEmbedding
 
 # The tests export each of these. Any other is traced once before training, to be sure.
@@ -23,7 +24,8 @@ _KNOWN_TO_EXPORT = {"bert", "distilbert", "mpnet", "roberta", "xlm-roberta"}
 
 class Transformer(NamedTuple):
     graph: onnx.GraphProto
-    int8: bool  # whether its products are rounded
+    divisors: dict[str, Tensor]  # for the channels of some tensors, if they are rounded
+    int8: bool = False  # whether its products are rounded
 
     def nodes(self, g: Graph, *inputs: str) -> str:
         """From vectors [rows, subwords, E] and their mask to states [rows, subwords, D]."""
@@ -38,10 +40,18 @@ class Transformer(NamedTuple):
         def own(name: str) -> str:
             return g.compact(weights(name)) if name in stored else name and names[name]
 
+        @cache
+        def smoothed(name: str) -> str:
+            return g("Mul", own(name), g.constant(1 / self.divisors[name]))
+
         for node in self.graph.node:
             right = stored.get(node.input[1]) if node.op_type == "MatMul" else None
             if right and len(right.dims) == 2:
-                outputs = [product(own(node.input[0]), weights(right.name))]
+                left, weight = node.input[0], weights(right.name)
+                if self.int8 and left in self.divisors:
+                    outputs = [product(smoothed(left), weight * self.divisors[left][:, None])]
+                else:
+                    outputs = [product(own(left), weight)]
             else:
                 outputs = g.copy(node, list(map(own, node.input)))
             names.update(zip(node.output, outputs, strict=True))
@@ -62,7 +72,7 @@ class _States(nn.Module):
         return self.transformer(inputs_embeds=vectors, attention_mask=mask)[0]
 
 
-def traced(embedding: BaseEmbedding, segment: int) -> onnx.GraphProto:
+def traced(embedding: BaseEmbedding, segment: int) -> Transformer:
     example = torch.zeros(3, 7, embedding.levels.shape[1]), torch.ones(3, 7, dtype=torch.int32)
     free = {0: torch.export.Dim("rows"), 1: torch.export.Dim("subwords", max=segment)}
     try:
@@ -82,8 +92,8 @@ def traced(embedding: BaseEmbedding, segment: int) -> onnx.GraphProto:
             "bad_base",
         ) from error
     assert program is not None
-    graph: onnx.GraphProto = program.model_proto.graph
-    return graph
+    model = program.model_proto
+    return Transformer(model.graph, channel_divisors(model, embedding, segment))
 
 
 @contextmanager

@@ -63,7 +63,7 @@ def main() -> None:
             Path(folder, "nginx.conf").write_text(CONFIGURATION % (port, PREFIX, upstream))
             url = f"http://127.0.0.1:{port}{PREFIX}"
             with started(["nginx", "-p", folder, "-c", "nginx.conf", "-e", "stderr"]):
-                wait_until(lambda url=url: answers(f"{url}/readyz"), 10)
+                wait_until(lambda url=url: answers(f"{url}/readyz"))
                 check(browser.new_page(), url)
             print(f"Passed behind an nginx that {kind}.")
 

@@ -64,6 +64,22 @@ def test_a_rounded_answer_does_not_depend_on_its_batch(on_a_base):
 
 
 @pytest.mark.no_cover
+def test_a_large_channel_after_a_layer_norm_leaves_the_others_their_bits(on_a_base, tmp_path):
+    checkpoint = Checkpoint.load(on_a_base / "base-rnn.checkpoint")
+    transformer = checkpoint.classifier.embedding.transformer
+    layer = transformer.encoder.layer[0]
+    with torch.no_grad():  # which no product reads, and which the residual sum cancels
+        layer.attention.output.LayerNorm.bias[0] += 512
+        layer.intermediate.dense.weight *= 16
+        layer.intermediate.dense.weight[:, 0] = 0
+        layer.output.dense.weight *= 16
+        layer.output.dense.bias[0] -= 512
+    checkpoint.save(tmp_path / "odd")
+    succeeds("export", tmp_path / "odd", "--out", tmp_path / "m.onnx")
+    assert open_predictor(tmp_path / "m.onnx", "cpu").precision == "int8"
+
+
+@pytest.mark.no_cover
 def test_a_base_that_rounds_badly_is_written_in_float32_aloud(on_a_base, tmp_path):
     checkpoint = Checkpoint.load(on_a_base / "base-rnn.checkpoint")
     layer = checkpoint.classifier.embedding.transformer.encoder.layer[0]

@@ -118,12 +118,14 @@ def test_files_of_every_format_version_still_give_their_answers(version, arch, t
     assert exported.card.to_json() == stored.card.to_json()
     assert exported.card.training.label_columns == ["label"]
     assert exported.session.get_modelmeta().custom_metadata_map["attnserve.format_version"] == "3"
+    error = 0.02 if stored.precision == "int8" else 1e-3  # another CPU may round a tie otherwise
     for path in (folder / f"{arch}.onnx", tmp_path / "m.onnx"):
         for text, answer in recorded.items():
             result = attnserve.load(path).classify(text)
             assert result.label == answer["label"]
             numbers = [result.score, *(token.contribution for token in result.tokens)]
-            assert numbers == pytest.approx([answer["score"], *answer["contributions"]], abs=1e-3)
+            expected = [answer["score"], *answer["contributions"]]
+            assert numbers == pytest.approx(expected, abs=error, rel=error - 1e-3)
             assert result.labels == answer.get("labels")
             assert result.abstain == answer.get("abstain", result.abstain)
             assert result.familiarity == pytest.approx(answer.get("familiarity"), abs=0.02)
