@@ -118,7 +118,7 @@ def main(words: list[str]) -> None:
         return
     install(extra_for(words))
     if words[0] == "test":
-        sys.exit(test(words[1:] or ["--cov", "-n2", "--dist=loadfile"]))
+        sys.exit(test(words[1:] or ["-n2", "--dist=loadfile"]))
     command = [str(PYTHON), "-m", "attnserve", *words]
     if os.name == "nt":
         sys.exit(subprocess.call(command))

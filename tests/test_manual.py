@@ -94,7 +94,6 @@ def test_the_readmes_commands_and_its_reply(clone):
     assert header[2:] == sorted(header[2:], key=lambda name: described.index(f"`{name}`"))
 
 
-@pytest.mark.no_cover
 def test_the_way_from_an_inbox(clone, tiny):
     lines = list(shell_lines("inbox"))
     assert lines[:3] == list(shell_lines("README"))[3:6]
@@ -111,7 +110,6 @@ def test_the_way_from_an_inbox(clone, tiny):
 
 
 @needs_curl
-@pytest.mark.no_cover
 def test_the_weekly_loop(clone):
     assert any("abstentions_total" in text for text in follow("routing").values())
     assert attnserve.load(clone / "week/models/tickets.onnx")._predictor.card.training.rows == 332

@@ -101,7 +101,6 @@ def test_blank_text_is_refused(model, text):
     ],
 )
 @pytest.mark.parametrize("any_model", ["mixed", "base-rnn"], indirect=True)
-@pytest.mark.no_cover
 def test_extreme_texts_are_answered_in_bounded_memory(any_model, unit, tokens):
     tracemalloc.start()
     result = any_model.classify(unit * (100_000 // len(unit)), explain=False)

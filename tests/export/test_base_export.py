@@ -25,20 +25,17 @@ from tests.helpers import refusal, succeeds, tickets
         ("wordpiece", "electra"),
     ],
 )
-@pytest.mark.no_cover
 def test_each_usual_kind_of_base_exports(kind, model_type, tmp_path):
     base = tiny_base(tmp_path / "tiny", kind, model_type)
     model = attnserve.train(tickets(90), tmp_path / "m.onnx", base=base, dev=tickets(9, seed=1))
     assert model.classify("refund charged invoice").label == "billing"
 
 
-@pytest.mark.no_cover
 def test_the_checkpoint_needs_no_base_to_give_the_same_file(on_a_base, tmp_path):
     succeeds("export", on_a_base / "base-rnn.checkpoint", "--out", tmp_path / "again.onnx")
     assert (tmp_path / "again.onnx").read_bytes() == (on_a_base / "base-rnn.onnx").read_bytes()
 
 
-@pytest.mark.no_cover
 def test_a_wrong_graph_is_not_written(on_a_base, tmp_path, monkeypatch):
     monkeypatch.setattr(_base, "SMALLEST_NORM", 3.0)
     command = ["export", on_a_base / "base-rnn.checkpoint", "--out", tmp_path / "m.onnx"]
@@ -63,7 +60,6 @@ def test_a_rounded_answer_does_not_depend_on_its_batch(on_a_base):
     np.testing.assert_allclose(predict(predictor, texts), alone, atol=1e-5)
 
 
-@pytest.mark.no_cover
 def test_a_large_channel_after_a_layer_norm_leaves_the_others_their_bits(on_a_base, tmp_path):
     checkpoint = Checkpoint.load(on_a_base / "base-rnn.checkpoint")
     transformer = checkpoint.classifier.embedding.transformer
@@ -79,7 +75,6 @@ def test_a_large_channel_after_a_layer_norm_leaves_the_others_their_bits(on_a_ba
     assert open_predictor(tmp_path / "m.onnx", "cpu").precision == "int8"
 
 
-@pytest.mark.no_cover
 def test_a_base_that_rounds_badly_is_written_in_float32_aloud(on_a_base, tmp_path):
     checkpoint = Checkpoint.load(on_a_base / "base-rnn.checkpoint")
     layer = checkpoint.classifier.embedding.transformer.encoder.layer[0]

@@ -107,7 +107,6 @@ def test_a_bad_checkpoint_is_refused(file, damage, reason, trained, tmp_path):
 
 @pytest.mark.parametrize("arch", ["textrnn-att", "mixed-attention"])
 @pytest.mark.parametrize("version", sorted(p.name for p in ROOT.glob("tests/fixtures/format-*")))
-@pytest.mark.no_cover
 def test_files_of_every_format_version_still_give_their_answers(version, arch, tmp_path):
     folder = ROOT / "tests" / "fixtures" / version
     recorded = json.loads((folder / "answers.json").read_bytes())[arch]

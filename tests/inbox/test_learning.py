@@ -24,7 +24,6 @@ def sheet(path, rows, reason=lambda _: "random", by="person"):
     return write_csv(Path(path), cells, _COLUMNS)
 
 
-@pytest.mark.no_cover
 def test_the_classes_and_an_inbox_are_enough(inbox, tiny):
     chance = random.Random(0)
     texts = [[" ".join(chance.choices(cues[:3], k=5))] for cues in [*CUES.values()] * 60]

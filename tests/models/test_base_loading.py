@@ -102,7 +102,6 @@ def test_a_missing_folder_and_a_foreign_flag_are_named(tmp_path):
     assert "--embedding-size" in refusal(*command, "--base", "auto", "--embedding-size", 8)
 
 
-@pytest.mark.no_cover
 def test_without_a_network_the_error_says_what_to_do(tmp_path):
     data = write_csv(tmp_path / "data.csv", tickets(30))
     with socket.socket() as unheard:

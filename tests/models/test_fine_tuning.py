@@ -29,7 +29,6 @@ def test_it_learns_and_records_its_base_but_no_path_or_text(based_model, on_a_ba
         assert private.encode() not in predictor.content
 
 
-@pytest.mark.no_cover
 def test_an_interrupted_run_resumes_to_the_model_of_an_unbroken_one(tmp_path, monkeypatch):
     # The checkpoint is the whole model, and tracing it would take most of this test's time.
     monkeypatch.setattr("attnserve._train.pipeline.verified_bytes", lambda *_: _FILE.read_bytes())
@@ -61,7 +60,6 @@ def test_an_interrupted_run_resumes_to_the_model_of_an_unbroken_one(tmp_path, mo
     assert len(calls) == 4 * 2 + 2, "no finished epoch is trained again"
 
 
-@pytest.mark.no_cover
 def test_one_row_a_class_gives_a_model_and_no_verdict(tmp_path):
     data = write_csv(tmp_path / "d.csv", [(" ".join(cues), label) for label, cues in CUES.items()])
     command = ["train", data, "--out", out := tmp_path / "m.onnx"]
@@ -127,7 +125,6 @@ def test_only_names_that_are_words_are_learned_from():
     }
 
 
-@pytest.mark.no_cover
 def test_the_real_minilm_knows_words_that_its_rows_never_held(tmp_path):
     with (ROOT / "examples" / "tickets.csv").open(newline="") as file:
         rows = [(row["text"], row["label"]) for row in csv.DictReader(file)]

@@ -34,7 +34,6 @@ def test_the_opening_is_trusted_only_where_it_decides():
 @pytest.mark.parametrize(
     ("place", "reach", "arch"), [(0, 40, "textrnn-att"), (150, None, "mixed-attention")]
 )
-@pytest.mark.no_cover
 def test_attention_finds_the_word_that_matters(place, reach, arch, tmp_path):
     rows = [*reports(90, place), ("zq " + reports(1, place)[0][0], "billing")]
     options = {"base": tiny_base(tmp_path / "tiny"), "dev": reports(30, place, 1), "arch": arch}

@@ -50,7 +50,6 @@ def test_awkward_labels_stay_strings_and_the_verdict_is_complete(tmp_path):
         assert part in result.out
 
 
-@pytest.mark.no_cover
 def test_the_seed_decides_the_model(data, tmp_path):
     for name, seed in (("a", 1), ("b", 1), ("c", 2)):
         succeeds("train", data, "--out", tmp_path / f"{name}.onnx", "--seed", seed, "--epochs", 1)

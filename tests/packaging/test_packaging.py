@@ -12,7 +12,6 @@ from tests.helpers import ROOT
 from tests.servers import post, serving
 
 
-@pytest.mark.no_cover
 def test_the_training_half_of_the_gpu_check_needs_nothing_of_the_servers(tmp_path):
     absent = ["fastapi", "pydantic", "uvicorn", "orjson", "prometheus_client", "chardet"]
     absent += ["tokenizers", "transformers"]

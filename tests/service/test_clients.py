@@ -207,7 +207,6 @@ negative_data_rejection.expected-statuses = ["400", "401", "404", "413", "422"]
 """
 
 
-@pytest.mark.no_cover
 def test_schemathesis_finds_no_server_error_and_no_mismatch(guarded, tmp_path):
     (tmp_path / "schemathesis.toml").write_text(SCHEMATHESIS)
     examples = os.environ.get("SCHEMATHESIS_EXAMPLES", "15")

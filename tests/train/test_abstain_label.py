@@ -68,7 +68,6 @@ def test_evaluate_and_the_server_take_it_for_a_person(taught, tmp_path):
         ("mixed-attention", True, False),
     ],
 )
-@pytest.mark.no_cover
 def test_every_kind_of_model_learns_it(arch, based, multi_label, tmp_path):
     def rows(count, seed):
         if not multi_label:

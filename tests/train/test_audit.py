@@ -49,7 +49,6 @@ def test_no_row_is_scored_by_a_model_that_saw_it_or_its_copy(monkeypatch):
     assert sorted(scored) == sorted(text for text, _ in rows)
 
 
-@pytest.mark.no_cover
 def test_a_missing_label_is_suggested_among_several():
     rows = [("my refund is not the parcel", ["billing"]), *tagged(250)]
     first = attnserve.audit(rows, multi_label=True, epochs=10).suspects[0]

@@ -85,7 +85,6 @@ def test_nothing_of_a_held_out_text_is_learned_nor_a_word_of_one_text(
     assert b"xylo" not in out.read_bytes()
 
 
-@pytest.mark.no_cover
 def test_the_teachers_work_survives_an_interruption(trained, command, inbox, tmp_path, monkeypatch):
     command += ["--teacher", trained / "rnn.onnx", "--unlabelled", inbox, "--epochs", 2]
     logits, asked = Teacher.logits, []

@@ -139,7 +139,6 @@ def test_every_architecture_can_be_asked_for():
     assert get_args(Arch) == tuple(ARCHITECTURES)
 
 
-@pytest.mark.no_cover
 def test_training_prints_nothing_and_leaves_torch_as_it_was(tmp_path):
     code = """
 import os, random, sys, numpy, torch, attnserve

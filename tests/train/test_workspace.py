@@ -63,7 +63,6 @@ def test_another_command_neither_uses_nor_deletes_an_interrupted_run(command, ep
     assert "Going on" in succeeds(*command, "--resume").err
 
 
-@pytest.mark.no_cover
 def test_a_second_run_is_refused_and_a_killed_one_harms_and_blocks_nothing(command, tmp_path):
     succeeds(*command)
     before = contents(tmp_path)
