@@ -14,6 +14,7 @@ from attnserve._result import Explanation, Result, typed_fields
 from attnserve._runtime.loading import open_content, open_predictor
 from attnserve._runtime.predictor import Predictor
 from attnserve._runtime.session import Device
+from attnserve._system.arguments import many_texts
 
 
 class Model:
@@ -105,7 +106,7 @@ class Model:
         if isinstance(texts, str):
             raise AttnserveError("texts must be a list. For one text, call classify.")
         options = Options(top_k, explain, target, versus, min_score)
-        replies = classify(self._predictor, list(texts), options)
+        replies = classify(self._predictor, many_texts("texts", texts), options)
         return [Result(**typed_fields(reply)) for reply in replies]
 
     def explain(

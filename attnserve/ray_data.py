@@ -14,7 +14,6 @@ from attnserve._errors import AttnserveError
 from attnserve._runtime.loading import open_predictor
 from attnserve._runtime.model_file import BUILT_IN, locate
 from attnserve._runtime.session import Runtime
-from attnserve._system.files import remove_leftovers
 from attnserve._system.reporter import Reporter, logger
 
 __all__ = ["classify_shards"]
@@ -105,8 +104,6 @@ def classify_shards(
         )
         .take_all()
     )
-    for output in outputs:
-        remove_leftovers(output)
     for shard in done:
         if shard["warning"]:
             logger.warning("%s: %s", shard["source"], shard["warning"])

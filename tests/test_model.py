@@ -9,6 +9,7 @@ import shutil
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
+import pandas
 import pytest
 
 import attnserve
@@ -68,3 +69,9 @@ def test_public_functions_document_their_parameters():
         assert set(inspect.signature(function).parameters) - {"self"} <= set(
             re.findall(r"\w+", described)
         )
+
+
+@pytest.mark.parametrize("texts", [pandas.DataFrame({"text": ["a", "b"]}), {"text": ["a", "b"]}])
+def test_a_table_is_not_taken_for_the_names_of_its_columns(model, texts):
+    with pytest.raises(attnserve.AttnserveError, match=r'df\["text"\]'):
+        model.classify_many(texts)

@@ -16,7 +16,7 @@ from typing import Any, BinaryIO
 
 from attnserve._data.encoding import undecodable
 from attnserve._errors import AttnserveError, listed
-from attnserve._system.files import writing_to
+from attnserve._system.files import scratch_file, writing_to
 
 STANDARD_INPUT = Path("-")
 # Characters in one field, or in one line of a text file.
@@ -78,7 +78,7 @@ def open_source(path: Path) -> Iterator[Source]:
     with ExitStack() as stack:
 
         def temporary() -> Path:
-            return Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="attnserve-"))) / "x"
+            return stack.enter_context(scratch_file(Path(tempfile.gettempdir(), "attnserve")))
 
         if path == STANDARD_INPUT or not path.is_file():
             pipe = (

@@ -1,10 +1,11 @@
 """Checks at the edge of the public functions, so that a mistake never surfaces deep inside."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Integral
 from pathlib import Path
+from typing import Any
 
 from attnserve._errors import AttnserveError, quoted
 
@@ -57,7 +58,21 @@ def file_to_write(name: str, value: object, *suffixes: str) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     if not os.access(path.parent, os.W_OK):
         raise AttnserveError(f"The folder {path.parent} cannot be written to. Choose another.")
+    if path.exists() and not os.access(path, os.W_OK):
+        raise AttnserveError(f"{path} is read-only. Choose another name, or allow writing to it.")
     return path
+
+
+def many_texts(name: str, value: object) -> list[Any]:
+    """A table or a dictionary would give the names of its columns."""
+    if isinstance(value, Mapping) or hasattr(value, "columns") or hasattr(value, "column_names"):
+        raise AttnserveError(
+            f"{name} must be the texts themselves, not a {type(value).__name__} that holds them. "
+            'Give one column, such as df["text"].'
+        )
+    if not isinstance(value, Iterable) or isinstance(value, str | bytes):
+        raise wrong_argument(name, "a list of strings", value)
+    return list(value)
 
 
 @contextmanager

@@ -4,8 +4,10 @@ import errno
 import glob
 import os
 import secrets
+import shutil
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -32,26 +34,75 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 @contextmanager
 def replacing_path(path: Path) -> Iterator[Path]:
-    """The same, for a library that opens the file itself."""
-    temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
+    """The same, for a library that opens the file itself. Links, owner and permissions stay."""
+    real = Path(os.path.realpath(path))
+    old = real.stat() if real.exists() else None
+    if old and not real.is_file():  # such as a pipe, which has nothing to keep
+        yield real
+        return
     try:
-        with writing_to(path):
+        with writing_to(path), scratch_file(real, 0o600 if old else 0o666) as temporary:
             yield temporary
-            with temporary.open("r+b") as file:
-                os.fsync(file.fileno())
-        temporary.replace(path)
+            _sync(temporary)
+            if old and old.st_nlink > 1:  # a rename would leave its other names behind
+                _sync(shutil.copyfile(temporary, real))
+                return
+            if real.exists():
+                copy_access(real, temporary)
+            temporary.replace(real)
     except OSError as error:
-        if error.filename == str(temporary):  # a name that the user has never seen
-            error.filename = str(path)
+        if str(error.filename).startswith(str(real.with_name(f".{real.name}."))):
+            error.filename = str(path)  # in place of a name that the user has never seen
         raise
+
+
+def copy_access(source: Path, target: Path) -> None:
+    """Its owner, its mode and any access list, as far as this user and the file system allow."""
+    found = source.stat()
+    for owner in (-1, found.st_uid) if sys.platform != "win32" else ():
+        with suppress(OSError):
+            os.chown(target, owner, found.st_gid)
+    with suppress(OSError):
+        shutil.copystat(source, target)
+        os.utime(target)
+
+
+def _sync(path: Path) -> None:
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def scratch_file(beside: Path, mode: int = 0o600) -> Iterator[Path]:
+    """A hidden, empty file for the block. Any that a killed process left there is removed."""
+    for leftover in beside.parent.glob(f".{glob.escape(beside.name)}.{'[0-9a-f]' * 8}.tmp"):
+        with suppress(OSError), _in_use(leftover):
+            leftover.unlink()
+    path = beside.with_name(f".{beside.name}.{secrets.token_hex(4)}.tmp")
+    path.touch(mode, exist_ok=False)
+    try:
+        with _in_use(path):
+            yield path
     finally:
-        temporary.unlink(missing_ok=True)
+        path.unlink(missing_ok=True)
 
 
-def remove_leftovers(path: Path) -> None:
-    """Remove what killed writers of this file left. Only for when none is still at work."""
-    for leftover in path.parent.glob(f".{glob.escape(path.name)}.{'?' * 8}.tmp"):
-        leftover.unlink(missing_ok=True)
+@contextmanager
+def _in_use(path: Path) -> Iterator[None]:
+    """Raises if it is another's. The system frees the lock of a process that dies."""
+    if sys.platform == "win32":  # where a file that is open cannot be removed
+        yield
+        return
+    import fcntl
+
+    with path.open("r+b") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise
+        except OSError:  # a file system without locks
+            pass
+        yield
 
 
 def write_whole(path: Path, content: bytes) -> None:

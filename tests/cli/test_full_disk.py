@@ -46,7 +46,7 @@ def test_an_output_is_named(command, name, trained, tmp_path):
     paths = {key: trained / file for key, file in paths.items()} | {"out": tmp_path / name}
     with room_for(1000):
         message = refusal(*(word.format(**paths) for word in command.split()))
-    named = r"out.checkpoint/unfinished/\w+/run-1.safetensors" if "train" in command else name
+    named = r"out.checkpoint/unfinished/\w+/run-[\w-]+.safetensors" if "train" in command else name
     assert re.search(f"Error: {re.escape(str(tmp_path))}/{named}: File too large", message)
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
 
@@ -57,7 +57,7 @@ def test_the_temporary_copy_of_an_input_is_named(tmp_path, monkeypatch):
     (packed := tmp_path / "d.csv.gz").write_bytes(gzip.compress(content))
     with room_for(1000):
         messages = [refusal("inspect", packed), refusal("inspect", "-", stdin=content)]
-    assert all(f"Error: {tmp_path}/attnserve-" in message for message in messages)
+    assert all(f"Error: {tmp_path}/.attnserve." in message for message in messages)
 
 
 @pytest.mark.parametrize("words", [["a refund"], ["a refund", "--json"], ["--input", "in.csv"]])
