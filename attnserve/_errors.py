@@ -12,10 +12,10 @@ class AttnserveError(Exception):
         self.code = code
 
 
-def quoted(name: object) -> str:
+def quoted(name: object, longest: int = _LONGEST_NAME) -> str:
     """Show a name from outside: short, and with nothing that a terminal or a log would obey."""
     text = str(name)
-    return repr(text if len(text) <= _LONGEST_NAME else text[:_LONGEST_NAME] + "…")
+    return repr(text if len(text) <= longest else text[:longest] + "…")
 
 
 def listed(names: list[str]) -> str:

@@ -6,13 +6,11 @@ from pathlib import Path
 
 from attnserve._bulk.added_columns import AddedColumns
 from attnserve._bulk.chunks import chunks_of, classified, output_rows
-from attnserve._data.columns import choose_columns
 from attnserve._data.examples import Skips
 from attnserve._data.formats import open_table
-from attnserve._data.grid import first_filled
 from attnserve._data.options import ReadOptions
+from attnserve._data.unlabelled import text_columns
 from attnserve._data.writers import STANDARD_OUTPUT, check_distinct, open_writer
-from attnserve._errors import AttnserveError
 from attnserve._runtime.predictor import Predictor
 from attnserve._system.reporter import Reporter
 
@@ -30,14 +28,7 @@ def classify_file(
     check_distinct(source, output)
     reading = replace(reading.preferring_columns_of(predictor.card), labelled=False)
     with open_table(source, reading) as table:
-        sample = first_filled(table.rows())
-        if not sample:
-            raise AttnserveError(f"{source} has no rows, beyond perhaps a header.")
-        columns = choose_columns(table, sample, reading)
-        reporter.info(f"Reading {source}: {table.description}; {columns.describe(table)}.")
-        reporter.warn(*table.notices)
-
-        own = table.columns[: len(table.columns) - table.nested]
+        columns, own = text_columns(table, str(source), reading, reporter), table.own_columns
         new = added.types(predictor, own)
         header, types = [*own, *new], table.arrow_types | new
         skips, rows = Skips(), 0

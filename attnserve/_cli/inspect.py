@@ -13,7 +13,9 @@ _MAX_LABELS_SHOWN = 100
 def inspect(context: typer.Context, data: FilesArgument, as_json: JsonOption = False) -> None:
     """Show how data files are understood, and what in them would spoil a model."""
     with showing_progress():
-        examples = load_several(data, DataOptions(**context.obj).reading(), Reporter())
+        reading = DataOptions(**context.obj).reading()
+        examples = load_several(data, reading, Reporter())
+    reading.relabelling.check(examples.written_labels)
     warnings = quality_warnings(examples)
     for warning in warnings:
         warn(warning)
@@ -25,6 +27,7 @@ def inspect(context: typer.Context, data: FilesArgument, as_json: JsonOption = F
             {
                 "rows": rows,
                 "unlabelled": len(examples.unlabelled),
+                "model_labelled": len(examples.model_labelled),
                 "skipped": skips.counts.total(),
                 "labels": dict(counts.most_common()),
                 "examples": [{"text": text, "label": label} for label, text in first],

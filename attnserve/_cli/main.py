@@ -43,7 +43,9 @@ _TRAINS = with_flags(TrainingOptions)
 _SCORES = with_flags(DataOptions, "group_column", "multi_label")
 _INSPECTS = with_flags(DataOptions, "abstain_label")
 _READS_TEXTS = with_flags(
-    DataOptions, "label_column", "multi_label", "label_separator", "group_column", "abstain_label"
+    DataOptions,
+    *("label_column", "multi_label", "label_separator", "group_column", "abstain_label"),
+    *("rename", "remove"),
 )
 _CHOOSES = with_flags(InboxOptions, "label_column", "group_column")
 for command, flags, example in (

@@ -8,10 +8,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import dropwhile, islice
 
-from attnserve._data.grid import SAMPLE_ROWS, header_rank, table_of_grid
+from attnserve._data.grid import header_rank, table_of_grid
 from attnserve._data.options import ReadOptions
 from attnserve._data.source import LONGEST_FIELD
-from attnserve._data.table import Row, Table
+from attnserve._data.table import SAMPLE_ROWS, Row, Table
 from attnserve._errors import AttnserveError
 
 Lines = Callable[[], Iterator[str]]

@@ -33,10 +33,22 @@ def choose_encoding(content: bytes, given: str | None) -> tuple[str, list[str]]:
     ]
 
 
-def decoded_as_declared(content: bytes, charset: str | None) -> str:
-    """As a browser would, to which latin-1 means cp1252, and gb2312 means GBK."""
-    known = webencodings.lookup(charset or "")
-    return content.decode(known.codec_info.name if known else choose_encoding(content, None)[0])
+def decoded_mail(content: bytes, charset: str | None) -> str:
+    """Mail often declares a narrower charset than it has, or Latin-1 for UTF-8."""
+    import chardet  # late: it is slow to load
+
+    declared = webencodings.lookup(charset or "")
+    # Browsers refuse some charsets, for which they have this name.
+    name = declared.codec_info.name if declared and declared.name != "replacement" else None
+    wider = {"gbk": "gb18030", "iso2022_jp": "iso2022_jp_ext"}.get(name or "", name)
+    found = chardet.detect(
+        content,
+        compat_names=False,
+        prefer_superset=True,
+        include_encodings=["utf-8", wider] if wider else None,
+        no_match_encoding=wider or "utf-8",
+    )
+    return content.decode(found["encoding"] or wider or "utf-8", "replace")
 
 
 def _known(encoding: str) -> str:

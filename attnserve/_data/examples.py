@@ -2,8 +2,9 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -11,13 +12,13 @@ from numpy.typing import NDArray
 
 from attnserve._data.columns import ChosenColumns, choose_columns
 from attnserve._data.formats import open_table
-from attnserve._data.grid import SAMPLE_ROWS
 from attnserve._data.labels import LabelReader
 from attnserve._data.options import ReadOptions
 from attnserve._data.profile import fold_label
-from attnserve._data.provenance import Provenance
-from attnserve._data.table import Row, Table, Unusable, cell_text, is_empty
-from attnserve._data.writers import unguarded
+from attnserve._data.provenance import LABELLED_BY, PERSON
+from attnserve._data.relabelling import Relabelling
+from attnserve._data.table import SAMPLE_ROWS, Row, Table, Unusable, cell_text, has_fields, is_empty
+from attnserve._data.writers import unguarded, write_table
 from attnserve._errors import AttnserveError, listed, quoted
 from attnserve._system.reporter import Reporter
 from attnserve._text.tokenizer import is_blank
@@ -29,6 +30,7 @@ Label = str | tuple[str, ...]  # a row's one label, or with --multi-label, all o
 
 _LONGEST_LABEL = 200
 _PLACES_SHOWN = 5
+NO_TEXT = "has no text"
 
 
 @dataclass
@@ -75,9 +77,9 @@ class Examples:
     # By row: the column `rationales` as it was read, where there is one.
     rationales: dict[int, Any] = field(default_factory=dict)
     unlabelled: list[str] = field(default_factory=list)  # the texts of the rows without a label
-    # Rows, as `Provenance` tells them.
-    chosen: set[int] = field(default_factory=set)
-    model_labelled: set[int] = field(default_factory=set)
+    chosen: set[int] = field(default_factory=set)  # the rows that are no sample of the traffic
+    model_labelled: dict[int, str] = field(default_factory=dict)  # by row: "model:NAME"
+    written_labels: set[str] = field(default_factory=set)  # before --rename and --remove
     absent_columns: list[str] = field(default_factory=list)  # asked for, but only in other files
 
     @property
@@ -92,6 +94,16 @@ class Examples:
     def classes(self) -> list[str]:
         return sorted(self.counts)
 
+    def at(self, rows: Iterable[int]) -> Self:
+        moved = {row: place for place, row in enumerate(rows)}
+        lists = {name: getattr(self, name) for name in ("texts", "labels", "groups", "places")}
+        changed: Any = {name: own and [own[row] for row in moved] for name, own in lists.items()}
+        for name in ("rationales", "model_labelled"):
+            changed[name] = {
+                moved[row]: x for row, x in getattr(self, name).items() if row in moved
+            }
+        return replace(self, chosen={moved[row] for row in self.chosen if row in moved}, **changed)
+
     def truth(self, classes: Sequence[str]) -> NDArray[Any]:
         """Indices into `classes` [rows], or with several labels a text, flags [rows, classes]."""
         index = {name: place for place, name in enumerate(classes)}
@@ -101,6 +113,13 @@ class Examples:
         for row, label in zip(flags, self.labels, strict=True):
             row[[index[name] for name in label]] = True
         return flags
+
+    def relabel(self, name_of: Callable[[str], str]) -> None:
+        new = {name: name_of(name) for name in self.counts}
+        self.labels = [
+            new[label] if isinstance(label, str) else tuple(sorted({new[name] for name in label}))
+            for label in self.labels
+        ]
 
     def off_topic(self, classes: Sequence[str]) -> list[bool]:
         """For each row, whether it has labels, and none of these."""
@@ -113,6 +132,13 @@ class Examples:
         if found and self.multi_label:
             self.labels = [(found[0],) if found[0] in row else row for row in self.labels]
         return found[0] if found else None
+
+    def write_listed(self, path: Path, types: dict[str, str], rows: dict[int, list[Any]]) -> None:
+        """Some of the rows, each with the cells of `types`. Their labels keep their source."""
+        if self.model_labelled:
+            types = types | {LABELLED_BY: "string"}
+            rows = {row: [*x, self.model_labelled.get(row, PERSON)] for row, x in rows.items()}
+        write_table(path, types, list(rows.values()))
 
     def place_column(self) -> dict[str, str]:
         """For a table of results: the name and the Arrow type of `places`."""
@@ -137,16 +163,22 @@ def load_examples(
 ) -> Examples:
     """Read labelled texts, and report how they were understood."""
     examples = read_examples(data, options, known_labels)
-    if not options.one_of_several:
-        examples.check_labelled(name_of(data))
     reporter.info(
         f"Read {len(examples.texts):,} rows with {len(examples.counts):,} labels from "
         f"{name_of(data)}: {examples.description}."
     )
+    if examples.texts:
+        label = listed(list(names_in(examples.labels[0]))) or "none"
+        reporter.info(f"{one_row(examples.texts[0])}, with the label {label}.")
     if examples.model_labelled:
         reporter.info(f"{len(examples.model_labelled):,} of them are model-labelled.")
     reporter.warn(*examples.notices, *(f"Skipped {skip}." for skip in examples.skips.describe()))
     return examples
+
+
+def one_row(text: str) -> str:
+    """So that a wrong column is seen at once."""
+    return f"One row, as it was read: {quoted(text, 150)}"
 
 
 def name_of(data: Data) -> str:
@@ -173,15 +205,17 @@ def read_examples(data: Data, options: ReadOptions, known_labels: Sequence[str] 
         )
 
     skips, usable = examples.skips.counts, len(examples.texts) + len(examples.unlabelled)
-    # What its annotators rejected or disagree on is no fault of the file.
-    skipped = sum(count for why, count in skips.items() if "annotator" not in why or not usable)
+    # A comment that was left blank, or a row that annotators rejected, is no fault of the file.
+    faults = [why for why in skips if not usable or (why != NO_TEXT and "annotator" not in why)]
+    skipped = sum(skips[why] for why in faults)
     if skipped > usable or (skipped >= 10 and skipped > 0.2 * (skipped + usable)):
         raise AttnserveError(
             f"{name_of(data)} was read as {examples.description}, but {skipped:,} of its "
             f"{skipped + usable:,} rows cannot be used: {'; '.join(examples.skips.describe())}. "
             "Mend or remove them, or choose other columns with --text-column and --label-column."
         )
-    _merge_spellings(examples, known_labels)
+    examples.written_labels = set(examples.counts)
+    _merge_spellings(examples, known_labels, options.relabelling)
     return examples
 
 
@@ -204,17 +238,21 @@ def _collect(
         examples.description += f", labels split at {quoted(reader.separator)}"
     spare = _spare_columns(table, columns)
     spilled: list[Row] = []
-    first_unlabelled, provenance = "", Provenance.of(table.columns)
+    first_unlabelled, provenance = "", reader.provenance
     marked = table.columns.index("rationales") if "rationales" in table.columns else None
     for row in table.rows():
         if not row.fault and is_empty(row.cells):
             continue
         text, own = columns.text_of(row.cells), [row.cells[index] for index in columns.labels]
-        labels = [unguarded(name) for name in reader.labels(own)]
-        if fault := row.fault or _fault_in(text, own, labels, options.multi_label):
+        labels, model = reader.read(row.cells)
+        if provenance.written and not options.multi_label and len(labels or ()) > 1:
+            raise AttnserveError(
+                f"At {table.where(row.place)}, a text has several labels. Add --multi-label."
+            )
+        if fault := row.fault or _fault_in(text, own, labels or [], options.multi_label):
             examples.skips.add(fault, table.where(row.place))
             continue
-        if not labels and not reader.means_none(own):
+        if labels is None:
             examples.unlabelled.append(text)
             first_unlabelled = first_unlabelled or table.where(row.place)
             continue
@@ -222,8 +260,8 @@ def _collect(
             examples.rationales[len(examples.texts)] = row.cells[marked]
         if provenance.was_chosen(row.cells):
             examples.chosen.add(len(examples.texts))
-        if provenance.by_model(row.cells):
-            examples.model_labelled.add(len(examples.texts))
+        if model:
+            examples.model_labelled[len(examples.texts)] = model
         examples.texts.append(text)
         examples.labels.append(tuple(labels) if options.multi_label else labels[0])
         examples.places.append(row.place)
@@ -264,12 +302,15 @@ def _fault_in(text: str, cells: list[Any], labels: list[str], multi_label: bool)
         return cell.reason
     if any(len(label) > _LONGEST_LABEL for label in labels):
         return f"has a label of over {_LONGEST_LABEL} characters"
+    if any(map(has_fields, labels)):
+        return "has an object for a label (--label-column takes one of its fields)"
     if len(labels) > 1 and not multi_label:
         return "has several labels (--multi-label reads them)"
-    return "has no text" if is_blank(text) else None
+    return NO_TEXT if is_blank(text) else None
 
 
-def _merge_spellings(examples: Examples, known_labels: Iterable[str]) -> None:
+def _merge_spellings(examples: Examples, known_labels: Iterable[str], changes: Relabelling) -> None:
+    examples.relabel(changes.name_of)
     counts = examples.counts
     spelling = {fold_label(label): label for label in known_labels}
     exact = {label: label for label in known_labels}  # a stored model may have both 1 and 1.0
@@ -279,10 +320,7 @@ def _merge_spellings(examples: Examples, known_labels: Iterable[str]) -> None:
             key, key if key in counts and key[-1].isdigit() and "." in label else label.strip()
         )
     renamed = {label: exact.get(label) or spelling[fold_label(label)] for label in counts}
-    examples.labels = [
-        renamed[label] if isinstance(label, str) else tuple(sorted({renamed[n] for n in label}))
-        for label in examples.labels
-    ]
+    examples.relabel(renamed.__getitem__)
     if changed := [label for label in counts if renamed[label] != label]:
         examples.notices.append(
             "Labels that differ only in case, width, spaces or a final . or .0 are one class: "

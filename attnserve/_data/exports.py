@@ -1,4 +1,4 @@
-"""What the exports of known tools mean. An adapter adds plain columns, and points to them."""
+"""What contents cannot tell of some tools' exports: votes, verdicts, roles and extra headers."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -11,12 +11,10 @@ Record = dict[str, Any]
 
 _REJECTED = Unusable("was rejected, ignored or cancelled by its annotator")
 _TIED = Unusable("has annotators who disagree, with no majority")
-_CLASSES = ("tag", "intent", "label", "class", "category", "name")
-_EXAMPLES = ("patterns", "examples", "utterances", "samples", "phrases", "texts", "questions")
 
 
 def adapted(table: Table) -> Table:
-    adapters = (_label_studio, _prodigy, _doccano, _chat, _github_issues, _examples_by_class)
+    adapters = (_label_studio, _prodigy, _chat, _not_yet_seen)
     return next(filter(None, (adapter(table) for adapter in adapters)), table)
 
 
@@ -118,13 +116,6 @@ def _prodigy(table: Table) -> Table | None:
     return replace(found, labels_among=found.labels_among[-1:])
 
 
-def _doccano(table: Table) -> Table | None:
-    """It writes a text that nobody has seen like one to which no label applies."""
-    if not {"id", "label", "Comments"} <= set(table.columns):
-        return None
-    return _adding(table, "doccano", [], ["label"], lambda x: {"label": x["label"] or None})
-
-
 def _chat(table: Table) -> Table | None:
     """For fine-tuning an LLM: the user's last turn, labelled by the assistant's."""
     if not {"messages.role", "messages.content"} & set(table.columns):
@@ -144,35 +135,11 @@ def _chat(table: Table) -> Table | None:
     return _adding(table, "chats", ["user"], ["assistant"], derive)
 
 
-def _github_issues(table: Table) -> Table | None:
-    if not {"title", "labels.name", "labels.color"} <= set(table.columns):
-        return None
-
-    def derive(issue: Record) -> Record:
-        parts = (cell_text(issue.get(name)) for name in ("title", "body"))
-        return {"text": "\n".join(filter(None, parts)), "labels.name": issue["labels.name"]}
-
-    return _adding(table, "GitHub issues", ["text"], ["labels.name"], derive)
-
-
-def _examples_by_class(table: Table) -> Table | None:
-    """As chatbots keep their intents: an object for each class, with a list of its texts."""
-    names = table.columns
-    label, text = (next((x for x in known if x in names), "") for known in (_CLASSES, _EXAMPLES))
-    if not (label and text):
-        return None
-    classes = Counter(cell_text(x[label]) for x in _records(table) if isinstance(x[text], list))
-    if max(classes.values(), default=0) != 1:
-        return None
-
-    def rows() -> Iterator[Row]:
-        for row in table.rows():
-            for item in _listed(row.cells[at]):
-                example = item.get("text") if isinstance(item, dict) else item
-                yield row._replace(cells=[*row.cells[:at], example, *row.cells[at + 1 :]])
-
-    at = names.index(text)
-    return replace(table, rows=rows, text_among=[at], labels_among=[names.index(label)])
+def _not_yet_seen(table: Table) -> Table | None:
+    """doccano and GitHub write a text that nobody has seen like one to which no label applies."""
+    if {"id", "label", "Comments"} <= set(table.columns):
+        return _adding(table, "doccano", [], ["label"], lambda x: {"label": x["label"] or None})
+    return replace(table, blank_means_none=False) if "labels.color" in table.columns else None
 
 
 def survey_header(rows: list[list[str]]) -> tuple[list[str], int, list[int]] | None:

@@ -1,9 +1,10 @@
-"""A folder for each class, with a file for each text or mailbox; or a file for each class."""
+"""Folders: one for each class, of texts or mail; a file for each class; or a table in parts."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from urllib.parse import unquote
 
 from attnserve._data.encoding import choose_encoding, decoded
 from attnserve._data.mail import is_mail, mail_rows
@@ -13,6 +14,7 @@ from attnserve._data.table import Row, Table
 from attnserve._errors import AttnserveError, listed, quoted
 
 _CLASS_FILE = re.compile(r"[^.]*[^.\d](?:\.txt|\.mbox)?", re.IGNORECASE)  # not doc17.txt
+_TABLE_FILE = re.compile(r"(?i).*\.(?:csv|tsv|jsonl|parquet|xlsx?)(?:\.gz)?")
 _SPLITS = {"train", "training", "test", "testing", "dev", "val", "valid", "validation"}
 
 
@@ -24,6 +26,32 @@ def _entries(folder: Path) -> list[Path]:
     return found
 
 
+def read_parts(root: Path, read: Callable[[Path], Table]) -> Table | None:
+    """As Spark and pyarrow write a table. A folder such as `label=billing` is a column too."""
+    found = sorted(x.relative_to(root) for x in root.rglob("*") if x.is_file())
+    files = [x for x in found if not any(is_litter(y) or y[0] == "_" for y in x.parts)]
+    if not files or not all(x.suffix == ".parquet" or x.name.startswith("part-") for x in files):
+        return None
+    if {x.stem.lower() for x in files} & _SPLITS or not all(
+        "=" in y for x in files for y in x.parts[:-1]
+    ):
+        return None
+    parts = {path: read(root / path) for path in files if (root / path).stat().st_size}
+    keys = {x: dict(unquote(y).split("=", 1) for y in x.parts[:-1]) for x in parts}
+    columns = list({name: None for x in parts for name in (*parts[x].columns, *keys[x])})
+
+    def rows() -> Iterator[Row]:
+        for path, part in parts.items():
+            shared = {k: v for k, v in keys[path].items() if v != "__HIVE_DEFAULT_PARTITION__"}
+            for place, cells, fault in part.rows():
+                record = dict(zip(part.columns, cells, strict=True)) | shared
+                yield Row(f"{path}, {part.where(place)}", list(map(record.get, columns)), fault)
+
+    size = sum(part.size or 0 for part in parts.values())
+    table = next(iter(parts.values()), None)
+    return table and replace(table, columns=columns, rows=rows, unit="place", size=size)
+
+
 def read_folders(root: Path, options: ReadOptions) -> Table:
     choose_encoding(b"", options.encoding)  # so that an unknown one is not each file's fault
     entries = _entries(root)
@@ -32,6 +60,7 @@ def read_folders(root: Path, options: ReadOptions) -> Table:
         files = {path: path.stem * options.labelled for path in entries}
     by_line, names = by_file and options.labelled, {name.lower() for name in files.values()}
     misnamed = by_line and not all(_CLASS_FILE.fullmatch(path.name) for path in files)
+    misnamed |= any(_TABLE_FILE.fullmatch(path.name) for path in files) and by_file
     if misnamed or names <= _SPLITS or all(map(Path.is_dir, files)):
         raise AttnserveError(
             f"{root} is not a folder of classes, each a folder of texts or a file of them. It "

@@ -4,7 +4,7 @@ import io
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -14,11 +14,18 @@ from typing import Any
 from attnserve._data.delimited import TABLE_SUFFIXES, read_delimited
 from attnserve._data.encoding import SAMPLE_BYTES, choose_encoding, decoded
 from attnserve._data.exports import adapted
-from attnserve._data.folders import read_folders
+from attnserve._data.folders import read_folders, read_parts
 from attnserve._data.json_rows import parses, read_json_document, read_json_lines
-from attnserve._data.lines import has_fasttext_labels, read_fasttext, read_plain_lines
+from attnserve._data.lines import (
+    has_fasttext_labels,
+    is_chat,
+    read_chat,
+    read_fasttext,
+    read_plain_lines,
+)
 from attnserve._data.mail import is_mail, read_mail
 from attnserve._data.memory import is_data_frame, read_data_frame, read_pairs, read_strings
+from attnserve._data.nested import flattened
 from attnserve._data.options import ReadOptions
 from attnserve._data.parquet import read_parquet
 from attnserve._data.source import BLOCK, ZIP, Source, open_source
@@ -47,16 +54,21 @@ _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 @contextmanager
 def open_table(data: Any, options: ReadOptions) -> Iterator[Table]:
     """Of a path or a DataFrame; or of pairs or, without labels, strings."""
-    if is_data_frame(data):
-        yield adapted(read_data_frame(data))
-    elif not isinstance(data, str | os.PathLike):
-        yield read_pairs(data) if options.labelled else read_strings(data)
-    elif (path := Path(data)).is_dir():
-        yield read_folders(path, options)
-    else:
-        _refuse(str(path), _REFUSED_SUFFIXES, path.suffix.lower())
-        with open_source(path) as source:
-            yield adapted(_read(source, options))
+    with ExitStack() as stack:
+
+        def read_file(path: Path) -> Table:
+            _refuse(str(path), _REFUSED_SUFFIXES, path.suffix.lower())
+            return _read(stack.enter_context(open_source(path)), options)
+
+        if is_data_frame(data):
+            yield adapted(flattened(read_data_frame(data)))
+        elif not isinstance(data, str | os.PathLike):
+            yield read_pairs(data) if options.labelled else read_strings(data)
+        elif not (path := Path(data)).is_dir():
+            yield adapted(flattened(read_file(path)))
+        else:
+            parts = read_parts(path, read_file)
+            yield adapted(flattened(parts)) if parts else read_folders(path, options)
 
 
 def _refuse(name: str, kinds: dict[str, str], start: str) -> None:
@@ -105,6 +117,8 @@ def _read_text(source: Source, encoding: str, start: str, options: ReadOptions) 
             return read_json_document(source.name, text, options)
         if sum(map(has_fasttext_labels, head)) > len(head) / 2:
             return read_fasttext(lines)
+        if source.suffix not in TABLE_SUFFIXES and is_chat(head):
+            return read_chat(lines)
 
     if table := read_delimited(source.name, source.suffix, lines, options):
         return table

@@ -3,16 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import islice
 from typing import Any
 
 from attnserve._data.exports import survey_header
 from attnserve._data.options import ReadOptions
 from attnserve._data.profile import LABEL_NAMES, TEXT_NAMES, Profile, fold, is_number, name_rank
-from attnserve._data.table import Row, Table, cell_text, is_empty
+from attnserve._data.table import Row, Table, cell_text, first_filled, is_empty
 from attnserve._errors import AttnserveError, listed, quoted
 
-SAMPLE_ROWS = 2000
 _MAX_TITLE_ROWS = 20
 _SENTENCE = re.compile(r"(?:\s+\S+){4}|[.!。！？]\s*$")
 _NOVEL, _UNLIKE = 1, 2  # how a cell stands out from its column
@@ -75,6 +73,7 @@ def table_of_grid(
 
     table = Table(description + ("" if named else ", no header"), columns, rows, named)
     table.text_among = table.labels_among = questions
+    table.headings, table.has_title = texts[top] if named else [], top > len(above)
     if titles := [" ".join(texts[index]).strip() for index in range(top) if index not in above]:
         table.notices.append(
             f"Taken for a title above the table, and left out: {listed(titles)}. If there is no "
@@ -168,8 +167,3 @@ def _differs_from_rows(cells: list[str], below: list[list[str]]) -> int | None:
         ):
             verdicts.append(_NOVEL)
     return max(verdicts, default=None)
-
-
-def first_filled(rows: Iterator[Row]) -> list[Row]:
-    """A sample to judge a file by, which needs no reading to its end."""
-    return list(islice((row for row in rows if not is_empty(row.cells)), SAMPLE_ROWS))

@@ -2,14 +2,15 @@
 
 import json
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from attnserve._data.grid import check_column_count, table_of_grid
-from attnserve._data.nested import has_fields, with_nested_columns
+from attnserve._data.nested import fields_in
 from attnserve._data.options import ReadOptions
 from attnserve._data.profile import LABEL_NAMES, TEXT_NAMES, Profile, name_rank
 from attnserve._data.source import LONGEST_FIELD, field_too_long
-from attnserve._data.table import Row, Table
+from attnserve._data.table import SAMPLE_ROWS, Row, Table, has_fields
 from attnserve._errors import AttnserveError, listed
 
 # A place, what was parsed there, and the raw line if that failed.
@@ -40,7 +41,7 @@ def read_json_lines(name: str, lines: Callable[[], Iterator[str]], options: Read
 
 def read_json_document(name: str, text: str, options: ReadOptions) -> Table:
     try:
-        items, left_out = _items(_parse(text))
+        items, left_out = _items(_parse(text), options.sheet)
     except json.JSONDecodeError as error:
         raise AttnserveError(
             f"{name}, line {error.lineno:,}, column {error.colno:,}, is not valid JSON: "
@@ -57,13 +58,11 @@ def read_json_document(name: str, text: str, options: ReadOptions) -> Table:
     table = _table(name, "JSON", lambda: ((n, x, None) for n, x in enumerate(items, 1)), options)
     table.unit, table.size = "item", len(items)
     if left_out:
-        table.notices.append(
-            f"Only the longest list is read. Left out, with their items: {listed(left_out)}."
-        )
+        table.notices.append(f"Other lists are not read: {listed(left_out)}. --sheet chooses one.")
     return table
 
 
-def _items(document: Any) -> tuple[list[Any], list[str]]:
+def _items(document: Any, wanted: str | None) -> tuple[list[Any], list[str]]:
     """The rows, and any other lists of objects.
 
     Besides a plain array: pandas' layouts, a list for each column or class, or an array under keys.
@@ -74,11 +73,13 @@ def _items(document: Any) -> tuple[list[Any], list[str]]:
     if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
         return [document["columns"], *document["data"]], []
     by_key = bool(values) and all(isinstance(value, dict) for value in values)
-    tables = sorted(_lists_of_objects(document), key=lambda named: len(named[1]))
-    if tables and not (by_key and len(values) >= len(tables[-1][1])):
-        # pandas describes its columns under "schema".
-        others = [(key, rows) for key, rows in tables if key != "schema.fields"] or tables
-        return others[-1][1], [f"{key}: {len(rows):,}" for key, rows in others[:-1]]
+    tables = dict(_lists_of_objects(document))
+    tables.pop("schema.fields", None)  # where pandas describes its columns
+    if wanted and wanted not in tables:
+        raise AttnserveError(f"There is no such list. Give --sheet one of: {listed(list(tables))}.")
+    if tables and (wanted or not (by_key and len(values) >= max(map(len, tables.values())))):
+        best = wanted or max(tables, key=lambda key: _labelled_texts(tables[key]))
+        return tables.pop(best), [] if wanted else list(tables)
     has_names = any(name_rank(key, TEXT_NAMES | LABEL_NAMES) == 2 for key in document)
     if values and all(isinstance(value, list) and value for value in values):
         if not has_names and not any(Profile(value).categorical for value in values):
@@ -96,8 +97,17 @@ def _lists_of_objects(node: dict[str, Any], prefix: str = "") -> Iterator[tuple[
     for key, value in node.items():
         if isinstance(value, dict):
             yield from _lists_of_objects(value, f"{prefix}{key}.")
-        elif has_fields(value):
+        elif isinstance(value, list) and has_fields(value):
             yield prefix + key, value
+
+
+def _labelled_texts(items: list[Any]) -> float:
+    """About how many different texts a list holds. Without a sign of labels, they count less."""
+    fields = fields_in(["item"], [some := items[:SAMPLE_ROWS]])
+    columns = (Profile(cells if isinstance(cells, list) else [cells]) for cells in fields.values())
+    texts = max((len(column.counts) for column in columns if column.wordiness >= 3), default=0)
+    has_labels = any(name_rank(key, LABEL_NAMES) for name in fields for key in name.split("."))
+    return (texts + 0.01 * len(some)) * len(items) / len(some) * (1 if has_labels else 0.1)
 
 
 def _table(name: str, description: str, records: _Records, options: ReadOptions) -> Table:
@@ -118,8 +128,7 @@ def _table(name: str, description: str, records: _Records, options: ReadOptions)
                 fault = None if isinstance(item, list) else "is not a JSON array"
                 yield Row(place, [raw or item] if fault else item, fault)
 
-        table = table_of_grid(name, description, grid, options)
-        return with_nested_columns(table) if nested else table
+        return replace(table_of_grid(name, description, grid, options), has_objects=nested)
     columns = list(keys) or ["text"]
 
     def rows() -> Iterator[Row]:
@@ -132,5 +141,4 @@ def _table(name: str, description: str, records: _Records, options: ReadOptions)
                 fault = "is not valid JSON" if raw else "is not a JSON object"
                 yield Row(place, [raw or item, *[None] * (len(columns) - 1)], fault)
 
-    table = Table(description, columns, rows)
-    return with_nested_columns(table) if nested else table
+    return Table(description, columns, rows, has_objects=nested)

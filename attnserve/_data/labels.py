@@ -11,10 +11,12 @@ from attnserve._data.options import ReadOptions
 from attnserve._data.profile import fold, is_yes
 from attnserve._data.provenance import Provenance
 from attnserve._data.table import Table, cell_text
+from attnserve._data.writers import unguarded
 
 # The first are seldom part of a label. The others join labels only if their parts are labels too.
 _SEPARATORS, _DOUBTFUL_SEPARATORS = ";|；、，,\n", "#+/& "
 _QUOTED = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)\"""")
+_JSON_LIST = re.compile(r'\s*\[(?:".*")?\]\s*', re.DOTALL)
 _BRACKETS = ("[]", "()", "{}")
 
 
@@ -24,8 +26,8 @@ class LabelReader:
     def __init__(
         self, table: Table, at: list[int], flags: bool, options: ReadOptions, known: Sequence[str]
     ) -> None:
-        self._several, self._known = options.multi_label, known
-        self.separator = options.label_separator
+        self._at, self._several, self._known = at, options.multi_label, known
+        self.separator, self.provenance = options.label_separator, Provenance(table.columns)
 
         def column() -> Iterator[Any]:
             return (row.cells[at[0]] for row in table.rows() if len(at) == 1 and not row.fault)
@@ -35,36 +37,42 @@ class LabelReader:
         shared = names[0].rfind(".") + 1 if len({x.rpartition(".")[0] for x in names}) == 1 else 0
         self._flags = [name[shared:] for name in names] if flags else []
         self._indicators = _are_indicators(column())
-        # Among rows that were suggested for labelling, an empty cell is one not yet filled in.
-        is_suggested = Provenance.of(table.columns).is_suggested
-        self._blank_is_none = table.blank_means_none and not is_suggested
+        # In a file of ours, an empty cell is one that nobody has filled in yet.
+        self._blank_is_none = table.blank_means_none and not self.provenance.written
         if self._several and len(at) == 1 and not self.separator:
             self.separator = separator_of((x for x in column() if isinstance(x, str)), known)
             # Nor can a blank be trusted among classes of which no text has two.
-            found = {tuple(self.labels([cell])) for cell in column()} - {()}
+            found = {tuple(self._labels([cell])) for cell in column()} - {()}
             self._blank_is_none &= bool(known) or len(found) < 2 or max(map(len, found)) > 1
 
-    def labels(self, cells: list[Any]) -> list[str]:
+    def read(self, row: list[Any]) -> tuple[list[str] | None, str]:
+        """A row's labels, or None if nobody has given it any; and the model that gave them."""
+        ours = self.provenance
+        said = [at for at in self._at if cell_text(row[at]).strip() and not ours.abstained(at, row)]
+        said = [at for at in said if not ours.model_behind(at, row)] or said[-1:]
+        cells = [row[at] if at in said else None for at in self._at]
+        labels = list(dict.fromkeys(map(unguarded, self._labels(cells))))
+        if labels or (self._several and (said or self._blank_is_none)):
+            return labels, ours.model_behind(said[-1], row) if said else ""
+        return None, ""
+
+    def _labels(self, cells: list[Any]) -> list[str]:
         if self._flags or self._indicators:
             said = cells if self._flags else labels_in(cells[0], printed=True)
             pairs = zip(self._flags or map(str, count()), said, strict=False)
             return [name for name, cell in pairs if is_yes(cell_text(cell))]
         by_column = [
-            labels_in(cell, None if cell in self._known else self.separator, self._several)
+            [cell] if cell in self._known else labels_in(cell, self.separator, self._several)
             for cell in cells
         ]
         if not self._several:  # a later column corrects an earlier one
             by_column = list(filter(None, by_column))[-1:]
         return list(chain(*by_column))
 
-    def means_none(self, cells: list[Any]) -> bool:
-        """Of cells without a label: whether none applies, or nobody has seen the row."""
-        return self._several and (self._blank_is_none or any(cell_text(x).strip() for x in cells))
-
 
 def labels_in(cell: Any, separator: str | None = None, printed: bool = False) -> list[str]:
     """With `printed`, a string may be a list as JSON, Python or NumPy prints it."""
-    if isinstance(cell, str) and (printed or cell.startswith('{"')):
+    if isinstance(cell, str) and (printed or is_list(cell) or cell.startswith('{"')):
         cell = _parsed(cell)
     if isinstance(cell, dict):
         if all(isinstance(value, int | float | None) for value in cell.values()):
@@ -77,6 +85,11 @@ def labels_in(cell: Any, separator: str | None = None, printed: bool = False) ->
         names = [name.strip() for name in names] if separator else names
     # JSON can hold half a character.
     return [name.encode(errors="replace").decode() for name in names if name.strip()]
+
+
+def is_list(cell: Any) -> bool:
+    """Or one that was written into a CSV as JSON."""
+    return isinstance(cell, list) or (isinstance(cell, str) and bool(_JSON_LIST.fullmatch(cell)))
 
 
 def _are_indicators(cells: Iterable[Any]) -> bool:

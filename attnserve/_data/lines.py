@@ -1,13 +1,17 @@
-"""One text a line, bare or with fastText's labels."""
+"""One text a line, bare or with fastText's labels; and chats, in which a time starts each text."""
 
 import re
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import chain, islice
 
 from attnserve._data.table import Row, Table
 
 _LABEL = re.compile(r"(?<!\S)__label__(\S+)")
 _LABEL_UP_TO_A_COMMA = re.compile(r"(?<![^\s,，])__label__([^\s,，]+)[,，]?")
+_SENT_AT = re.compile(
+    r"\W?\[?(?P<time>\d{1,4}[./-]\d\d?[./-]\d{1,4},? (?:\S{2} ?)?\d\d?[:.]\d\d[^\]-]{0,12})"
+    r"(?:\] | - )(?:(?P<sender>[^:]{1,60}): )?"
+)
 
 
 def has_fasttext_labels(line: str) -> bool:
@@ -31,6 +35,27 @@ def read_fasttext(lines: Callable[[], Iterator[str]]) -> Table:
     if comma_ends:
         table.notices.append("A comma is taken for the end of each label.")
     return table
+
+
+def is_chat(head: list[str]) -> bool:
+    """As WhatsApp exports one."""
+    found = list(map(_SENT_AT.match, head))
+    return bool(found and found[0]) and any(start and start["sender"] for start in found)
+
+
+def read_chat(lines: Callable[[], Iterator[str]]) -> Table:
+    def rows() -> Iterator[Row]:
+        place, about, parts = 0, ["", ""], list[str]()
+        for number, line in enumerate(chain(lines(), [None]), 1):
+            start = _SENT_AT.match(line or "")
+            if (start or line is None) and place:
+                text = "\n".join(parts).strip()
+                yield Row(place, [text, *about], None if about[0] else "has no sender")
+            if start:
+                place, about, parts = number, [start["sender"], start["time"]], []
+            parts.append((line or "")[start.end() if start else 0 :].rstrip("\r\n"))
+
+    return Table("a chat, with a row for each message", ["text", "sender", "time"], rows)
 
 
 def read_plain_lines(lines: Callable[[], Iterator[str]]) -> Table:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from attnserve._data.grid import unique_names
-from attnserve._data.nested import with_nested_columns
 from attnserve._data.table import Row, Table
 from attnserve._system.arguments import wrong_argument
 
@@ -18,7 +17,7 @@ def is_data_frame(data: object) -> bool:
 def read_data_frame(frame: Any) -> Table:
     columns = unique_names([str(name) for name in frame.columns])
     rows = list(frame.itertuples(index=False, name=None))
-    return with_nested_columns(_table("a DataFrame", columns, rows))
+    return replace(_table("a DataFrame", columns, rows), has_objects=True)
 
 
 def read_pairs(pairs: object) -> Table:

@@ -1,11 +1,12 @@
 """How to read a data file: what a user can say, and what the readers go by."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Integral
 from typing import Self
 
+from attnserve._data.relabelling import Relabelling
 from attnserve._errors import AttnserveError
 from attnserve._runtime.card import Card
 from attnserve._system.arguments import wrong_argument
@@ -28,6 +29,7 @@ class ReadOptions:
     sheet: str | None = None
     multi_label: bool = False
     label_separator: str | None = None
+    relabelling: Relabelling = field(default_factory=Relabelling)
     labelled: bool = True
     class_list: bool = False  # whether a single column may be the names of the classes
     one_of_several: bool = False  # if so, a column that was asked for may be another file's
@@ -57,6 +59,19 @@ class DataOptions(DeclaredOptions):
     )
     multi_label: bool = _option(False, "A text has any number of labels, also none.")
     label_separator: str | None = _option(None, "What stands between the labels in a cell.")
+    rename: Mapping[str, str] | Sequence[str] | None = _option(
+        None,
+        "Read a label under another name. An existing name merges the two. Repeatable. In Python: "
+        "also a dictionary.",
+        flag_type=list[str] | None,
+        metavar="OLD=NEW",
+    )
+    remove: Sequence[str] | None = _option(
+        None,
+        "Leave a label out, and with one label a text, its rows. Repeatable.",
+        flag_type=list[str] | None,
+        metavar="LABEL",
+    )
     abstain_label: str | None = _option(
         None,
         "A label, such as other, that is no class but means: give this text to a person.",
@@ -70,7 +85,7 @@ class DataOptions(DeclaredOptions):
     header: bool | None = _option(
         None, "Whether the first row names the columns.", flag="--header/--no-header"
     )
-    sheet: str | None = _option(None, "The Excel sheet. Default: the longest.")
+    sheet: str | None = _option(None, "The Excel sheet, or the list in a JSON document.")
 
     def reading(self) -> ReadOptions:
         if self.separator in ("", '"', "\n", "\r"):
@@ -89,6 +104,7 @@ class DataOptions(DeclaredOptions):
             _name("sheet", self.sheet),
             self.multi_label,
             _separator("label_separator", self.label_separator),
+            Relabelling.of(self.rename, self.remove),
         )
 
 

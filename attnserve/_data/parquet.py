@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from attnserve._data.nested import with_nested_columns
 from attnserve._data.source import LONGEST_FIELD, Source, check_unpacked_size, field_too_long
 from attnserve._data.table import Row, Table
 from attnserve._errors import AttnserveError, first_line
@@ -53,15 +52,28 @@ def read_parquet(source: Source) -> Table:
                     yield Row(number, list(cells))
 
     table = Table("Parquet", schema.names, rows, unit="row", size=metadata.num_rows)
-    table.arrow_types = types
-    return with_nested_columns(table) if any(kind.num_fields for kind in types.values()) else table
+    table.arrow_types, table.has_objects = types, any(kind.num_fields for kind in types.values())
+    return table
 
 
 def _cells(column: Any) -> list[Any]:
     try:
         return list(column.to_pylist())
     except (ValueError, OverflowError):  # times with nanoseconds or far years, which Python lacks
-        return list(column.cast("string").to_pylist())
+        return list(column.cast(times_as_text(column.type)).to_pylist())
+
+
+def times_as_text(kind: Any) -> Any:
+    """An Arrow type with a string in place of each time, at any depth."""
+    import pyarrow
+
+    inner = [kind.field(index) for index in range(kind.num_fields)]
+    inner = [field.with_type(times_as_text(field.type)) for field in inner]
+    if pyarrow.types.is_map(kind):
+        return pyarrow.map_(*inner[0].type)
+    if inner:
+        return pyarrow.struct(inner) if pyarrow.types.is_struct(kind) else pyarrow.list_(inner[0])
+    return pyarrow.string() if pyarrow.types.is_temporal(kind) else kind
 
 
 def _class_names(metadata: dict[bytes, bytes]) -> dict[str, list[str]]:

@@ -4,9 +4,10 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
-from attnserve._data.table import cell_text
+from attnserve._data.table import has_fields, text_in
 
 
 def _names(words: str) -> frozenset[str]:
@@ -39,7 +40,12 @@ _WHOLE_FLOAT = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")
 _NOT_PROSE = re.compile(
     r"(?:https?://|[^\s@]+@)\S+|[^\s,]+(?:,[^\s,]{1,12}){2,}|\[[\[{\"'\d].*|\{\".*"
 )
-_WORD_GAP = re.compile(r"\s+|[\u0e00-\u0eff\u3040-\u9fff]")
+_WORDS = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]|[^\s\u0e00-\u0eff\u3040-\u9fff]+")
+_NO_WORD = re.compile(r".*\d.*|[!-@]+")
+# Objects that are labels as they stand: a score for each class, or Label Studio's several choices.
+_LABELS = re.compile(
+    r'\{"choices":|\{(?!"id")(?:"[^"]*": ?(?:[-\d.e]+|true|false)(?:, ?|\}))+(?:$|(?<=.{800}))'
+)
 
 
 def fold(name: str) -> str:
@@ -70,9 +76,14 @@ def is_number(text: str) -> bool:
     return len(text) <= 40 and _NUMBER_OR_DATE.fullmatch(text.strip()) is not None
 
 
+def _start_of(text: str) -> str:
+    """With its last characters, which close any JSON."""
+    return text if len(text) <= 1000 else text[:998] + text[-2:]
+
+
 class Profile:
     def __init__(self, cells: Iterable[Any]) -> None:
-        self.values = [fold(cell_text(cell)[:1000]) for cell in cells]
+        self.values = [fold(_start_of(text_in(cell))) for cell in cells]
         filled = list(filter(None, self.values))
         self.counts = Counter(filled)
         self.filled = len(filled) / max(1, len(self.values))
@@ -81,11 +92,20 @@ class Profile:
         # Good-Turing: about the chance that the next row brings a value not seen so far.
         self.novelty = sum(seen == 1 for seen in self.counts.values()) / count
         self.length = sum(map(len, filled)) / count
-        prose = [value for value in filled if not (is_number(value) or _NOT_PROSE.fullmatch(value))]
-        words = sum(1 + len(_WORD_GAP.findall(value)) for value in prose)
-        # Words a row, without numbers, addresses, lists of keywords and nested JSON.
         self.dates_or_ids = sum(bool(_DATE_OR_ID.fullmatch(v)) for v in filled) > 0.9 * count
-        self.wordiness = 0 if self.dates_or_ids else words / max(1, len(self.values))
+        self.objects = sum(has_fields(v) and not _LABELS.match(v) for v in filled) > count / 2
+        self.sentences = sum(v.count(" ") > 3 or v[-1] in "?？" for v in filled) > count / 2
+
+    @cached_property
+    def wordiness(self) -> float:
+        """Words a row, without numbers, codes, addresses, lists of keywords and JSON."""
+        prose = (value for value in self.values if not _NOT_PROSE.fullmatch(value))
+        words = sum(not _NO_WORD.fullmatch(word) for v in prose for word in _WORDS.findall(v))
+        return 0 if self.dates_or_ids or self.objects else words / max(1, len(self.values))
+
+    @property
+    def codes(self) -> bool:
+        return self.numeric or self.dates_or_ids or all("://" in value for value in self.counts)
 
     @property
     def categorical(self) -> bool:

@@ -1,7 +1,8 @@
-"""The columns by which `suggest` and `label` say why a row was chosen, and who labelled it."""
+"""The columns that attnserve writes: who gave a row its label, and why the row was chosen."""
 
+import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from attnserve._data.profile import fold
 from attnserve._data.table import cell_text
@@ -12,31 +13,56 @@ MIN_RANDOM_ROWS = 10  # fewer give no figure of accuracy
 OTHER = "other"  # the label of a text that is not ours, unless an abstain label is given
 PERSON, MODEL = "person", "model:"  # the second is followed by the model's name
 
+# By a name that only we would write, those that are ours where they stand beside it.
+_BESIDE = {
+    "predicted_(?:labels?|score)": r"abstain|familiarity|evidence|skip_reason|rank_\d+_\w+",
+    SUGGESTED: f"{REASON}|{GROUP}|score|evidence",
+    "(?:old|new)_score": "(?:old|new)_label|change",
+    LABELLED_BY: LABELLED_BY,
+}
+_PREDICTION = re.compile(r"(.*?)(?:predicted|suggested|rank_\d+|old|new)_labels?(_\d+)?")
 
-class Provenance(NamedTuple):
-    """Where a table has those columns."""
 
-    columns: dict[str, int]
+class Provenance:
+    """Of a table. A name may have a prefix, or a number after it, which keeps it from another's."""
 
-    @classmethod
-    def of(cls, names: Sequence[str]) -> "Provenance":
-        # Any file may have a "reason" or a "group". They are ours only beside a suggestion.
-        ours = (SUGGESTED, REASON, GROUP) if {SUGGESTED, REASON} <= set(names) else ()
-        return cls({name: names.index(name) for name in (*ours, LABELLED_BY) if name in names})
+    def __init__(self, columns: Sequence[str]) -> None:
+        self._names = names = [fold(name).replace(" ", "_") for name in columns]
+        self.written: set[int] = set()
+        for own, beside in _BESIDE.items():
+            found = filter(None, (re.fullmatch(rf"(.*_|){own}(_\d+|)", name) for name in names))
+            for before, after in {match.groups() for match in found}:
+                pattern = f"{re.escape(before)}(?:{own}|{beside}){after}"
+                self.written |= {at for at, name in enumerate(names) if re.fullmatch(pattern, name)}
+        self.predictions = {at for at in self.written if _PREDICTION.fullmatch(names[at])}
+        self._places = {names[at]: at for at in self.written}
+        self.is_suggested = REASON in self._places
 
-    @property
-    def is_suggested(self) -> bool:
-        return REASON in self.columns
-
-    def cell(self, name: str, cells: list[Any]) -> str:
-        return cell_text(cells[self.columns[name]]).strip() if name in self.columns else ""
+    def _cell(self, name: str, cells: list[Any]) -> str:
+        return cell_text(cells[self._places[name]]).strip() if name in self._places else ""
 
     def was_chosen(self, cells: list[Any]) -> bool:
-        """For its text, and so no sample of the traffic."""
-        return fold(self.cell(REASON, cells)) in (VARIED, UNSURE, NEW)
+        """For its text, or by `audit` or `compare`, and so no sample of the traffic."""
+        is_listed = {"score", "change"} & self._places.keys() and not self.is_suggested
+        return bool(is_listed) or fold(self._cell(REASON, cells)) in (VARIED, UNSURE, NEW)
 
-    def by_model(self, cells: list[Any]) -> bool:
-        return is_a_model(self.cell(LABELLED_BY, cells))
+    def abstained(self, column: int, cells: list[Any]) -> bool:
+        found = column in self.predictions and _PREDICTION.fullmatch(self._names[column])
+        return bool(found and self._cell(f"{found[1]}abstain{found[2] or ''}", cells))
+
+    def model_behind(self, column: int, cells: list[Any]) -> str:
+        """Of this column's label, as `labelled_by` would say it. Empty for a person's."""
+        if column in self.predictions:
+            return MODEL + self._names[column]
+        # `labelled_by` speaks of `label`, or if that was renamed, of whatever is read.
+        name = self._names[column]
+        by = f"{name}led_by" if name.endswith("label") or "label" in self._names else LABELLED_BY
+        return said if is_a_model(said := self._cell(by, cells)) else ""
+
+
+def is_a_prediction(labelled_by: str) -> bool:
+    """Whether the label came from a column of our own answers."""
+    return _PREDICTION.fullmatch(labelled_by) is not None
 
 
 def is_a_model(labelled_by: str) -> bool:

@@ -61,19 +61,20 @@ def quality_warnings(examples: Examples) -> list[str]:
 
 
 def without_own_labels(texts: list[str], labels: Sequence[Sequence[str]]) -> list[str] | None:
-    """The texts with their own labels taken out, if many hold them."""
+    """The texts with their own labels taken out, if many hold all of theirs."""
 
     @cache
     def pattern(label: str) -> regex.Pattern[str]:
         spelled = r"[\W_]*".join(_WORDS.findall(label)) or regex.escape(label)
         return regex.compile(rf"(?<!{_SPACED}){spelled}(?!{_SPACED})", regex.IGNORECASE)
 
-    def masked(text: str, own: Sequence[str]) -> str:
-        rest = text
+    found, holding = [], 0
+    for text, own in zip(texts, labels, strict=True):
+        rest, held = text, 0
         for label in own:
-            rest = pattern(label).sub(" ", rest)
-        return text if rest == text or is_blank(rest) else rest  # as in a list of the classes
-
-    found = list(map(masked, texts, labels))
-    holding = sum(map(str.__ne__, found, texts))
+            rest, count = pattern(label).subn(" ", rest)
+            held += bool(count)
+        is_only_labels = held and is_blank(rest)  # as in a list of the classes
+        found.append(text if is_only_labels else rest)
+        holding += bool(own) and held == len(own) and not is_only_labels
     return found if holding >= max(1, _SHARE_WITH_LABEL * sum(map(bool, labels))) else None

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from attnserve._data.examples import Data, Examples, load_examples, name_of, plain_key
+from attnserve._data.examples import Data, Examples, load_examples, name_of, names_in, plain_key
 from attnserve._data.memory import is_data_frame
 from attnserve._data.options import ReadOptions
 from attnserve._data.table import where
-from attnserve._errors import AttnserveError, listed
+from attnserve._errors import AttnserveError, counted, listed
 from attnserve._system.reporter import Reporter
 
 _FILE_NAME = re.compile(r".+\.(?:csv|tsv|txt|jsonl?|xlsx?|ods|parquet|gz|zip|mbox)", re.IGNORECASE)
@@ -35,59 +35,73 @@ def load_several(
     sources: list[Any], options: ReadOptions, reporter: Reporter, classes: Iterable[str] = ()
 ) -> Examples:
     parts: list[Examples] = []
+    options = replace(options, one_of_several=options.one_of_several or len(sources) > 1)
     for source in sources:
         known = list(dict.fromkeys([*classes, *(name for part in parts for name in part.counts)]))
-        own = replace(options, one_of_several=len(sources) > 1)
-        parts.append(load_examples(source, own, reporter, known))
-    if len(parts) == 1 and len(parts[0].model_labelled) in (0, len(parts[0].texts)):
-        return parts[0]
-    if absent := set.intersection(*(set(part.absent_columns) for part in parts)):
+        parts.append(load_examples(source, options, reporter, known))
+    absent = set.intersection(*(set(part.absent_columns) for part in parts))
+    if absent and len(parts) > 1:
         raise AttnserveError(
             f"None of the files has the column {listed(sorted(absent))}. Check its spelling."
         )
     names = [name_of(s) if is_path(s) else f"input {n}" for n, s in enumerate(sources, 1)]
-    return _joined(names, parts, reporter).check_labelled("the files")
+    examples = _joined(names, parts) if len(parts) > 1 else parts[0]
+    if len(parts) > 1 or examples.model_labelled:
+        files = [number for number, part in enumerate(parts) for _ in part.texts]
+        examples = _without_overruled(examples, files, reporter)
+    if removed := set(filter(options.relabelling.removes, examples.counts)):
+        examples = _without_labels(examples, removed, reporter)
+    return examples.check_labelled("the files" if len(parts) > 1 else name_of(sources[0]))
 
 
-def _joined(names: list[str], parts: list[Examples], reporter: Reporter) -> Examples:
+def _joined(names: list[str], parts: list[Examples]) -> Examples:
     first = next((part for part in parts if part.texts), parts[0])
-    joined = Examples([], [], [], first.text_columns, first.label_columns, unit="place")
+    joined = Examples([], [], None, first.text_columns, first.label_columns, unit="place")
+    joined.groups = [x for part in parts for x in part.groups or [""] * len(part.texts)]
     joined.description = "; ".join(
         f"{name}: {part.description}" for name, part in zip(names, parts, strict=True)
     )
-    ranked = sorted(
-        ((row not in part.model_labelled, number), row)
-        for number, part in enumerate(parts)
-        for row in range(len(part.texts))
-    )
-    # For each text: the rank of the label that counts, and that label.
-    latest = {
-        plain_key(parts[rank[1]].texts[row]): (rank, parts[rank[1]].labels[row])
-        for rank, row in ranked
-    }
-    inherited: dict[str, str] = {}  # a corrected row stays in the group of the row that it replaces
-    groups, replaced, changed = [], 0, 0
-    for number, (name, part) in enumerate(zip(names, parts, strict=True)):
-        for row, text in enumerate(part.texts):
-            key, group = plain_key(text), part.groups[row] if part.groups else ""
-            if latest[key][0] > (row not in part.model_labelled, number):
-                inherited[key] = group or inherited.get(key, "")
-                replaced, changed = replaced + 1, changed + (latest[key][1] != part.labels[row])
-                continue
-            if row in part.chosen:
-                joined.chosen.add(len(joined.texts))
-            if row in part.model_labelled:
-                joined.model_labelled.add(len(joined.texts))
-            joined.texts.append(text)
-            joined.labels.append(part.labels[row])
-            joined.places.append(f"{name}, {where(part.unit, part.places[row])}")
-            groups.append(group or inherited.get(key, ""))
-        joined.unlabelled += [text for text in part.unlabelled if plain_key(text) not in latest]
-        joined.notices += part.notices
+    for name, part in zip(names, parts, strict=True):
+        joined.chosen |= {len(joined.texts) + row for row in part.chosen}
+        joined.model_labelled |= {
+            len(joined.texts) + x: by for x, by in part.model_labelled.items()
+        }
+        joined.places += [f"{name}, {where(part.unit, place)}" for place in part.places]
         joined.skips.update(part.skips, name)
-    joined.groups = groups
-    reporter.info(
-        f"Together: {len(joined.texts):,} rows. A later file or a person has the text of "
-        f"{replaced:,} more, and changes the label of {changed:,}."
-    )
+        for column in ("texts", "labels", "unlabelled", "notices"):
+            getattr(joined, column).extend(getattr(part, column))
+        joined.written_labels |= part.written_labels
     return joined
+
+
+def _without_overruled(examples: Examples, files: list[int], reporter: Reporter) -> Examples:
+    """A row takes the place of the one that it overrules: in its group, and in a random sample."""
+    keys = list(map(plain_key, examples.texts))
+    ranks = [(row not in examples.model_labelled, file) for row, file in enumerate(files)]
+    best = {keys[row]: row for row in sorted(range(len(keys)), key=ranks.__getitem__)}
+    kept, changed = [], 0
+    for row, winner in enumerate(map(best.__getitem__, keys)):
+        if ranks[row] == ranks[winner]:
+            kept.append(row)
+            continue
+        changed += examples.labels[row] != examples.labels[winner]
+        examples.chosen -= set() if row in examples.chosen else {winner}
+        if examples.groups:
+            examples.groups[winner] = examples.groups[winner] or examples.groups[row]
+    examples.unlabelled = [text for text in examples.unlabelled if plain_key(text) not in best]
+    if any(files) or len(kept) < len(keys):
+        reporter.info(
+            f"Together: {len(kept):,} rows. A later file or a person has the text of "
+            f"{len(keys) - len(kept):,} more, and changes the label of {changed:,}."
+        )
+    return examples.at(kept)
+
+
+def _without_labels(examples: Examples, removed: set[str], reporter: Reporter) -> Examples:
+    rows = counted(sum(not removed.isdisjoint(names_in(x)) for x in examples.labels), "row")
+    if not examples.multi_label:
+        reporter.info(f"--remove leaves out {rows}.")
+        return examples.at(row for row, label in enumerate(examples.labels) if label not in removed)
+    reporter.info(f"--remove takes a label from {rows}.")
+    labels = [tuple(name for name in label if name not in removed) for label in examples.labels]
+    return replace(examples, labels=list(labels))

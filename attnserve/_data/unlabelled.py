@@ -3,20 +3,19 @@
 import hashlib
 import math
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from attnserve._data.columns import ChosenColumns, choose_columns
-from attnserve._data.examples import Skips, name_of, plain_key
+from attnserve._data.examples import NO_TEXT, Skips, name_of, one_row, plain_key
 from attnserve._data.formats import open_table
-from attnserve._data.grid import first_filled
 from attnserve._data.memory import is_data_frame
 from attnserve._data.options import ReadOptions
 from attnserve._data.several import is_path
-from attnserve._data.table import Row, Table, is_empty
+from attnserve._data.table import Row, Table, first_filled, is_empty
 from attnserve._errors import AttnserveError
-from attnserve._system.arguments import wrong_argument
+from attnserve._system.arguments import many_texts
 from attnserve._system.reporter import Reporter
 from attnserve._text.tokenizer import is_blank
 
@@ -33,9 +32,7 @@ def load_unlabelled(data: Unlabelled, like: ReadOptions, reporter: Reporter) -> 
     )
     sources: list[Any] = [data]
     if not (isinstance(data, str | os.PathLike) or is_data_frame(data)):
-        if not isinstance(data, Iterable) or isinstance(data, bytes | Mapping):
-            raise wrong_argument("unlabelled", "paths, a DataFrame or strings", type(data))
-        items = list(data)
+        items = many_texts("unlabelled", data)
         sources = items if items and all(map(is_path, items)) else [items]
     return [text for source in sources for text in _texts(source, options, reporter)]
 
@@ -60,19 +57,25 @@ def reading_texts(
                 count += 1
                 yield text, row
             elif row.fault or not is_empty(row.cells):
-                skips.add(row.fault or "has no text", table.where(row.place))
+                skips.add(row.fault or NO_TEXT, table.where(row.place))
 
     with open_table(source, options) as table:
-        sample = first_filled(table.rows())
-        if not sample:
-            raise AttnserveError(f"There is no unlabelled text in {name_of(source)}.")
-        columns = choose_columns(table, sample, options)
+        columns = text_columns(table, name_of(source), options, reporter)
         yield table, columns, usable()
-    reporter.info(
-        f"Read {count:,} unlabelled texts from {name_of(source)}: {table.description}; "
-        f"{columns.describe(table)}."
-    )
-    reporter.warn(*table.notices, *(f"Skipped {skip}." for skip in skips.describe()))
+    reporter.info(f"Read {count:,} unlabelled texts.")
+    reporter.warn(*(f"Skipped {skip}." for skip in skips.describe()))
+
+
+def text_columns(table: Table, name: str, options: ReadOptions, to: Reporter) -> ChosenColumns:
+    """Chooses them, and says how the table is read."""
+    if not (sample := first_filled(table.rows())):
+        raise AttnserveError(f"{name} has no rows, beyond perhaps a header.")
+    columns = choose_columns(table, sample, options)
+    to.info(f"Reading {name}: {table.description}; {columns.describe(table)}.")
+    texts = (columns.text_of(row.cells) for row in sample if not row.fault)
+    to.info(f"{one_row(next(filter(str.strip, texts), ''))}.")
+    to.warn(*table.notices)
+    return columns
 
 
 def digest(text: str) -> int:

@@ -12,6 +12,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any, cast
 
+from attnserve._data.parquet import times_as_text
 from attnserve._data.source import STANDARD_INPUT
 from attnserve._data.table import cell_text
 from attnserve._errors import AttnserveError
@@ -29,6 +30,10 @@ _NUMBER = re.compile(r" *[-+][$€£¥]?[.,]?[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)? ?
 _ROW_GROUP_BYTES = 16 * 2**20
 
 
+class Verbatim(str):
+    """A cell that the file's owner typed into it, which may well be a formula."""
+
+
 def check_distinct(source: Path, output: Path) -> None:
     if output == STANDARD_OUTPUT or not output.exists():
         return
@@ -40,7 +45,11 @@ def check_distinct(source: Path, output: Path) -> None:
 
 def unguarded(cell: str) -> str:
     """Without the apostrophe by which our CSV keeps a spreadsheet from running a cell."""
-    return cell[1:] if cell[:1] == "'" and cell[1:].startswith(_FORMULA_STARTS) else cell
+    return cell[1:] if cell[:1] == "'" and _looks_like_a_formula(cell[1:]) else cell
+
+
+def _looks_like_a_formula(text: str) -> bool:
+    return text.startswith(_FORMULA_STARTS) or text.lstrip().startswith(_FORMULA_STARTS)
 
 
 def table_to_write(output: object, *sources: object) -> Path:
@@ -94,7 +103,7 @@ def _encoded(text: str) -> bytes:
 
 def _spreadsheet_cell(cell: Any) -> str:
     text = cell_text(cell)
-    risky = text.startswith(_FORMULA_STARTS) or text[:50].lstrip().startswith(_FORMULA_STARTS)
+    risky = _looks_like_a_formula(text) and not isinstance(cell, Verbatim)
     return f"'{text}" if risky and not _NUMBER.fullmatch(text) else text
 
 
@@ -143,9 +152,11 @@ def _parquet(file: IO[bytes], columns: list[str], types: dict[str, Any]) -> Iter
     def array(kind: Any, cells: tuple[Any, ...]) -> Any:
         if kind == pyarrow.string():
             return list(map(_text_cell, cells))
-        if pyarrow.types.is_temporal(kind) and any(isinstance(cell, str) for cell in cells):
-            return pyarrow.array(map(_text_cell, cells), "string").cast(kind)  # as it was read
-        return cells
+        try:
+            return pyarrow.array(cells, kind)
+        except pyarrow.ArrowTypeError:  # times that were read as text
+            plain = json.loads(json.dumps(cells, default=str))
+            return pyarrow.array(plain, times_as_text(kind)).cast(kind)
 
     def flush() -> None:
         writer.write_table(pyarrow.Table.from_batches(held, schema))

@@ -1,6 +1,8 @@
 """The shapes that annotation tools, mail programs and spreadsheets export."""
 
 import json
+import subprocess
+import sys
 
 import openpyxl
 import pandas
@@ -9,7 +11,11 @@ import pyarrow.parquet
 import pytest
 import xlwt
 
+from attnserve import AttnserveError
+from attnserve._data.options import ReadOptions
 from attnserve._data.quality import quality_warnings
+from attnserve._data.unlabelled import load_unlabelled
+from attnserve._system.reporter import Reporter
 from tests.data.test_formats import read, rows_of, saved
 from tests.helpers import CUES, csv_text, refusal, tagged, tickets
 
@@ -88,6 +94,40 @@ EXPORTS = {
         ],
         ("Respondent ID", "Collector ID", "Tell us what happened", "Which team?"),
     ),
+    "an object for a label": lines(
+        {"description": t, "category": {"link": f"https://a.example/{len(y)}", "shown": y}}
+        for t, y in ROWS
+    ),
+    "objects around a list of labels": json.dumps(
+        {
+            "users": [{"id": n, "bio": f"likes the number {'x' * n}"} for n in range(40)],
+            "threads": [
+                {"source": {"body": t}, "tags": {"type": "list", "tags": [{"id": 1, "name": y}]}}
+                for t, y in ROWS
+            ],
+        }
+    ),
+    "a document for a text, beside a stock description": lines(
+        {
+            "fields": {
+                "description": {"content": [{"content": [{"content": [{"text": t}]}]}]},
+                "labels": [y],
+                "type": {"description": f"One separate job for team {'AB'[n % 2]} to do"},
+            }
+        }
+        for n, (t, y) in enumerate(ROWS)
+    ),
+    "a few questions beside their answers": csv_text(
+        [
+            (f"North {n} - Q1", ("What could we do better?", "Why that score?")[n % 2], *x)
+            for n, x in enumerate(ROWS)
+        ],
+        ("Comment ID", "question", "answer", "theme"),
+    ),
+    "json in a cell, beside its annotator": csv_text(
+        [(n % 2, t, json.dumps([{"taxonomy": [[y]]}])) for n, (t, y) in enumerate(ROWS)],
+        ("annotator", "text", "area"),
+    ),
     "single quotes": csv_text(ROWS, quotechar="'", quoting=1),
 }
 
@@ -102,6 +142,64 @@ def test_any_nested_field_can_be_named(tmp_path):
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(items), tmp_path / "d.parquet")
     for path in (saved(tmp_path, lines(items)), tmp_path / "d.parquet"):
         assert rows_of(path, text_columns=("a.b.c",), label_columns=("e.f",)) == ROWS
+
+
+def test_the_name_of_an_object_stands_for_its_fitting_field(tmp_path):
+    items = [
+        {"a": {"b": {"id": n, "c": t}}, "e": {"id": len(y), "f": y}}
+        for n, (t, y) in enumerate(ROWS)
+    ]
+    assert (
+        rows_of(saved(tmp_path, lines(items)), text_columns=("a.b",), label_columns=("e",)) == ROWS
+    )
+
+
+def test_runs_are_joined_as_written_and_a_title_joins_its_body(tmp_path):
+    runs = ["No hot ", {"type": "bold", "text": "wat"}, "er", {"text": ", at all"}]
+    path = saved(
+        tmp_path, lines([{"text": runs, "label": "a"}, {"text": ["b", "c"], "label": "b"}])
+    )
+    assert read(path).texts == ["No hot water, at all", "b\nc"]
+    items = [{"subject": t[::-1], "body": {"content": t}, "tags": [{"name": y}]} for t, y in ROWS]
+    assert read(saved(tmp_path, lines(items))).texts == [f"{t[::-1]}\n{t}" for t, _ in ROWS]
+
+
+def test_a_chat_has_a_row_for_each_message(tmp_path):
+    for start in ("04/05/2026, 10:0{} - ", "\u200e[4.5.26, 1:0{}:59\u202fPM] "):
+        said = ["Ann joined", "Ann: no water\nsince: Friday", "Bo Li: late, again"]
+        path = saved(
+            tmp_path, "".join(f"{start.format(n)}{x}\n" for n, x in enumerate(said)), "c.txt"
+        )
+        assert load_unlabelled(path, ReadOptions(), Reporter()) == [
+            "no water\nsince: Friday",
+            "late, again",
+        ]
+
+
+def test_a_folder_of_parts_is_one_table(tmp_path):
+    table = pyarrow.table(pandas.DataFrame(ROWS, columns=["text", "label"]))
+    pyarrow.parquet.write_to_dataset(table, tmp_path / "d.parquet", partition_cols=["label"])
+    (folder := tmp_path / "d.csv").mkdir()
+    for name, content in {"part-0.csv": ROWS[:9], "part-1.csv": ROWS[9:]}.items():
+        saved(folder, csv_text(content), name), saved(folder, "", "_SUCCESS")
+    assert sorted(rows_of(tmp_path / "d.parquet")) == sorted(ROWS)
+    assert rows_of(folder) == ROWS
+    saved(folder, csv_text(ROWS), "test.csv")
+    with pytest.raises(AttnserveError, match="Name the folder or the file"):
+        load_unlabelled(folder, ReadOptions(), Reporter())
+
+
+def test_nanoseconds_inside_a_struct_need_no_pandas(trained, tmp_path):
+    times = pyarrow.array(
+        [{"at": [10**18 + 1]}], pyarrow.struct({"at": pyarrow.list_(pyarrow.timestamp("ns"))})
+    )
+    pyarrow.parquet.write_table(
+        pyarrow.table({"text": ["my parcel"], "meta": times}), tmp_path / "d.parquet"
+    )
+    saved(tmp_path, "raise ImportError", "pandas.py")  # the working folder comes first
+    words = ["classify", trained / "rnn.onnx", "--input", "d.parquet", "--output", "r.parquet"]
+    subprocess.run([sys.executable, "-m", "attnserve", *words], cwd=tmp_path, check=True)
+    assert pyarrow.parquet.read_table(tmp_path / "r.parquet")["meta"].chunk(0) == times
 
 
 def test_rejected_rows_are_counted_and_not_learned(tmp_path):
@@ -156,7 +254,18 @@ def test_a_list_for_each_class_and_lists_of_0_and_1(tmp_path):
     intents = [
         {"tag": x, "patterns": y, "responses": ["We will see to it"]} for x, y in by_class.items()
     ]
-    for document in (by_class, {"intents": intents}):
+    in_parts = [
+        {
+            "name": f"bots/7/{len(x)}",
+            "displayName": x,
+            "phrases": [{"parts": [{"text": t}]} for t in y],
+        }
+        for x, y in by_class.items()
+    ]
+    steps = [{"title": f"Answer with step {'x' * n}", "when": "AB"[n % 2]} for n in range(60)]
+    beside = {"intents": [{"intent": x, "said": y} for x, y in by_class.items()], "steps": steps}
+    assert len(read(saved(tmp_path, json.dumps(beside)), sheet="steps").texts) == 60
+    for document in (by_class, {"intents": intents}, {"intents": in_parts}, beside):
         assert sorted(rows_of(saved(tmp_path, json.dumps(document)))) == sorted(ROWS)
     one_hot = lines({"text": t, "labels": [int(c == y) for c in CUES]} for t, y in ROWS)
     assert read(saved(tmp_path, one_hot)).labels == [str([*CUES].index(y)) for _, y in ROWS]

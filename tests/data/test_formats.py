@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 
 from attnserve import AttnserveError
 from attnserve._data import source
-from attnserve._data.examples import load_examples, read_examples
+from attnserve._data.examples import read_examples
 from attnserve._data.options import ReadOptions
+from attnserve._data.several import load_several
 from attnserve._system.reporter import Reporter
 from attnserve._text.tokenizer import is_blank
 from tests.helpers import csv_text, succeeds
@@ -322,7 +323,7 @@ def test_a_mangled_file_gives_rows_or_a_message(tmp_path, text, edits):
     for start, length, fragment in edits:
         content[start : start + length] = fragment
     try:
-        outcome = load_examples(saved(tmp_path, bytes(content)), ReadOptions(), Reporter()).texts
+        outcome = load_several([saved(tmp_path, bytes(content))], ReadOptions(), Reporter()).texts
     except AttnserveError as error:
         outcome = str(error)
     assert outcome

@@ -81,8 +81,27 @@ def test_skipped_rows_are_counted_with_reason_and_line(tmp_path):
 
 
 def test_a_large_share_of_skipped_rows_is_an_error(tmp_path):
-    path = write_csv(tmp_path / "d.csv", [*tickets(30), *[("", "login")] * 10])
+    path = write_csv(tmp_path / "d.csv", [*tickets(30), *[("a", "b", "login")] * 10])
     assert "10 of its 40 rows cannot be used" in refusal("inspect", path)
+
+
+def test_comments_that_were_left_blank_are_only_counted(tmp_path):
+    examples = read(write_csv(tmp_path / "d.csv", [*tickets(30), *[("", "login")] * 40]))
+    assert (len(examples.texts), examples.skips.counts) == (30, {"has no text": 40})
+
+
+def test_a_question_shows_each_candidate_however_many_columns_there_are(tmp_path):
+    header = [*(f"n{n}" for n in range(40)), "first answer", "second answer", "label"]
+    rows = [(*range(n, n + 40), x, x[::-1], y) for n, (x, y) in enumerate(tickets(30))]
+    message = refusal("inspect", write_csv(tmp_path / "d.csv", rows, header))
+    assert all(repr(text) in message for text in rows[0][40:42])
+
+
+def test_one_row_is_shown_as_it_was_read(trained, tmp_path):
+    data = write_csv(tmp_path / "d.csv", [("my \x1b[31mparcel", "shipping"), *tickets(9)])
+    shown = "One row, as it was read: 'my \\x1b[31mparcel'"
+    assert f"{shown}, with the label 'shipping'" in succeeds("inspect", data).err
+    assert shown in succeeds("classify", trained / "rnn.onnx", "--input", data).err
 
 
 def test_json_faults_are_skipped_by_line(tmp_path):
