@@ -15,7 +15,7 @@ from attnserve._evaluate.scores import Evaluation
 from attnserve._inbox.label import Labelling, label
 from attnserve._inbox.suggest import Group, Suggestion, Suggestions, suggest
 from attnserve._model import Model, load
-from attnserve._result import Explanation, LabelScore, Phrase, Result, Token
+from attnserve._result import Explanation, LabelScore, Phrase, Result, Span, Token
 from attnserve._runtime.verdict import Abstentions, Verdict
 from attnserve._train.audit import Audit, Suspect, audit
 from attnserve._train.training import TrainedModel, train
@@ -34,6 +34,7 @@ __all__ = [
     "Model",
     "Phrase",
     "Result",
+    "Span",
     "Suggestion",
     "Suggestions",
     "Suspect",

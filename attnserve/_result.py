@@ -33,6 +33,16 @@ class Token:
 
 
 @dataclass(frozen=True, slots=True)
+class Span:
+    """A part of the text."""
+
+    start: int
+    """In Unicode code points of the text as sent."""
+    end: int
+    """Exclusive."""
+
+
+@dataclass(frozen=True, slots=True)
 class Result:
     """The class of one text, and why."""
 
@@ -61,9 +71,13 @@ class Result:
     Off-topic text is near 0. Null for a model that cannot tell."""
     abstain: Literal["unfamiliar", "unsure"] | None = None
     """Unless it is null, give this text to a person: its `familiarity` is under 0.05, or else its
-    `score` is too low: under your `min_score`, or for the model's target accuracy."""
+    `score` is too low: under your `min_score`, or for the model's target accuracy. Without a
+    `min_score`, so is that of a reply which says little, above a quote that says otherwise."""
     labels: list[str] | None = None
     """Only from a multi-label model: every label over its threshold, best first. May be empty."""
+    unread: list[Span] | None = None
+    """Only if some of the text was passed over: a quoted message, its header, or a greeting above
+    the one that was read. Their tokens have no attention and no contribution."""
 
     def to_dict(self) -> dict[str, Any]:
         """The reply that `POST /classify` gives; or for an `Explanation`, `POST /explain`."""
@@ -110,7 +124,13 @@ class Explanation(Result):
     that token i gives to each token."""
 
 
-_ITEMS = {"scores": LabelScore, "tokens": Token, "phrases_for": Phrase, "phrases_against": Phrase}
+_ITEMS = {
+    "scores": LabelScore,
+    "tokens": Token,
+    "unread": Span,
+    "phrases_for": Phrase,
+    "phrases_against": Phrase,
+}
 
 
 def _plain(name: str, value: Any) -> Any:

@@ -89,7 +89,7 @@ def _measure(data: Path, variant: Variant, seed: int) -> common.Figures:
     trainer = ScratchTrainer(rows.apart_from(fold), held_out := rows[fold], hparams, "cpu")
     for _ in range(hparams.epochs):
         trainer.train_epoch(lambda _: None)
-    classifier = trainer.finish(held_out).classifier
+    classifier = trainer.finish().classifier
     on_held_out, on_test = (
         trainer.loader(part).each(classifier, len(rows.classes)).argmax(1).numpy()
         for part in (held_out, test)

@@ -1,9 +1,7 @@
-"""The accuracy that a small model loses to an unseen letter, to HTML, and to quotes."""
+"""The accuracy that a small model loses to an unseen letter, to HTML, and to a forward."""
 
 import html
-import random
 import re
-from collections import defaultdict
 from functools import partial
 from itertools import cycle
 from statistics import mean
@@ -12,7 +10,7 @@ from attnserve._data.examples import Examples
 from benchmarks import common, peers
 from benchmarks.accuracy import Case, score
 
-_LETTERS = {
+LETTERS = {
     "en": [
         "Hi team, I hope you are doing well.\n{}\nKind regards,\nOperations Manager",
         "Good morning,\n\n{}\n\nThanks in advance for your help!\nSent from my iPhone",
@@ -31,18 +29,11 @@ _PAGE = (
     '<div dir="ltr"><p class="MsoNormal"><span style="color:#222">{}</span>&nbsp;</p></div>'
     "</body></html>"
 )
-_FIELDS = (
-    "From: Ann Lee <ann@example.org>\n{}: Monday, 3 March 2025 09:10\nTo: help@example.com\n"
-    "Subject: Your message\n\n"
+_FORWARD = (
+    "---------- Forwarded message ---------\nFrom: Ann Lee <ann@example.org>\n"
+    "Date: Monday, 3 March 2025 09:10\nTo: help@example.com\nSubject: Your message\n\n"
 )
-# {0} is the text, and {1} three texts of another class.
-_MAILS = {
-    "Gmail": "{0}\n\nOn Mon, 3 Mar 2025 at 09:10, Ann Lee <ann@example.org> wrote:\n> {1}",
-    "Outlook": "{0}\n\n________________________________\n" + _FIELDS.format("Sent") + "{1}",
-    "QQ Mail": "{0}\n\n---------- 原始邮件 ----------\n发件人: 李安\n主题: 回复\n\n{1}",
-    "Forward": "---------- Forwarded message ---------\n" + _FIELDS.format("Date") + "{0}",
-}
-_KINDS = ("Letter", "HTML", *_MAILS)
+_KINDS = ("Letter", "HTML", "Forward")
 _LANGUAGE_OF = {
     "banking77": "en",
     "sst2": "en",
@@ -54,21 +45,10 @@ _LANGUAGE_OF = {
 
 def _versions(case: Case) -> list[list[str]]:
     """The test texts as they are, and in each of the `_KINDS`."""
-    texts, letters = case.test.texts, cycle(_LETTERS[_LANGUAGE_OF[case.name]])
+    texts, letters = case.test.texts, cycle(LETTERS[_LANGUAGE_OF[case.name]])
     pages = [_PAGE.format(html.escape(text)) for text in texts]
-    chance, by_label = random.Random(0), defaultdict(list)
-    for text, label in common.pairs(case.test):
-        by_label[label].append(text)
-    others = [chance.choice(sorted(by_label.keys() - {label})) for label in case.test.labels]
-    threads = ["\n".join(chance.choices(by_label[label], k=3)) for label in others]
-    mails = [
-        [
-            mail.format(text, thread.replace("\n", "\n> " if "> {1}" in mail else "\n"))
-            for text, thread in zip(texts, threads, strict=True)
-        ]
-        for mail in _MAILS.values()
-    ]
-    return [texts, [next(letters).format(text) for text in texts], pages, *mails]
+    forwards = [_FORWARD + text for text in texts]
+    return [texts, [next(letters).format(text) for text in texts], pages, forwards]
 
 
 def _measure(case: Case) -> common.Figures:

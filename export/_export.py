@@ -1,6 +1,7 @@
 """Build, verify, and only then write."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from attnserve._errors import AttnserveError
@@ -22,13 +23,16 @@ _CPU = Runtime("cpu")
 
 
 def export(checkpoint: Checkpoint, out: Path) -> None:
-    write_whole(out, run_isolated("cpu", lambda: verified_bytes(checkpoint, out, Reporter())))
+    write_whole(out, run_isolated("cpu", lambda: verified(checkpoint, out, Reporter())[0]))
 
 
-def verified_bytes(
+def verified(
     checkpoint: Checkpoint, out: Path, reporter: Reporter, texts: Sequence[str] = ()
-) -> bytes:
-    """The smallest and fastest file that gives PyTorch's answers, also to these real `texts`."""
+) -> tuple[bytes, Checkpoint]:
+    """The smallest and fastest file that gives PyTorch's answers, also to these real `texts`.
+
+    It comes with the checkpoint from which the same file is made without those texts.
+    """
     if checkpoint.card.base:
         return _on_a_base(checkpoint, out, reporter, texts)
     for table in (stored_table(checkpoint, precision) for precision in PRECISIONS):
@@ -39,13 +43,13 @@ def verified_bytes(
                     f"The embeddings are stored in {8 * table.levels.itemsize} bits, which makes "
                     "the file larger, since fewer would change the model's answers."
                 )
-            return content
+            return content, checkpoint
     raise _unverified(str(failure))
 
 
 def _on_a_base(
     checkpoint: Checkpoint, out: Path, reporter: Reporter, texts: Sequence[str]
-) -> bytes:
+) -> tuple[bytes, Checkpoint]:
     """The float32 graph is held to PyTorch closely, and then stands in for it."""
     embedding, inputs = checkpoint.classifier.embedding, checkpoint.vocabulary
     assert isinstance(embedding, BaseEmbedding)
@@ -54,6 +58,9 @@ def _on_a_base(
     exact = Predictor(model_bytes(checkpoint, transformer), out, _CPU)
     if failure := parity_failure(checkpoint, None, exact, [*texts[:8], *usual[::4]]):
         raise _unverified(failure)
+    if (card := checkpoint.card).training.rounds_badly:
+        reporter.info("It is written in float32, since its training texts did not round well.")
+        return exact.content, checkpoint
     rounded = Predictor(model_bytes(checkpoint, transformer._replace(int8=True)), out, _CPU)
     for some in filter(None, (usual, texts)):
         if failure := rounding_failure(exact, rounded, some):
@@ -61,8 +68,10 @@ def _on_a_base(
                 f"This model does not round well to 8 bits: {failure}. So it is written in "
                 "float32, which is larger, and about half as fast on a CPU."
             )
-            return exact.content
-    return rounded.content
+            card = replace(card, training=replace(card.training, rounds_badly=True))
+            checkpoint = replace(checkpoint, card=card)
+            return model_bytes(checkpoint, transformer), checkpoint
+    return rounded.content, checkpoint
 
 
 def _unverified(failure: str) -> AttnserveError:

@@ -1,6 +1,6 @@
 """Texts on their way to results: tokenise, run their windows, join those, decide."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise, repeat
 
 import numpy as np
@@ -14,12 +14,15 @@ from attnserve._classify.options import (
     label_index,
     only_markup,
 )
+from attnserve._classify.read_tokens import ReadTokens
 from attnserve._classify.results import Reply, Results
 from attnserve._classify.token_columns import TokenColumns
 from attnserve._classify.work import Inference, Work, finish
 from attnserve._runtime.decision import best_label, best_labels
+from attnserve._runtime.familiarity import Signals
 from attnserve._runtime.predictor import Floats, Predictor, WindowOutput
-from attnserve._text.tokenizer import Tokens, is_blank, tokenize_all
+from attnserve._runtime.reading import evidence_of
+from attnserve._text.tokenizer import is_blank, tokenize_all
 from attnserve._text.windows import Window
 
 # A text's label is known only once all its windows have run. Keeping every label's contributions
@@ -42,44 +45,36 @@ class Job:
         self._target = label_index(self._labels, "target", options.target)
         self._versus = label_index(self._labels, "versus", options.versus)
         self.windows: list[Window] = []
-        self.positions = 0  # that the network reads in them
+        self.positions = 0  # that the network reads, also in windows that others then replace
         self._first_windows = [0]  # text i has the windows from this [i] to the next
-        # For each text, of its writer's own tokens. Quoted ones are shown, but have no weight.
-        self._sizes: list[int] = []
-        self._unknown: list[int] = []
+        # For each text, of the tokens that are read.
+        self._sizes, self._unknown = [0] * len(texts), [0] * len(texts)
 
     def read(self, check: Callable[[int, int], None] = lambda *_: None) -> Work[None]:
         """`check` hears the tokens so far, and the positions of the network, and may refuse."""
-        rules, paused_at = self.predictor.card.rules, 0
-        self.tokens, self.bounds, self._own = yield from tokenize_all(
-            self._texts, lambda n: check(n, 0), rules
-        )
+        rules, find_threads = self.predictor.card.rules, not self._options.whole
+        found = yield from tokenize_all(self._texts, lambda n: check(n, 0), rules, find_threads)
+        self.tokens, self.bounds, self._as_sent = found.tokens, found.bounds, found.as_sent
+        self._check, self._paused_at = check, 0
         for index, (start, end) in enumerate(pairwise(self.bounds)):
             if start == end:
                 raise only_markup(index if len(self._texts) > 1 else None)
-            unknown, own = 0, self.own_tokens(start, end)
-            self._sizes.append(len(own.texts))
+        self.read_tokens = ReadTokens(found)
+        yield from self._add_windows(range(len(self._texts)))
+
+    def _add_windows(self, texts: Iterable[int]) -> Work[None]:
+        for text in texts:
+            unknown, own = 0, self.read_tokens.of(text)
             for window in self.predictor.builder.windows(own):
                 self.windows.append(window)
                 unknown += window.unknown
                 self.positions += window.length
-                if self.positions > paused_at + _POSITIONS_A_STEP:
-                    check(self.bounds[-1], paused_at := self.positions)
+                if self.positions > self._paused_at + _POSITIONS_A_STEP:
+                    self._paused_at = self.positions
+                    self._check(self.bounds[-1], self.positions)
                     yield None
             self._first_windows.append(len(self.windows))
-            self._unknown.append(unknown)
-
-    def own_tokens(self, start: int, end: int) -> Tokens:
-        tokens = self.tokens.part(start, end)
-        return tokens if self._own is None else tokens.where(self._own[start:end])
-
-    def for_all_tokens(self, values: Floats) -> Floats:
-        """From a value for each own token, on the last axis. The quoted ones get 0."""
-        if self._own is None:
-            return values
-        spread = np.zeros((*values.shape[:-1], len(self._own)), values.dtype)
-        spread[..., self._own] = values
-        return spread
+            self._sizes[text], self._unknown[text] = len(own.texts), unknown
 
     def run(self) -> Work[Results]:
         count, classes, decision = len(self.windows), len(self._labels), self.predictor.decision
@@ -88,19 +83,55 @@ class Job:
         self._signals = np.empty((count, len(self.predictor.signals)))
         self._kept: dict[int, dict[int, _Tokens]] = {}  # by window, and then by label
         yield Inference(self.predictor, self.windows, self._take, self._options.explain)
+        while self.read_tokens.undecided:
+            yield from self._read_further()
 
-        sizes = self._sizes
-        shares, logits, joined = self._join_windows(sizes)
-        signals = dict(zip(self.predictor.signals, joined.T, strict=True))
+        sizes, (shares, logits, signals) = self._sizes, self._join_windows()
         best = best_label(logits).tolist()
         targets = best if self._target is None else [self._target] * len(best)
         columns = (yield from self._columns(targets, shares)) if self._options.explain else None
         coverage = [(size - lost) / size for size, lost in zip(sizes, self._unknown, strict=True)]
         ranks = decision.familiarity(logits, signals, sizes) if decision.familiarity else None
         familiarity = [None] * len(best) if ranks is None else ranks.tolist()
-        abstain = decision.abstentions(logits, ranks, self._options.min_score)
+        in_doubt = self.read_tokens.in_doubt()
+        abstain = decision.abstentions(logits, ranks, self._options.min_score, in_doubt)
         facts = (logits, signals, best, targets, coverage, familiarity, abstain, sizes, self.bounds)
-        return Results(self.predictor, self._options.top_k, self._versus, *facts, columns)
+        read = self.read_tokens.unread(), in_doubt
+        return Results(self.predictor, self._options.top_k, self._versus, *facts, *read, columns)
+
+    def _read_further(self) -> Work[None]:
+        """Where a thread's present reading says nothing, the next takes its windows' place."""
+        _, logits, signals = self._join_windows()
+        decision, typical = self.predictor.decision, self.predictor.card.training.median_tokens
+        evidence = evidence_of(decision, typical, logits, signals, self._sizes)
+        for text in self.read_tokens.undecided:
+            self.read_tokens.decide(text, evidence[text])
+            yield None
+        if not (undecided := self.read_tokens.undecided):
+            return
+        windows, firsts, kept = self.windows, self._first_windows, self._kept
+        self.windows, self._first_windows, sources = (
+            [],
+            [0],
+            list[int](),
+        )  # each one's old place, or -1
+        for text, (first, last) in enumerate(pairwise(firsts)):
+            if text in undecided:
+                yield from self._add_windows([text])
+                sources += [-1] * (len(self.windows) - len(sources))
+            else:
+                self.windows += windows[first:last]
+                self._first_windows.append(len(self.windows))
+                sources += range(first, last)
+        self._logits, self._weights = self._logits[sources], self._weights[sources]
+        self._signals = self._signals[sources]
+        self._kept = {new: kept[old] for new, old in enumerate(sources) if old in kept}
+        yield self._inference([new for new, old in enumerate(sources) if old < 0], self._take)
+
+    def _inference(self, some: list[int], take: Callable[[int, WindowOutput], None]) -> Inference:
+        """Of these windows, each of which `take` knows by its index among all."""
+        windows, explain = [self.windows[index] for index in some], self._options.explain
+        return Inference(self.predictor, windows, lambda at, found: take(some[at], found), explain)
 
     def _take(self, index: int, output: WindowOutput) -> None:
         self._logits[index], self._weights[index] = output.logits, output.weight
@@ -124,36 +155,32 @@ class Job:
         paid = attention.take(labels, 1).T if attention.ndim > 1 else repeat(attention)
         self._kept[index] = dict(zip(labels, zip(paid, kept, strict=False), strict=True))
 
-    def _join_windows(self, sizes: list[int]) -> tuple[Floats | None, Floats, Floats]:
+    def _join_windows(self) -> tuple[Floats | None, Floats, Signals]:
         """The windows' shares of their texts, unless all are 1; and the texts' own outputs."""
-        if len(self.windows) == len(self._texts):
-            return None, self._logits, self._signals
-        firsts, counts = self._first_windows[:-1], np.diff(self._first_windows)
-        weights = self._weights.reshape(len(self.windows), -1)  # [windows, classes or 1]
-        claims = np.exp(weights - np.maximum.reduceat(weights, firsts).repeat(counts, 0))
-        shares = claims / np.add.reduceat(claims, firsts).repeat(counts, 0)
-        lengths = np.array([[len(window.tokens)] for window in self.windows])
-        return (
-            np.broadcast_to(shares, self._logits.shape),
-            np.add.reduceat(shares * self._logits, firsts),
-            np.add.reduceat(self._signals * lengths, firsts) / np.array(sizes)[:, None],
-        )
+        shares, logits, signals = None, self._logits, self._signals
+        if len(self.windows) > len(self._texts):
+            firsts, counts = self._first_windows[:-1], np.diff(self._first_windows)
+            weights = self._weights.reshape(len(self.windows), -1)  # [windows, classes or 1]
+            claims = np.exp(weights - np.maximum.reduceat(weights, firsts).repeat(counts, 0))
+            shares = claims / np.add.reduceat(claims, firsts).repeat(counts, 0)
+            lengths = np.array([[len(window.tokens)] for window in self.windows])
+            logits = np.add.reduceat(shares * logits, firsts)
+            signals = np.add.reduceat(signals * lengths, firsts) / np.array(self._sizes)[:, None]
+            shares = np.broadcast_to(shares, self._logits.shape)
+        return shares, logits, dict(zip(self.predictor.signals, signals.T, strict=True))
 
     def _columns(self, targets: list[int], shares: Floats | None) -> Work[TokenColumns]:
         if shares is not None:
             targets = np.repeat(targets, np.diff(self._first_windows)).tolist()  # for each window
         kept = self._kept
         if again := [index for index, target in enumerate(targets) if target not in kept[index]]:
-
-            def take(place: int, output: WindowOutput) -> None:
-                self._keep(again[place], output, [targets[again[place]]])
-
-            yield Inference(self.predictor, [self.windows[index] for index in again], take, True)
+            yield self._inference(again, lambda at, output: self._keep(at, output, [targets[at]]))
         attention, contributions = self._joined(targets, shares)
         if self._versus is not None:
             contributions -= self._joined([self._versus] * len(targets), shares)[1]
         kept.clear()
-        return TokenColumns(*self.tokens, *map(self.for_all_tokens, (attention, contributions)))
+        weights = map(self.read_tokens.spread, (attention, contributions))
+        return TokenColumns(self._as_sent, self.tokens.spans, *weights)
 
     def _joined(self, labels: list[int], shares: Floats | None) -> _Tokens:
         """Of all tokens, given a label for each window."""
@@ -179,12 +206,11 @@ def classify(predictor: Predictor, texts: Sequence[str], options: Options) -> li
 
 
 def predict(predictor: Predictor, texts: Sequence[str]) -> Floats:
-    """Log probabilities [texts, classes]."""
-    logits = results_for(predictor, texts, Options(explain=False)).logits
-    return predictor.decision.log_scores(logits)
+    """Log probabilities [texts, classes], of texts that are read whole."""
+    return predictor.decision.log_scores(logits_even_if_blank(predictor, texts))
 
 
 def logits_even_if_blank(predictor: Predictor, texts: Sequence[str]) -> Floats:
-    """For texts cut from others, which may by chance spell a tag and nothing else."""
+    """For texts cut from others, which are read whole, and may by chance spell only a tag."""
     filled = ["\ufffd" if is_blank(text, predictor.card.rules) else text for text in texts]
-    return results_for(predictor, filled, Options(explain=False)).logits
+    return results_for(predictor, filled, Options(explain=False, whole=True)).logits

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
+from attnserve._classify.read_tokens import Unread
 from attnserve._classify.token_columns import TokenColumns, to_json
 from attnserve._classify.work import Work
-from attnserve._runtime.decision import NO_LABEL, Abstention
+from attnserve._runtime.decision import NO_LABEL, Abstention, Flags
 from attnserve._runtime.familiarity import Signals
 from attnserve._runtime.predictor import Floats, Predictor
 
@@ -30,6 +31,8 @@ class Results:
     abstain: list[Abstention | None]
     sizes: list[int]  # of each text, in the tokens that were read
     bounds: list[int]  # text i has the tokens from bounds[i] to the next
+    unread: list[Unread]
+    in_doubt: Flags | None  # of which message to go by. None if no text is.
     tokens: TokenColumns | None  # None unless they were asked for
 
     def part(self, start: int, end: int) -> "Results":
@@ -40,8 +43,9 @@ class Results:
         by_text = ("logits", "best", "targets", "coverage", "familiarity", "abstain", "sizes")
         return replace(
             self,
-            **{name: getattr(self, name)[start:end] for name in by_text},
+            **{name: getattr(self, name)[start:end] for name in (*by_text, "unread")},
             signals={name: signal[start:end] for name, signal in self.signals.items()},
+            in_doubt=None if self.in_doubt is None else self.in_doubt[start:end],
             bounds=[bound - first for bound in self.bounds[start : end + 1]],
             tokens=self.tokens and self.tokens.part(first, last),
         )
@@ -72,6 +76,8 @@ class Results:
             }
             if multi_label:
                 head["labels"] = [labels[label] for label in self.chosen(index)]
+            if self.unread[index]:
+                head["unread"] = self.unread[index]
             if self.versus is not None:
                 head |= {"bias": bias[target] - bias[self.versus], "versus": labels[self.versus]}
             yield head

@@ -75,7 +75,10 @@ class TokenColumns(NamedTuple):
         """With a line break at each of `ends`. Weaving columns spares a dict for each token."""
         parts, step, spans = _ROW * len(self.texts), len(_ROW), self.spans.ravel()
         edges = _OFFSETS[spans].tolist() if spans.max() < len(_OFFSETS) else _items(spans)
-        parts[1::step] = to_json(" ".join(self.texts))[1:-1].decode().split(" ")  # none has a space
+        texts = to_json(" ".join(self.texts))[1:-1].decode().split(" ")
+        if len(texts) > len(self.texts):  # only a tag inside a word has a space
+            texts = [to_json(text)[1:-1].decode() for text in self.texts]
+        parts[1::step] = texts
         parts[3::step], parts[5::step] = edges[::2], edges[1::2]
         parts[7::step], parts[9::step] = _items(self.attention), _items(self.contributions)
         for end in ends:

@@ -1,10 +1,12 @@
 """One result in the terminal, with the text coloured by each token's contribution."""
 
+from bisect import bisect
+
 from rich.text import Text
 
 from attnserve._cli.terminal import say, show_table, stdout, warn
 from attnserve._errors import quoted
-from attnserve._result import Explanation, Result, Token, abstention_in_words
+from attnserve._result import Explanation, Result, Span, Token, abstention_in_words
 from attnserve._text.escaping import printable
 
 # Blue and orange, pale to strong, which colour-blind people can tell apart.
@@ -24,9 +26,11 @@ def show_result(text: str, result: Result, occlusion: list[float] | None = None)
         say(f"Familiarity {result.familiarity:.2f}")
     if result.coverage < _LOW_COVERAGE:
         warn(f"The model knows only {result.coverage:.0%} of these tokens. Is it the right one?")
-    tokens = result.tokens or []
+    tokens, unread = result.tokens or [], result.unread or []
+    for span in unread[:_STRONGEST]:
+        say(f"Not read: {quoted(' '.join(text[span.start : span.end].split()))}")
     say()
-    stdout.print(_coloured(text, tokens), soft_wrap=True)
+    stdout.print(_coloured(text, tokens, unread), soft_wrap=True)
     versus = f", versus {quoted(result.versus)}" if result.versus else ""
     strongest = sorted(enumerate(tokens), key=lambda item: -abs(item[1].contribution))
     show_table(
@@ -56,12 +60,13 @@ def _shade(value: float, scale: float) -> str:
     return f"black on {(_FOR if value > 0 else _AGAINST)[level - 1]}" if level else ""
 
 
-def _coloured(text: str, tokens: list[Token]) -> Text:
+def _coloured(text: str, tokens: list[Token], unread: list[Span]) -> Text:
     scale = max((abs(token.contribution) for token in tokens), default=0.0)
-    coloured, shown = Text(), 0
+    coloured, shown, edges = Text(), 0, [edge for x in unread for edge in (x.start, x.end)]
     for token in tokens:
         coloured.append(printable(text[shown : token.start].replace("\r\n", "\n"), keep="\n\t"))
-        coloured.append(printable(token.text), _shade(token.contribution, scale))
+        style = "dim" if bisect(edges, token.start) % 2 else _shade(token.contribution, scale)
+        coloured.append(printable(token.text), style)
         shown = token.end
     return coloured
 

@@ -45,8 +45,12 @@ def check_explainable(job: Job, asked: ExplainOptions) -> int:
                 "too_long_to_explain",
             )
     # Occlusion runs a window once for each of its tokens, and twice more.
-    passes = ((len(w.tokens) + 2) * asked.occlusion + 2 * asked.matrices for w in job.windows)
-    return sum(count * window.length for count, window in zip(passes, job.windows, strict=True))
+    may_grow = job.read_tokens.undecided and (asked.occlusion or asked.matrices)
+    windows = job.predictor.builder.windows(job.tokens) if may_grow else job.windows
+    return sum(
+        ((len(window.tokens) + 2) * asked.occlusion + 2 * asked.matrices) * window.length
+        for window in windows
+    )
 
 
 def explanation(job: Job, results: Results, text: str, asked: ExplainOptions) -> Work[Reply]:
@@ -56,9 +60,9 @@ def explanation(job: Job, results: Results, text: str, asked: ExplainOptions) ->
     if asked.occlusion:
         labels = results.targets + ([] if results.versus is None else [results.versus])
         whole = job.predictor.decision.log_scores(results.logits)[:, labels]
-        without = yield from leave_one_out(job.predictor, job.own_tokens(*job.bounds), labels)
+        without = yield from leave_one_out(job.predictor, job.read_tokens.of(0), labels)
         falls = _probability(whole) - _probability(without)
-        reply["occlusion"] = job.for_all_tokens(falls).tolist()
+        reply["occlusion"] = job.read_tokens.spread(falls).tolist()
     if asked.matrices:
         reply["matrices"] = yield from _matrices(job)
     return reply
@@ -72,9 +76,8 @@ def _matrices(job: Job) -> Work[dict[str, list[list[float]]]]:
 
     # Batches have no such outputs. Fetched on a batch's turn, they never hold up a server's loop.
     yield Inference(predictor, job.windows, take)
-    soft, enhancement, reduction = (
-        job.for_all_tokens(job.for_all_tokens(output[0, real, real]).T).T for output in outputs
-    )
+    spread = job.read_tokens.spread
+    soft, enhancement, reduction = (spread(spread(x[0, real, real]).T).T for x in outputs)
     matrices = (soft, enhancement, reduction, soft + enhancement - reduction)
     return {n: m.tolist() for n, m in zip([*_MATRICES, "combined"], matrices, strict=True)}
 

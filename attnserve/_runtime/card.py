@@ -9,9 +9,11 @@ from attnserve._runtime.decision import Decision, without_none
 from attnserve._runtime.verdict import Teaching, Verdict
 from attnserve._text.tokenizer import NEWEST_RULES, TOKENIZER_SETTINGS
 
-FORMAT_VERSION = 3  # the one that is written. All up to it are read.
+FORMAT_VERSION = 4  # the one that is written. All up to it are read.
 
 _NOT_MEASURED = {"method": "not measured", "rows": 0}
+
+Digests = dict[str, str]  # of many texts, by what was taken of each
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,9 @@ class Training:
     median_tokens: int = 0  # of those rows. Formats 1 and 2 do not say.
     text_columns: list[str] = field(default_factory=list)
     label_columns: list[str] = field(default_factory=list)
-    texts_digest: str | None = None
-    calibration_digest: str | None = None  # of the texts that `calibrate` was given
+    texts_digest: Digests | None = None
+    calibration_digest: Digests | None = None  # of the texts of `calibrate`, or else of --dev
+    rounds_badly: bool | None = None  # true if its own texts showed that int8 would change it
     teacher: Teaching | None = None
     recipe: dict[str, Any] = field(default_factory=dict)  # rates and the like, only to be shown
 
@@ -71,6 +74,9 @@ class Training:
         recipe = dict(stored)
         if column := recipe.pop("label_column", None):  # formats 1 and 2
             recipe.setdefault("label_columns", [column])
+        for name in ("texts_digest", "calibration_digest"):
+            if isinstance(recipe.get(name), str):  # formats 2 and 3
+                recipe[name] = {"text": recipe[name]}
         if "teacher" in recipe:
             recipe["teacher"] = Teaching(**recipe["teacher"])
         own = {f.name: recipe.pop(f.name) for f in fields(cls) if f.name in recipe}

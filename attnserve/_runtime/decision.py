@@ -54,15 +54,19 @@ class Decision:
     # What `calibrate` adds to the graph's own calibration: logits / temperature + shift.
     temperature: float = 1.0
     shift: float = 0.0
+    # From before the first `calibrate`. It chooses what is read, so that no label ever changes.
+    as_trained: "Decision | None" = None
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         readers: Any = {"label_thresholds": np.array, "familiarity": Familiarity.from_json}
+        readers["as_trained"] = cls.from_json
         return cls(**stored | {key: readers[key](stored[key]) for key in readers if key in stored})
 
     def to_json(self) -> dict[str, Any]:
         thresholds = None if self.label_thresholds is None else self.label_thresholds.tolist()
-        return without_none(asdict(self) | {"label_thresholds": thresholds})
+        older = self.as_trained and self.as_trained.to_json()
+        return without_none(asdict(self) | {"label_thresholds": thresholds, "as_trained": older})
 
     @property
     def multi_label(self) -> bool:
@@ -109,14 +113,23 @@ class Decision:
         return trust
 
     def abstentions(
-        self, logits: Floats, familiarity: Floats | None, min_score: float | None = None
+        self,
+        logits: Floats,
+        familiarity: Floats | None,
+        min_score: float | None = None,
+        in_doubt: Flags | None = None,
     ) -> list[Abstention | None]:
-        """For each text. `min_score` is a plain threshold, in place of the stored rule."""
+        """For each text. `min_score` is a plain threshold, in place of the model's own rules.
+
+        A thread is `in_doubt` if it is unclear which of its messages to go by.
+        """
         sure = known = [True] * len(logits)
         if min_score:
             sure = (self.sureness(logits) >= min_score).tolist()
         elif min_score is None and self.min_score:
             sure = (self._trust(logits, familiarity) >= log_odds(self.min_score)).tolist()
+        if min_score is None and in_doubt is not None:
+            sure = (~in_doubt & sure).tolist()
         if familiarity is not None:
             known = (familiarity >= UNFAMILIAR_UNDER).tolist()
         return [

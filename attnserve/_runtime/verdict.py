@@ -1,7 +1,18 @@
 """What a training measured, as the model card keeps it. Shares run from 0 to 1."""
 
+import re
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
+
+_AGREEMENT = {
+    "Accuracy": "Agreement",
+    "accuracy": "agreement",
+    "Right": "In agreement",
+    "right": "in agreement",
+    "rightly": "in agreement",
+    "wrongly": "in disagreement",
+}
+_CLAIMS = re.compile(rf"(?<!-)\b(?:{'|'.join(_AGREEMENT)})\b")
 
 
 @dataclass(frozen=True)
@@ -105,11 +116,16 @@ class Scores:
     def to_dict(self) -> dict[str, Any]:
         return asdict(self, dict_factory=_without_unused)
 
+    def worded(self, text: str) -> str:
+        """Our own sentence or heading about these figures, which on a model's labels claim less."""
+        if not self.model_labelled_rows:
+            return text
+        return _CLAIMS.sub(lambda found: _AGREEMENT[found[0]], text)
+
     def figure_names(self) -> dict[str, str]:
         """Its headline figures, and what to call them."""
         if self.micro_f1 is None:
-            name = "Agreement" if self.model_labelled_rows else "Accuracy"
-            return {"accuracy": name, "macro_f1": "Macro F1"}
+            return {"accuracy": self.worded("Accuracy"), "macro_f1": "Macro F1"}
         name = "All labels agree" if self.model_labelled_rows else "All labels right"
         return {"micro_f1": "Micro F1", "macro_f1": "Macro F1", "accuracy": name}
 
@@ -184,6 +200,7 @@ class Teaching:
         accuracy: The teacher's own verdict, if it was trained for this student.
         agreement: The share of held-out texts to which both give the same label.
         rows: How many such texts were compared.
+        model_labelled: Whether `accuracy` is only agreement with a model's labels.
     """
 
     name: str
@@ -192,3 +209,4 @@ class Teaching:
     accuracy: float | None
     agreement: float | None
     rows: int
+    model_labelled: bool = False

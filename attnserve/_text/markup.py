@@ -28,6 +28,7 @@ _ELEMENT_NAMES = (
 _ELEMENTS = frozenset(_ELEMENT_NAMES.split())
 _OFFICE_PREFIXES = ("o:", "v:", "w:", "m:", "x:", "st1:")  # as in Outlook's <o:p>
 _BLOCKS = frozenset({"blockquote", "br", "div", "hr", "li", "p", "tr"})  # which end a line
+_INLINE = frozenset({"b", "big", "em", "font", "i", "mark", "s", "span", "strong", "u", "wbr"})
 _FLAG_NAMES = (
     "allowfullscreen async autoplay border checked controls defer disabled download hidden "
     "itemscope loop multiple muted noshade novalidate nowrap open readonly required selected"
@@ -40,6 +41,10 @@ _BARE = regex.compile(r"[^\W_][\w:\-]*+")
 _SURELY_HTML = regex.compile(r"""(?i)=\s*+["']|\s(?:href|src|class|style)=|/$""")
 _TAGS_A_STEP = 500
 
+# What stays of a tag: the bounds of a <blockquote>, which are white space; and inside a word, word
+# joiners, which keep it one token.
+QUOTE_OPENS, QUOTE_CLOSES, _JOINER = "\v", "\f", "\u2060"
+
 # No search runs past the next opening of its own kind, which keeps the time linear.
 _IN_A_TAG = r"""(?:=\s*+"[^"<]*+"|=\s*+'[^'<]*+'|[^<>=]++|=)*+"""
 _MARKUP = regex.compile(
@@ -51,7 +56,15 @@ _MARKUP = regex.compile(
     regex.IGNORECASE | regex.DOTALL | regex.ASCII,
 )
 _LINE_BREAK_TAG = re.compile(r"<(?:/?[Bb][Rr]\s{0,2}/?|/?[Pp])>")
-_ENTITY = re.compile(r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|[A-Za-z][A-Za-z0-9]{1,31});")
+_NAME = r"(?:#[0-9]{1,40}|#[xX][0-9a-fA-F]{1,6}|[A-Za-z][A-Za-z0-9]{1,31});"
+_ENTITY = re.compile(rf"&{_NAME}|{_JOINER}(?<=\w.){_JOINER}{{2,}}+(?=\w)")
+_TWICE_ESCAPED = re.compile(rf"&amp;({_NAME})")
+# A capital after a small letter starts another word, as where a style sheet parts two spans.
+_IN_A_WORD = regex.compile(
+    rf"(?<=\p{{Lu}}){_JOINER}++(?=\p{{Lu}})|(?<=\p{{LC}}){_JOINER}++(?=\p{{Ll}})"
+)
+_JOINERS = regex.compile(rf"(?:{_IN_A_WORD.pattern})(*SKIP)(*FAIL)|{_JOINER}{{3,}}+")
+_SLACK_LINK = re.compile(r"(<(?:https?://|mailto:|[@#!])[^\s<>|]*+\|)([^<>]++)>")
 
 
 def _is_a_tag(name: str, rest: str) -> bool:
@@ -79,33 +92,60 @@ def _shows_html(found: regex.Match[str], name: str) -> bool:
 
 def without_markup(text: str) -> Generator[None, None, str]:
     """In HTML, tags, comments, scripts and styles become as many blanks. It yields to pause."""
-    is_html, text = "</p>" in text.lower(), without_line_break_tags(text)
-    parts, end = [], 0
-    for count, found in enumerate(_MARKUP.finditer(text) if "<" in text else (), 1):
+    text = _SLACK_LINK.sub(lambda link: f"{' ' * len(link[1])}{link[2]} ", text)
+    tags = yield from _tags(text)
+    if tags is None and "&lt;" in text and (tags := (yield from _tags(unescaped(text)))):
+        # HTML that was escaped as a whole, and so has its own entities escaped twice.
+        edges = Shifts.of(text).as_sent(np.array([tag[:2] for tag in tags])).tolist()
+        tags = [(start, end, tag[2]) for (start, end), tag in zip(edges, tags, strict=True)]
+        text = _TWICE_ESCAPED.sub(_escaped_once, text)
+    if tags is None:
+        return without_line_break_tags(text)
+    parts, done = [], 0
+    for start, end, blank in tags:
+        parts += [text[done:start], blank.ljust(end - start, _JOINER if blank == _JOINER else " ")]
+        done = end
+    yield
+    return _JOINERS.sub(lambda found: " " * len(found[0]), "".join([*parts, text[done:]]))
+
+
+def _tags(text: str) -> Generator[None, None, list[tuple[int, int, str]] | None]:
+    """Each one's start, its end, and what stays of it. None if the text is not HTML."""
+    is_html, tags = "</p>" in text.lower(), []
+    for count, found in enumerate(_MARKUP.finditer(text), 1):
         name = (found["name"] or "").lower()
         if not name or _is_a_tag(name, found["rest"]):
             is_html = is_html or _shows_html(found, name)
-            first = "\n" if name in _BLOCKS else " "
-            parts += [text[end : found.start()], first.ljust(len(found[0]))]
-            end = found.end()
+            blank = "\n" if name in _BLOCKS else _JOINER if name in _INLINE else " "
+            if name == "blockquote":
+                blank += QUOTE_CLOSES if found[0].startswith("</") else QUOTE_OPENS
+            tags.append((found.start(), found.end(), blank))
         if count % _TAGS_A_STEP == 0:
             yield
-    return "".join([*parts, text[end:]]) if is_html else text
+    return tags if is_html else None
+
+
+def _escaped_once(found: re.Match[str]) -> str:
+    """As an entity of the same length."""
+    character = _character(f"&{found[1]}")
+    return f"&#{ord(character):0{len(found[0]) - 3}};" if len(character) == 1 else found[0]
 
 
 def without_line_break_tags(text: str) -> str:
-    """Only <br> and <p> do, in any text."""
+    """<br> and <p> become blanks in any text."""
     return _LINE_BREAK_TAG.sub(lambda tag: "\n".ljust(len(tag[0])), text) if "<" in text else text
 
 
 @lru_cache(4096)
 def _character(entity: str) -> str:
-    return character if len(character := html.unescape(entity)) == 1 else entity
+    character = html.unescape(entity.strip(_JOINER))
+    return character if len(character) == 1 or entity[0] == _JOINER else entity
 
 
 def unescaped(text: str) -> str:
-    """Each entity as its character. Unlike a browser, it leaves "&copy=1" as it is."""
-    return _ENTITY.sub(lambda found: _character(found[0]), text) if "&" in text else text
+    """Each entity as its character, and each split word whole. It leaves "&copy=1" as it is."""
+    has_any = "&" in text or _JOINER in text
+    return _ENTITY.sub(lambda found: _character(found[0]), text) if has_any else text
 
 
 class Shifts(NamedTuple):

@@ -1,12 +1,16 @@
-"""The earlier messages that a mail quotes, which its writer did not write.
+"""The ways to read a message that seems to quote earlier ones.
 
-A stored model depends on these rules, so they are ours, and change only with the tokeniser's.
+These patterns only propose. A model chooses among their readings, by `_runtime/reading.py`.
 """
 
 from collections.abc import Iterator
+from enum import Enum, auto
 from itertools import islice
+from typing import NamedTuple
 
 import regex
+
+from attnserve._text.markup import QUOTE_CLOSES, QUOTE_OPENS
 
 Span = tuple[int, int]
 
@@ -46,54 +50,140 @@ _INTRODUCTION = regex.compile(
     rf"|(?P<wrote>)(?=[^\S\n]*+$|\s{{0,20}}+{_MARK}))",
     _FLAGS,
 )
+_REPLY_ABOVE = regex.compile(
+    r"(?:above this line|oberhalb dieser (?:linie|zeile)|au-dessus de cette ligne|"
+    r"encima de esta línea|acima desta linha)(?<=^.{0,100}).{0,60}$",
+    _FLAGS,
+)
 _VERB = regex.compile(rf"(?:{_WROTE})[^:：\n]{{0,100}}.\Z", regex.IGNORECASE)
-_DATE, _TIME, _ADDRESS = map(regex.compile, (r"\b\d{4}|\d[./-]\d|\d:\d\d", r"\d:\d\d", r"\w@\w"))
+_DATE, _TIME = regex.compile(r"\b\d{4}|\d[./-]\d"), regex.compile(r"\d:\d\d")
+_ADDRESS, _NAMED_ADDRESS = regex.compile(r"\w@\w"), regex.compile(r"(?:<|&lt;)[^<@]{1,80}@\w")
 _ON_A_DAY = regex.compile(r"\bOn (?:\w{3,9},? ){0,2}\d")
-_QUOTED_LINES = regex.compile(rf"(?:(?:^|\G)[^\S\n]*+{_MARK}.*+\n?)++", _FLAGS)
-_STARTS_MARKED = regex.compile(rf"\s*+{_MARK}")
+_SENT = regex.compile(r"^\W*+(?:sent|gesendet|envoyé|enviad|inviato|verzonden|发送时间)", _FLAGS)
+_HEADER_LINES = regex.compile(
+    rf"(?:\s*+(?:{_OTHER_FIELDS}|received|\w++(?:-\w++)++)[:：].*+(?:\n[ \t].*+)*+\n)*+", _FLAGS
+)
+# A mailbox writes ">From" for the writer's own "From".
+_MARKED_LINES = rf"(?:(?:^|\G)[^\S\n]*+{_MARK}(?!(?-i:From) ).*+\n?)++"
+_MARKED = regex.compile(
+    rf"(?P<opens>{QUOTE_OPENS})|(?P<closes>{QUOTE_CLOSES})|{_MARKED_LINES}", _FLAGS
+)
+_STARTS_MARKED = regex.compile(rf"\s{{0,400}}?(?:{_MARK}|{QUOTE_OPENS})")
 _MARKS = regex.compile(rf"^(?:[^\S\n]*+{_MARK})++", _FLAGS)
+_FIRST_MARKS = regex.compile(rf"^[^\S\n]*+{_MARK}", _FLAGS)
+_AFTER_A_COLON = regex.compile(r"(?<=[:：]\s{0,400})")
 _IS_A_REPLY = regex.compile(r"\s*+(?:re|aw|sv|回复|答复|回覆)\s?[:：]", _FLAGS)
 _PASSES_ON = regex.compile(
-    r"\A\s*+(?:fwd?|wg|tr|rv|转发|轉寄)\s?[:：]|\bfyi\b|see below|见下", _FLAGS
+    r"\A\s*+.{0,40}?(?<!\w)(?:fwd?|wg|tr|rv|enc|转发|轉寄)\s?[:：]|\bfyi\b|see below|见下", _FLAGS
 )
-_WORD = regex.compile(r"(?:sent from my|get outlook for|发自我的).*+(*SKIP)(*FAIL)|[^\W_]", _FLAGS)
-_SENT = regex.compile(r"^\W*+(?:sent|gesendet|envoyé|enviad|inviato|verzonden|发送时间)", _FLAGS)
+_WORD = regex.compile(
+    r"(?:(?:sent from my|get outlook for|发自我的).*+|&#?\w+;)(*SKIP)(*FAIL)|[^\W_]", _FLAGS
+)
 _MAX_INTRODUCTIONS, _MAX_ATTRIBUTION = 500, 300  # the second is in characters
 
 
-def quoted_spans(text: str) -> list[Span]:
-    """What is not read, in order. Some word always is. `text` must have lost its tags."""
-    if ":" not in text and "：" not in text and "--" not in text:
-        return []
-    spans = sorted(_spans(text))
-    return spans if spans and _has_words(text, 0, spans) else []
+class _Split(NamedTuple):
+    layout: list[Span]  # what a mail program wrote: headers, attributions and marks
+    quoted: list[Span]
 
 
-def _spans(text: str) -> list[Span]:
-    passed: list[Span] = []  # the introductions of what the mail only passes on, and so is read
+class Reading(Enum):
+    OWN = auto()  # the writer's own message
+    QUOTED = auto()  # the one that it quotes
+    BOTH = auto()
+    WHOLE = auto()  # with every older message and header too
+
+
+class Thread(NamedTuple):
+    """A text that seems to hold a mail's header, or an earlier message."""
+
+    text: str
+    own: str
+    quoted: list[Span]
+
+    @classmethod
+    def found_in(cls, text: str) -> "Thread | None":
+        """`text` must have lost its tags."""
+        if "\n" not in text and ":" not in text and "：" not in text and "--" not in text:
+            return None
+        layout, quoted = _split(text)
+        own = blanked(text, [*layout, *quoted]) if layout or quoted else ""
+        return cls(text, own, quoted) if _WORD.search(own) else None
+
+    def read(self, reading: Reading) -> str:
+        """What is left out is blank, so that every offset still fits. Some word always stays."""
+        if reading in (Reading.OWN, Reading.WHOLE):
+            return self.own if reading is Reading.OWN else self.text
+        earlier = _unquoted(self.text, self.quoted)
+        earlier = thread.own if (thread := Thread.found_in(earlier)) else earlier
+        if reading is Reading.QUOTED and _WORD.search(earlier):
+            return earlier
+        parts, end = [], 0
+        for first, last in self.quoted:
+            parts += [self.own[end:first], earlier[first:last]]
+            end = last
+        return "".join([*parts, self.own[end:]])
+
+
+def blanked(text: str, spans: list[Span]) -> str:
+    parts, end = [], 0
+    for first, last in sorted(spans):
+        parts += [text[end:first], " " * (last - max(first, end))]
+        end = max(end, last)
+    return "".join([*parts, text[end:]])
+
+
+def _unquoted(text: str, quoted: list[Span]) -> str:
+    """Only these parts, each less one level of quotation."""
+    parts, end = [], 0
+    for first, last in quoted:
+        part = _FIRST_MARKS.sub(lambda mark: " " * len(mark[0]), text[first:last])
+        parts += [
+            "\n".rjust(first - end)[: first - end],
+            part.replace(QUOTE_OPENS, " ", part[:1] == QUOTE_OPENS),
+        ]
+        end = last
+    return "".join(parts).ljust(len(text))
+
+
+def _split(text: str) -> _Split:
+    passed: list[Span] = []  # the introductions of what the mail only passes on, and so is its own
     for start, end, is_forward in _introductions(text):
         own = passed[-1][1] if passed else 0
         # An answer may also stand between the marked lines, or below them.
         is_marked = not passed and _STARTS_MARKED.match(text, end)
-        quoted = _matches(_QUOTED_LINES, text, end) if is_marked else [(end, len(text))]
-        quoted.insert(0, (start, end))
-        if not (is_forward or _PASSES_ON.search(text[own:start])) and _has_words(text, own, quoted):
-            return [*_with_marks(text[:start], passed), *quoted]
+        quoted = (_marked(text, end) if is_marked else []) or [(end, len(text))]
+        passes_on = is_forward or _PASSES_ON.search(text[own:start])
+        if not passes_on and _has_words(text, own, [(start, end), *quoted]):
+            return _Split([*_with_marks(text[:start], passed), (start, end)], quoted)
         passed.append((start, end))
-    if not passed and _IS_A_REPLY.match(text):
-        return _matches(_QUOTED_LINES, text, text.find("\n") + 1 or len(text))
-    return _with_marks(text, passed)
+    return _Split(_with_marks(text, passed), [] if passed else _unattributed(text))
 
 
 def _introductions(text: str) -> Iterator[tuple[int, int, bool]]:
-    for found in islice(_INTRODUCTION.finditer(text), _MAX_INTRODUCTIONS):
-        start: int | None = found.start("start") if found["start"] else found.start()
-        if found["wrote"] is not None:
-            start = _attribution(text, found.end())
-        elif found["fields"] and start == 0 and text[0].isalpha() and not _SENT.search(found[0]):
-            continue  # a mail that was pasted with its own header
-        if start is not None:
-            yield start, found.end(), bool(found["forward"])
+    """The start and end of each, and whether it is of a forward."""
+    line = _REPLY_ABOVE.search(text) if "\n" in text else None
+    end = text.rfind("\n", 0, line.start()) + 1 if line else len(text)
+    if ":" in text or "：" in text or "--" in text:
+        for found in islice(_INTRODUCTION.finditer(text, 0, end), _MAX_INTRODUCTIONS):
+            start: int | None = found.start("start") if found["start"] else found.start()
+            if found["wrote"] is not None:
+                start = _attribution(text, found.end())
+            elif found["fields"] and not _is_an_earlier_header(text, found):
+                continue
+            if start is not None:
+                yield start, found.end(), bool(found["forward"])
+    if line:
+        yield end, line.end(), False
+
+
+def _is_an_earlier_header(text: str, found: regex.Match[str]) -> bool:
+    """Not a form's "From" and "To", nor the header with which a mail was pasted."""
+    fields, start = found["fields"], found.start("start")
+    if _SENT.search(fields):
+        return start == 0 or not _HEADER_LINES.fullmatch(text, 0, start)
+    is_own = text[start].isalpha() and _HEADER_LINES.fullmatch(text, 0, start)
+    return not is_own and bool(_ADDRESS.search(fields) or _TIME.search(fields))
 
 
 def _attribution(text: str, end: int) -> int | None:
@@ -107,18 +197,41 @@ def _attribution(text: str, end: int) -> int | None:
         return None
     signs = [_DATE, _ADDRESS, _VERB, _TIME]
     date, address, verb, time = (bool(sign.search(line)) for sign in signs)
-    marked = bool(_STARTS_MARKED.match(text, end))
-    is_one = (verb and (marked or address or time)) or (marked and date and address)
-    return end - len(line) if is_one else None
+    date, marked = date or bool(day), bool(_STARTS_MARKED.match(text, end))
+    if verb and ((date and (time or address or marked)) or _NAMED_ADDRESS.search(line)):
+        return end - len(line)
+    if marked and address and (date or verb):
+        return end - len(line)
+    return end if verb and marked else None  # the line may be the writer's own
+
+
+def _marked(text: str, start: int) -> list[Span]:
+    """The lines after a ">", and each outermost <blockquote>."""
+    spans: list[Span] = []
+    depth = 0
+    for found in _MARKED.finditer(text, start):
+        if not depth and not found["closes"]:
+            spans.append((found.start(), len(text) if found["opens"] else found.end()))
+        elif depth == 1 and found["closes"]:
+            spans[-1] = spans[-1][0], found.start()
+        depth = max(0, depth + bool(found["opens"]) - bool(found["closes"]))
+    return spans
+
+
+def _unattributed(text: str) -> list[Span]:
+    """Marked lines in a reply, or at the end. After a colon they are the writer's own citation."""
+    if ">" not in text and "&gt;" not in text and QUOTE_OPENS not in text:
+        return []
+    spans = [span for span in _marked(text, 0) if not _AFTER_A_COLON.match(text, span[0])]
+    if not _IS_A_REPLY.match(text):
+        spans = [span for span in spans[-1:] if not _WORD.search(text, span[1])]
+    return spans if _has_words(text, 0, spans) else []
 
 
 def _with_marks(text: str, passed: list[Span]) -> list[Span]:
     """And those before each line of a forwarded message."""
-    return passed and [*passed, *_matches(_MARKS, text, passed[0][1])]
-
-
-def _matches(pattern: regex.Pattern[str], text: str, start: int) -> list[Span]:
-    return [found.span() for found in pattern.finditer(text, start)]
+    marks = _MARKS.finditer(text, passed[0][1]) if passed else ()
+    return [*passed, *(found.span() for found in marks)]
 
 
 def _has_words(text: str, start: int, but: list[Span]) -> bool:

@@ -1,6 +1,6 @@
 """Text to tokens, for training and serving alike.
 
-A token is always a slice of the text as it was sent. Normalising only makes its look-up key.
+A token always stands for a slice of the text as it was sent. Normalising only makes its key.
 """
 
 import re
@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 
 from attnserve._text.markup import Shifts, unescaped, without_line_break_tags, without_markup
 from attnserve._text.plain_words import Mask, plain_edges
-from attnserve._text.quotes import quoted_spans
+from attnserve._text.quotes import Thread
 
 # Stored in each model file. Rules that would split or key a text differently need a new number.
 # The first know only HTML's line breaks. The second pass over all markup, and read entities.
-# The third read a reply by its writer's own words.
+# The third look for earlier messages that a text quotes.
 FIRST_RULES, _QUOTE_RULES, NEWEST_RULES = 1, 3, 3
 TOKENIZER_SETTINGS = {
     rules: {"rules": rules, "normalisation": "NFKC, case-folded", "long_number_digits": 5}
@@ -38,7 +38,7 @@ _MARK = r"[\p{M}\p{Grapheme_Extend}\p{Emoji_Modifier}\u0e33\u0eb3]"
 _LETTER = rf"[[\p{{L}}\p{{Nd}}]--{_UNSPACED}--{_INVISIBLE}]"
 # Apostrophes, joiners and the soft hyphen hold a word together only between letters.
 _JOINER = r"['\u2019\uff07\u200c\u200d\u2060\xad]"
-_WORD = rf"{_LETTER}[{_LETTER}\p{{M}}]*+(?:{_JOINER}[{_LETTER}\p{{M}}]++)*+"
+_WORD = rf"{_LETTER}[{_LETTER}\p{{M}}]*+(?:(?:\u2060++|{_JOINER})[{_LETTER}\p{{M}}]++)*+"
 _URL = r"(?:[Hh][Tt][Tt][Pp][Ss]?://|[Ww]{3}\.)[[!-~]--[<>\"]]*[A-Za-z0-9/=]"
 # Bounded repeats keep the search linear in texts such as "a.a.a.a…".
 _EMAIL = (
@@ -118,8 +118,12 @@ class Cache(dict[str, _T]):
         return value
 
 
+def _may_have_tags(text: str) -> bool:
+    return "<" in text or "&lt;" in text
+
+
 def _without_tags(text: str, rules: int) -> Generator[None, None, str]:
-    if rules == FIRST_RULES or "<" not in text:
+    if rules == FIRST_RULES or not _may_have_tags(text):
         return without_line_break_tags(text)
     return (yield from without_markup(text))
 
@@ -186,60 +190,66 @@ def _slices(text: str, rules: int) -> Iterator[Tokens]:
         start = cut.start() if cut else len(text) + 1
 
 
-def own_words(text: str, rules: int = NEWEST_RULES) -> str:
-    """What a network reads. All else is blank, so that every offset still fits the text."""
-    text, parts, end = _finished(_without_tags(text, rules)), [], 0
-    for first, last in quoted_spans(text) if rules >= _QUOTE_RULES else ():
-        parts += [text[end:first], " " * (last - max(first, end))]
-        end = max(end, last)
-    return "".join([*parts, text[end:]])
+def without_tags(text: str, rules: int = NEWEST_RULES) -> str:
+    """They are blank, so that every offset still fits the text."""
+    return _finished(_without_tags(text, rules))
+
+
+def thread_in(text: str) -> Thread | None:
+    return Thread.found_in(without_tags(text))
 
 
 def plain_text(text: str) -> str:
-    """The same, for a model that knows nothing of HTML."""
-    return " ".join(unescaped(own_words(text)).split())
+    """For a model that knows nothing of HTML."""
+    return " ".join(unescaped(without_tags(text)).split())
 
 
 def tokenize(text: str, rules: int = NEWEST_RULES) -> Tokens:
-    """Those that a network reads."""
-    texts, spans = zip(*_slices(own_words(text, rules), rules), strict=True)
+    """All of them, quoted or not."""
+    texts, spans = zip(*_slices(without_tags(text, rules), rules), strict=True)
     return Tokens([token for part in texts for token in part], np.concatenate(spans))
 
 
-def tokenize_all(
-    texts: Sequence[str], check_count: Callable[[int], None], rules: int = NEWEST_RULES
-) -> Generator[None, None, tuple[Tokens, list[int], Mask | None]]:
-    """Many texts as one, with a pause and a `check_count` of the tokens after each slice.
+class Tokenized(NamedTuple):
+    tokens: Tokens  # of all texts, end to end
+    bounds: list[int]  # text i has those from bounds[i] to the next
+    threads: dict[int, Thread]  # by text
+    as_sent: list[str]  # each token, with any tag that stands inside it
 
-    Returns the tokens end to end, with the quoted ones; their bounds, by which text i has those
-    from bounds[i] to the next; and which are their writer's own, unless all are.
-    """
+
+def tokenize_all(
+    texts: Sequence[str],
+    check_count: Callable[[int], None],
+    rules: int = NEWEST_RULES,
+    find_threads: bool = True,
+) -> Generator[None, None, Tokenized]:
+    """Many texts as one, with a pause and a `check_count` of the tokens after each slice."""
     offsets = [0, *accumulate(len(text) + 1 for text in texts)]
-    texts, tokens, parts, quotes = list(texts), list[str](), [], list[tuple[int, int]]()
-    for index, offset in enumerate(offsets[:-1]):  # one by one, since none may reach into the next
-        if "<" in texts[index]:
-            texts[index] = yield from _without_tags(texts[index], rules)
+    bare, tokens, parts, threads = list(texts), list[str](), [], dict[int, Thread]()
+    for index, text in enumerate(texts):  # one by one, since none may reach into the next
+        if _may_have_tags(text):
+            bare[index] = yield from _without_tags(text, rules)
             yield
-        if rules >= _QUOTE_RULES:
-            quotes += [(offset + a, offset + b) for a, b in quoted_spans(texts[index])]
+        if find_threads and rules >= _QUOTE_RULES:
+            threads |= {index: thread} if (thread := Thread.found_in(bare[index])) else {}
             yield
-    for part in _slices("\n".join(texts), rules):
+    sent, joined = "\n".join(texts), "\n".join(bare)
+    as_sent = tokens if sent == joined else list[str]()
+    for part in _slices(joined, rules):
         tokens += part.texts
         parts.append(part.spans)
+        if as_sent is not tokens:
+            as_sent += [sent[start:end] for start, end in part.spans.tolist()]
         check_count(len(tokens))
         yield
-    spans, own = np.concatenate(parts), None
-    if quotes:
-        own = np.ones(len(tokens), bool)
-        for first, last in spans[:, 0].searchsorted(quotes).tolist():
-            own[first:last] = False
+    spans = np.concatenate(parts)
     bounds = spans[:, 0].searchsorted(offsets)
     spans -= np.repeat(offsets[:-1], bounds[1:] - bounds[:-1])[:, None]
-    return Tokens(tokens, spans), bounds.tolist(), own
+    return Tokenized(Tokens(tokens, spans), bounds.tolist(), threads, as_sent)
 
 
 def token_keys(text: str) -> list[str]:
-    parts = _slices(own_words(text), NEWEST_RULES)
+    parts = _slices(without_tags(text), NEWEST_RULES)
     return [key_of(token) for part in parts for token in part.texts]
 
 
@@ -249,7 +259,7 @@ def is_unspaced(token: str) -> bool:
 
 
 def is_blank(text: str, rules: int = NEWEST_RULES) -> bool:
-    text = _finished(_without_tags(text, rules))
+    text = without_tags(text, rules)
     return _VISIBLE.search(text if rules == FIRST_RULES else unescaped(text)) is None
 
 

@@ -2,13 +2,13 @@
 
 import tempfile
 from contextlib import ExitStack
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from attnserve._data.examples import Data
 from attnserve._data.several import sources_in
-from attnserve._data.writers import STANDARD_OUTPUT, STRINGS, table_to_write, write_table
+from attnserve._data.writers import STANDARD_OUTPUT, STRINGS, table_to_write
 from attnserve._errors import AttnserveError
 from attnserve._system.arguments import user_errors
 from attnserve._system.reporter import Progress, Reporter
@@ -80,12 +80,13 @@ def audit(
     from attnserve._train import cross_validation, run, workspace
 
     def work(rows: Any, own: run.Run) -> Audit:
-        suspects = [Suspect(*row) for row in cross_validation.doubted_rows(rows, own)]
+        doubted = cross_validation.doubted_rows(rows, own)
+        suspects = [Suspect(*cells) for cells in doubted.values()]
         if path:
             label = STRINGS if settings.multi_label else "string"
             types = {"text": "string", "label": label, "suggested_label": label}
             types |= own.examples.place_column() | {"score": "float64", "evidence": "string"}
-            write_table(path, types, [list(astuple(suspect)) for suspect in suspects])
+            own.examples.write_listed(path, types, {row: [*x] for row, x in doubted.items()})
         return Audit(suspects, len(own.examples.texts), own.examples.unit, reporter.warnings)
 
     with ExitStack() as stack:

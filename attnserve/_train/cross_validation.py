@@ -18,6 +18,7 @@ from attnserve._runtime.predictor import Floats, Predictor
 from attnserve._train.pipeline import learn
 from attnserve._train.run import Run
 from attnserve._train.split import stratified_folds
+from attnserve._train.workspace import fingerprint
 from attnserve.export._export import export
 from attnserve.models._fit.rows import Role, Rows
 
@@ -28,8 +29,8 @@ _MAX_ROUNDS, _ENOUGH_TOKENS = 3, 30_000
 _CHUNK, _PHRASES = 256, 3
 
 
-def doubted_rows(rows: Rows, run: Run) -> list[tuple[Any, ...]]:
-    """The fields of each `Suspect`, the worst first."""
+def doubted_rows(rows: Rows, run: Run) -> dict[int, tuple[Any, ...]]:
+    """By row: the fields of each `Suspect`, the worst first."""
     labelled, reporter, seed = rows.having(Role.LABELLED), run.reporter, run.options.seed
     if run.teacher and run.teacher.has_learned(labelled):
         raise AttnserveError(
@@ -48,7 +49,7 @@ def doubted_rows(rows: Rows, run: Run) -> list[tuple[Any, ...]]:
     folds = [fold for one_round in rounds for fold in one_round]
     reporter.info(f"Training {len(folds)} models, each without the rows that it will score.")
 
-    paths = [run.folder / f"{number}.onnx" for number in range(len(folds))]
+    paths = [run.folder / f"{fingerprint(fold)}.onnx" for fold in folds]
     raw = np.zeros(labelled.targets.shape, np.float32)
     for number, (fold, path) in enumerate(zip(folds, paths, strict=True)):
         if not path.exists():
@@ -67,12 +68,12 @@ def doubted_rows(rows: Rows, run: Run) -> list[tuple[Any, ...]]:
         for row in fold[doubted[fold]].tolist():
             reporter.progress("Finding the evidence", len(found), doubted.sum())
             found[row] = _suspect(predictor, run.examples, predictions, row)
-    return [found[row] for row in sorted(found, key=lambda row: (-predictions.doubt[row], row))]
+    return dict(sorted(found.items(), key=lambda item: (-predictions.doubt[item[0]], item[0])))
 
 
 def _logits(predictor: Predictor, rows: Rows) -> Floats:
-    chunks = (rows.text[start : start + _CHUNK].tolist() for start in range(0, len(rows), _CHUNK))
-    options = Options(explain=False)
+    chunks = (rows.read[start : start + _CHUNK].tolist() for start in range(0, len(rows), _CHUNK))
+    options = Options(explain=False, whole=True)
     return np.concatenate([results_for(predictor, chunk, options).logits for chunk in chunks])
 
 

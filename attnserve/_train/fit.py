@@ -11,8 +11,8 @@ import numpy as np
 from attnserve._runtime.familiarity import SIGNAL_OUTPUTS, Floats, Signals
 from attnserve._system.reporter import Reporter
 from attnserve._train.split import Split
-from attnserve._train.workspace import cached, resuming
-from attnserve.models._fit.rows import Rows
+from attnserve._train.workspace import cached, fingerprint, resuming
+from attnserve.models._fit.rows import Indices, Rows
 from attnserve.models._fit.trainer import Fitted, Trainer, best_epoch
 
 MakeTrainer = Callable[[Rows, Rows], Trainer]  # from the rows to learn, and those held out
@@ -27,7 +27,7 @@ class Outcome(NamedTuple):
     # For the split's held-out rows, from the trials: logits [rows, classes] after as many epochs.
     logits: Floats
     signals: Signals
-    masked_logits: Floats  # for the same rows of `masked`, if there is such a table
+    examined: dict[str, Floats]  # for the same rows, all that the trials gave
 
 
 def fit(
@@ -35,20 +35,21 @@ def fit(
     split: Split,
     make: MakeTrainer,
     epochs: int,
-    masked: Rows | None,
+    examine: Callable[[Fitted, Indices], dict[str, Floats]],
     folder: Path,
     reporter: Reporter,
 ) -> Outcome:
-    """`masked` has the same rows with other texts, which are only scored."""
+    """`examine` gives further outputs for a trial's fold, while its network is still there."""
     folds = split.folds + [split.held_out[:0]] * split.refit
     tokens = [int(rows.apart_from(fold).lengths.sum()) for fold in folds]
     progress = _Progress(reporter, epochs * sum(tokens))
+    # What a run leaves is found again only by a run with just these rows and this fold.
+    table = fingerprint(rows, epochs)
+    keys = [fingerprint(table, fold) for fold in folds]
 
     def run(number: int, stop: int = epochs) -> Fitted:
         trainer = make(rows.apart_from(folds[number]), rows[folds[number]])
-        # The same data with a target may have more trials, and so another number for the last run.
-        name = f"run-{number + 1}" if len(folds[number]) else f"all-rows-{stop}"
-        if (state := folder / f"{name}.safetensors").exists():
+        if (state := folder / f"run-{keys[number]}-{stop}.safetensors").exists():
             with resuming(state):
                 trainer.restore(state)
             progress.done += trainer.epochs_done * tokens[number]
@@ -60,12 +61,13 @@ def fit(
             if is_last or time.monotonic() - saved >= trainer.seconds_between_saves:
                 trainer.save(state)
                 saved = time.monotonic()
-        return trainer.finish(masked[folds[number]] if masked else rows[folds[number][:0]])
+        fitted = trainer.finish()
+        return fitted._replace(outputs=fitted.outputs | examine(fitted, folds[number]))
 
     def trial(number: int) -> dict[str, Floats]:
         """Its outputs. Its large weights are dropped."""
-        outputs = cached(folder / f"trial-{number + 1}.npz", lambda: run(number).outputs)
-        (folder / f"run-{number + 1}.safetensors").unlink(missing_ok=True)
+        outputs = cached(folder / f"trial-{keys[number]}.npz", lambda: run(number).outputs)
+        (folder / f"run-{keys[number]}-{epochs}.safetensors").unlink(missing_ok=True)
         progress.done = epochs * sum(tokens[: number + 1])
         return outputs
 
@@ -80,7 +82,7 @@ def fit(
     signals = {name: found[name] for name in SIGNAL_OUTPUTS if name in found}
     keep = (lambda: kept) if kept else partial(run, len(folds) - 1, stop)
     learned = rows.apart_from(folds[-1])
-    return Outcome(keep, learned, stop, logits[best], signals, found["masked_logits"])
+    return Outcome(keep, learned, stop, logits[best], signals, found)
 
 
 class _Progress:

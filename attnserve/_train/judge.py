@@ -1,6 +1,7 @@
 """From the trials' outputs on held-out rows to a model's scores, its abstaining and its verdict."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,37 +11,100 @@ from attnserve._errors import AttnserveError, counted
 from attnserve._evaluate import metrics
 from attnserve._evaluate.abstaining import fit_familiarity, unfitted_familiarity, with_target
 from attnserve._evaluate.calibration import Calibration, fit_scores
+from attnserve._evaluate.overlap import first_copies
 from attnserve._evaluate.predictions import Outputs, Predictions
 from attnserve._runtime.card import Architecture
-from attnserve._runtime.decision import Decision
-from attnserve._runtime.familiarity import Floats
+from attnserve._runtime.decision import Decision, Flags
+from attnserve._runtime.familiarity import SIGNAL_OUTPUTS, Floats
+from attnserve._runtime.reading import Evidence, evidence_of
 from attnserve._runtime.verdict import Verdict
+from attnserve._text.tokenizer import thread_in
 from attnserve._train.fit import Outcome
+from attnserve._train.readings import as_served
 from attnserve._train.run import Run
 from attnserve._train.split import Split
 from attnserve._train.tfidf import tfidf_scores
 from attnserve.models._fit.rows import Indices, Mark, Role, Rows
+from attnserve.models._fit.trainer import Fitted
+from attnserve.models._hyperparameters import MAX_TOKENS
 
 
 class Judgement(NamedTuple):
     calibration: Calibration
     decision: Decision
-    logits: Floats  # of the held-out rows, calibrated
+    held_out: Rows  # those that count
+    logits: Floats  # theirs, calibrated
     verdict: Verdict | None = None
+
+
+def examine(
+    rows: Rows, masked: Rows | None, shape: Architecture, trial: Fitted, fold: Indices
+) -> dict[str, Floats]:
+    """A trial's outputs for its fold's texts without their own labels, and as a server reads them.
+
+    `masked` has the same rows with other texts. Where a server reads a row as training did, its
+    "served_lengths" is 0.
+    """
+    held_out, signals = rows[fold], [name for name in SIGNAL_OUTPUTS if name in trial.outputs]
+    logits = trial.outputs["logits"][:, -1, : len(rows.labels)]
+    found: dict[str, Floats] = {
+        f"served_{name}": np.zeros(len(fold)) for name in (*signals, "lengths")
+    }
+    found |= {"served_logits": np.zeros_like(logits), "in_doubt": np.zeros(len(fold))}
+    found |= {"masked_logits": trial.score(masked[fold]).logits} if masked else {}
+    threads = {
+        row: x for row, text in enumerate(held_out.text) if (x := thread_in(text)) and x.quoted
+    }
+    if not threads:
+        return found
+
+    def score(texts: list[str]) -> Outputs:
+        none = Rows.empty(rows.classes, rows.multi_label, rows.abstain_label)
+        outputs = trial.score(none.added(Role.DEV, texts, max_tokens=MAX_TOKENS))
+        return outputs._replace(logits=_in_scope(outputs.logits, rows))
+
+    own = Outputs.of(
+        _in_scope(logits, rows), {x: trial.outputs[x] for x in signals}, held_out.lengths
+    )
+    calibration, decision = _fitted(held_out, np.zeros(len(fold), bool), own, shape)
+
+    def evidence_for(texts: list[str]) -> list[Evidence]:
+        logits, signals, lengths, _ = score(texts)
+        typical = int(np.median(rows.having(Role.LABELLED).lengths))
+        return evidence_of(decision, typical, calibration(logits), signals, lengths.tolist())
+
+    choices = as_served(threads, evidence_for)
+    found["in_doubt"][list(choices)] = [choice.in_doubt for choice in choices.values()]
+    read = {row: threads[row].read(choice.reading) for row, choice in choices.items()}
+    if other := [row for row, text in read.items() if text != held_out.read[row]]:
+        served = score([read[row] for row in other])
+        for name, values in {
+            "logits": served.logits,
+            "lengths": served.lengths,
+            **served.signals,
+        }.items():
+            found[f"served_{name}"][other] = values
+    return found
 
 
 def judge(
     rows: Rows, split: Split, found: Outcome, shape: Architecture, run: Run, measured: bool
 ) -> Judgement:
-    if (chosen := rows.marked(Mark.CHOSEN)[split.held_out]).any():
-        if (~chosen & ~split.unseen & ~rows.off_topic[split.held_out]).sum() >= MIN_RANDOM_ROWS:
-            split, found = _of_random_rows(rows, split, found)
+    held_out, counts = rows[split.held_out], np.zeros(len(split.held_out), bool)
+    labels = (tuple(held_out.classes_of(row)) for row in range(len(held_out)))
+    counts[first_copies(held_out.text, labels)] = True
+    # Rows that were chosen for being unsure or unusual are far harder than the traffic.
+    if (chosen := held_out.marked(Mark.CHOSEN)).any():
+        if (counts & ~chosen & ~split.unseen & ~held_out.off_topic).sum() >= MIN_RANDOM_ROWS:
+            counts &= ~chosen
+            split = split._replace(method=f"{split.method}, on the random rows")
         elif measured:
             measured = False
             run.reporter.warn(
                 f"Nothing could be measured. Rows that were chosen for labelling are no test, and "
                 f"under {MIN_RANDOM_ROWS} were drawn at random. Label more."
             )
+    split, found = _only(counts, split, found)
     held_out, raw = rows[split.held_out], _in_scope(found.logits, rows)
     known = ~held_out.off_topic & ~split.unseen
     measured = measured and _is_fair_test(rows, bool(known.any()), run)
@@ -51,50 +115,66 @@ def judge(
             "it out and run `attnserve calibrate` later.",
             "unreachable_target",
         )
+    uncalibrated = Outputs.of(raw, found.signals, held_out.lengths)
+    calibration, decision = _fitted(held_out, split.unseen, uncalibrated, shape)
     if not known.any():
-        thresholds = np.full(len(rows.labels), 0.5) if rows.multi_label else None
-        decision = Decision(thresholds, unfitted_familiarity(shape), rows.abstain_label)
-        return Judgement(Calibration(), decision, raw)
+        return Judgement(calibration, decision, held_out, raw)
 
-    calibration, decision = fit_scores(
-        raw[known], held_out[known].in_scope().targets.toarray(), rows.multi_label
-    )
-    decision = replace(decision, abstain_label=rows.abstain_label)
-    outputs = Outputs(calibration(raw), found.signals, held_out.lengths)
-
-    def judged(decision: Decision, logits: Floats = outputs.logits) -> Predictions:
-        return _predictions(held_out, split, decision, outputs._replace(logits=logits))
-
-    # Lone rows are no examples of what is off-topic: the kept model has learned their classes.
-    usual = outputs.at(~split.unseen), judged(decision).at(~split.unseen), shape
-    decision = replace(decision, familiarity=fit_familiarity(*usual))
+    outputs = uncalibrated._replace(logits=calibration(raw))
+    judged = partial(_predictions, held_out, split.unseen)
     verdict = None
     if measured:
-        served = judged(decision)
+        served = judged(decision, _as_served(outputs, found.examined, calibration))
         effect = _design_effect(served, held_out.group)
         if target:
             decision, served = with_target(decision, served, len(rows.labels), target, effect)
         verdict = _verdict(rows, split, served, decision, effect, run)
-        if len(found.masked_logits):
-            masked = judged(decision, calibration(_in_scope(found.masked_logits, rows)))
-            accuracy = metrics.abstentions(masked, decision).in_scope_accuracy
-            verdict = replace(verdict, accuracy_without_label=accuracy)
+        if "masked_logits" in found.examined:
+            logits = calibration(_in_scope(found.examined["masked_logits"], rows))
+            masked = metrics.abstentions(
+                judged(decision, outputs._replace(logits=logits)), decision
+            )
+            verdict = replace(verdict, accuracy_without_label=masked.in_scope_accuracy)
     growth = len(found.learned) / len(rows.apart_from(split.folds[0]))
-    decision = replace(decision, familiarity=fit_familiarity(*usual, growth))
-    return Judgement(calibration, decision, outputs.logits, verdict)
+    _, grown = _fitted(held_out, split.unseen, uncalibrated, shape, growth)
+    decision = replace(decision, familiarity=grown.familiarity)
+    return Judgement(calibration, decision, held_out, outputs.logits, verdict)
 
 
-def _of_random_rows(rows: Rows, split: Split, found: Outcome) -> tuple[Split, Outcome]:
-    """Rows that were chosen for being unsure or unusual are far harder than the traffic."""
-    drawn = ~rows.marked(Mark.CHOSEN)
-    kept, masked = drawn[split.held_out], found.masked_logits
-    folds = [fold[drawn[fold]] for fold in split.folds if drawn[fold].any()]
-    method = f"{split.method}, on the random rows"
-    return Split(folds, split.refit, method, split.unseen[kept]), found._replace(
+def _fitted(
+    held_out: Rows, unseen: Flags, raw: Outputs, shape: Architecture, growth: float = 1.0
+) -> tuple[Calibration, Decision]:
+    """The scores and the familiarity that suit these rows."""
+    several, abstain_label = held_out.multi_label, held_out.abstain_label
+    if not (known := ~held_out.off_topic & ~unseen).any():
+        thresholds = np.full(len(held_out.labels), 0.5) if several else None
+        return Calibration(), Decision(thresholds, unfitted_familiarity(shape), abstain_label)
+    targets = held_out[known].in_scope().targets.toarray()
+    calibration, decision = fit_scores(raw.logits[known], targets, several)
+    decision = replace(decision, abstain_label=abstain_label)
+    outputs = raw._replace(logits=calibration(raw.logits))
+    # Lone rows are no examples of what is off-topic: the kept model has learned their classes.
+    usual = outputs.at(~unseen), _predictions(held_out, unseen, decision, outputs).at(~unseen)
+    return calibration, replace(decision, familiarity=fit_familiarity(*usual, shape, growth))
+
+
+def _only(kept: Flags, split: Split, found: Outcome) -> tuple[Split, Outcome]:
+    """These of the held-out rows."""
+    folds = (fold[np.isin(fold, split.held_out[kept])] for fold in split.folds)
+    split = split._replace(folds=list(filter(len, folds)), unseen=split.unseen[kept])
+    return split, found._replace(
         logits=found.logits[kept],
         signals={name: signal[kept] for name, signal in found.signals.items()},
-        masked_logits=masked[kept] if len(masked) else masked,
+        examined={name: values[kept] for name, values in found.examined.items()},
     )
+
+
+def _as_served(outputs: Outputs, examined: dict[str, Floats], calibration: Calibration) -> Outputs:
+    signals = {name: examined[f"served_{name}"] for name in outputs.signals}
+    served = Outputs.of(calibration(examined["served_logits"]), signals, examined["served_lengths"])
+    rows = np.arange(len(served.lengths))
+    joined = Outputs.joined([outputs, served]).at(rows + len(rows) * (served.lengths > 0))
+    return joined._replace(in_doubt=examined["in_doubt"] > 0)
 
 
 def _in_scope(logits: Floats, rows: Rows) -> Floats:
@@ -103,14 +183,17 @@ def _in_scope(logits: Floats, rows: Rows) -> Floats:
     return own if rows.multi_label else np.asarray(own - own.mean(1, keepdims=True))
 
 
-def _predictions(held_out: Rows, split: Split, decision: Decision, outputs: Outputs) -> Predictions:
+def _predictions(
+    held_out: Rows, unseen: Flags, decision: Decision, outputs: Outputs
+) -> Predictions:
     """A row of a class that its trial lacked has one more label, which has no name."""
-    unknown, labels = (held_out.role == Role.OFF_TOPIC) | split.unseen, [*held_out.classes, ""]
+    unknown, labels = (held_out.role == Role.OFF_TOPIC) | unseen, [*held_out.classes, ""]
     if held_out.multi_label:
         truth = np.column_stack([held_out.truth, unknown])
     else:
         truth = np.where(unknown, len(labels) - 1, held_out.truth)
-    return Predictions.of(labels, truth, decision, outputs.logits, outputs.familiarity(decision))
+    found = outputs.logits, outputs.familiarity(decision)
+    return Predictions.of(labels, truth, decision, *found, in_doubt=outputs.in_doubt)
 
 
 def _design_effect(predictions: Predictions, groups: Indices) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from attnserve._data.unlabelled import sample_of
 from attnserve._errors import AttnserveError
-from attnserve._evaluate.overlap import digest_of
+from attnserve._evaluate.overlap import digests_of
 from attnserve._runtime.card import Card, Training
 from attnserve._runtime.decision import Decision
 from attnserve._runtime.familiarity import Floats
@@ -17,7 +17,7 @@ from attnserve._system.files import replacing
 from attnserve._system.reporter import Reporter
 from attnserve._text.tokenizer import is_blank
 from attnserve._train.fit import MakeTrainer, fit
-from attnserve._train.judge import judge
+from attnserve._train.judge import examine, judge
 from attnserve._train.options import TEACHER_FILE, TrainingOptions
 from attnserve._train.read import with_class_names, with_labels_masked
 from attnserve._train.run import Run
@@ -26,7 +26,7 @@ from attnserve._train.soft_labels import with_soft_labels, with_spans
 from attnserve._train.split import split
 from attnserve._train.teacher import Teacher, open_teacher, sample
 from attnserve._train.tfidf import opening_decides
-from attnserve.export._export import export, verified_bytes
+from attnserve.export._export import export, verified
 from attnserve.models import _hyperparameters as rules
 from attnserve.models._checkpoint import Checkpoint
 from attnserve.models._fit.batches import SubwordLoader
@@ -53,23 +53,24 @@ def learn(rows: Rows, run: Run, measured: bool = True) -> Checkpoint:
     folds = split(rows, options, measured, reporter)
 
     reporter.info(f"Training {hparams.arch} on {run.device}.")
-    masked = with_labels_masked(rows) if measured else None
-    fitting = partial(fit, rows, folds, epochs=hparams.epochs, masked=masked, reporter=reporter)
-    if options.base and measured and len(pool):
-        outcome = with_or_without(pool, rows, folds, fitting, make_trainer, run)
-    else:
-        outcome = fitting(make=make_trainer, folder=run.folder)
-    kept = outcome.keep()
     architecture = replace(
         hparams.architecture(len(rows.classes)),
         off_topic_head=rows.learns_abstaining,
         base=run.base.source if run.base and not teacher else None,
     )
-    calibration, decision, logits, verdict = judge(
+    further = partial(examine, rows, with_labels_masked(rows) if measured else None, architecture)
+    fitting = partial(fit, rows, folds, epochs=hparams.epochs, examine=further, reporter=reporter)
+    if options.base and measured and len(pool):
+        outcome = with_or_without(pool, rows, folds, fitting, make_trainer, run)
+    else:
+        outcome = fitting(make=make_trainer, folder=run.folder)
+    kept = outcome.keep()
+    calibration, decision, held_out, logits, verdict = judge(
         rows, folds, outcome, architecture, run, measured
     )
-    teaching = _teaching(teacher, rows[folds.held_out], decision, logits, run) if teacher else None
+    teaching = _teaching(teacher, held_out, decision, logits, run) if teacher else None
 
+    dev = rows.having(Role.DEV, Role.OFF_TOPIC)
     labelled = outcome.learned.having(Role.LABELLED)
     training = Training(
         rows=len(labelled),
@@ -79,7 +80,8 @@ def learn(rows: Rows, run: Run, measured: bool = True) -> Checkpoint:
         median_tokens=int(np.median(labelled.lengths)),
         text_columns=run.examples.text_columns,
         label_columns=run.examples.label_columns,
-        texts_digest=digest_of(labelled.text),
+        texts_digest=digests_of(labelled.text.tolist()),
+        calibration_digest=digests_of(dev.text.tolist()) if len(dev) else None,
         teacher=teaching,
         recipe=hparams.recipe(),
     )
@@ -100,7 +102,7 @@ def learn_and_write(path: Path, rows: Rows, run: Run) -> None:
         raise AttnserveError(f"{error} {kept}", error.code) from error
     run.reporter.progress("Exporting and verifying", 0, None)
     try:
-        content = verified_bytes(checkpoint, path, run.reporter, _some_texts(rows))
+        content, checkpoint = verified(checkpoint, path, run.reporter, _some_texts(rows))
     except AttnserveError as error:
         checkpoint.save(saved := run.folder / "checkpoint")
         message = f"{error} The training is saved in {saved}, for `attnserve export`."
@@ -116,7 +118,7 @@ def learn_and_write(path: Path, rows: Rows, run: Run) -> None:
 def _some_texts(rows: Rows) -> list[str]:
     """A few that are not long, for export to check the file on."""
     order = np.random.default_rng(0).permutation(len(rows))[:_CHECKED_TEXTS]
-    texts = (text[:_CHECKED_CHARACTERS] for text in rows.text[order])
+    texts = (text.lstrip()[:_CHECKED_CHARACTERS] for text in rows.read[order])
     return [text for text in texts if not is_blank(text)]
 
 
@@ -173,4 +175,5 @@ def _teaching(
         same = decision.chosen(logits[some]) == teacher.chosen(held_out[some])
         agreement = float(same.all(1).mean())
     accuracy = None if run.teacher else teacher.accuracy  # a given one's is of other data
-    return Teaching(teacher.name, teacher.revision, teacher.licence, accuracy, agreement, len(some))
+    source = teacher.name, teacher.revision, teacher.licence
+    return Teaching(*source, accuracy, agreement, len(some), teacher.model_labelled)

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import compress
 from typing import Any
 
 import numpy as np
 import regex
 
 from attnserve._data.classes import load_classes
-from attnserve._data.examples import Examples, Label, load_examples, names_in
+from attnserve._data.examples import Examples, Label, names_in
 from attnserve._data.provenance import OTHER
 from attnserve._data.quality import quality_warnings, without_own_labels
 from attnserve._data.several import load_several
@@ -19,7 +18,8 @@ from attnserve._system.reporter import Reporter
 from attnserve._text.tokenizer import is_blank
 from attnserve._train.near_duplicates import with_copies_grouped
 from attnserve._train.options import TrainingOptions
-from attnserve.models._fit.rows import Mark, Role, Rows
+from attnserve._train.readings import as_read
+from attnserve.models._fit.rows import Indices, Mark, Role, Rows
 from attnserve.models._hyperparameters import MAX_POOL, MAX_TOKENS
 
 # With more classes than this, mostly of one row, the labels were probably read from the wrong
@@ -32,7 +32,8 @@ _WORD = regex.compile(r"\p{L}{3}|\p{Lo}")
 def read(sources: list[Any], options: TrainingOptions, reporter: Reporter) -> tuple[Examples, Rows]:
     """The labelled examples as they were read, and the table, which starts with them."""
     reading = options.reading()
-    classes = {} if options.classes is None else load_classes(options.classes, reporter)
+    given = {} if options.classes is None else load_classes(options.classes, reporter)
+    classes = reading.relabelling.applied_to(given)
     if sources:
         own = replace(reading, class_list=options.pretrained)
         examples = load_several(sources, own, reporter, classes)
@@ -49,40 +50,47 @@ def read(sources: list[Any], options: TrainingOptions, reporter: Reporter) -> tu
     else:
         _check_classes(examples, abstain_label, options.pretrained)
 
-    first: dict[str, int] = {}
-    named = enumerate(examples.groups or [""] * len(examples.texts))
-    group = np.array([first.setdefault(name, row) if name else row for row, name in named])
-    rows = Rows.empty(sorted({*examples.counts, *classes}), examples.multi_label, abstain_label)
-    labels, marks = list(map(names_in, examples.labels)), np.zeros(len(group), np.int64)
-    marks[list(examples.chosen)] |= Mark.CHOSEN
-    marks[list(examples.model_labelled)] |= Mark.MODEL_LABELLED
-    rows = rows.added(Role.LABELLED, examples.texts, labels, group, MAX_TOKENS, marks)
-    if sources:
-        rows = with_descriptions(rows, classes)
     alike = replace(
         reading,
         one_of_several=len(sources) > 1,
         usual_text_columns=tuple(examples.text_columns),
         usual_label_columns=tuple(examples.label_columns),
     )
-    seen = rows.classes
+    rows = Rows.empty(sorted({*examples.counts, *classes}), examples.multi_label, abstain_label)
+    dev, unlabelled = Examples([], []), examples.unlabelled if options.pretrained else []
     if options.dev is not None:
         known = [*rows.classes, *filter(None, [abstain_label])]
-        dev = load_examples(options.dev, alike, reporter, known).check_labelled("--dev")
-        rows, seen = _with_dev(rows, dev, reporter), seen + dev.classes
-    if abstain_label and abstain_label not in seen:
+        dev = load_several([options.dev], alike, reporter, known)
+    reading.relabelling.check([*examples.written_labels, *dev.written_labels, *given])
+    if abstain_label and abstain_label not in (*rows.classes, *dev.classes):
         raise AttnserveError(
             f"No row has the --abstain-label {quoted(wanted)}. There are {listed(rows.classes)}."
         )
+    if options.unlabelled is not None:
+        unlabelled = unlabelled + load_unlabelled(options.unlabelled, alike, reporter)
+    if options.base:
+        unlabelled = [x for x, _ in sample_of(((x, None) for x in unlabelled), MAX_POOL, reporter)]
+    labels, texts = list(map(names_in, examples.labels)), [*examples.texts, *dev.texts, *unlabelled]
+    read = dict(zip(texts, as_read(texts, labels), strict=True))
+
+    def added(role: Role, own: Examples, labels: Any, group: Indices | None = None) -> Rows:
+        marks = np.zeros(len(own.texts), np.int64)
+        marks[list(own.chosen)] |= Mark.CHOSEN
+        marks[list(own.model_labelled)] |= Mark.MODEL_LABELLED
+        return rows.added(
+            role, own.texts, labels, group, MAX_TOKENS, marks, [read[x] for x in own.texts]
+        )
+
+    first: dict[str, int] = {}
+    named = enumerate(examples.groups or [""] * len(examples.texts))
+    group = np.array([first.setdefault(name, row) if name else row for row, name in named])
+    rows = added(Role.LABELLED, examples, labels, group)
+    if sources:
+        rows = with_descriptions(rows, classes)
+    for role, some in _dev_by_role(rows, dev, reporter) if dev.texts else ():
+        rows = added(role, some, [{*rows.classes} & {*names_in(x)} for x in some.labels])
     rows = with_copies_grouped(rows, reporter)
-    if options.pretrained:
-        texts = examples.unlabelled
-        if options.unlabelled is not None:
-            texts = texts + load_unlabelled(options.unlabelled, alike, reporter)
-        if options.base:
-            texts = [text for text, _ in sample_of(((x, None) for x in texts), MAX_POOL, reporter)]
-        rows = rows.added(Role.UNLABELLED, texts, max_tokens=MAX_TOKENS)
-    return examples, rows
+    return examples, added(Role.UNLABELLED, Examples(unlabelled, []), ())
 
 
 def _examples_from(classes: dict[str, str], options: TrainingOptions) -> Examples:
@@ -129,7 +137,7 @@ def _check_list(
         raise AttnserveError("Training needs at least two classes besides the --abstain-label.")
 
 
-def _with_dev(rows: Rows, dev: Examples, reporter: Reporter) -> Rows:
+def _dev_by_role(rows: Rows, dev: Examples, reporter: Reporter) -> list[tuple[Role, Examples]]:
     if rows.abstain_label:
         dev.set_apart(rows.abstain_label)
     if all(dev.off_topic(rows.labels)):
@@ -139,11 +147,9 @@ def _with_dev(rows: Rows, dev: Examples, reporter: Reporter) -> Rows:
         )
     if unknown := sorted(set(dev.counts) - {*rows.classes, rows.abstain_label}):
         reporter.warn(f"Only --dev has these labels, so they are off-topic: {listed(unknown)}.")
-    off_topic, known = np.array(dev.off_topic(rows.classes)), set(rows.classes)
-    for role, chosen in ((Role.DEV, ~off_topic), (Role.OFF_TOPIC, off_topic)):
-        labels = [list(known.intersection(names_in(x))) for x in compress(dev.labels, chosen)]
-        rows = rows.added(role, list(compress(dev.texts, chosen)), labels, max_tokens=MAX_TOKENS)
-    return rows
+    off_topic = np.array(dev.off_topic(rows.classes))
+    roles = (Role.DEV, ~off_topic), (Role.OFF_TOPIC, off_topic)
+    return [(role, dev.at(np.flatnonzero(flags).tolist())) for role, flags in roles]
 
 
 def _check_classes(examples: Examples, abstain_label: str | None, pretrained: bool) -> None:
@@ -192,6 +198,6 @@ def with_labels_masked(rows: Rows) -> Rows | None:
     given, labels = rows.where(Role.LABELLED, Role.DEV), [list[str]() for _ in range(len(rows))]
     for row, label in zip(*rows.targets[given].nonzero(), strict=True):
         labels[given[row]].append(rows.classes[label])
-    if not (texts := without_own_labels(rows.text.tolist(), labels)):
+    if not (texts := without_own_labels(rows.read.tolist(), labels)):
         return None
     return Rows.empty(rows.classes, rows.multi_label).added(Role.DEV, texts, max_tokens=MAX_TOKENS)

@@ -46,11 +46,11 @@ def carry_out(
     def on(device: str) -> _T:
         base = teacher = None
         if name := "auto" if options.teacher == "auto" else options.base:
-            base = _load_base(name, rows.text.tolist(), reporter)
+            base = _load_base(name, rows.read.tolist(), reporter)
         elif options.teacher:
             teacher = open_teacher(options.teacher, rows, device, reporter)
         models = bool(options.base), base and base.source, teacher and teacher.revision
-        folder = unfinished / fingerprint(rows, (models, options.overrides()))
+        folder = unfinished / fingerprint(rows, models, options.overrides())
         with workspace(folder, options.resume, reporter):
             return work(rows, Run(options, examples, device, base, teacher, folder, reporter))
 

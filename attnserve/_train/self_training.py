@@ -43,7 +43,7 @@ def with_or_without(
 def _teaching(pool: Rows, make: MakeTrainer, run: Run) -> MakeTrainer:
     def vectors(some: Rows) -> np.typing.NDArray[np.float32]:
         assert run.base
-        return vectors_of(some.text.tolist(), run.base, run.folder, run.device, run.reporter)
+        return vectors_of(some.read.tolist(), run.base, run.folder, run.device, run.reporter)
 
     pool = pool[np.random.default_rng(run.options.seed).permutation(len(pool))]
     graph = neighbours(of_pool := vectors(pool))

@@ -15,7 +15,7 @@ from attnserve._evaluate.calibration import fit_temperature
 from attnserve._runtime.decision import Labels, best_labels
 from attnserve._runtime.familiarity import Floats
 from attnserve._system.reporter import Reporter
-from attnserve._text.tokenizer import is_blank, key_of, own_words, plain_text, tokenize
+from attnserve._text.tokenizer import is_blank, key_of, plain_text, tokenize, without_tags
 from attnserve._train.teacher import Teacher, sample
 from attnserve._train.workspace import cached
 from attnserve.models._fit.rows import Role, Rows
@@ -40,7 +40,7 @@ def with_spans(rows: Rows, seed: int) -> Rows:
     draws = random.choice(len(whole), wanted, p=whole.lengths / whole.lengths.sum())
     sources: dict[str, int] = {}
     for source, count in sorted(Counter(draws.tolist()).items()):
-        for span in _spans_of(whole.text[source], count, random):
+        for span in _spans_of(whole.read[source], count, random):
             if not is_blank(span):
                 sources.setdefault(span, source)
     return rows.added(Role.SPAN, list(sources), group=whole.group[list(sources.values())])
@@ -48,7 +48,7 @@ def with_spans(rows: Rows, seed: int) -> Rows:
 
 def _spans_of(text: str, count: int, random: np.random.Generator) -> Iterator[str]:
     """Half are whole clauses, where the text has short ones. The others start anywhere."""
-    words, places = tokenize(text := own_words(text))
+    words, places = tokenize(text := without_tags(text))
     ends = [place + 1 for place, word in enumerate(words) if key_of(word) in _CLAUSE_ENDS]
     clauses = [
         (start, end - int(random.random() < 0.5))  # people often leave the full stop out
@@ -69,7 +69,7 @@ def with_soft_labels(rows: Rows, teacher: Teacher, folder: Path, reporter: Repor
     kept = max(_LIKELIEST, rows.targets.count_nonzero(1).max())
 
     def likeliest(chunk: Rows) -> dict[str, Any]:
-        logits = teacher.logits(chunk.text, rows.labels)
+        logits = teacher.logits(chunk.read, rows.labels)
         classes, off_topic = best_labels(logits, kept), np.zeros(len(chunk), bool)
         # A span is no text: most would be unfamiliar.
         if (
@@ -85,7 +85,7 @@ def with_soft_labels(rows: Rows, teacher: Teacher, folder: Path, reporter: Repor
         }
 
     # By length, so that a batch has little padding.
-    taught = taught[np.argsort(list(map(len, rows.text[taught])), kind="stable")]
+    taught = taught[np.argsort(list(map(len, rows.read[taught])), kind="stable")]
     done, chunks = np.r_[0, rows.lengths[taught].cumsum()], []
     for start in range(0, len(taught), _CHUNK_TEXTS):
         reporter.progress("The teacher is labelling", done[start], done[-1])
@@ -108,7 +108,7 @@ def with_soft_labels(rows: Rows, teacher: Teacher, folder: Path, reporter: Repor
 def _softening(teacher: Teacher, rows: Rows, reporter: Reporter) -> float:
     """The teacher's temperature. Never under 1, as it may have learned these rows by heart."""
     rows = rows[sample(rows)]
-    logits, targets = teacher.logits(rows.text, rows.classes), rows.targets.toarray()
+    logits, targets = teacher.logits(rows.read, rows.classes), rows.targets.toarray()
     right = targets[np.arange(len(rows)), logits.argmax(1)].mean()
     if right <= targets.mean(0).max():
         reporter.warn(

@@ -39,18 +39,19 @@ class Teacher:
     decision: Decision
     training: Training | None = None  # if it is one of ours
     accuracy: float | None = None  # by its own verdict
+    model_labelled: bool = False  # whether that is only agreement
     abstains: Callable[[list[str]], list[bool]] | None = None  # if it learned an abstain label
 
     def logits(self, texts: Sequence[str] | np.ndarray, classes: list[str]) -> Floats:
         return self.predict(list(map(plain_text, texts)))[:, self._columns(classes)]
 
     def chosen(self, rows: Rows) -> Flags:
-        answers = self.predict(list(map(plain_text, rows.text)))
+        answers = self.predict(list(map(plain_text, rows.read)))
         return self.decision.chosen(answers)[:, self._columns(rows.classes)]
 
     def has_learned(self, rows: Rows) -> bool:
         own = self.training
-        return own is not None and has_seen(own.texts_digest, own.rows, rows.text)
+        return own is not None and has_seen(own.texts_digest, own.rows, rows.text.tolist())
 
     def _columns(self, classes: list[str]) -> list[int]:
         column = {fold_label(label): place for place, label in enumerate(self.labels)}
@@ -85,7 +86,7 @@ class Teacher:
     def _names_by(self, rows: Rows, reporter: Reporter) -> list[str]:
         """Each label is named for the class whose rows it gives the most to."""
         rows = rows[np.union1d(sample(rows), rows.targets.argmax(0))]  # with a row of every class
-        scores = np.exp(self.decision.log_scores(self.logits(rows.text, self.labels)))
+        scores = np.exp(self.decision.log_scores(self.logits(rows.read, self.labels)))
         names = dict(zip((rows.targets.T @ scores).argmax(1).tolist(), rows.classes, strict=True))
         if len(names) < len(rows.classes):
             raise AttnserveError(
@@ -116,7 +117,12 @@ def open_teacher(name: str | Path | Model, rows: Rows, device: str, reporter: Re
 def _of_predictor(predictor: Predictor) -> Teacher:
     card, predict = predictor.card, partial(logits_even_if_blank, predictor)
     source = predictor.name, predictor.version, card.base.licence if card.base else None
-    known = card.training, card.verdict.accuracy if card.verdict else None
+    verdict = card.verdict
+    known = (
+        card.training,
+        verdict.accuracy if verdict else None,
+        bool(verdict and verdict.model_labelled_rows),
+    )
 
     def abstains(texts: list[str]) -> list[bool]:
         found = results_for(predictor, texts, Options(explain=False))

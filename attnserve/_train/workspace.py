@@ -1,15 +1,18 @@
 """Where a run keeps its work until it ends, so that the same command goes on after any stop."""
 
 import hashlib
+import os
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from filelock import FileLock, Timeout
 from numpy.typing import NDArray
+from scipy import sparse
 
 from attnserve._errors import AttnserveError, first_line
 from attnserve._system.files import replacing
@@ -20,7 +23,8 @@ from attnserve.models._fit.rows import Rows
 @contextmanager
 def exclusive(output: Path) -> Iterator[None]:
     """The system frees the lock of a process that dies."""
-    lock = output.with_name(f".{output.stem}{output.suffix.lower()}.lock")
+    real = Path(os.path.realpath(output))
+    lock = real.with_name(f".{real.stem}{real.suffix.lower()}.lock")
     try:
         held = FileLock(lock, blocking=False).acquire()
     except Timeout:
@@ -35,12 +39,25 @@ def exclusive(output: Path) -> Iterator[None]:
                 lock.unlink()
 
 
-def fingerprint(rows: Rows, settings: object) -> str:
-    digest = hashlib.sha256(ascii((rows.classes, rows.abstain_label, settings)).encode())
-    for text in rows.text:
-        digest.update(ascii(text).encode())
-    for column in (rows.role, rows.group, *rows.targets.nonzero()):
-        digest.update(column.astype(np.int64).tobytes())
+def fingerprint(*parts: object) -> str:
+    """Of every field of a table of rows, every number of an array, and how anything else prints."""
+    digest = hashlib.sha256()
+
+    def add(part: Any) -> None:
+        if isinstance(part, Rows):
+            for each in fields(part):
+                add(getattr(part, each.name))
+        elif sparse.issparse(part):
+            add([*part.nonzero(), part.data[part.data != 0]])
+        elif isinstance(part, np.ndarray) and part.dtype != object:
+            digest.update(ascii(part.shape).encode() + part.tobytes())
+        elif isinstance(part, list | tuple | np.ndarray):
+            for item in (len(part), *part):
+                add(item)
+        else:
+            digest.update(ascii([part]).encode())
+
+    add(parts)
     return digest.hexdigest()[:16]
 
 

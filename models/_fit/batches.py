@@ -8,7 +8,7 @@ import torch
 
 from attnserve._text.inputs import VocabularyInputs
 from attnserve._text.subwords import SubwordInputs
-from attnserve._text.tokenizer import Tokens, own_words, tokenize
+from attnserve._text.tokenizer import Tokens, tokenize, without_tags
 from attnserve._text.vocabulary import Vocabulary
 from attnserve._text.windows import InputBuilder
 from attnserve.models._fit.rows import Indices, Rows, middle
@@ -104,7 +104,7 @@ class SubwordLoader(Loader):
         self, rows: Rows, builder: SubwordInputs, device: str, opening: int | None = None
     ) -> None:
         """With an `opening`, only so many tokens of each text are read."""
-        self._texts = [_opening(text, opening) for text in rows.text] if opening else rows.text
+        self._texts = [_opening(text, opening) for text in rows.read] if opening else rows.read
         found = np.array([_fitting(tokenize(text), builder) for text in self._texts], int)
         self.kept, sizes = found.reshape(-1, 2).T
         super().__init__(sizes, builder, device)
@@ -118,7 +118,7 @@ class SubwordLoader(Loader):
 
 
 def _opening(text: str, tokens: int) -> str:
-    return own_words(text)[: tokenize(text).spans[:tokens].max(initial=0)]
+    return without_tags(text)[: tokenize(text).spans[:tokens].max(initial=0)]
 
 
 def _fitting(tokens: Tokens, builder: SubwordInputs) -> tuple[int, int]:

@@ -15,7 +15,7 @@ from attnserve._runtime.decision import Flags
 from attnserve._text.tokenizer import token_keys
 
 Indices = NDArray[np.int64]
-_COLUMNS = ("text", "tokens", "role", "group", "marks")
+_COLUMNS = ("text", "read", "tokens", "role", "group", "marks")
 
 
 class Role(IntEnum):
@@ -40,6 +40,7 @@ class Rows:
     keys: list[str]  # each distinct look-up key, once
 
     text: NDArray[Any]
+    read: NDArray[Any]  # the text, with blanks for any quote or greeting that is not read
     tokens: NDArray[Any]  # for each row, an array of indices into `keys`
     role: Indices
     group: Indices  # rows that share it are held out together
@@ -50,7 +51,7 @@ class Rows:
     @classmethod
     def empty(cls, classes: list[str], multi_label: bool, abstain_label: str | None = None) -> Self:
         classes = sorted(classes, key=lambda name: name == abstain_label)
-        kinds = zip(_COLUMNS, (object, object, np.int64, np.int64, np.int64), strict=True)
+        kinds = zip(_COLUMNS, (object, object, object, np.int64, np.int64, np.int64), strict=True)
         columns: Any = {name: np.empty(0, kind) for name, kind in kinds}
         targets = sparse.csr_array((0, len(classes)), dtype=np.float32)
         return cls(classes, multi_label, abstain_label, [], targets=targets, **columns)
@@ -63,6 +64,7 @@ class Rows:
         group: Indices | None = None,
         max_tokens: int = sys.maxsize,
         marks: Indices | int = 0,
+        read: Sequence[str] | None = None,
     ) -> Self:
         """A longer text loses its middle tokens. By default, each row is a group of its own."""
         index = {key: place for place, key in enumerate(self.keys)}
@@ -79,7 +81,8 @@ class Rows:
                 targets[row, column[name]] = 1
         if group is None:
             group = self.group.max(initial=-1) + 1 + np.arange(len(texts))
-        more = (np.fromiter(values, object) for values in (texts, map(tokens_of, texts)))
+        read = texts if read is None else read
+        more = (np.fromiter(values, object) for values in (texts, read, map(tokens_of, read)))
         new = zip(_COLUMNS, (*more, *np.broadcast_arrays(role, group, marks)), strict=True)
         columns: Any = {name: np.concatenate([getattr(self, name), added]) for name, added in new}
         targets = sparse.vstack([self.targets, targets], "csr")

@@ -14,6 +14,7 @@ from torch.nn import functional
 
 from attnserve._errors import AttnserveError, first_line
 from attnserve._evaluate.calibration import fit_temperature
+from attnserve._evaluate.predictions import Outputs
 from attnserve._runtime.familiarity import Floats, Signals
 from attnserve._system.files import replacing_path
 from attnserve._text.subwords import SubwordInputs
@@ -38,9 +39,10 @@ _JOINED_TEXTS = (2, 4, 8)
 class Fitted(NamedTuple):
     classifier: Classifier
     vocabulary: Vocabulary | SubwordInputs
-    # For the held-out rows: each signal of familiarity [rows]; "masked_logits" [rows, classes]; and
-    # "logits" [rows, scored epochs, classes]. The scored epochs are the last ones.
+    # For the held-out rows: each signal of familiarity [rows], and "logits" [rows, scored epochs,
+    # classes]. The scored epochs are the last ones.
     outputs: dict[str, Floats]
+    score: Callable[[Rows], Outputs]  # for any other rows
 
 
 class Trainer:
@@ -146,34 +148,37 @@ class Trainer:
         add_linear_path(classifier, table, bias, self._hparams.linear_share)
         return classifier.to(self._device)
 
-    def finish(self, masked: Rows) -> Fitted:
+    def finish(self) -> Fitted:
         """The network of the best epoch, with its prototypes, on the CPU."""
         if self._best:
             self.classifier.load_state_dict(self._best)
-        outputs = {"masked_logits": self._logits(self.loader(masked))}
         classifier = self.served()
         classifier.prototypes = self._prototypes().to(self._device)
         if self._rows.learns_abstaining:
             classifier.set_last_class_apart()
-        logits, signals = self._held_out_outputs(classifier)
-        outputs |= signals | {"logits": np.stack(self._history or [logits], 1)}
-        return Fitted(classifier.cpu(), self.vocabulary, outputs)
+
+        def score(rows: Rows, loader: Loader | None = None) -> Outputs:
+            try:
+                return self._outputs(classifier.to(self._device), rows, loader or self.loader(rows))
+            finally:
+                classifier.cpu()
+
+        logits, signals, *_ = score(self._held_out, self._held_out_batches)
+        outputs = signals | {"logits": np.stack(self._history or [logits], 1)}
+        return Fitted(classifier, self.vocabulary, outputs, score)
 
     @torch.no_grad()
-    def _held_out_outputs(self, classifier: Classifier) -> tuple[Floats, Signals]:
+    def _outputs(self, classifier: Classifier, some: Rows, loader: Loader) -> Outputs:
         """In one pass, which on a base and long texts is much of a run's time."""
-        loader, logits = (
-            self._held_out_batches,
-            torch.empty(len(self._held_out), len(self._rows.labels)),
-        )
-        found: Signals = defaultdict(lambda: np.empty(len(self._held_out)))
+        logits = torch.empty(len(some), len(self._rows.labels))
+        found: Signals = defaultdict(lambda: np.empty(len(some)))
         for rows in loader.in_order():
             batch = loader.load(rows)
             x = classifier.embedding(**batch.inputs)
             logits[rows] = classifier.explained(classifier.logits(x, batch)).cpu()
             for name, signal in classifier.signals(x, batch).items():
                 found[name][rows] = signal.cpu().numpy()
-        return logits.numpy(), dict(found)
+        return Outputs.of(logits.numpy(), dict(found), some.lengths)
 
     def _prototypes(self) -> Prototypes:
         raise NotImplementedError

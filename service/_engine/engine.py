@@ -154,8 +154,9 @@ class Engine:
             if not member.reply.done():
                 own = job.bounds[end] - job.bounds[start] + (end - start) * for_labels
                 self.backlog.hold(member.call, own)
-        read = perf_counter()
+        read, planned = perf_counter(), job.positions
         results = yield from job.run()
+        tokens += job.positions - planned  # of the quotes that had to be read
         inferred, items = perf_counter(), []
         for render, run in groupby(zip(members, spans, strict=True), lambda x: x[0].render):
             alike = [span for _, span in run]
@@ -183,6 +184,7 @@ class Engine:
 
     async def _infer(self, inference: Inference, group: Group) -> None:
         predictor, left = inference.predictor, sum([x.length for x in inference.windows])
+        self._owe(group, max(group.owed, left))
         step = partial(self._run_batches, predictor, inference.batches())
         brief = predictor.pace * min(left, predictor.batching.tokens) < self.inline_seconds
         while left:

@@ -5,7 +5,7 @@ import pytest
 
 import attnserve
 from attnserve.models._fit.trainer import Trainer
-from tests.helpers import ROOT, refusal, succeeds, tagged, tickets, write_csv
+from tests.helpers import FILLER, ROOT, refusal, succeeds, tagged, tickets, write_csv
 from tests.servers import assert_error, metric, post, serving
 
 REAL = [text for text, _ in tickets(400, seed=7)]
@@ -45,7 +45,8 @@ def noisy(count, seed):
     """A fifth of the texts say nothing of their label."""
     rows = tickets(count, seed)
     return [
-        (f"help {'my ' * (n % 7)}is bad" if n % 5 == 0 else t, y) for n, (t, y) in enumerate(rows)
+        (" ".join(word for word in t.split() if n % 5 or word in FILLER), y)
+        for n, (t, y) in enumerate(rows)
     ]
 
 

@@ -16,7 +16,7 @@ texts = (st.text() | st.text('a"\\,{} \n\u2028👍')).map("{} end".format)
 
 @given(st.lists(texts, min_size=1), st.sampled_from([0, 8185]), st.integers(1, 9), st.data())
 def test_woven_json_is_the_json_of_each_texts_rows(many, offset, block, data):
-    (tokens, spans), bounds, _ = finish(tokenize_all(many, lambda _: None))
+    (tokens, spans), bounds, *_ = finish(tokenize_all(many, lambda _: None))
     column = st.lists(finite, min_size=len(tokens), max_size=len(tokens))
     numbers = np.float32([data.draw(column), data.draw(column)])
     columns = TokenColumns(tokens, spans + offset, *numbers)

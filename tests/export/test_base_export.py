@@ -9,7 +9,8 @@ import torch
 import attnserve
 from attnserve._classify.job import predict
 from attnserve._runtime.loading import open_predictor
-from attnserve.export import _base
+from attnserve._system.reporter import Reporter
+from attnserve.export import _base, _export
 from attnserve.models._checkpoint import Checkpoint
 from tests.bases import tiny_base
 from tests.helpers import refusal, succeeds, tickets
@@ -45,7 +46,7 @@ def test_a_wrong_graph_is_not_written(on_a_base, tmp_path, monkeypatch):
 def test_stock_onnx_runtime_opens_the_file_whose_weights_cannot_saturate(on_a_base):
     path = on_a_base / "base-rnn.onnx"
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    assert session.get_modelmeta().custom_metadata_map["attnserve.format_version"] == "3"
+    assert session.get_modelmeta().custom_metadata_map["attnserve.format_version"] == "4"
     stored = [t for t in onnx.load(path).graph.initializer if t.dims == [32, 32]]
     levels = [onnx.numpy_helper.to_array(t) for t in stored if t.data_type == onnx.TensorProto.INT8]
     assert len(levels) == 6
@@ -87,3 +88,16 @@ def test_a_base_that_rounds_badly_is_written_in_float32_aloud(on_a_base, tmp_pat
     said = succeeds("export", tmp_path / "odd", "--out", tmp_path / "m.onnx")
     assert "does not round well" in said.out + said.err
     assert open_predictor(tmp_path / "m.onnx", "cpu").precision == "float32"
+
+
+def test_export_keeps_trains_refusal_of_int8(on_a_base, tmp_path, monkeypatch):
+    def failure(exact, rounded, texts):
+        return "its scores would move" * (texts == ["its own text"])
+
+    monkeypatch.setattr(_export, "rounding_failure", failure)
+    checkpoint = Checkpoint.load(on_a_base / "base-rnn.checkpoint")
+    content, kept = _export.verified(checkpoint, tmp_path / "m.onnx", Reporter(), ["its own text"])
+    kept.save(tmp_path / "kept")
+    assert "in float32" in succeeds("export", tmp_path / "kept", "--out", tmp_path / "m.onnx").err
+    assert open_predictor(tmp_path / "m.onnx", "cpu").precision == "float32"
+    assert (tmp_path / "m.onnx").read_bytes() == content

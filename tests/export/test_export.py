@@ -52,7 +52,7 @@ def test_stock_onnx_runtime_opens_the_file_and_finds_its_metadata(trained):
     session = onnxruntime.InferenceSession(trained / "rnn.onnx", providers=["CPUExecutionProvider"])
     metadata = session.get_modelmeta().custom_metadata_map
     card = json.loads(metadata["attnserve.card"])
-    assert metadata["attnserve.format_version"] == "3"
+    assert metadata["attnserve.format_version"] == "4"
     assert card["labels"] == ["billing", "login", "shipping"]
     assert set(card) == {"labels", "architecture", "training", "scores", "tokenizer", "decision"}
     assert "refund" in json.loads(metadata["attnserve.vocabulary"])["words"]
@@ -96,7 +96,7 @@ def test_a_bad_model_file_gets_a_one_line_reason(damage, reason, trained, tmp_pa
     [
         ("weights.safetensors", lambda content: content[:-4], "weights.safetensors is damaged"),
         ("model.json", lambda content: content[:50], "not a whole checkpoint"),
-        ("model.json", lambda content: content.replace(b":3,", b":12,", 1), "newer"),
+        ("model.json", lambda content: content.replace(b":4,", b":12,", 1), "newer"),
     ],
 )
 def test_a_bad_checkpoint_is_refused(file, damage, reason, trained, tmp_path):
@@ -116,7 +116,7 @@ def test_files_of_every_format_version_still_give_their_answers(version, arch, t
     )
     assert exported.card.to_json() == stored.card.to_json()
     assert exported.card.training.label_columns == ["label"]
-    assert exported.session.get_modelmeta().custom_metadata_map["attnserve.format_version"] == "3"
+    assert exported.session.get_modelmeta().custom_metadata_map["attnserve.format_version"] == "4"
     error = 0.02 if stored.precision == "int8" else 1e-3  # another CPU may round a tie otherwise
     for path in (folder / f"{arch}.onnx", tmp_path / "m.onnx"):
         for text, answer in recorded.items():

@@ -97,7 +97,7 @@ def test_the_best_epoch_is_kept_and_not_the_last():
     trainer = ScratchTrainer(rows[np.arange(90)], held_out, FromScratch(epochs=12), "cpu")
     for _ in range(12):
         trainer.train_epoch(lambda _: None)
-    fitted = trainer.finish(held_out)
+    fitted = trainer.finish()
     logits = fitted.outputs["logits"].swapaxes(0, 1)
     losses = [fit_temperature(x, held_out.targets.toarray()).loss for x in logits]
     kept = fitted.classifier.explained(trainer.loader(held_out).each(fitted.classifier, 3))

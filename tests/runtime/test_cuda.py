@@ -18,7 +18,7 @@ from attnserve._runtime.model_file import BUILT_IN, locate, switched
 from attnserve._runtime.self_test import self_test
 from attnserve._runtime.session import Runtime, cuda_options, open_session
 from attnserve._system.reporter import Reporter
-from attnserve.export._export import verified_bytes
+from attnserve.export._export import verified
 from tests.helpers import ROOT, random_checkpoint, refusal, succeeds
 
 # What ONNX Runtime's CUDA provider keeps on the GPU at opsets 18 and 20: each operator's
@@ -77,7 +77,7 @@ def test_the_built_ins_use_only_what_runs_on_cuda(name):
     + [{"cell": cell, "layers": 2} for cell in ("lstm", "gru", "rnn")],
 )
 def test_new_models_use_only_what_runs_on_cuda(changes, tmp_path):
-    check_operators(verified_bytes(random_checkpoint(**changes), tmp_path / "m.onnx", Reporter()))
+    check_operators(verified(random_checkpoint(**changes), tmp_path / "m.onnx", Reporter())[0])
 
 
 @pytest.mark.parametrize("name", ["rnn", "mixed"])

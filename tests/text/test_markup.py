@@ -34,6 +34,10 @@ PAGE = """<!DOCTYPE html><html lang="en"><head><meta charset=utf-8>
         ("was <expected ref=A12. Twice\n> sent", "was < expected ref = A12 . Twice > sent"),
         ("I typed <!-- in it --> now", "I typed < ! - - in it - - > now"),
         ('<p style="font:"Arial Black"">hi<a href=x.html>you', "hi you"),
+        ("&lt;div id=&quot;a&quot;&gt;&lt;p&gt;my bill&lt;/p&gt;&lt;/div&gt;", "my bill"),
+        ("<p>type &lt;b&gt;x&lt;/b&gt;</p>", "type &lt; b &gt; x &lt; / b &gt;"),
+        ("<p><span>Name</span><span>Ann</span> x<sup>2</sup>y</p>", "Name Ann x 2 y"),
+        ("the <https://a.example/b?c=1|refund form> <@U12|ann>", "the refund form ann"),
         ("look <!-- here", "look < ! - - here"),
         ("AT&T &copy &nosuch;", "AT & T & copy & nosuch ;"),
     ],
@@ -57,7 +61,7 @@ TYPED = ["<", ">", "\n> ", "<!--", "-->", "<a", "<b", "<script>", "<div", "=", '
 @given(st.lists(st.sampled_from([*TYPED, "ref=A12.", "and", "I", "was", "table", "发票"])))
 def test_in_text_that_is_not_html_every_word_is_a_token(parts):
     text = " ".join(["My", "total", *(f"{part} so far it" for part in parts)])
-    tokens, _, _ = finish(tokenize_all([text], lambda _: None))
+    tokens = finish(tokenize_all([text], lambda _: None)).tokens
     assert "".join(tokens.texts) == "".join(text.split())
 
 
@@ -71,6 +75,21 @@ def test_html_around_a_text_changes_nothing(any_model):
     marked = any_model.classify(page)
     assert marked.scores == plain.scores
     assert [page[t.start : t.end] for t in marked.tokens] == ["my", "parcel", "don&#39;t", "help"]
+
+
+@pytest.mark.parametrize("escape", [str, html.escape])
+def test_a_word_that_tags_split_is_one_token(any_model, escape):
+    page = escape('<p><span>P</span><span style="font: a b">ar</span>cel don&#39;t he<b>lp</b></p>')
+    marked = any_model.classify(page)
+    assert marked.scores == any_model.classify("Parcel don't help").scores
+    assert [page[x.start : x.end] for x in marked.tokens] == [x.text for x in marked.tokens]
+    assert len(marked.tokens) == 3
+
+
+def test_a_token_with_a_space_in_its_tag_is_sent_whole(server):
+    text = '<p>my par<span class="a b">cel</span></p>'
+    tokens = server.post("/classify", json={"text": text}).json()["tokens"]
+    assert [token["text"] for token in tokens] == ["my", 'par<span class="a b">cel']
 
 
 def test_a_format_1_model_keeps_its_rules():

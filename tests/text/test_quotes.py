@@ -1,15 +1,26 @@
-"""A reply is read by its writer's own words, and a forward by what it holds."""
+"""A reply is read by its writer's own words, unless those say nothing."""
+
+import random
+from functools import cache
+from itertools import cycle
 
 import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
 
 import attnserve
+from attnserve._runtime.reading import Choice, Evidence
 from attnserve._text.inputs import VocabularyInputs
+from attnserve._text.quotes import Reading
 from attnserve._text.subwords import SubwordInputs
-from attnserve._text.tokenizer import tokenize
+from attnserve._text.tokenizer import is_blank, thread_in, tokenize
 from attnserve._text.vocabulary import FIRST_WORD, Vocabulary
-from tests.helpers import ROOT
+from attnserve._train.readings import as_read
+from tests.helpers import ROOT, about, off_topic, succeeds, tickets
 
-OWN, OLD = "my parcel is late", "the invoice was charged twice"
+loaded = cache(attnserve.load)
+
+OWN, OLD = "my parcel delivery is bad", "the invoice is charged again"
 ANN = "Ann Lee <ann@example.org>"
 FIELDS = f"From: {ANN}\nSent: Monday, 3 March 2025 09:10\nTo: Help\nSubject: RE: Your bill\n\n"
 GMAIL = f"On Mon, 3 Mar 2025 at 09:10, {ANN} wrote:\n> {OLD}\n>\n> > {OLD}\n"
@@ -25,8 +36,14 @@ MAILS = {
         f'Ann &lt;<a href="mailto:a@example.org">a@example.org</a>&gt; wrote:<br></div><blockquote>'
         f"{OLD}</blockquote></div>"
     ),
+    "below an HTML quote": (
+        f"<div>On 03/03/2025 09:10, Ann wrote:<br></div><blockquote>{OLD}<blockquote>{OLD}"
+        f"</blockquote></blockquote><p>{OWN}</p>"
+    ),
+    "a help desk": f"{OWN}\n\n##- Please type your reply above this line -##\n\n{OLD}",
+    "marks alone": f"{OWN}\n\n> {OLD}\n>\n",
     "below the quote": f"{GMAIL}\n{OWN}",
-    "between quotes": f"{GMAIL}my parcel\n> {OLD}\nis late",
+    "between quotes": f"{GMAIL}my parcel\n> {OLD}\ndelivery is bad",
     "Apple": f"{OWN}\n\n> On 3 Mar 2025, at 09:10, {ANN} wrote:\n> \n> {OLD}",
     "German": f"{OWN}\n\nAm 03.03.2025 um 09:10 schrieb Ann Lee:\n> {OLD}",
     "French": f"{OWN}\n\nLe 3 mars 2025 à 09:10, {ANN} a écrit :\n\n{OLD}",
@@ -45,29 +62,152 @@ MAILS = {
 }
 
 
+def read(text, reading=Reading.OWN):
+    thread = thread_in(text)
+    return tokenize(thread.read(reading) if thread else text).texts
+
+
 @pytest.mark.parametrize("style", MAILS)
-def test_only_the_writers_own_words_are_read(style):
-    assert tokenize(MAILS[style]).texts == OWN.split()
+def test_the_writers_own_words_are_proposed_first_and_then_the_quoted_ones(style):
+    assert read(MAILS[style]) == OWN.split()
+    if thread_in(MAILS[style]).quoted:
+        assert read(MAILS[style], Reading.QUOTED)[:5] == OLD.split()
+        assert set(read(MAILS[style], Reading.BOTH)) - {">"} == {*OWN.split(), *OLD.split()}
 
 
-@pytest.mark.parametrize("note", [f"please see to it\n{FORWARD}", f"FYI\n\n{FIELDS}"])
+@pytest.mark.parametrize(
+    "note", [f"please see to it\n{FORWARD}", f"FYI\n\n{FIELDS}", f"[ext] FW: bill\n\n{FIELDS}"]
+)
 def test_a_forward_with_a_note_is_read_with_what_it_holds(note):
-    assert tokenize(note + OWN).texts == [*note.partition("\n")[0].split(), *OWN.split()]
+    assert read(note + OWN) == tokenize(note.partition("\n")[0]).texts + OWN.split()
 
 
 @pytest.mark.parametrize(
     "text",
     [
         "It fails with this error:\n> Cannot find module\n> at line 3",
+        "Re: checkout\nI see this:\n\n> card declined\nWhat now?",
+        "Re: login\nHello,\n>From Monday on it fails",
+        "I ran\n> npm start\nand it failed",
         "On 3 March your colleague wrote:\nyou will get a refund",
+        "Hello,\nI wrote to help@example.com about this:\nit is late",
+        "Hello,\nYesterday at 14:30 your agent wrote:\nit is on its way",
         "It fails at 10:30 with:\n> Cannot find module",
-        "From: London\nTo: Paris\nwhere is my ticket",
+        "Hello,\nFrom: London\nTo: Paris\nDate: 3 March\nwhere is my ticket",
         f"From: {ANN}\nDate: 3 March\nSubject: Late parcel\n\n{OWN}",
+        f"Date: 3 March\nFrom: {ANN}\nTo: Help\nSubject: Late parcel\n\n{OWN}",
+        f"Subject: Late\nMessage-ID: 7\n{FIELDS}{OWN}",
         "-----Original Message-----",
     ],
 )
 def test_what_only_resembles_a_quote_is_read(text):
-    assert tokenize(text).texts == tokenize(text, 2).texts
+    assert thread_in(text) is None
+
+
+PIECES = [*MAILS.values(), "\n", "> ", "&nbsp;", "<blockquote>", "</blockquote>", "</p>", "Hi", ":"]
+
+
+@given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=5).map("".join))
+def test_every_token_has_weight_or_is_said_to_be_unread(trained, text):
+    assume(not is_blank(text))
+    result = loaded(trained / "rnn.onnx").classify(text)
+    for token in result.tokens:
+        is_unread = any(x.start <= token.start < x.end for x in result.unread or ())
+        assert (token.attention == 0, token.text) == (is_unread, text[token.start : token.end])
+    assert sum(token.attention for token in result.tokens) == pytest.approx(1, abs=1e-3)
+
+
+@pytest.mark.parametrize("opening", ["Hello,", "Can you take this one?", "Zebras graze at dawn"])
+def test_a_quote_is_read_where_the_rest_says_nothing(trained, server, opening):
+    model, text = loaded(trained / "rnn.onnx"), f"{opening}\n\n{FIELDS}{OWN}"
+    result = model.classify(text)
+    assert result.scores == model.classify(OWN).scores
+    assert [text[x.start : x.end] for x in result.unread] == [text.removesuffix(OWN).strip()]
+    texts = ["my refund", f"{opening}\n\n{FIELDS}{OWN * 200}", text, MAILS["Gmail"]]
+    replies = server.post("/classify", json={"texts": texts}).json()["results"]
+    assert replies == about([model.classify(text).to_dict() for text in texts], 1e-3)
+    assert "unread" not in replies[0]
+    assert "Not read: 'On Mon, 3 Mar" in succeeds("classify", trained / "rnn.onnx", texts[3]).out
+
+
+def test_where_no_part_says_anything_all_is_read(trained):
+    result = loaded(trained / "rnn.onnx").classify(f"Hello,\n\n{FIELDS}Zebras graze at dawn")
+    assert (result.unread, result.abstain) == (None, "unfamiliar")
+
+
+def settled(*steps):
+    choice, readings = Choice(), []
+    for text, familiarity, lead, label in steps:
+        assert not choice.is_settled
+        readings.append(choice.reading.name)
+        choice.weigh(text.split(), Evidence(familiarity, lead, label, 1.0))
+    assert choice.is_settled
+    return " ".join(readings), choice.in_doubt
+
+
+def test_the_model_and_not_the_list_of_words_decides():
+    clear, weak = (OLD, 0.6, 0.99, 0), ("not my area", 0.3, 0.6, 1)
+    assert settled(clear) == settled(("zebras " * 60, 0, 0, 0)) == ("OWN", False)
+    assert settled(("I have not received it", 0.6, 0.99, 1), clear) == ("OWN BOTH", False)
+    assert settled(("I have not received it", 0.01, 0.99, 1), clear) == ("OWN QUOTED", False)
+    assert settled(weak, clear, weak) == ("OWN QUOTED OWN", True)
+    assert settled(weak, (*clear[:3], 1), weak) == ("OWN QUOTED OWN", False)
+
+
+def test_a_thread_in_doubt_goes_to_a_person_in_the_figures_too(trained):
+    model = loaded(trained / "rnn.onnx")
+    rows = [(f"{text}\n\n{FIELDS}refund invoice charged", y) for text, y in tickets(90, 7)]
+    texts = [text for text, _ in rows]
+    doubted = sum(result.abstain == "unsure" for result in model.classify_many(texts))
+    assert attnserve.evaluate(model, rows).abstentions.unsure == doubted > 0
+    assert all(result.abstain != "unsure" for result in model.classify_many(texts, min_score=0))
+
+
+def test_calibrating_changes_nothing_of_what_is_read(trained, tmp_path):
+    texts = [f"{text}\n\n{FIELDS}{OLD}" for text, _ in tickets(60, 7) + off_topic(30)]
+    old = new = loaded(trained / "rnn.onnx")
+    for seed in (3, 4):  # on traffic so unlike its training that much more becomes familiar
+        rows = [(f"zebras graze at dawn {text}", label) for text, label in tickets(60, seed)]
+        new = attnserve.calibrate(new, rows, tmp_path / "m.onnx")
+        before, after = ([x.unread for x in m.classify_many(texts)] for m in (old, new))
+        assert before == after
+    assert len({len(spans or ()) and spans[0].start == 0 for spans in before}) == 2
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        f"Acme portal entry by {{name}}\n\n{FIELDS}{{text}}",
+        f"{{text}}\n\n{FIELDS}{{other}}",
+    ],
+)
+def test_training_reads_as_serving_does(form, tmp_path):
+    def mails(count, seed):
+        rows, names = tickets(count, seed), cycle(["Ida", "Bo", "Cy", "Dee", "Eve"])
+        others = random.Random(seed).sample([text for text, _ in tickets(count, 9)], count)
+        pairs = zip(rows, others, names, strict=False)
+        return [(form.format(text=x, other=other, name=name), y) for (x, y), other, name in pairs]
+
+    model = attnserve.train(mails(150, 0), tmp_path / "m.onnx", dev=mails(60, 1), epochs=6)
+    assert attnserve.evaluate(model, mails(90, 2)).accuracy > 0.9 < model.verdict.accuracy
+
+
+def test_the_verdict_is_of_what_a_server_would_read(tmp_path):
+    """The labels show that the quotes tell more. A server reads the openings, which sound clear."""
+    rows = [
+        (f"{opening}\n\n{FIELDS}{text}", label)
+        for (text, label), opening in zip(tickets(210), cycle(["parcel courier delivery"]))
+    ]
+    model = attnserve.train(rows[:150], tmp_path / "m.onnx", dev=rows[150:], epochs=6)
+    served = attnserve.evaluate(model, rows[150:]).accuracy
+    assert model.verdict.accuracy == pytest.approx(served, abs=0.05)
+    assert served < 0.5
+
+
+def test_without_labels_an_opening_that_many_texts_share_says_nothing():
+    texts = [f"Acme portal entry {n}\n\n{FIELDS}{text}" for n, (text, _) in enumerate(tickets(9))]
+    found = [" ".join(text.split()) for text in as_read([*texts, MAILS["Gmail"]])]
+    assert found == [*(text for text, _ in tickets(9)), OWN]
 
 
 def test_quoted_tokens_are_shown_and_weigh_nothing(any_model):
@@ -88,10 +228,18 @@ def test_quoted_tokens_are_shown_and_weigh_nothing(any_model):
 
 def test_a_time_in_the_writers_last_line_stays_the_writers():
     text = f"call at 10:30\nAm 03.03.2025 um 09:10 schrieb Ann Lee:\n> {OLD}"
-    assert tokenize(text).texts == ["call", "at", "10", ":", "30"]
+    assert read(text) == ["call", "at", "10", ":", "30"]
 
 
-def test_a_stored_model_still_reads_quotes():
+def test_a_model_of_format_3_reads_a_quote_where_the_rest_says_nothing():
+    model = attnserve.load(ROOT / "tests" / "fixtures" / "format-3" / "textrnn-att.onnx")
+    assert model.classify(f"Hello,\n\n{FIELDS}my password is locked").label == "login"
+    assert (
+        model.classify(f"my refund is not the parcel\n\n{FIELDS}locked").tokens[-1].attention == 0
+    )
+
+
+def test_a_model_of_format_2_reads_every_quote():
     model = attnserve.load(ROOT / "tests" / "fixtures" / "format-2" / "textrnn-att.onnx")
     assert model.classify(MAILS["Gmail"]).tokens[-1].attention > 0
 

@@ -63,7 +63,7 @@ def test_arrays_split_a_text_as_the_rules_do(text):
 
 @given(st.lists(texts | st.sampled_from(["a <br", "> b", "1,", "5", "a\u200d"]), min_size=1))
 def test_texts_tokenised_together_do_not_touch_each_other(many):
-    tokens, bounds, _ = finish(tokenize_all(many, lambda _: None))
+    tokens, bounds, *_ = finish(tokenize_all(many, lambda _: None))
     together = [pairs(tokens.part(start, end)) for start, end in pairwise(bounds)]
     assert together == [pairs(tokenize(text)) for text in many]
 

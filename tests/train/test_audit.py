@@ -69,7 +69,7 @@ def test_an_interrupted_audit_goes_on(tmp_path, monkeypatch):
     command = ["audit", data, "--output", tmp_path / "s.csv", "--epochs", 1]
     assert run(*command).status == 130
     succeeds(*command)
-    assert made == list("012234")
+    assert [made.index(name) for name in made] == [0, 1, 2, 2, 4, 5]
 
 
 def test_with_several_files_a_suspect_names_its_own(tmp_path):

@@ -98,3 +98,14 @@ def test_a_few_texts_that_name_their_class_are_no_leak():
     rows = tickets(90) + [(f"{label} {text}", label) for text, label in tickets(30, 1)]
     texts, labels = zip(*rows, strict=True)
     assert without_own_labels(list(texts), np.array(labels)[:, None].tolist()) is None
+
+
+def test_of_several_labels_one_that_is_an_ordinary_word_is_no_leak():
+    texts = [f"my card {text}" for text, _ in tickets(30)]
+    assert without_own_labels(texts, [["card", "lost"]] * 30) is None
+    assert without_own_labels([f"[lost] {text}" for text in texts], [["card", "lost"]] * 30)
+
+
+def test_copies_count_once_in_a_verdict(tmp_path):
+    rows, dev = tickets(60), [(text + end, y) for text, y in tickets(30, 1) for end in ".!? "]
+    assert attnserve.train(rows, tmp_path / "m.onnx", dev=dev, epochs=1).verdict.rows == 30

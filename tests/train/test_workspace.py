@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 import attnserve
+from attnserve._train import split
 from attnserve.export import _export
 from attnserve.models._checkpoint import Checkpoint
 from attnserve.models._fit.trainer import Trainer
@@ -63,11 +64,27 @@ def test_another_command_neither_uses_nor_deletes_an_interrupted_run(command, ep
     assert "Going on" in succeeds(*command, "--resume").err
 
 
+def test_other_folds_of_the_same_rows_resume_nothing(command, epochs, tmp_path, monkeypatch):
+    write_csv(tmp_path / "data.csv", [*tickets(45), ("all alone", "lone")])
+    (classes := tmp_path / "classes.txt").write_text("billing\nlogin\nshipping\nlone\n")
+    succeeds(*command, "--classes", classes)
+    unbroken = contents(tmp_path)
+    epochs.begun, epochs.stop = 0, 6
+    assert run(*command).status == 130
+    assert "Starting anew" in succeeds(*command, "--classes", classes).err
+    assert contents(tmp_path) == unbroken
+    # And whatever else may one day choose the folds.
+    folds, epochs.begun, epochs.stop = split.stratified_folds, 0, 0
+    monkeypatch.setattr(split, "stratified_folds", lambda x, n, _, all: folds(x, n, 7, all))
+    assert "Going on" in succeeds(*command).err
+    assert epochs.begun > 10
+
+
 def test_a_second_run_is_refused_and_a_killed_one_harms_and_blocks_nothing(command, tmp_path):
     succeeds(*command)
     before = contents(tmp_path)
     with started([*PROGRAM, *command, "--epochs", 9999], stderr=subprocess.DEVNULL) as process:
-        wait_until(lambda: list(tmp_path.rglob("run-1.safetensors")))
+        wait_until(lambda: list(tmp_path.rglob("run-*.safetensors")))
         for flags in ([], ["--epochs", 9999]):
             assert "Another run is at work" in refusal(*command, *flags)
         process.send_signal(signal.SIGKILL)

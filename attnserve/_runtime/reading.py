@@ -1,0 +1,80 @@
+"""Which messages of a thread are read: the newest, unless the model finds that it says nothing.
+
+Familiarity alone does not tell. To a model of a few hundred tickets, "Can you take this one?" is
+as familiar as any. So a message is also weighed by its score, its length, and its words beyond
+those that any mail has. The weights were chosen on held-out rows of seven data sets.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from attnserve._runtime.decision import Decision
+from attnserve._runtime.familiarity import UNFAMILIAR_UNDER, Floats, Signals
+from attnserve._text.quotes import Reading
+from attnserve._text.stock_words import count_words
+
+_SOMETHING, _CLEAR = -0.4, 1.4  # weights from which a message says something, and clearly so
+_SURE = 0.9
+_WITHOUT_FAMILIARITY = 0.2  # stands in, for a model that has none
+_MAX_TOKENS = 200
+
+
+class Evidence(NamedTuple):
+    """What a model found of a message."""
+
+    familiarity: float
+    lead: float  # of its best score: 0 at chance, and 1 at certainty
+    label: int
+    length: float  # over that of a typical training text
+
+    def weight(self, tokens: list[str]) -> float:
+        stock, words = count_words(tokens[:_MAX_TOKENS])
+        if not words:
+            return -math.inf
+        words = min(words, max(2, (stock + words) // 2))  # in a language that the list lacks
+        told = 1.5 * math.log(words + 0.5) + math.log(min(1, max(0.2, self.length)))
+        return math.log(self.familiarity + 0.01) + 2 * self.lead + told
+
+
+def evidence_of(
+    decision: Decision, typical_length: int, logits: Floats, signals: Signals, lengths: list[int]
+) -> list[Evidence]:
+    """For each text, as it was before any `calibrate`."""
+    older = decision.as_trained or decision
+    logits = (logits - decision.shift) * decision.temperature / older.temperature + older.shift
+    chance = 0 if decision.multi_label else 1 / logits.shape[1]
+    leads = (np.exp(decision.log_scores(logits).max(1)) - chance) / (1 - chance)
+    ranks = np.full(len(leads), _WITHOUT_FAMILIARITY)
+    ranks = older.familiarity(logits, signals, lengths) if older.familiarity else ranks
+    columns = ranks, leads, logits.argmax(1), np.divide(lengths, max(1, typical_length))
+    return list(map(Evidence, *(column.tolist() for column in columns)))
+
+
+class Choice:
+    """Of one thread. Score its `reading`, and call `weigh`, until it `is_settled`."""
+
+    def __init__(self) -> None:
+        self.reading, self.is_settled = Reading.OWN, False
+        self.in_doubt = False  # whether the writer says little, and the quote clearly otherwise
+        self._own: Evidence | None = None  # if it says something, though not clearly
+
+    def weigh(self, tokens: list[str], found: Evidence) -> None:
+        weight, is_familiar = found.weight(tokens), found.familiarity >= UNFAMILIAR_UNDER
+        # The list of words alone never has a message left out.
+        is_of_use = is_familiar and found.lead >= _SURE
+        match self.reading:
+            case Reading.OWN if self._own or weight >= (_CLEAR if is_familiar else _SOMETHING):
+                self.is_settled = True
+            case Reading.OWN if weight >= _SOMETHING:
+                self.reading, self._own = Reading.QUOTED, found
+            case Reading.OWN:
+                self.reading = Reading.BOTH if is_of_use else Reading.QUOTED
+            case Reading.QUOTED if self._own:
+                self.in_doubt = weight >= _CLEAR and is_familiar and found.label != self._own.label
+                self.reading = Reading.OWN
+            case Reading.QUOTED | Reading.BOTH if weight < _SOMETHING and not is_of_use:
+                self.reading = Reading.WHOLE
+            case _:
+                self.is_settled = True
