@@ -37,9 +37,9 @@ def calibrate(
     after = new.verdict.abstentions
     assert after is not None
     sides = {"Before": new.before, "After": after}
-    show_served(f"{counted(after.rows, 'row')}, as served", new.multi_label, sides)
-    show_thresholds(new.verdict.thresholds)
+    show_served(f"{counted(after.rows, 'row')}, as served", new.verdict, sides)
+    show_thresholds(new.verdict.thresholds, new.verdict)
     say()
-    show_stored_target(after)
+    show_stored_target(after, new.verdict)
     say(f"Wrote {out}, which gives the same labels. Its figures hold for traffic like these rows.")
     say(f"Serve it with: attnserve serve {shlex.quote(str(out))}", "bold")

@@ -1,4 +1,6 @@
+import shlex
 from collections import Counter
+from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +10,7 @@ from attnserve._cli.common import DataArgument, DeviceOption, JsonOption, print_
 from attnserve._cli.scores import percent, show_served
 from attnserve._cli.terminal import cell, say, show_table, showing_progress
 from attnserve._data.writers import STANDARD_OUTPUT
-from attnserve._errors import AttnserveError, counted
+from attnserve._errors import AttnserveError, counted, listed
 from attnserve._evaluate import compare as library
 from attnserve._evaluate.comparison import Comparison
 
@@ -25,7 +27,8 @@ def compare(
         bool,
         typer.Option(
             "--fail-if-worse",
-            help="Exit with 1 if NEW is worse beyond chance, and 2 if a model learned from DATA.",
+            help="Exit with 1 if NEW is worse beyond chance or lacks a class, and with 2 if DATA "
+            "cannot show which is better.",
         ),
     ] = False,
     output: Annotated[
@@ -48,22 +51,20 @@ def compare(
         print_json(found.to_dict())
     else:
         _show(found)
-    if fail_if_worse and found.learned:
-        raise AttnserveError(
-            f"The {' and the '.join(found.learned)} model learned from these rows, so they cannot "
-            "show which is better. Give rows that neither has seen."
-        )
+    if fail_if_worse and found.objections:
+        raise AttnserveError(f"These rows cannot show which is better. {found.objections[0]}")
     if fail_if_worse and found.verdict == "worse":
         raise typer.Exit(1)
 
 
 def _show(found: Comparison) -> None:
-    old, new, names = found.old, found.new, found.old.figure_names() | _SERVED
+    old, new = found.old, found.new
+    names = old.figure_names() | {figure: old.worded(name) for figure, name in _SERVED.items()}
     title = f"{old.model} (old) and {new.model} (new) on {counted(old.rows, 'row')}, as served"
-    show_served(title, old.micro_f1 is not None, {"Old": old.abstentions, "New": new.abstentions})
+    show_served(title, old, {"Old": old.abstentions, "New": new.abstentions})
     for name, side in (("Old", old), ("New", new)):
         if target := side.abstentions.target_in_words():
-            say(f"{name}: {target}")
+            say(f"{name}: {side.worded(target)}")
     show_table(
         "Differences",
         ["", "Old", "New", "Difference", "95% interval"],
@@ -98,9 +99,23 @@ def _show(found: Comparison) -> None:
             left=4,
         )
     say()
-    if found.verdict == "may be chance":
+    if found.missing:
+        _show_missing(found.missing)
+    elif found.objections:
+        say("These rows cannot show which model is better: see the warnings above.", "bold")
+    elif found.verdict == "may be chance":
         say("Any difference may be chance: of which rows were drawn, or of the seed.", "bold")
     else:
         sign = 1 if found.verdict == "better" else -1
         moved = ", ".join(names[row.figure] for row in found.differences if row.direction == sign)
-        say(f"The new model is {found.verdict}, beyond chance: {moved}.", "bold")
+        agrees = f"agrees {'more' if sign > 0 else 'less'} with the model that gave these labels"
+        claim = agrees if old.model_labelled_rows else f"is {found.verdict}"
+        say(f"The new model {claim}, beyond chance: {moved}.", "bold")
+
+
+def _show_missing(missing: dict[str, str | None]) -> None:
+    say(f"The new model lacks {listed(list(missing))}, so these figures do not compare.", "bold")
+    flags = (("--rename", f"{x}={new}") if new else ("--remove", x) for x, new in missing.items())
+    likely = shlex.join(word for flag in islice(flags, _MAX_CLASSES) for word in flag)
+    say("If that is meant, give --rename OLD=NEW for a class that was renamed or merged, and")
+    say(f"--remove LABEL for one that was dropped. Perhaps: {likely}")

@@ -54,13 +54,20 @@ def evaluate(
 
 def _show(found: Evaluation) -> None:
     served, title = found.abstentions, f"{found.model} on {counted(found.rows, 'row')}, as served"
-    show_served(title, found.micro_f1 is not None, {"Share": served})
+    show_served(title, found, {"Share": served})
     auroc = "" if served.auroc is None else f" The AUROC of familiarity is {served.auroc:.3f}."
     reasons = f"{served.unfamiliar:,} as unfamiliar, and {served.unsure:,} as unsure"
     say(f"It abstains on {reasons}.{auroc}")
     if target := served.target_in_words():
-        say(target, "bold")
-    show_thresholds(found.thresholds)
+        say(found.worded(target), "bold")
+    show_thresholds(found.thresholds, found)
+    if served.off_topic_rows < found.rows:
+        _show_labels(found)
+    if found.explanations:
+        _show_explanations(found.explanations)
+
+
+def _show_labels(found: Evaluation) -> None:
     lacking = ", where one that it lacks counts as a mistake" if found.unknown_labels else ""
     show_headline(f"Its labels, answered or not{lacking}", found)
     show_classes("By class", found.classes)
@@ -69,7 +76,7 @@ def _show(found: Evaluation) -> None:
         show_table("Most confused", ["Label", "Taken for", "Rows"], rows, left=2)
     show_table(
         f"Calibration: scores are off by {found.ece:.3f} on average (ECE)",
-        ["Score", "Rows", "Mean score", "Accuracy"],
+        ["Score", "Rows", "Mean score", found.worded("Accuracy")],
         [
             [
                 f"{row.low:.2f} to {row.high:.2f}",
@@ -79,8 +86,6 @@ def _show(found: Evaluation) -> None:
             for row in found.calibration
         ],
     )
-    if found.explanations:
-        _show_explanations(found.explanations)
 
 
 def _show_explanations(found: Faithfulness) -> None:

@@ -9,7 +9,7 @@ def percent(*shares: float | None) -> list[str]:
     return ["-" if share is None else f"{share:.1%}" for share in shares]
 
 
-def show_served(title: str, several: bool, sides: dict[str, Abstentions]) -> None:
+def show_served(title: str, scores: Scores, sides: dict[str, Abstentions]) -> None:
     """A column for each side."""
     figures = {
         "Answered rightly": "answered_rightly",
@@ -23,12 +23,17 @@ def show_served(title: str, several: bool, sides: dict[str, Abstentions]) -> Non
         figures[f"Off-topic rows caught, of {' and '.join(counts)}"] = "off_topic_abstained"
     show_table(
         title,
-        ["By its best label, or none" if several else "", *sides],
+        ["" if scores.micro_f1 is None else "By its best label, or none", *sides],
         [
-            [name, *percent(*(getattr(side, figure) for side in sides.values()))]
+            [scores.worded(name), *percent(*(getattr(side, figure) for side in sides.values()))]
             for name, figure in figures.items()
         ],
     )
+    if len(served := list(sides.values())) == 1 and (rows := served[0].off_topic_rows):
+        caught = round(rows * (served[0].off_topic_abstained or 0))
+        say(f"It gives {caught:,} of {rows:,} off-topic rows to a person.")
+    if scores.model_labelled_rows:
+        say(scores.agreement_in_words())
 
 
 def show_headline(title: str, scores: Scores, tfidf: PeerScores | None = None) -> None:
@@ -47,24 +52,23 @@ def show_headline(title: str, scores: Scores, tfidf: PeerScores | None = None) -
             for figure, name in scores.figure_names().items()
         ],
     )
-    if scores.model_labelled_rows:
-        say(scores.agreement_in_words())
 
 
-def show_stored_target(served: Abstentions) -> None:
+def show_stored_target(served: Abstentions, scores: Scores) -> None:
     if served.target_accuracy and served.accuracy_interval:
         low, high = percent(*served.accuracy_interval)
-        say(
+        stored = (
             f"Stored a rule for {100 * served.target_accuracy:g}% accuracy. It answers "
             f"{served.answered:.1%} of these rows, and {served.accuracy:.1%} of those rightly (95% "
             f"interval {low} to {high})."
         )
+        say(scores.worded(stored))
 
 
-def show_thresholds(thresholds: list[Threshold]) -> None:
+def show_thresholds(thresholds: list[Threshold], scores: Scores) -> None:
     show_table(
         "If texts below a score go to a person, as unfamiliar ones do",
-        ["Score at least", "Answered", "Accuracy of those"],
+        ["Score at least", "Answered", scores.worded("Accuracy of those")],
         [
             [f"{row.threshold:.4f}".removesuffix("00"), *percent(row.answered, row.accuracy)]
             for row in thresholds

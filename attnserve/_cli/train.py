@@ -46,7 +46,8 @@ def train(
 
 def _show_teaching(teaching: Teaching) -> None:
     if teaching.accuracy is not None:
-        say(f"Its teacher's accuracy on unseen rows is {teaching.accuracy:.1%}.")
+        name = "agreement with a model's labels" if teaching.model_labelled else "accuracy"
+        say(f"Its teacher's {name} on unseen rows is {teaching.accuracy:.1%}.")
     if teaching.agreement is not None:
         share = f"{teaching.agreement:.1%} of {teaching.rows:,}"
         say(f"It agrees with its teacher on {share} held-out texts.")
@@ -58,15 +59,16 @@ def _show_verdict(verdict: Verdict) -> None:
     weakest = sorted(verdict.classes, key=lambda row: row.f1)[:5]
     if weakest := [row for row in weakest if row.f1 < 1]:
         show_classes("Weakest classes", weakest)
-    show_thresholds(verdict.thresholds)
+    show_thresholds(verdict.thresholds, verdict)
     if served := verdict.abstentions:
         title = f"{counted(served.rows, 'unseen row')}, as served"
-        show_served(title, verdict.micro_f1 is not None, {"Share": served})
+        show_served(title, verdict, {"Share": served})
         say()
-        show_stored_target(served)
+        show_stored_target(served, verdict)
     if verdict.accuracy_without_label is not None:
         figure = verdict.accuracy_without_label
-        say(f"With its own label taken out of each text, accuracy is {figure:.1%}.", "bold")
+        masked = f"With its own label taken out of each text, accuracy is {figure:.1%}."
+        say(verdict.worded(masked), "bold")
     (low, high), majority = verdict.accuracy_interval, verdict.majority
     if low <= majority.accuracy and verdict.macro_f1_interval[0] <= majority.macro_f1:
         say("This is not clearly better than one fixed answer. Add rows, or check the labels.")

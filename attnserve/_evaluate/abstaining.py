@@ -95,7 +95,7 @@ def with_target(
     label. Each row is ranked, and comes back judged, as if the rule had been fitted without it.
     `design_effect` is how many rows tell as much as one independent row would.
     """
-    rows = judged.at(familiar := np.flatnonzero(judged.abstain != "unfamiliar"))
+    rows = judged.at(familiar := np.flatnonzero(judged.answered))
     answers, counts = np.unique(rows.answer, return_counts=True)
     answers = answers[np.argsort(-counts, kind="stable")[:_MAX_OFFSETS]]
     log_ranks = np.log(np.nan_to_num(rows.familiarity, nan=1.0))

@@ -12,8 +12,8 @@ from attnserve._errors import AttnserveError, listed, quoted
 from attnserve._evaluate import metrics
 from attnserve._evaluate.abstaining import MIN_ROWS, check_target, fit_familiarity, with_target
 from attnserve._evaluate.calibration import fit_temperature, sigmoid
-from attnserve._evaluate.evaluation import has_learned, loaded, read_for
-from attnserve._evaluate.overlap import digest_of
+from attnserve._evaluate.evaluation import has_learned, loaded, own_answers, read_for
+from attnserve._evaluate.overlap import digests_of
 from attnserve._evaluate.predictions import Outputs, Predictions, outputs_for
 from attnserve._model import Model
 from attnserve._runtime.card import Card
@@ -92,6 +92,12 @@ def calibrate(
             "The model learned from these rows, or from many of them, so it would become too "
             "sure of itself. Calibrate on rows that it has not seen."
         )
+    if examples.chosen:
+        reporter.warn(
+            f"{len(examples.chosen):,} rows were picked for being hard or unusual, and are left "
+            "out. Only rows that were drawn at random show what the traffic is like."
+        )
+        examples = examples.at(x for x in range(len(examples.texts)) if x not in examples.chosen)
     _check_scope(card, examples, abstain_label, reporter)
     if not predictor.signals:
         reporter.warn(
@@ -105,11 +111,16 @@ def calibrate(
     truth = examples.truth(labels)
 
     def judged(decision: Decision, outputs: Outputs) -> Predictions:
-        familiarity = outputs.familiarity(decision)
-        return Predictions.of(labels, truth, decision, outputs.logits, familiarity)
+        found = outputs.logits, outputs.familiarity(decision)
+        return Predictions.of(labels, truth, decision, *found, in_doubt=outputs.in_doubt)
 
     old = replace(card.decision, abstain_label=abstain_label)
     before = judged(old, outputs)
+    if own_answers(examples, before) == len(examples.texts):
+        raise AttnserveError(
+            "These labels are the model's own answers, so it would take itself to be always "
+            "right. Calibrate on a person's labels."
+        )
     decision, outputs = _rescaled(old, outputs, before)
     familiarity = fit_familiarity(outputs, before, card.architecture)
     decision = replace(decision, familiarity=familiarity)
@@ -117,8 +128,9 @@ def calibrate(
     if target := target_accuracy or old.target_accuracy:
         decision, after = with_target(decision, after, len(card.labels), target)
     verdict = metrics.verdict(after, decision, "calibration rows")
+    verdict = replace(verdict, model_labelled_rows=len(examples.model_labelled))
 
-    training = replace(card.training, calibration_digest=digest_of(examples.texts))
+    training = replace(card.training, calibration_digest=digests_of(examples.texts))
     card = replace(card, training=training, verdict=verdict, decision=decision)
     metadata = predictor.session.get_modelmeta().custom_metadata_map
     content = with_card(predictor.content, metadata, card)
@@ -134,9 +146,10 @@ def _check_scope(
 ) -> None:
     if (rows := sum(not off for off in examples.off_topic(card.labels))) < MIN_ROWS:
         raise AttnserveError(
-            f"Calibrating needs at least {MIN_ROWS} rows of the model's own classes, and a few "
-            f"hundred are better. The data has {rows}. The model knows {listed(card.labels)}, "
-            f"and the data has {listed(examples.classes)}."
+            f"Calibrating needs at least {MIN_ROWS} rows of the model's own classes, each another "
+            f"text and drawn at random, and a few hundred are better. The data has {rows}. The "
+            f"model knows {listed(card.labels)}, and those rows have "
+            f"{listed(examples.classes) or 'no label'}."
         )
     if unknown := [x for x in examples.classes if x not in (*card.labels, abstain_label)]:
         reporter.warn(f"The model lacks these labels, so they are off-topic: {listed(unknown)}.")
@@ -155,5 +168,7 @@ def _rescaled(old: Decision, outputs: Outputs, judged: Predictions) -> tuple[Dec
         abstain_label=old.abstain_label,
         temperature=old.temperature * scale.temperature,
         shift=scale(old.shift),
+        as_trained=old.as_trained
+        or Decision(familiarity=old.familiarity, temperature=old.temperature, shift=old.shift),
     )
     return decision, outputs._replace(logits=scale(outputs.logits))

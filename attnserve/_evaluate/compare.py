@@ -12,7 +12,7 @@ import numpy as np
 
 from attnserve._data.examples import Data, Examples
 from attnserve._data.options import DataOptions
-from attnserve._data.writers import STRINGS, table_to_write, write_table
+from attnserve._data.writers import STRINGS, table_to_write
 from attnserve._errors import AttnserveError, listed
 from attnserve._evaluate import metrics
 from attnserve._evaluate.comparison import ChangedRow, ClassChange, Comparison, Difference, Side
@@ -20,7 +20,9 @@ from attnserve._evaluate.evaluation import (
     has_learned,
     labels_of,
     loaded,
+    own_answers,
     read_for,
+    warn_of_chosen_rows,
     was_calibrated_on,
 )
 from attnserve._evaluate.predictions import Predictions, places_among, predictions_for
@@ -35,6 +37,7 @@ from attnserve._system.reporter import Progress, Reporter
 # root of their training rows. A target moves these two further, by the rows that it was fitted on.
 _SEED_SPREAD = 0.25
 _TARGET_SPREADS = {"answered_rightly": 1.0, "answered_wrongly": 0.3}
+_MIN_ROWS = 30
 _SIDES = ("old", "new")
 _CHANGES = ("broken", "fixed", "still wrong", "removed class", "added class", "unknown class")
 
@@ -59,7 +62,8 @@ def compare(
         data: The path of a file or a folder, a pandas DataFrame, or (text, label) pairs.
         output: A `.csv`, `.jsonl` or `.parquet` file to write, with the rows that changed.
         device, progress: As in `evaluate`.
-        options: `abstain_label`, and how to read the data, as in `evaluate`.
+        options: `abstain_label`, and how to read the data, as in `evaluate`. `rename` and `remove`
+            apply to the old model's answers too.
 
     Raises:
         AttnserveError: For an argument, a model, data or a file that cannot be used.
@@ -67,50 +71,73 @@ def compare(
     reporter, path = Reporter(progress), None if output is None else table_to_write(output, data)
     models = loaded("old", old, device), loaded("new", new, device)
     cards = [model._predictor.card for model in models]
-    examples, abstain_label = read_for(cards, data, DataOptions(**options), reporter)
-    labels = list(dict.fromkeys([*labels_of(cards), *examples.counts]))
-    if all(examples.off_topic(labels_of(cards))):
-        olds, news = (listed(list(model.labels)) for model in models)
+    given = DataOptions(**options)
+    changes = given.reading().relabelling
+    examples, abstain_label = read_for(cards, data, given, reporter)
+    own = [list(map(changes.name_of, cards[0].labels)), cards[1].labels]
+    labels = list(dict.fromkeys([*labels_of(own), *examples.counts]))
+    if all(examples.off_topic(labels_of(own))):
         raise AttnserveError(
-            f"No row has a label that either model knows. The old one has {olds}, the new one "
-            f"{news}, and the data {listed(examples.classes)}."
+            f"No row has a label that either model knows. The old one has {listed(own[0])}, the "
+            f"new one {listed(own[1])}, and the data {listed(examples.classes)}."
         )
-    decisions = (replace(card.decision, abstain_label=abstain_label) for card in cards)
-    before, after = (
-        predictions_for(model._predictor, examples, reporter, None, labels, decision)
-        for model, decision in zip(models, decisions, strict=True)
-    )
-    had, has = (np.isin(range(len(labels)), places_among(labels, m.labels)) for m in models)
-    had, has = (own | [label == abstain_label for label in labels] for own in (had, has))
+    decisions = [replace(card.decision, abstain_label=abstain_label) for card in cards]
+    before, after = sides = [
+        predictions_for(model._predictor, examples, reporter, None, labels, decision, applied)
+        for model, decision, applied in zip(models, decisions, (changes, None), strict=True)
+    ]
+    had, has = (np.isin(range(len(labels)), places_among(labels, names)) for names in own)
+    had, has = (flags | [label == abstain_label for label in labels] for flags in (had, has))
 
     differences = list(_differences(before, after, cards))
     gained, lost = _class_changes(before, after, list(compress(labels, had & has)))
     learned = [
         side for side, card in zip(_SIDES, cards, strict=True) if has_learned(card, examples)
     ]
-    reporter.warn(*_warnings(cards, examples, list(compress(labels, ~(had | has))), learned))
+    objections = list(_objections(cards, sides, examples, learned))
+    missing = [label for label in compress(labels, had & ~has) if not changes.removes(label)]
+    if unknown := list(compress(labels, ~(had | has))):
+        reporter.warn(
+            f"Neither model knows these labels, so they are off-topic: {listed(unknown)}."
+        )
+    warn_of_chosen_rows(examples, reporter)
+    reporter.warn(*objections)
+    changed = _changed_rows(examples, before, after, had, has)
     found = Comparison(
-        _side(models[0], before),
-        _side(models[1], after),
+        _side(models[0], before, examples),
+        _side(models[1], after, examples),
         differences,
-        _verdict(differences),
+        "worse" if missing else _verdict(differences),
         gained,
         lost,
         added=[ClassChange(*row[:2], None, row[2]) for row in _f1(after, has & ~had)],
         removed=[ClassChange(*row, None) for row in _f1(before, had & ~has)],
-        changed=_changed_rows(examples, before, after, had, has),
+        missing={label: _successor(label, before, after, has & ~had) for label in missing},
+        changed=list(changed.values()),
         learned=learned,
+        objections=objections,
         warnings=reporter.warnings,
     )
     if path:
-        _write(path, found.changed, examples)
-        reporter.info(f"Wrote the rows that changed ({len(found.changed):,}) to {path}.")
+        _write(path, changed, examples)
+        reporter.info(f"Wrote the rows that changed ({len(changed):,}) to {path}.")
     return found
 
 
-def _side(model: Model, predictions: Predictions) -> Side:
+def _successor(label: str, old: Predictions, new: Predictions, added: Flags) -> str | None:
+    """The added class that gets most of the texts which the old model gave this label."""
+    index = old.labels.index(label)
+    answers = new.given[old.given[:, index] if old.multi_label else old.given == index]
+    counts = answers.sum(0) if old.multi_label else np.bincount(answers, minlength=len(added))
+    best = int((counts * added).argmax())
+    return new.labels[best] if added[best] and 2 * counts[best] > len(answers) else None
+
+
+def _side(model: Model, predictions: Predictions, examples: Examples) -> Side:
     served = metrics.abstentions(predictions, model._predictor.decision)
-    scores = vars(metrics.summary(predictions))
+    scores: dict[str, Any] = vars(metrics.summary(predictions)) | {
+        "model_labelled_rows": len(examples.model_labelled)
+    }
     return Side(
         **scores,
         model=model.name,
@@ -174,10 +201,10 @@ def _class_changes(
 
 def _changed_rows(
     examples: Examples, old: Predictions, new: Predictions, had: Flags, has: Flags
-) -> list[ChangedRow]:
-    was_right, is_right, changed = old.correct, new.correct, []
+) -> dict[int, ChangedRow]:
+    was_right, is_right, changed = old.correct, new.correct, {}
     differs = (old.predicted != new.predicted).reshape(len(old.truth), -1).any(1)
-    for row in np.flatnonzero(differs):
+    for row in np.flatnonzero(differs).tolist():
         own = old.truth[row]
         change: Any = "fixed" if is_right[row] else "broken" if was_right[row] else "still wrong"
         if not (had & has)[own].all():
@@ -189,28 +216,36 @@ def _changed_rows(
         )
         scores = [round(float(side.score[row]), 6) for side in (old, new)]
         text, place = examples.texts[row], examples.places[row]
-        changed.append(ChangedRow(text, label, place, change, before, scores[0], after, scores[1]))
-    return sorted(changed, key=lambda row: (_CHANGES.index(row.change), -row.new_score))
+        changed[row] = ChangedRow(text, label, place, change, before, scores[0], after, scores[1])
+    return dict(
+        sorted(changed.items(), key=lambda x: (_CHANGES.index(x[1].change), -x[1].new_score))
+    )
 
 
-def _warnings(
-    cards: list[Card], examples: Examples, unknown: list[str], learned: list[str]
+def _objections(
+    cards: list[Card], sides: list[Predictions], examples: Examples, learned: list[str]
 ) -> Iterator[str]:
-    if unknown:
-        yield f"Neither model knows these labels, so they are off-topic: {listed(unknown)}."
-    for side, card in zip(_SIDES, cards, strict=True):
+    rows, fix = len(examples.texts), "Compare on rows that neither has seen."
+    for side, card, predictions in zip(_SIDES, cards, sides, strict=True):
         if side in learned:
             yield (
                 f"The {side} model learned from these rows, or from many of them, so the figures "
-                "flatter it. Compare on rows that neither has seen."
+                f"flatter it. {fix}"
             )
         if was_calibrated_on(card, examples):
-            yield f"The {side} model was calibrated on these rows, which flatters its abstaining."
+            yield f"The {side} model was calibrated on these rows, which flatters it. {fix}"
+        if 2 * own_answers(examples, predictions) > rows:
+            yield f"These labels are the {side} model's own answers. Compare on a person's labels."
+    if rows < _MIN_ROWS:
+        yield (
+            f"Too few rows to tell two models apart: {rows}. Give at least {_MIN_ROWS} different "
+            "texts, and better several hundred."
+        )
 
 
-def _write(path: Path, rows: list[ChangedRow], examples: Examples) -> None:
+def _write(path: Path, rows: dict[int, ChangedRow], examples: Examples) -> None:
     label = STRINGS if examples.multi_label else "string"
     types = {"text": "string", "label": label, **examples.place_column(), "change": "string"}
     for side in _SIDES:
         types |= {f"{side}_label": label, f"{side}_score": "float64"}
-    write_table(path, types, [list(astuple(row)) for row in rows])
+    examples.write_listed(path, types, {row: list(astuple(x)) for row, x in rows.items()})

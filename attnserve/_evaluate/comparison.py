@@ -69,13 +69,16 @@ class Comparison:
         differences: For each `figure`, its `difference` and `interval`. The first is accuracy, or
             with several labels a text, micro F1. The last two are the shares `answered_rightly`
             and `answered_wrongly`.
-        verdict: "worse" if any of them but macro F1 is, with an interval that leaves out 0. Else
-            "better" if any is, and else "may be chance".
+        verdict: "worse" if a class is `missing`, or if any of them but macro F1 is worse, with an
+            interval that leaves out 0. Else "better" if any is, and else "may be chance".
         gained, lost: The classes whose F1 rose and fell, most first: `label`, `rows`, `old_f1`
             and `new_f1`.
         added, removed: Likewise the classes that only the new or only the old model has.
+        missing: The removed classes that neither `rename` nor `remove` accounts for, each with the
+            added class that seems to have taken its place, or None.
         changed: Every row to which the two give other labels, the newly broken ones first.
         learned: "old" or "new", if that model learned from these rows. The figures are then void.
+        objections: Each reason why these rows cannot show which model is better, as a sentence.
         warnings: What was skipped or guessed at.
     """
 
@@ -87,8 +90,10 @@ class Comparison:
     lost: list[ClassChange]
     added: list[ClassChange]
     removed: list[ClassChange]
+    missing: dict[str, str | None]
     changed: list[ChangedRow]
     learned: list[str]
+    objections: list[str]
     warnings: list[str]
 
     def to_dict(self) -> dict[str, Any]:

@@ -5,13 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from attnserve._classify.options import check_min_score
-from attnserve._data.examples import Data, Examples, load_examples, name_of, names_in
+from attnserve._data.examples import Data, Examples, name_of, names_in
 from attnserve._data.options import DataOptions
 from attnserve._data.profile import fold_label
+from attnserve._data.provenance import is_a_prediction
+from attnserve._data.several import load_several
 from attnserve._errors import AttnserveError, counted, listed, quoted
 from attnserve._evaluate import metrics
 from attnserve._evaluate.faithfulness import faithfulness, sample_rows
-from attnserve._evaluate.overlap import has_seen
+from attnserve._evaluate.overlap import first_copies, has_seen
 from attnserve._evaluate.predictions import Predictions, predictions_for
 from attnserve._evaluate.scores import Evaluation
 from attnserve._model import Model, load
@@ -56,6 +58,7 @@ def evaluate(
             abstain_label: The label of the rows that a person must get. Default: the model's own.
             text_column, label_column: A name, or a number from 1. Several text columns are joined.
                 Default: those that the model was trained on, or else chosen as in `train`.
+            rename, remove: Read a label under another name, as `{"old": "new"}`; or leave it out.
             label_separator, encoding, separator, header, sheet: How to read a file. Default: found
                 from its contents.
 
@@ -92,29 +95,36 @@ def loaded(argument: str, model: Model | str | Path, device: Device) -> Model:
     return model if isinstance(model, Model) else load(model, device=device)
 
 
-def labels_of(cards: list[Card]) -> list[str]:
+def labels_of(label_sets: list[list[str]]) -> list[str]:
     """Those of any of the models, each in the spelling of the last that has it."""
-    labels = list(cards[-1].labels)
-    newest = set(map(fold_label, labels))
-    return labels + [x for card in cards[:-1] for x in card.labels if fold_label(x) not in newest]
+    spelled: dict[str, str] = {}
+    for label in (label for labels in label_sets[:-1] for label in labels):
+        spelled.setdefault(fold_label(label), label)
+    newest = set(map(fold_label, label_sets[-1]))
+    return [*label_sets[-1], *(label for key, label in spelled.items() if key not in newest)]
 
 
 def read_for(
     cards: list[Card], data: Data, options: DataOptions, reporter: Reporter
 ) -> tuple[Examples, str | None]:
-    """Rows to judge these models by, and the abstain label that was given or stored."""
+    """Rows to judge these models by, each once; and the abstain label that was given or stored."""
     reading = options.reading()
     for card in cards:
         reading = reading.preferring_columns_of(card)
     stored = [label for card in cards if (label := card.decision.abstain_label)]
-    examples = load_examples(data, reading, reporter, [*stored, *labels_of(cards)])
+    known = [*stored, *labels_of([card.labels for card in cards])]
+    examples = load_several([data], reading, reporter, known)
+    older = (label for card in cards[:-1] for label in card.labels)
+    reading.relabelling.check([*examples.written_labels, *older])
     label = options.abstain_label or (stored[-1] if stored else None)
     found = examples.set_apart(label) if label else None
-    if options.abstain_label and not found and label not in (*stored, *labels_of(cards)):
+    if options.abstain_label and not found and label not in known:
         raise AttnserveError(
             f"No row has the --abstain-label {quoted(label)}. There are {listed(examples.classes)}."
         )
-    return examples, found or label
+    if copies := len(examples.texts) - len(rows := first_copies(examples.texts, examples.labels)):
+        reporter.warn(f"Copies of a text count once, which leaves out {counted(copies, 'row')}.")
+    return examples.at(rows), found or label
 
 
 def has_learned(card: Card, examples: Examples) -> bool:
@@ -124,6 +134,21 @@ def has_learned(card: Card, examples: Examples) -> bool:
 def was_calibrated_on(card: Card, examples: Examples) -> bool:
     rows = card.verdict.abstentions.rows if card.verdict and card.verdict.abstentions else 0
     return has_seen(card.training.calibration_digest, rows, examples.texts)
+
+
+def own_answers(examples: Examples, predictions: Predictions) -> int:
+    """How many of the labels are this model's own answers, read back from a file of results."""
+    rows = [row for row, by in examples.model_labelled.items() if is_a_prediction(by)]
+    same = predictions.truth[rows] == predictions.given[rows]
+    return len(rows) if rows and same.reshape(len(rows), -1).all(1).mean() > 0.99 else 0
+
+
+def warn_of_chosen_rows(examples: Examples, reporter: Reporter) -> None:
+    if examples.chosen:
+        reporter.warn(
+            f"{len(examples.chosen):,} of these rows were picked for being hard or unusual, so the "
+            "figures do not hold for your traffic. For that, give rows that were drawn at random."
+        )
 
 
 def _evaluation(
@@ -153,6 +178,11 @@ def _evaluation(
             "The model was calibrated on these rows, or on many of them, so they are no test of "
             "its scores or its target."
         )
+    if echoed := own_answers(examples, predictions):
+        reporter.warn(
+            f"{echoed:,} of the labels are this model's own answers, and so test nothing."
+        )
+    warn_of_chosen_rows(examples, reporter)
     classes = metrics.by_class(predictions.at(metrics.counts_for_classes(predictions, decision)))
     scores = replace(metrics.summary(predictions), classes=classes)
     return Evaluation(

@@ -17,7 +17,8 @@ from attnserve._explain.occlusion import leave_one_out
 from attnserve._runtime.decision import best_label
 from attnserve._runtime.predictor import Floats, Predictor
 from attnserve._system.reporter import Reporter
-from attnserve._text.tokenizer import Tokens, own_words, tokenize
+from attnserve._text.quotes import blanked
+from attnserve._text.tokenizer import Tokens, tokenize, without_tags
 
 _SHARES = (0.01, 0.05, 0.1, 0.2, 0.5)
 
@@ -42,9 +43,10 @@ def faithfulness(
     measured: dict[str, dict[str, list[float]]] = {}
     marked_texts, contributions, effects, peaks = 0, [], [], []
     for done, row in enumerate(rows, 1):
-        text = own_words(examples.texts[row], predictor.card.rules)
+        text = _as_read(predictor, examples.texts[row])
         truth = next(iter(names_in(examples.labels[row])), "")
-        tokens = predictor.tokenize(text)
+        if len((tokens := predictor.tokenize(text)).texts) < 2:
+            tokens = predictor.tokenize(text := examples.texts[row])
         predicted = labels[best_label(predict(predictor, [text]))[0]]
         rankings = _rankings(predictor, text, predicted, random)
         figures = {method: erasure_scores(predictor, text, r) for method, r in rankings.items()}
@@ -67,6 +69,15 @@ def faithfulness(
     return Faithfulness(len(rows), marked_texts, means, *sides, median(peaks))
 
 
+def _as_read(predictor: Predictor, text: str) -> str:
+    """All else is blank, so that taking words out cannot change what is read."""
+    [result] = classify(predictor, [text], Options(explain=False))
+    return blanked(
+        without_tags(text, predictor.card.rules),
+        [(span["start"], span["end"]) for span in result.get("unread", ())],
+    )
+
+
 def sign_agreement(contributions: Floats, effects: Floats) -> SignAgreement:
     """Of the tokens with a significant positive effect."""
     agrees = contributions[effects > SIGNIFICANT_EFFECT] > 0
@@ -76,7 +87,7 @@ def sign_agreement(contributions: Floats, effects: Floats) -> SignAgreement:
 def _rankings(
     predictor: Predictor, text: str, label: str, random: np.random.Generator
 ) -> dict[str, Floats]:
-    tokens = classify(predictor, [text], Options(target=label))[0]["tokens"]
+    tokens = classify(predictor, [text], Options(target=label, whole=True))[0]["tokens"]
     column = predictor.card.labels.index(label)
     left_out = finish(leave_one_out(predictor, predictor.tokenize(text), [column]))[:, 0]
     return {

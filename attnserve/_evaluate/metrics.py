@@ -94,7 +94,7 @@ def class_counts(truth: Answers, predicted: Answers) -> tuple[Indices, Indices, 
     """For each class: right answers, rows that have it, rows that were given it."""
     if truth.ndim > 1:
         return (truth & predicted).sum(0), truth.sum(0), predicted.sum(0)
-    size = max(truth.max(), predicted.max()) + 1
+    size = max(truth.max(initial=0), predicted.max(initial=0)) + 1
     hits, actual, given = (
         np.bincount(rows, minlength=size) for rows in (truth[truth == predicted], truth, predicted)
     )

@@ -1,23 +1,74 @@
-"""Whether a model has seen some texts, told from one digest of all that it saw.
+"""Texts that are copies: of each other, or of those that a model has seen.
 
-The texts fall into blocks by their hash. A block's digest is a SimHash (Charikar, 2002): each of
-its 256 bits is the majority vote of that bit in its texts' hashes. One text moves it too little to
-be recognised, but a few dozen together are.
+The second is told from digests of all that it saw. The texts' keys fall into blocks by their hash.
+A block's digest is a SimHash (Charikar, 2002): each of its 256 bits is the majority vote of that
+bit in its keys' hashes. One text moves it too little to be recognised, but a few dozen are.
 """
 
 import hashlib
-from collections.abc import Iterable
+import unicodedata
+import zlib
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
 import numpy as np
+import regex
 from numpy.typing import NDArray
+
+from attnserve._runtime.card import Digests
+from attnserve._text.tokenizer import plain_text
 
 _BITS, _TEXTS_A_BLOCK, _MAX_BLOCKS = 256, 128, 256
 _MIN_Z = 4.4  # which unrelated texts reach once in 200,000 times
 _MIN_SHARE = 0.2  # of the texts. Any traffic repeats a few.
+_MAX_WORDS = 1000  # of a text, whose phrases are looked at
+_WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{So}]|[\p{L}\p{M}\p{N}]+")
 
 
-def digest_of(texts: Iterable[str]) -> str:
-    hashes = _hashes(texts)
+def words_of(text: str) -> str:
+    """Equal for texts that differ only in case, spacing, punctuation or markup."""
+    plain = unicodedata.normalize("NFKC", plain_text(text)).casefold()
+    return " ".join(_WORD.findall(plain)) or plain
+
+
+def first_copies(texts: Iterable[str], labels: Iterable[Hashable]) -> list[int]:
+    """The rows that repeat no earlier one's words and label."""
+    first: dict[Hashable, int] = {}
+    for row, key in enumerate(zip(map(words_of, texts), labels, strict=True)):
+        first.setdefault(key, row)
+    return list(first.values())
+
+
+def _phrases_of(text: str) -> str:
+    """A MinHash of its runs of three words, which about half of all slight edits leave alone."""
+    words = words_of(text).encode(errors="replace").split()[:_MAX_WORDS]
+    runs = (b" ".join(words[start : start + 3]) for start in range(max(1, len(words) - 2)))
+    return str(sorted(set(map(zlib.crc32, runs)))[:3])
+
+
+_KEYS: dict[str, Callable[[str], str]] = {
+    "text": lambda text: " ".join(text.casefold().split()),  # in formats 2 and 3
+    "words": words_of,
+    "phrases": _phrases_of,
+}
+
+
+def digests_of(texts: Sequence[str]) -> Digests:
+    return {kind: _digest(_hashes(map(_KEYS[kind], texts))) for kind in ("words", "phrases")}
+
+
+def has_seen(digests: Digests | None, seen: int, texts: Sequence[str]) -> bool:
+    """Whether a good share of `texts` is among the `seen` many that the digests were made of."""
+    distinct = 0
+    for kind, digest in (digests or {}).items():
+        hashes = _hashes(map(_KEYS[kind], texts))
+        # Where a long template gives most texts the same phrases, those prove nothing.
+        if len(hashes) > 0.8 * distinct and _is_in(digest, seen, hashes):
+            return True
+        distinct = len(hashes)
+    return False
+
+
+def _digest(hashes: NDArray[np.uint8]) -> str:
     count = min(_MAX_BLOCKS, max(1, -(-len(hashes) // _TEXTS_A_BLOCK)))
     blocks = _blocks(hashes, count)
     # A tie goes to neither bit more often.
@@ -25,24 +76,20 @@ def digest_of(texts: Iterable[str]) -> str:
     return np.packbits(votes).tobytes().hex()
 
 
-def has_seen(digest: str | None, seen: int, texts: Iterable[str]) -> bool:
-    """Whether a good share of `texts` is among the `seen` many that the digest was made of."""
-    if not digest or not len(hashes := _hashes(texts)):
-        return False
+def _is_in(digest: str, seen: int, hashes: NDArray[np.uint8]) -> bool:
     signs = 2.0 * np.unpackbits(np.frombuffer(bytes.fromhex(digest), np.uint8)) - 1
     by_block = signs.reshape(-1, _BITS)
     blocks = _blocks(hashes, len(by_block))
     agreement = sum(_votes(hashes[blocks == n]) @ own for n, own in enumerate(by_block))
     of_one_seen = _BITS * np.sqrt(2 / np.pi / max(1, seen / len(by_block)))
-    # They may also be a small part of `texts`, and yet most of what was seen.
-    share = agreement / of_one_seen / min(len(hashes), seen)
+    # They may also be a small part of the texts, and yet most of what was seen.
+    share = agreement / of_one_seen / max(1, min(len(hashes), seen))
     return bool(agreement / np.sqrt(_BITS * len(hashes)) >= _MIN_Z and share >= _MIN_SHARE)
 
 
-def _hashes(texts: Iterable[str]) -> NDArray[np.uint8]:
-    """[distinct texts, bytes]"""
-    plain = (" ".join(text.casefold().split()).encode(errors="replace") for text in texts)
-    hashes = {hashlib.sha256(text).digest() for text in plain}
+def _hashes(keys: Iterable[str]) -> NDArray[np.uint8]:
+    """[distinct keys, bytes]"""
+    hashes = {hashlib.sha256(key.encode(errors="replace")).digest() for key in keys}
     return np.frombuffer(b"".join(hashes), np.uint8).reshape(-1, _BITS // 8)
 
 

@@ -11,6 +11,7 @@ from attnserve._classify.job import results_for
 from attnserve._classify.options import Options
 from attnserve._data.examples import Examples
 from attnserve._data.profile import fold_label
+from attnserve._data.relabelling import Relabelling
 from attnserve._runtime.decision import NO_LABEL, Decision, Flags, Labels, best_label
 from attnserve._runtime.familiarity import Signals
 from attnserve._runtime.predictor import Floats, Predictor
@@ -25,19 +26,27 @@ class Outputs(NamedTuple):
     logits: Floats  # [rows, classes]
     signals: Signals
     lengths: NDArray[Any]  # in tokens
+    in_doubt: Flags  # of which message of a thread to go by
+
+    @classmethod
+    def of(
+        cls, logits: Floats, signals: Signals, lengths: Any, in_doubt: Flags | None = None
+    ) -> Self:
+        doubted = np.zeros(len(logits), bool) if in_doubt is None else in_doubt
+        return cls(logits, signals, np.asarray(lengths), doubted)
 
     def at(self, rows: NDArray[Any]) -> Self:
         signals = {name: signal[rows] for name, signal in self.signals.items()}
-        return type(self)(self.logits[rows], signals, self.lengths[rows])
+        return type(self)(self.logits[rows], signals, self.lengths[rows], self.in_doubt[rows])
 
     def familiarity(self, decision: Decision) -> Floats | None:
-        return decision.familiarity(*self) if decision.familiarity else None
+        return decision.familiarity(*self[:3]) if decision.familiarity else None
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        logits, signals, lengths = zip(*parts, strict=True)
+        logits, signals, *others = zip(*parts, strict=True)
         joined = {name: np.concatenate([part[name] for part in signals]) for name in signals[0]}
-        return cls(np.concatenate(logits), joined, np.concatenate(lengths))
+        return cls(np.concatenate(logits), joined, *map(np.concatenate, others))
 
 
 @dataclass(frozen=True)
@@ -69,14 +78,18 @@ class Predictions:
         familiarity: Floats | None = None,
         columns: Labels | None = None,
         min_score: float | None = None,
+        in_doubt: Flags | None = None,
     ) -> Self:
-        """`columns` are where the logits' classes stand among `labels`. By default, first."""
+        """`columns` are where the logits' classes stand among `labels`. By default, first.
+
+        Classes that share a place are merged, and answer with the higher of their scores.
+        """
         rows = np.arange(len(truth))
         columns = np.arange(logits.shape[1]) if columns is None else columns
         scores, best = np.zeros((len(rows), len(labels))), columns[best_label(logits)]
-        scores[:, columns] = np.exp(decision.log_scores(logits))
+        np.maximum.at(scores.T, columns, np.exp(decision.log_scores(logits)).T)
         answer = np.append(columns, NO_LABEL)[decision.answer(logits)]
-        abstain = np.array(decision.abstentions(logits, familiarity, min_score), object)
+        abstain = np.array(decision.abstentions(logits, familiarity, min_score, in_doubt), object)
         in_scope = np.isin(range(len(labels)), columns)
         given: NDArray[Any]
         if truth.ndim == 1:
@@ -84,7 +97,8 @@ class Predictions:
             best_is_right = answer_is_right = best == truth
         else:
             given, gaps = np.zeros_like(truth), np.abs(truth - scores)
-            given[:, columns], best_is_right = decision.chosen(logits), truth[rows, best]
+            np.logical_or.at(given.T, columns, decision.chosen(logits).T)
+            best_is_right = truth[rows, best]
             disputed = ((gaps + (given != truth)) * in_scope).argmax(1)
             doubt = gaps[rows, disputed]
             answer_is_right = np.where(answer == NO_LABEL, ~truth.any(1), truth[rows, answer])
@@ -147,13 +161,26 @@ def predictions_for(
     min_score: float | None = None,
     labels: Sequence[str] | None = None,
     decision: Decision | None = None,
+    changes: Relabelling | None = None,
 ) -> Predictions:
-    """`labels` default to the model's own, and then those that it lacks."""
+    """`labels` default to the model's own, and then those that it lacks.
+
+    `changes` apply to its answers. One that is removed stays a mistake, unless a text has several.
+    """
     labels = list(labels or dict.fromkeys([*predictor.card.labels, *examples.counts]))
-    truth, columns = examples.truth(labels), places_among(labels, predictor.card.labels)
+    changes = changes or Relabelling()
+    own = list(map(changes.name_of, predictor.card.labels))
+    truth, columns = examples.truth(labels), places_among(labels, own)
+    dropped = np.array([examples.multi_label and changes.removes(label) for label in own])
     decision, order, parts = decision or predictor.decision, [], []
     for rows, outputs in _in_chunks(predictor, examples.texts, reporter):
-        served = outputs.logits, outputs.familiarity(decision), columns, min_score
+        served = (
+            np.where(dropped, -np.inf, outputs.logits),
+            outputs.familiarity(decision),
+            columns,
+            min_score,
+            outputs.in_doubt,
+        )
         parts.append(Predictions.of(labels, truth[rows], decision, *served).columns().values())
         order.append(rows)
     joined = Predictions(labels, *map(np.concatenate, zip(*parts, strict=True)))
@@ -174,7 +201,7 @@ def _in_chunks(
         rows = order[start : start + _CHUNK]
         found = results_for(predictor, [texts[row] for row in rows], Options(explain=False))
         reporter.progress("Scoring", start + len(rows), len(order))
-        yield rows, Outputs(found.logits, found.signals, np.array(found.sizes))
+        yield rows, Outputs.of(found.logits, found.signals, found.sizes, found.in_doubt)
 
 
 def places_among(labels: Sequence[str], own: Sequence[str]) -> Labels:

@@ -1,5 +1,6 @@
 import math
 import pickle
+import re
 import shutil
 import subprocess
 import sys
@@ -158,3 +159,34 @@ def test_a_label_that_is_often_wrong_in_traffic_needs_a_higher_score():
     served = Predictions.of(list("abc"), truth, rule, logits)
     assert served.answered[best == 0].mean() < 0.2 < 0.95 < served.answered[best > 0].mean()
     assert (served.answered == judged.answered).mean() > 0.95
+
+
+def test_copies_count_once(trained, tmp_path):
+    rows = [(text + "!" * n, label) for text, label in tickets(40, 5) for n in range(10)]
+    model, out = trained / "rnn.onnx", tmp_path / "m.onnx"
+    assert attnserve.calibrate(model, rows, out).verdict.rows == 40
+    assert attnserve.evaluate(model, rows).rows == 40
+    with pytest.raises(attnserve.AttnserveError, match="out of reach on these 40"):
+        attnserve.calibrate(model, rows, out, target_accuracy=0.97)
+
+
+@pytest.mark.parametrize("form", ["{}.", "<p>{}</p>", "Hello, {} thanks"])
+def test_near_copies_of_learned_rows_are_refused(form, trained, tmp_path):
+    rows = [(form.format(text), label) for text, label in tickets(400)]
+    with pytest.raises(attnserve.AttnserveError, match="learned from these rows"):
+        attnserve.calibrate(trained / "rnn.onnx", rows, tmp_path / "m.onnx")
+
+
+def test_figures_on_a_models_labels_are_called_agreement(trained, tmp_path):
+    rows = [(*row, "model:some") for row in tickets(90, 5)]
+    data = write_csv(tmp_path / "d.csv", rows, ("text", "label", "labelled_by"))
+    models = trained / "rnn.onnx", tmp_path / "m.onnx"
+    for command in (
+        ["calibrate", models[0], data, "--target-accuracy", 0.8, "--out", models[1]],
+        ["evaluate", models[1], data],
+        ["compare", *models, data],
+        ["train", trained / "train.csv", "--dev", data, "--epochs", 1, "--out", models[1]],
+    ):
+        shown = succeeds(*command).out.replace("Accuracy needs a person's labels", "")
+        assert "90 of these rows are model-labelled" in shown
+        assert not re.search("(?i)accuracy|right|wrongly", shown)

@@ -7,7 +7,7 @@ import pytest
 import attnserve
 from attnserve._runtime.loading import open_predictor
 from attnserve._runtime.model_file import with_card
-from tests.helpers import CUES, off_topic, refusal, run, succeeds, tickets, write_csv
+from tests.helpers import CUES, off_topic, refusal, run, succeeds, tagged, tickets, write_csv
 
 ROWS = tickets(120, seed=9)
 
@@ -52,11 +52,54 @@ def test_added_and_removed_classes_are_reported_apart(trained, tmp_path):
     assert "Removed classes" in succeeds(*command).out
 
 
-def test_a_model_that_lost_a_class_fails(trained, tmp_path):
+def relabelled(trained, folder, labels):
+    old = open_predictor(trained / "rnn.onnx", "cpu")
+    metadata = old.session.get_modelmeta().custom_metadata_map
+    (folder / "new.onnx").write_bytes(
+        with_card(old.content, metadata, replace(old.card, labels=labels))
+    )
+    return folder / "new.onnx"
+
+
+def test_a_model_that_lacks_a_class_fails_unless_that_is_meant(trained, tmp_path):
     new = trained_on(tmp_path, {label: CUES[label] for label in ("billing", "login")})
-    data = write_csv(tmp_path / "d.csv", ROWS)
-    result = run("compare", trained / "rnn.onnx", new, data, "--fail-if-worse")
-    assert (result.status, "beyond chance: Accuracy" in result.out) == (1, True)
+    for rows in (ROWS, [row for row in ROWS if row[1] != "shipping"]):
+        gate = ["compare", trained / "rnn.onnx", new, write_csv(tmp_path / "d.csv", rows)]
+        result = run(*gate, "--fail-if-worse")
+        assert (result.status, "Perhaps: --remove shipping" in result.out) == (1, True)
+        assert "80 rows" in succeeds(*gate, "--fail-if-worse", "--remove", "shipping").out
+    merged = attnserve.compare(trained / "rnn.onnx", new, ROWS, rename={"shipping": "login"})
+    assert (merged.old.accuracy, merged.missing, merged.removed) == (1, {}, [])
+
+
+@pytest.mark.parametrize("name", ["billing", "money"])
+def test_a_renamed_class_is_named_whichever_name_the_data_has(name, trained, tmp_path):
+    new = relabelled(trained, tmp_path, ["money", "login", "shipping"])
+    data = write_csv(tmp_path / "d.csv", [(x, y.replace("billing", name)) for x, y in ROWS])
+    gate = ["compare", trained / "rnn.onnx", new, data, "--fail-if-worse"]
+    result = run(*gate)
+    assert (result.status, "Perhaps: --rename billing=money" in result.out) == (1, True)
+    found = json.loads(succeeds(*gate, "--rename", "billing=money", "--json").out)
+    assert {row["difference"] for row in found["differences"]} == {0}
+    assert (found["verdict"], found["changed"]) == ("may be chance", [])
+
+
+def test_an_old_models_several_labels_are_merged_and_removed_too(several):
+    model, rows = several / "rnn.onnx", tagged(100, seed=5)
+    found = attnserve.compare(model, model, rows, rename={"billing": "login"}, remove="shipping")
+    assert found.old.micro_f1 > 0.95 > found.new.micro_f1
+    assert [row.label for row in found.old.classes] == ["login"]
+
+
+def test_the_gate_refuses_rows_that_cannot_tell(trained, tmp_path):
+    old, data = trained / "rnn.onnx", tmp_path / "d.csv"
+    new = attnserve.calibrate(old, ROWS, tmp_path / "new.onnx").path
+    for rows, cause in (
+        (tickets(29, 5) * 2, "Too few rows to tell two models apart: 29"),
+        (ROWS, "The new model was calibrated on these rows"),
+        (tickets(60, 1), "The old model was calibrated on these rows"),  # as its --dev
+    ):
+        assert cause in refusal("compare", old, new, write_csv(data, rows), "--fail-if-worse")
 
 
 def test_a_model_with_the_same_labels_fails_if_it_answers_less_or_more_wrongly(trained, tmp_path):
@@ -79,6 +122,6 @@ def test_training_rows_and_foreign_labels_are_named(trained):
     old, new = trained / "rnn.onnx", trained / "mixed.onnx"
     assert "old model learned from" in " ".join(attnserve.compare(old, new, tickets(400)).warnings)
     command = ["compare", old, new, trained / "train.csv"]
-    assert "the new model learned from these rows" in refusal(*command, "--fail-if-worse")
+    assert "The new model learned from these rows" in refusal(*command, "--fail-if-worse")
     assert json.loads(succeeds(*command, "--json").out)["learned"] == ["old", "new"]
     assert "either model knows" in refusal("compare", "imdb-mixed", "imdb-rnn", trained / "dev.csv")

@@ -7,7 +7,7 @@ import pytest
 
 import attnserve
 from attnserve._evaluate import metrics
-from attnserve._evaluate.overlap import digest_of, has_seen
+from attnserve._evaluate.overlap import digests_of, has_seen
 from attnserve._evaluate.predictions import Predictions
 from attnserve._evaluate.scores import Confusion
 from attnserve._runtime.decision import Decision
@@ -18,7 +18,7 @@ FRESH = tickets(45, seed=7)
 
 
 def test_unknown_labels_are_named_and_count_as_mistakes(trained, tmp_path):
-    rows = [(text, label.upper()) for text, label in FRESH] + [(FRESH[0][0], "sales")] * 5
+    rows = [(text, label.upper()) for text, label in FRESH] + [(x, "sales") for x, _ in FRESH[:5]]
     command = ["evaluate", trained / "rnn.onnx", write_csv(tmp_path / "d.csv", rows)]
     result = succeeds(*command, "--json")
     scores = json.loads(result.out)
@@ -84,12 +84,12 @@ def test_a_model_without_a_digest_gets_no_warning():
 @pytest.mark.parametrize("size", [1, 2, 4, 50])
 def test_unrelated_sets_never_overlap_however_small(size):
     digest, *others = ([f"{n} {row}" for row in range(size)] for n in range(300))
-    assert not any(has_seen(digest_of(digest), size, other) for other in others)
+    assert not any(has_seen(digests_of(digest), size, other) for other in others)
 
 
 def test_a_small_part_of_many_texts_is_recognised_but_not_one_text():
     texts = [f"text {row}" for row in range(10_000)]
-    digest, new = digest_of(texts), [f"new {row}" for row in range(3000)]
+    digest, new = digests_of(texts), [f"new {row}" for row in range(3000)]
     assert has_seen(digest, 10_000, texts[:40])
     assert not any(has_seen(digest, 10_000, [text]) for text in texts[:200])
     assert not has_seen(digest, 10_000, new + texts[:150])
@@ -126,3 +126,23 @@ def test_metrics_on_a_case_worked_out_on_paper():
     assert Threshold(0.99, answered=0, accuracy=None) in metrics.thresholds(case)
     assert metrics.auroc(np.array([1, 3]), np.array([1, 2])) == 0.625
     assert metrics.wilson_interval(8, 10) == pytest.approx([0.490, 0.943], abs=1e-3)
+
+
+def test_only_off_topic_rows_are_counted(trained, tmp_path):
+    data = write_csv(
+        tmp_path / "d.csv", [(f"zebras graze {'o' * n}", "other") for n in range(1, 9)]
+    )
+    shown = succeeds("evaluate", trained / "rnn.onnx", data, "--report", tmp_path / "r.html").out
+    assert "It gives 8 of 8 off-topic rows to a person." in shown
+
+
+def test_a_long_template_makes_no_two_texts_copies():
+    template = " ".join(f"word{n}" for n in range(600))
+    first, second = ([f"{template} {text}" for text, _ in tickets(50, seed)] for seed in (0, 1))
+    assert not has_seen(digests_of(first), 50, second)
+    assert has_seen(digests_of(first), 50, first)
+
+
+def test_the_digest_of_format_3_still_knows_its_rows():
+    model = ROOT / "tests" / "fixtures" / "format-3" / "mixed-attention.onnx"
+    assert "learned from these rows" in attnserve.evaluate(model, tickets(300)).warnings[0]
