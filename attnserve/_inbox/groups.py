@@ -40,7 +40,7 @@ def unfamiliar_groups(inbox: Inbox, seed: int) -> list[NewGroup]:
         )
 
     found = sorted(found, key=density, reverse=True)[:_MAX_GROUPS]
-    return list(map(NewGroup, found, _typical_phrases(inbox.texts, found)))
+    return list(map(NewGroup, found, _typical_phrases(inbox.read, found)))
 
 
 def from_groups(groups: list[NewGroup], selection: Selection, count: int) -> list[Choice]:
@@ -52,7 +52,7 @@ def from_groups(groups: list[NewGroup], selection: Selection, count: int) -> lis
 
 
 def _phrases_in(text: str) -> list[str]:
-    keys = token_keys(text[: 20 * OPENING])[:OPENING]
+    keys = token_keys(text.lstrip()[: 20 * OPENING])[:OPENING]
     runs = (
         keys[start : start + size] for size in (1, 2, 3) for start in range(len(keys) - size + 1)
     )

@@ -19,17 +19,18 @@ from attnserve._data.profile import fold_label
 from attnserve._data.provenance import LABELLED_BY, OTHER, RANDOM, REASON, VARIED, is_a_model
 from attnserve._data.several import is_path, load_several
 from attnserve._data.unlabelled import reading_texts, sample_of
-from attnserve._errors import AttnserveError
 from attnserve._inbox.options import InboxOptions
-from attnserve._inbox.sheet import Layout, Record, Sheet
+from attnserve._inbox.sheet import LABEL, Layout, Record, Sheet
 from attnserve._model import Model
 from attnserve._runtime.decision import Flags
 from attnserve._runtime.loading import open_predictor
 from attnserve._runtime.predictor import Floats, Predictor
+from attnserve._system.arguments import many_texts
 from attnserve._system.reporter import Reporter
 from attnserve._text.tokenizer import is_blank
 from attnserve._train.near_duplicates import with_copies_grouped
 from attnserve._train.read import class_names
+from attnserve._train.readings import as_read
 from attnserve._train.vectors import vectors_of
 from attnserve.models._fit.device import choose_device, run_isolated
 from attnserve.models._fit.rows import Indices, Role, Rows
@@ -55,13 +56,14 @@ class Inbox:
     """Its rows are the pool's different texts, and then those of the other files."""
 
     texts: list[str]
+    read: list[str]  # the same, as a model would read them
     pool_size: int
     records: list[Record]
     vectors: Floats
     copies: Indices  # near-duplicates share a number
     answers: dict[int, Answer]  # by row: from the labelled files, and then from the output
     sheet: Sheet
-    sheet_rows: list[int]  # the row of each of its records
+    sheet_rows: dict[int, str]  # those that it has, each with the reason why it was chosen
     classes: dict[str, str]  # with their descriptions
     described: list[str]  # the class of each of these vectors of a name or a description:
     described_vectors: Floats
@@ -83,6 +85,9 @@ class Inbox:
             words += [x for name in self.sheet.layout.text_columns for x in ("--text-column", name)]
         if any(self.other in answer.labels for answer in answers.values()):
             words += ["--abstain-label", self.other]
+        changes = options.reading().relabelling
+        words += [x for pair in changes.renamed.items() for x in ("--rename", "=".join(pair))]
+        words += [x for label in sorted(changes.removed) for x in ("--remove", label)]
         words += ["--multi-label"] * self.multi_label
         return shlex.join(map(str, [*words, "--out", "model.onnx"]))
 
@@ -91,11 +96,17 @@ def open_inbox(source: Any, output: Path, options: InboxOptions, reporter: Repor
     predictor = _predictor(options)
     reading = options.reading()
     reading = reading.preferring_columns_of(predictor.card) if predictor else reading
-    classes = {} if options.classes is None else load_classes(options.classes, reporter)
+    changes = reading.relabelling
+    listed = {} if options.classes is None else load_classes(options.classes, reporter)
+    classes = changes.applied_to(listed)
     if not isinstance(source, str | os.PathLike) and not is_data_frame(source):
-        source = list(source)
+        source = many_texts("pool", source)
     with reading_texts(source, replace(reading, labelled=False), reporter) as (table, chosen, rows):
         layout, sample = Layout.of(table, chosen), sample_of(rows, MAX_TEXTS, reporter)
+    sheet = Sheet(output, layout, reading.multi_label, reporter)
+    if sheet.multi_label and not reading.multi_label:
+        reporter.info(f"{output} has lists of labels, so this goes on with --multi-label.")
+        reading = replace(reading, multi_label=True)
     texts = [text for text, _ in sample]
     records = [layout.record(text, row.cells) for text, row in sample]
     row_of = {plain_key(text): row for row, text in enumerate(texts)}
@@ -108,34 +119,43 @@ def open_inbox(source: Any, output: Path, options: InboxOptions, reporter: Repor
 
     stored = predictor and predictor.decision.abstain_label
     other = options.abstain_label or stored or OTHER
-    known = [*classes, *(predictor.card.labels if predictor else []), other]
+    own = dict.fromkeys(predictor.card.labels if predictor else (), "")
+    known = [*classes, *changes.applied_to(own), other]
     labelled, answers = _labelled(options, reading, layout, known, reporter), {}
     for index, (text, label) in enumerate(zip(labelled.texts, labelled.labels, strict=True)):
         reason = VARIED if index in labelled.chosen else RANDOM
         row = row_for(text, {layout.text_columns[0]: text})
         answers[row] = Answer(names_in(label), reason, index in labelled.model_labelled)
+    sheet_rows: dict[int, str] = {}
     spelling = {fold_label(name): name for name in reversed([*known, *labelled.classes])}
-    sheet, sheet_rows = Sheet(output, layout, reading.multi_label), []
     for record in sheet.records:
         if is_blank(text := layout.text_of(record)):
-            raise AttnserveError(f"{output} has a row with no text. Remove it.")
-        sheet_rows.append(row := row_for(text, record))
-        labels = tuple(spelling.setdefault(fold_label(x), x) for x in sheet.labels(record))
-        if (by := sheet.said(record, LABELLED_BY)) or labels:
-            answers[row] = Answer(labels, sheet.said(record, REASON), is_a_model(by))
+            continue
+        sheet_rows[row := row_for(text, record)] = sheet.said(record, REASON)
+        names = [x for x in map(changes.name_of, sheet.labels(record)) if not changes.removes(x)]
+        labels = tuple(dict.fromkeys(spelling.setdefault(fold_label(x), x) for x in names))
+        by, earlier = sheet.said(record, LABELLED_BY), answers.get(row)
+        is_overruled = earlier and not earlier.by_model and (is_a_model(by) or not labels)
+        if (by or sheet.said(record, LABEL)) and not is_overruled:
+            answers[row] = Answer(labels, sheet_rows[row], is_a_model(by))
+    in_sheet = (name for record in sheet.records for name in sheet.labels(record))
+    changes.check([*listed, *own, *labelled.written_labels, *in_sheet])
     classes = {name: classes.get(name, "") for name in sorted(spelling.values()) if name != other}
 
     described = [*class_names(list(classes)).items(), *(x for x in classes.items() if x[1])]
     device = choose_device(options.device, reporter)
 
+    read = as_read(texts)
+
     def embedded() -> Floats:
-        base, folder = load_base(options.base, texts, reporter), output.with_name(EMBEDDINGS_FOLDER)
-        return vectors_of([*texts, *(x for _, x in described)], base, folder, device, reporter)
+        base, folder = load_base(options.base, read, reporter), output.with_name(EMBEDDINGS_FOLDER)
+        return vectors_of([*read, *(x for _, x in described)], base, folder, device, reporter)
 
     vectors = run_isolated(device, embedded, reporter.cancel)
-    plain = Rows.empty([], False).added(Role.LABELLED, texts, max_tokens=MAX_SUBWORDS)
+    plain = Rows.empty([], False).added(Role.LABELLED, read, max_tokens=MAX_SUBWORDS)
     return Inbox(
         texts,
+        read,
         len(sample),
         records,
         vectors[: len(texts)],
@@ -167,6 +187,7 @@ def _labelled(
     alike = ReadOptions(
         multi_label=reading.multi_label,
         label_separator=reading.label_separator,
+        relabelling=reading.relabelling,
         usual_text_columns=tuple(layout.text_columns),
     )
     return load_several(sources, alike, to, known)

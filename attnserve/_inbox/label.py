@@ -88,10 +88,12 @@ def label(
         else:
             listener = stack.enter_context(page.listen(port))
         inbox = open_inbox(pool, path, settings, reporter)
+        inbox.sheet.sync()
         session, unusable = Session(inbox, settings.seed, review), 0
         command = partial(inbox.train_command, pool, settings)
         if llm is not None:
             unusable = labeller.label(session, most, reporter)
         else:
             page.serve_page(session, listener, command, ready)
+        inbox.sheet.sync()
     return Labelling(session.labelled, unusable, command(session.answers), reporter.warnings)

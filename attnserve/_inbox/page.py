@@ -102,6 +102,8 @@ def serve_page(
 
     @app.post("/finish")
     def finish() -> dict[str, Any]:
+        with session.lock, user_errors():
+            session.inbox.sheet.sync()
         server.should_exit = True
         return state()
 

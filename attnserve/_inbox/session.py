@@ -5,13 +5,14 @@ from collections import deque
 from typing import NamedTuple
 
 from attnserve._data.profile import fold_label
-from attnserve._data.provenance import GROUP, LABELLED_BY, PERSON, RANDOM, REASON, SUGGESTED
+from attnserve._data.provenance import GROUP, PERSON, RANDOM, REASON, SUGGESTED
 from attnserve._errors import AttnserveError
 from attnserve._inbox import learner
 from attnserve._inbox.groups import from_groups, unfamiliar_groups
 from attnserve._inbox.inbox import Answer, Inbox
+from attnserve._inbox.journal import Entry
 from attnserve._inbox.selection import ONE_IN, Choice, Selection
-from attnserve._inbox.sheet import LABEL, Record
+from attnserve._inbox.sheet import LABEL
 
 _AHEAD = 20  # rows that are chosen at a time
 _MAX_NEW_ROWS, _MAX_LABEL = 30, 80
@@ -22,8 +23,7 @@ class _Step(NamedTuple):
 
     choice: Choice
     answer: Answer | None
-    records: list[Record]
-    sheet_rows: list[int]
+    entry: Entry | None
 
 
 class Session:
@@ -31,7 +31,7 @@ class Session:
 
     def __init__(self, inbox: Inbox, seed: int, review: bool = False) -> None:
         self.inbox, self.answers, self.lock = inbox, dict(inbox.answers), threading.RLock()
-        self._seed, self._review, self._sheet_rows = seed, review, inbox.sheet_rows
+        self._seed, self._review, self._sheet_rows = seed, review, dict(inbox.sheet_rows)
         self._selection = Selection(inbox, [*self.answers, *self._sheet_rows], seed)
         self._undone: list[_Step] = []
         self._chosen: deque[Choice] = deque()
@@ -51,9 +51,7 @@ class Session:
 
     def _left_over(self) -> list[Choice]:
         """Rows that `suggest` wrote to this file, and then those of any new groups."""
-        sheet = self.inbox.sheet
-        written = zip(self._sheet_rows, sheet.records, strict=True)
-        waiting = {row: sheet.said(x, REASON) for row, x in written if row not in self.answers}
+        waiting = {row: why for row, why in self._sheet_rows.items() if row not in self.answers}
         groups = unfamiliar_groups(self.inbox, self._seed)
         return [
             *map(Choice, waiting, waiting.values()),
@@ -93,29 +91,19 @@ class Session:
     @property
     def labelled(self) -> int:
         """In the output."""
-        return sum(bool(self.inbox.sheet.labels(record)) for record in self.inbox.sheet.records)
+        return sum(bool(self.inbox.sheet.said(x, LABEL)) for x in self.inbox.sheet.records)
 
     def answer(self, labels: list[str], by: str = PERSON) -> None:
         """Of the current row. With no label it is skipped, and keeps any that it has."""
         assert self.current
         (row, reason, group), sheet = self.current, self.inbox.sheet
-        step = _Step(self.current, self.answers.get(row), sheet.records, self._sheet_rows)
-        labels = self._spelled(labels)
-        if labels or not step.answer:
-            records, rows = list(sheet.records), list(self._sheet_rows)
-            if row not in rows:
-                ours = {
-                    SUGGESTED: sheet.cell(self.guesses.labels(row)),
-                    REASON: reason,
-                    GROUP: group,
-                }
-                records.append(self.inbox.records[row] | ours)
-                rows.append(row)
-            for place in (place for place, own in enumerate(rows) if own == row):
-                records[place] = records[place] | {LABEL: sheet.cell(labels), LABELLED_BY: by}
-            sheet.save(records)
-            self.answers[row], self._sheet_rows = Answer(tuple(labels), reason, by != PERSON), rows
-        self._undone = [*self._undone[-100:], step]
+        labels, earlier, entry = self._spelled(labels), self.answers.get(row), None
+        if labels or not earlier:
+            ours = {SUGGESTED: sheet.cell(self.guesses.labels(row)), REASON: reason, GROUP: group}
+            entry = sheet.answer(self.inbox.records[row] | ours, labels, by)
+            self.answers[row] = Answer(tuple(labels), reason, by != PERSON)
+            self._sheet_rows[row] = reason
+        self._undone = [*self._undone[-100:], _Step(self.current, earlier, entry)]
         self.current = self._next()
 
     def _spelled(self, labels: list[str]) -> list[str]:
@@ -130,9 +118,10 @@ class Session:
 
     def undo(self) -> None:
         step = self._undone[-1]
-        self.inbox.sheet.save(step.records)
+        if step.entry:
+            self.inbox.sheet.undo(step.entry)
         self._undone.pop()
         self._first.extendleft([self.current] if self.current else [])
-        self.current, self._sheet_rows = step.choice, step.sheet_rows
+        self.current = step.choice
         self.answers.pop(step.choice.row, None)
         self.answers |= {step.choice.row: step.answer} if step.answer else {}

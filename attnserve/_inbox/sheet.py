@@ -1,22 +1,28 @@
 """The file of rows to label: the pool's own columns, and ours."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
 from attnserve._data.columns import ChosenColumns
+from attnserve._data.examples import plain_key
 from attnserve._data.formats import open_table
-from attnserve._data.labels import labels_in, separator_of
+from attnserve._data.labels import is_list, labels_in, separator_of
 from attnserve._data.options import ReadOptions
-from attnserve._data.profile import fold
-from attnserve._data.provenance import GROUP, LABELLED_BY, REASON, SUGGESTED, Provenance
-from attnserve._data.table import Table, cell_text, is_empty
-from attnserve._data.writers import STRINGS, unguarded, write_table
-from attnserve._errors import AttnserveError, listed
+from attnserve._data.profile import fold, fold_label
+from attnserve._data.provenance import GROUP, LABELLED_BY, PERSON, REASON, SUGGESTED, is_a_model
+from attnserve._data.table import Table, cell_text, is_empty, text_in
+from attnserve._data.writers import STRINGS, Verbatim, open_writer, output_format, unguarded
+from attnserve._errors import AttnserveError, counted, listed
+from attnserve._inbox.journal import Entry, Journal
+from attnserve._system.reporter import Reporter
 
 LABEL = "label"
 OUR_COLUMNS = (LABEL, SUGGESTED, REASON, GROUP)
+_ANSWER = (LABEL, LABELLED_BY)
 
 Record = dict[str, Any]  # a row's cells, by column
 
@@ -31,7 +37,7 @@ class Layout:
 
     @classmethod
     def of(cls, table: Table, chosen: ChosenColumns) -> Self:
-        own = table.columns[: len(table.columns) - table.nested]
+        own = table.own_columns
         adds_text = not table.named or max(chosen.text) >= len(own)
         taken = {*OUR_COLUMNS, LABELLED_BY, *["text"] * adds_text}
         columns = []
@@ -47,67 +53,202 @@ class Layout:
         return dict(zip(self.columns, [text] * self.adds_text + cells, strict=False))
 
     def text_of(self, record: Record) -> str:
-        cells = [record.get(name) for name in self.text_columns]
-        cells = [unguarded(cell) if isinstance(cell, str) else cell for cell in cells]
-        return ChosenColumns(list(range(len(cells))), [], None).text_of(cells)
+        return _text_of(record, self.text_columns)
+
+
+def _text_of(record: Record, columns: Sequence[str]) -> str:
+    return "\n".join(filter(None, (unguarded(text_in(record.get(name))) for name in columns)))
 
 
 class Sheet:
-    """An output file. It is read if it is there, so that no label in it is ever lost."""
+    """An output file, which its owner may edit or save over at any time.
 
-    def __init__(self, path: Path, layout: Layout, multi_label: bool) -> None:
-        self.path, self.layout, self._multi_label = path, layout, multi_label
-        self.columns: list[str] = [*layout.columns, *OUR_COLUMNS]
+    Each answer goes to a journal first. The file is read again whenever it has changed, and only
+    the cells of an answer are ever written anew.
+    """
+
+    def __init__(self, path: Path, layout: Layout, multi_label: bool, reporter: Reporter) -> None:
+        self.path, self.layout, self._reporter = path, layout, reporter
+        self.multi_label, self._journal = multi_label, Journal(path)
         self.records: list[Record] = []
-        self._seen = self._version()
-        if self._seen and self._seen[0]:
-            self._read()
-
-    def _read(self) -> None:
-        with open_table(self.path, ReadOptions(header=True, labelled=False)) as table:
-            own = table.columns[: len(table.columns) - table.nested]
-            needed = [*self.layout.text_columns, LABEL]
-            if not Provenance.of(own).is_suggested or not set(needed) <= set(own):
-                raise AttnserveError(
-                    f"{self.path} is there, and is no file of rows to label from this pool: it "
-                    f"needs the columns {listed([*needed, SUGGESTED, REASON])}. Choose another "
-                    "--output. To use its labels, give it to --labelled."
-                )
-            self.columns = list(dict.fromkeys([*own, *self.columns]))
-            for row in table.rows():
-                if row.fault:
-                    raise AttnserveError(f"{self.path}: {table.where(row.place)} {row.fault}.")
-                if not is_empty(row.cells):
-                    self.records.append(dict(zip(own, row.cells, strict=False)))
-        typed = (x for record in self.records if isinstance(x := record[LABEL], str))
-        separator = separator_of(typed) if self._multi_label else None
-        for record in self.records:
-            for column in (LABEL, SUGGESTED):
-                names = labels_in(record[column], separator, self._multi_label)
-                record[column] = self.cell([unguarded(name).strip() for name in names])
+        self._headings = {name: name for name in (*layout.columns, *OUR_COLUMNS)}  # as typed
+        self._types: dict[str, Any] = {}
+        self._separator: str | None = None
+        self._seen: object = None
+        self._is_behind = False  # whether `records` have a change that the file lacks
+        if self._answers() and not path.exists():
+            kept = self._journal.set_aside()
+            reporter.warn(f"{path} is gone, so this starts anew. Its answers are kept in {kept}.")
+        self.multi_label |= any(is_list(entry["record"].get(LABEL)) for entry in self._answers())
+        self._refresh()
 
     def cell(self, labels: Sequence[str]) -> str | list[str] | None:
-        return None if not labels else list(labels) if self._multi_label else labels[0]
+        return None if not labels else list(labels) if self.multi_label else labels[0]
 
     def labels(self, record: Record) -> tuple[str, ...]:
-        cell = record.get(LABEL) or []
-        return (cell,) if isinstance(cell, str) else tuple(cell)
+        names = labels_in(record.get(LABEL), self._separator, self.multi_label)
+        return tuple(unguarded(name).strip() for name in names)
 
     def said(self, record: Record, column: str) -> str:
         return cell_text(record.get(column)).strip()
 
-    def save(self, records: list[Record]) -> None:
-        """Whole or not at all. They become `records` only once they are on disk."""
-        if self._version() != self._seen:
-            raise AttnserveError(
-                f"{self.path} was changed by another program. Start the command again to read it."
-            )
-        columns = list(dict.fromkeys([*self.columns, *(name for r in records for name in r)]))
-        types = dict.fromkeys(columns, "string")
-        types |= dict.fromkeys((LABEL, SUGGESTED), STRINGS if self._multi_label else "string")
-        write_table(self.path, types, [[record.get(x) for x in columns] for record in records])
-        self.records, self._seen = records, self._version()
+    def is_as_written(self) -> bool:
+        """Whether it is missing, empty, or just as `replace` left it."""
+        content = self.path.read_bytes() if self.path.exists() else b""
+        return not content or self._journal.entries[-1:] == [_written(content)]
 
-    def _version(self) -> tuple[int, int] | None:
+    def replace(self, records: list[Record]) -> None:
+        self.records, self._headings = records, {x: x for x in (*self.layout.columns, *OUR_COLUMNS)}
+        self._write()
+        self._journal.add(_written(self.path.read_bytes()))
+
+    def answer(self, record: Record, labels: Sequence[str], by: str) -> Entry | None:
+        """Of the row with this text, or else a new one. Returns what `undo` takes.
+
+        Neither a model nor a skip overrules what a person has typed into the file meanwhile.
+        """
+        self._refresh()
+        found = self._matching(record, self.layout.text_columns)
+        if found and self.said(found[0], LABEL):
+            by_model = is_a_model(self.said(found[0], LABELLED_BY))
+            if not labels or (is_a_model(by) and not by_model):
+                return None
+        before = {name: found[0].get(name) for name in _ANSWER} if found else None
+        record = (found[0] if found else record) | {LABEL: self.cell(labels), LABELLED_BY: by}
+        return self._commit({"text": self.layout.text_columns, "record": record, "before": before})
+
+    def undo(self, entry: Entry) -> None:
+        self._refresh()
+        record, before = entry["record"], entry["before"]
+        now = {name: record[name] for name in _ANSWER}
+        self._commit(entry | {"record": record | (before or {}), "before": now, "gone": not before})
+
+    def sync(self) -> None:
+        """Put back any answer that the file has lost."""
+        self._refresh()
+        if self._is_behind:
+            self._write()
+
+    def _commit(self, entry: Entry) -> Entry:
+        self._journal.add(entry)
+        self._apply(entry, self._matching(entry["record"], entry["text"]))
+        try:
+            self._write()
+        except OSError as error:
+            raise AttnserveError(
+                f"{self.path} cannot be written ({error.strerror}). If a spreadsheet has it open, "
+                "close it there. Every answer is kept, and is written with the next one.",
+                "file_error",
+            ) from error
+        return entry
+
+    def _answers(self) -> list[Entry]:
+        return [entry for entry in self._journal.entries if "record" in entry]
+
+    def _matching(self, record: Record, columns: list[str]) -> list[Record]:
+        key = _key(record, columns)
+        return [other for other in self.records if _key(other, columns) == key]
+
+    def _apply(self, entry: Entry, found: list[Record]) -> None:
+        self._is_behind = True
+        if entry.get("gone"):
+            self.records = [x for x in self.records if not any(x is other for other in found)]
+        elif not found:
+            self.records.append(dict(entry["record"]))
+        for record in found:
+            record |= {name: entry["record"][name] for name in _ANSWER}
+
+    def _state(self, record: Record) -> tuple[object, str]:
+        return sorted(map(fold_label, self.labels(record))), self.said(record, LABELLED_BY)
+
+    def _refresh(self) -> None:
+        """Read it if it has changed."""
+        if (version := self._version()) == self._seen:
+            return
+        if version and version[0]:
+            self._read()
+        history: dict[tuple[Any, ...], list[Entry]] = {}
+        for entry in self._answers():
+            columns = tuple(entry["text"])
+            history.setdefault((columns, _key(entry["record"], columns)), []).append(entry)
+        rows: dict[tuple[Any, ...], list[Record]] = {}
+        for columns, record in product({columns for columns, _ in history}, self.records):
+            rows.setdefault((columns, _key(record, columns)), []).append(record)
+        lost = [x for key, x in history.items() if self._reconcile(x, rows.get(key, []))]
+        if lost:
+            self._reporter.warn(
+                f"{self.path} had lost {counted(len(lost), 'answer')}, as when an older copy is "
+                "saved over it. Each is put back. To withdraw an answer, empty its `label` cell."
+            )
+        self._seen = version
+
+    def _reconcile(self, history: list[Entry], found: list[Record]) -> bool:
+        """A row that is missing, or as it once was, is stale. Any other change is a person's."""
+        last = history[-1]
+        if not found:
+            if is_lost := not last.get("gone"):
+                self._apply(last, [])
+            return is_lost
+        state, latest = self._state(found[0]), self._state(last["record"])
+        is_changed = state != latest or last.get("gone")
+        if is_changed and state in (self._state(x["before"] or {}) for x in history):
+            self._apply(last, found)
+            return True
+        if state[0] and state[0] != latest[0] and is_a_model(state[1]):
+            found[0][LABELLED_BY] = PERSON  # a correction that left the model's name beside it
+            self._is_behind = True
+        return False
+
+    def _read(self) -> None:
+        with open_table(self.path, ReadOptions(header=True, labelled=False)) as table:
+            own, needed = table.own_columns, [*self.layout.text_columns, LABEL, SUGGESTED, REASON]
+            if not set(needed) <= set(own):
+                raise AttnserveError(
+                    f"{self.path} is there, and is no file of rows to label from this pool: it "
+                    f"needs the columns {listed(needed)}. Choose another --output. To use its "
+                    "labels, give it to --labelled."
+                )
+            rows = [row for row in table.rows() if not is_empty(row.cells)]
+        faults = [f"{table.where(row.place)} {row.fault}" for row in rows if row.fault]
+        for fault in ["there are rows above its header"] * table.has_title + faults:
+            raise AttnserveError(f"{self.path} cannot be written as it is: {fault}. Mend that.")
+        self._headings = dict(zip(own, table.headings or own, strict=True))
+        self._types = table.arrow_types
+        self.records = [dict(zip(own, row.cells, strict=False)) for row in rows]
+        # The pool's cells are strangers' text, and stay guarded against running as formulas.
+        for record, name in product(self.records, set(own) - set(self.layout.columns)):
+            record[name] = Verbatim(cell) if isinstance(cell := record[name], str) else cell
+        cells = [record[name] for record in self.records for name in (LABEL, SUGGESTED)]
+        self.multi_label |= any(map(is_list, cells))
+        typed = (x for x in cells if isinstance(x, str))
+        self._separator = separator_of(typed) if self.multi_label else None
+
+    def _write(self) -> None:
+        records = self.records
+        columns = list(dict.fromkeys([*self._headings, *(x for r in records for x in r)]))
+        types = {name: self._types.get(name, "string") for name in columns}
+        rows = [[record.get(name) for name in columns] for record in records]
+        for name in (LABEL, SUGGESTED, LABELLED_BY, GROUP):
+            types |= {name: "string"} if name in types else {}
+        if output_format(self.path) == "parquet" and self.multi_label:  # whose column has one type
+            for name, row in product((LABEL, SUGGESTED), rows):
+                cell, types[name] = row[at := columns.index(name)], STRINGS
+                row[at] = labels_in(cell, self._separator, True) if cell_text(cell) else None
+        is_csv = output_format(self.path) == "csv"
+        headings = [self._headings.get(name, name) for name in columns] if is_csv else columns
+        with open_writer(self.path, headings, types) as write:
+            if rows:
+                write(rows)
+        self._seen, self._is_behind = self._version(), False
+
+    def _version(self) -> tuple[int, ...] | None:
         found = self.path.stat() if self.path.exists() else None
-        return found and (found.st_size, found.st_mtime_ns)
+        return found and (found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino)
+
+
+def _key(record: Record, columns: Sequence[str]) -> str:
+    return plain_key(_text_of(record, columns))
+
+
+def _written(content: bytes) -> Entry:
+    return {"sha256": hashlib.sha256(content).hexdigest()}

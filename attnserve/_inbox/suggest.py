@@ -10,6 +10,7 @@ from attnserve._data.unlabelled import Unlabelled
 from attnserve._data.writers import STANDARD_OUTPUT, table_to_write
 from attnserve._errors import AttnserveError
 from attnserve._inbox.options import InboxOptions
+from attnserve._inbox.sheet import Sheet
 from attnserve._system.arguments import user_errors, whole_number
 from attnserve._system.reporter import Progress, Reporter
 
@@ -60,6 +61,14 @@ def sheet_path(output: object, pool: object, options: InboxOptions) -> Path:
     return path
 
 
+def _check_replaceable(sheet: Sheet) -> None:
+    if not sheet.is_as_written():
+        raise AttnserveError(
+            f"{sheet.path} is not as `suggest` left it, and what was filled in would be lost. "
+            "Choose another --output. If it has labels, give it to --labelled."
+        )
+
+
 @user_errors()
 def suggest(
     pool: Unlabelled,
@@ -75,7 +84,7 @@ def suggest(
 
     Args:
         pool: Texts without labels: a path, a pandas DataFrame or strings.
-        output: The `.csv`, `.jsonl` or `.parquet` file to write. One with labels is never replaced.
+        output: The `.csv`, `.jsonl` or `.parquet` file to write. A changed one is never replaced.
         count: How many rows.
         progress: Called often, with the step's name and the share done.
         options: Any of the following, which are also the command's flags.
@@ -90,11 +99,7 @@ def suggest(
 
     with exclusive(path):
         inbox = open_inbox(pool, path, settings, reporter)
-        if any(map(inbox.sheet.labels, inbox.sheet.records)):
-            raise AttnserveError(
-                f"{path} has labels, which would be lost. Give it to --labelled, and choose "
-                "another --output."
-            )
+        _check_replaceable(inbox.sheet)
         reporter.progress("Choosing", 0, None)
         guesses = learner.guesses(inbox, inbox.answers)
         picker = selection.Selection(inbox, inbox.answers, settings.seed)
@@ -115,7 +120,8 @@ def suggest(
             records.append(
                 inbox.records[row] | {SUGGESTED: suggested, REASON: reason, GROUP: group}
             )
-        sheet.save(records)
+        _check_replaceable(sheet)
+        sheet.replace(records)
     return Suggestions(
         rows,
         [Group([inbox.texts[row] for row in group.rows], group.phrases) for group in found],

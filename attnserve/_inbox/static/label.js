@@ -130,6 +130,7 @@ $("undo").onclick = $("undo-last").onclick = undo;
 $("confirm").onclick = confirm;
 $("finish").onclick = async () => {
   await send("finish", {});
+  if ($("problem").textContent) return;
   finished = $("work").hidden = $("undo-last").hidden = $("finish").hidden = true;
   $("end").hidden = false;
   $("end").firstElementChild.textContent = "Everything is saved. You can close this tab.";
