@@ -60,6 +60,7 @@ class Settings(BaseSettings):
         None, "Access", "Require this bearer token. Use the variable.", repr=False
     )
     api_key_file: Path | None = _field(None, "Access", "Holds the key.")
+    no_api_key: bool = _field(False, "Access", "Serve your models beyond loopback without a key.")
     cors_origin: _Words = _field([], "Access", "Let this site's pages call. Repeatable.")
 
     max_characters: int = _limit(100_000, "In a text.")
@@ -113,7 +114,6 @@ class ServerSettings(Settings):
     workers: int = _field(1, None, "Processes, each with every model.", ge=1)
     root_path: str = _field("", None, "The prefix under which a proxy shows it, such as /tickets.")
     drain_seconds: int = _field(0, None, "On SIGTERM, go on serving, not ready.", ge=0)
-    no_api_key: bool = _field(False, "Access", "Serve your models beyond loopback without a key.")
     gpu: str = _field("0", "Device", "Which. 0,1 starts a worker on each.")
 
     @field_validator("root_path")

@@ -1,5 +1,6 @@
 """The same routes on Ray Serve. Needs the `ray` extra."""
 
+import logging
 from contextlib import suppress
 from typing import Any
 
@@ -11,7 +12,8 @@ from attnserve._errors import AttnserveError
 from attnserve.service._app import create_app
 from attnserve.service._engine.engine import Engine
 from attnserve.service._engine.registry import Registry
-from attnserve.service._engine.sources import find_sources
+from attnserve.service._engine.sources import check_access, find_sources
+from attnserve.service._logs import log
 from attnserve.service._settings import Settings
 
 __all__ = ["application"]
@@ -29,8 +31,10 @@ class _Replica:
                     "no_cuda",
                 )
             settings = settings.model_copy(update={"device": "cpu"})
+        if warning := check_access(None, settings, sources := find_sources(settings)):
+            log(logging.WARNING, "no_api_key", warning)
         # A replica cannot tell whether it is a replacement, so only its default model must load.
-        registry = Registry(find_sources(settings), settings.runtime(), strict=False)
+        registry = Registry(sources, settings.runtime(), strict=False)
         registry.announce()
         if registry.default_name:
             registry.get(None)
@@ -52,8 +56,9 @@ def application(arguments: dict[str, Any]) -> Any:
         arguments: The flags of `attnserve serve` by their Python names, such as `models` (a list,
             or one name), `default_model`, `device` and `max_texts`; but none about the address,
             workers or which GPU. Each replica takes the rest, the API key among them, from its
-            own ATTNSERVE_ variables, and opens the models on its own node. With "cuda" it reserves
-            a GPU. With "auto" it uses one only if the deployment's `num_gpus` reserves it.
+            own ATTNSERVE_ variables, and opens the models on its own node. Your own models need a
+            key, or `no_api_key`. With "cuda" it reserves a GPU. With "auto" it uses one only if the
+            deployment's `num_gpus` reserves it.
     """
     if unknown := sorted(arguments.keys() - Settings.model_fields.keys()):
         known = ", ".join(Settings.model_fields)

@@ -1,5 +1,6 @@
 """Which model files a server is to serve."""
 
+import ipaddress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,6 +34,23 @@ def find_sources(settings: Settings) -> Sources:
             raise AttnserveError(f"The folder {source} has no .onnx file. Put a model in it.")
     first, *others = model_files(sources[:1])  # a folder's order says nothing
     return Sources(sources, settings.default_model or (None if others else first))
+
+
+def check_access(host: str | None, settings: Settings, sources: Sources) -> str | None:
+    """Returns a warning, if one is due. A user's model gives away something of its texts.
+
+    `host` is None where a cluster chooses it.
+    """
+    if settings.api_key or settings.no_api_key or (host and ipaddress.ip_address(host).is_loopback):
+        return None
+    risk = (
+        f"On {host or 'a cluster'} without an API key, anyone who can reach the port can use the "
+        "models. Set ATTNSERVE_API_KEY or --api-key-file. If something else guards the port, give "
+        "--no-api-key (ATTNSERVE_NO_API_KEY=1)."
+    )
+    if not sources.are_built_in:
+        raise AttnserveError(risk)
+    return risk
 
 
 def model_files(sources: list[Path]) -> dict[str, list[Path]]:

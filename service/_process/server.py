@@ -1,13 +1,12 @@
 """Starting a server."""
 
-import ipaddress
 import logging
 import socket
 from functools import partial
 
 from attnserve._errors import AttnserveError, quoted
 from attnserve._system.processes import usable_cores
-from attnserve.service._engine.sources import Sources, find_sources
+from attnserve.service._engine.sources import Sources, check_access, find_sources
 from attnserve.service._logs import log
 from attnserve.service._process.supervisor import supervise
 from attnserve.service._process.worker import WorkerPlan, run_worker
@@ -48,20 +47,6 @@ def _listen(host: str, port: int, patience_seconds: float) -> socket.socket:
         milliseconds = round(1000 * max(10, patience_seconds))
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
     return listener
-
-
-def check_access(host: str, settings: ServerSettings, sources: Sources) -> str | None:
-    """Returns a warning, if one is due. A user's model gives away something of its texts."""
-    if settings.api_key or settings.no_api_key or ipaddress.ip_address(host).is_loopback:
-        return None
-    risk = (
-        f"On {host} without an API key, anyone who can reach the port can use the models. Set "
-        "ATTNSERVE_API_KEY or --api-key-file. If something else guards the port, give --no-api-key "
-        "(ATTNSERVE_NO_API_KEY=1)."
-    )
-    if not sources.are_built_in:
-        raise AttnserveError(risk)
-    return risk
 
 
 def _announce(host: str, port: int, warning: str | None) -> None:

@@ -12,8 +12,8 @@ import httpx
 import pytest
 
 from attnserve import AttnserveError
-from attnserve.service._engine.sources import find_sources
-from attnserve.service._process.server import check_access, worker_plans
+from attnserve.service._engine.sources import check_access, find_sources
+from attnserve.service._process.server import worker_plans
 from attnserve.service._settings import ServerSettings
 from tests.helpers import refusal
 from tests.servers import PATIENCE, assert_error, logged, metric, post, serving, wait_until

@@ -56,7 +56,10 @@ def test_serve_answers_as_one_process_does_and_outlives_a_replica(cluster, train
     try:
         based = ROOT / "tests" / "fixtures" / "format-2" / "textrnn-att.onnx"
         models = [str(trained), str(based)]
-        serve.run(application({"models": models, "default_model": "rnn", "max_texts": 2}))
+        arguments = {"models": models, "default_model": "rnn", "max_texts": 2}
+        with pytest.raises(RuntimeError, match="without an API key"):
+            serve.run(application(arguments))
+        serve.run(application(arguments | {"no_api_key": True}))
         with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as ray:
             tensor = {"name": "text", "datatype": "BYTES", "shape": [1], "data": ["my parcel"]}
             for path, body in {
