@@ -81,8 +81,8 @@ def text_in(cell: Any) -> str:
     if not parts or not all(isinstance(part, str) for part in parts):
         return cell_text(cell)
     joints = [left[-1:] + right[:1] for left, right in pairwise(parts)]
-    are_runs = any(" " in joint for joint in joints)
-    gaps = ["\n" * (not are_runs or (" " not in x and x[1:].isupper())) for x in joints]
+    are_runs = parts != cell and any(" " in joint for joint in joints)
+    gaps = ["" if are_runs or " " in x or x[1:] in (*",.;:!?",) else "\n" for x in joints]
     return "".join(map(str.__add__, parts, [*gaps, ""]))
 
 
