@@ -258,7 +258,7 @@ def _collect(
             continue
         if marked is not None and row.cells[marked]:
             examples.rationales[len(examples.texts)] = row.cells[marked]
-        if provenance.was_chosen(row.cells):
+        if provenance.written and provenance.was_chosen(row.cells):
             examples.chosen.add(len(examples.texts))
         if model:
             examples.model_labelled[len(examples.texts)] = model

@@ -10,7 +10,7 @@ from typing import Any
 from attnserve._data.options import ReadOptions
 from attnserve._data.profile import fold, is_yes
 from attnserve._data.provenance import Provenance
-from attnserve._data.table import Table, cell_text
+from attnserve._data.table import Table, cell_text, is_empty
 from attnserve._data.writers import unguarded
 
 # The first are seldom part of a label. The others join labels only if their parts are labels too.
@@ -47,14 +47,12 @@ class LabelReader:
 
     def read(self, row: list[Any]) -> tuple[list[str] | None, str]:
         """A row's labels, or None if nobody has given it any; and the model that gave them."""
-        ours = self.provenance
-        said = [at for at in self._at if cell_text(row[at]).strip() and not ours.abstained(at, row)]
-        said = [at for at in said if not ours.model_behind(at, row)] or said[-1:]
-        cells = [row[at] if at in said else None for at in self._at]
+        cells, model = [row[at] for at in self._at], ""
+        if self.provenance.written:
+            cells, model = self.provenance.cells_that_count(self._at, row)
         labels = list(dict.fromkeys(map(unguarded, self._labels(cells))))
-        if labels or (self._several and (said or self._blank_is_none)):
-            return labels, ours.model_behind(said[-1], row) if said else ""
-        return None, ""
+        is_said = labels or (self._several and (self._blank_is_none or not is_empty(cells)))
+        return labels if is_said else None, model
 
     def _labels(self, cells: list[Any]) -> list[str]:
         if self._flags or self._indicators:

@@ -9,8 +9,8 @@ from attnserve._data.table import Row, Table
 _LABEL = re.compile(r"(?<!\S)__label__(\S+)")
 _LABEL_UP_TO_A_COMMA = re.compile(r"(?<![^\s,，])__label__([^\s,，]+)[,，]?")
 _SENT_AT = re.compile(
-    r"\W?\[?(?P<time>\d{1,4}[./-]\d\d?[./-]\d{1,4},? (?:\S{2} ?)?\d\d?[:.]\d\d[^\]-]{0,12})"
-    r"(?:\] | - )(?:(?P<sender>[^:]{1,60}): )?"
+    r"\W?\[?(?P<time>\d{1,4}[./-]\d\d?[./-]\d{1,4},?\s(?:\S{2}\s?)?\d\d?[:.]\d\d[^\]–-]{0,12})"
+    r"(?:\]\s|\s[–-]\s)(?:(?P<sender>[^:]{1,60}):\s)?"
 )
 
 
@@ -39,8 +39,8 @@ def read_fasttext(lines: Callable[[], Iterator[str]]) -> Table:
 
 def is_chat(head: list[str]) -> bool:
     """As WhatsApp exports one."""
-    found = list(map(_SENT_AT.match, head))
-    return bool(found and found[0]) and any(start and start["sender"] for start in found)
+    senders = [bool(start["sender"]) for start in map(_SENT_AT.match, head) if start]
+    return 2 * sum(senders) > len(senders) and _SENT_AT.match(head[0]) is not None
 
 
 def read_chat(lines: Callable[[], Iterator[str]]) -> Table:

@@ -36,21 +36,27 @@ class Provenance:
                 self.written |= {at for at, name in enumerate(names) if re.fullmatch(pattern, name)}
         self.predictions = {at for at in self.written if _PREDICTION.fullmatch(names[at])}
         self._places = {names[at]: at for at in self.written}
-        self.is_suggested = REASON in self._places
+        self._is_listed = REASON not in self._places and bool({"score", "change"} & {*self._places})
 
     def _cell(self, name: str, cells: list[Any]) -> str:
         return cell_text(cells[self._places[name]]).strip() if name in self._places else ""
 
     def was_chosen(self, cells: list[Any]) -> bool:
         """For its text, or by `audit` or `compare`, and so no sample of the traffic."""
-        is_listed = {"score", "change"} & self._places.keys() and not self.is_suggested
-        return bool(is_listed) or fold(self._cell(REASON, cells)) in (VARIED, UNSURE, NEW)
+        return self._is_listed or fold(self._cell(REASON, cells)) in (VARIED, UNSURE, NEW)
 
-    def abstained(self, column: int, cells: list[Any]) -> bool:
+    def cells_that_count(self, columns: list[int], row: list[Any]) -> tuple[list[Any], str]:
+        """Of these columns of labels: a person's, or else a model's last, with that model."""
+        said = [at for at in columns if cell_text(row[at]).strip() and not self._abstained(at, row)]
+        said = [at for at in said if not self._model_behind(at, row)] or said[-1:]
+        model = self._model_behind(said[-1], row) if said else ""
+        return [row[at] if at in said else None for at in columns], model
+
+    def _abstained(self, column: int, cells: list[Any]) -> bool:
         found = column in self.predictions and _PREDICTION.fullmatch(self._names[column])
         return bool(found and self._cell(f"{found[1]}abstain{found[2] or ''}", cells))
 
-    def model_behind(self, column: int, cells: list[Any]) -> str:
+    def _model_behind(self, column: int, cells: list[Any]) -> str:
         """Of this column's label, as `labelled_by` would say it. Empty for a person's."""
         if column in self.predictions:
             return MODEL + self._names[column]

@@ -6,9 +6,10 @@ bit in its keys' hashes. One text moves it too little to be recognised, but a fe
 """
 
 import hashlib
+import heapq
 import unicodedata
 import zlib
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
 import regex
@@ -20,7 +21,7 @@ from attnserve._text.tokenizer import plain_text
 _BITS, _TEXTS_A_BLOCK, _MAX_BLOCKS = 256, 128, 256
 _MIN_Z = 4.4  # which unrelated texts reach once in 200,000 times
 _MIN_SHARE = 0.2  # of the texts. Any traffic repeats a few.
-_MAX_WORDS = 1000  # of a text, whose phrases are looked at
+_MAX_WORDS = 300  # of a text, whose phrases are looked at
 _WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{So}]|[\p{L}\p{M}\p{N}]+")
 
 
@@ -38,31 +39,35 @@ def first_copies(texts: Iterable[str], labels: Iterable[Hashable]) -> list[int]:
     return list(first.values())
 
 
-def _phrases_of(text: str) -> str:
-    """A MinHash of its runs of three words, which about half of all slight edits leave alone."""
-    words = words_of(text).encode(errors="replace").split()[:_MAX_WORDS]
-    runs = (b" ".join(words[start : start + 3]) for start in range(max(1, len(words) - 2)))
-    return str(sorted(set(map(zlib.crc32, runs)))[:3])
+def _phrases_in(words: str) -> str:
+    """A MinHash of the runs of three words, which about half of all slight edits leave alone."""
+    some = words.encode(errors="replace").split(maxsplit=_MAX_WORDS)[:_MAX_WORDS]
+    runs = map(b" ".join, zip(some, some[1:], some[2:], strict=False))
+    return str(heapq.nsmallest(3, set(map(zlib.crc32, runs))) or words)
 
 
-_KEYS: dict[str, Callable[[str], str]] = {
-    "text": lambda text: " ".join(text.casefold().split()),  # in formats 2 and 3
-    "words": words_of,
-    "phrases": _phrases_of,
-}
+def _keys(texts: Sequence[str], kinds: Iterable[str]) -> Iterator[tuple[str, NDArray[np.uint8]]]:
+    words = list(map(words_of, texts))
+    keys = {
+        "text": (" ".join(text.casefold().split()) for text in texts),  # of formats 2 and 3
+        "words": iter(words),
+        "phrases": map(_phrases_in, words),
+    }
+    return ((kind, _hashes(keys[kind])) for kind in kinds)
 
 
 def digests_of(texts: Sequence[str]) -> Digests:
-    return {kind: _digest(_hashes(map(_KEYS[kind], texts))) for kind in ("words", "phrases")}
+    return {kind: _digest(hashes) for kind, hashes in _keys(texts, ("words", "phrases"))}
 
 
 def has_seen(digests: Digests | None, seen: int, texts: Sequence[str]) -> bool:
     """Whether a good share of `texts` is among the `seen` many that the digests were made of."""
+    if not digests:
+        return False
     distinct = 0
-    for kind, digest in (digests or {}).items():
-        hashes = _hashes(map(_KEYS[kind], texts))
+    for kind, hashes in _keys(texts, digests):
         # Where a long template gives most texts the same phrases, those prove nothing.
-        if len(hashes) > 0.8 * distinct and _is_in(digest, seen, hashes):
+        if len(hashes) > 0.8 * distinct and _is_in(digests[kind], seen, hashes):
             return True
         distinct = len(hashes)
     return False

@@ -24,10 +24,9 @@ class Journal:
 
     def add(self, entry: Entry) -> None:
         line = json.dumps(entry, default=str)
-        if not self.path.exists():
-            self.path.touch(0o600)
-            if self._sheet.exists():  # whoever may label may also go on from here
-                copy_access(self._sheet, self.path)
+        self.path.touch(0o600)
+        if self._sheet.exists():  # it has the same texts, and the same people go on from it
+            copy_access(self._sheet, self.path)
         with writing_to(self.path), self.path.open("a", encoding="ascii") as file:
             file.write(f"\n{line}")
             file.flush()

@@ -167,6 +167,8 @@ class Sheet:
             return
         if version and version[0]:
             self._read()
+        else:
+            self._is_behind = bool(self.records)
         history: dict[tuple[Any, ...], list[Entry]] = {}
         for entry in self._answers():
             columns = tuple(entry["text"])
@@ -201,7 +203,10 @@ class Sheet:
 
     def _read(self) -> None:
         with open_table(self.path, ReadOptions(header=True, labelled=False)) as table:
-            own, needed = table.own_columns, [*self.layout.text_columns, LABEL, SUGGESTED, REASON]
+            needed = [*self.layout.text_columns, LABEL, SUGGESTED, REASON]
+            known = {*self.layout.columns, *OUR_COLUMNS, LABELLED_BY}
+            respelled = {fold(name): name for name in known.difference(table.columns)}
+            own = [respelled.pop(fold(name), name) for name in table.own_columns]
             if not set(needed) <= set(own):
                 raise AttnserveError(
                     f"{self.path} is there, and is no file of rows to label from this pool: it "

@@ -165,11 +165,12 @@ def _introductions(text: str) -> Iterator[tuple[int, int, bool]]:
     line = _REPLY_ABOVE.search(text) if "\n" in text else None
     end = text.rfind("\n", 0, line.start()) + 1 if line else len(text)
     if ":" in text or "：" in text or "--" in text:
+        after_fields = top.end() if (top := _HEADER_LINES.match(text)) else 0
         for found in islice(_INTRODUCTION.finditer(text, 0, end), _MAX_INTRODUCTIONS):
             start: int | None = found.start("start") if found["start"] else found.start()
             if found["wrote"] is not None:
                 start = _attribution(text, found.end())
-            elif found["fields"] and not _is_an_earlier_header(text, found):
+            elif found["fields"] and not _is_an_earlier_header(found, after_fields):
                 continue
             if start is not None:
                 yield start, found.end(), bool(found["forward"])
@@ -177,12 +178,15 @@ def _introductions(text: str) -> Iterator[tuple[int, int, bool]]:
         yield end, line.end(), False
 
 
-def _is_an_earlier_header(text: str, found: regex.Match[str]) -> bool:
-    """Not a form's "From" and "To", nor the header with which a mail was pasted."""
+def _is_an_earlier_header(found: regex.Match[str], after_fields: int) -> bool:
+    """Not a form's "From" and "To", nor the header with which a mail was pasted.
+
+    `after_fields` is where the lines such as "Subject: …" end, with which the text may start.
+    """
     fields, start = found["fields"], found.start("start")
     if _SENT.search(fields):
-        return start == 0 or not _HEADER_LINES.fullmatch(text, 0, start)
-    is_own = text[start].isalpha() and _HEADER_LINES.fullmatch(text, 0, start)
+        return not 0 < start == after_fields
+    is_own = start == after_fields and found["start"][0].isalpha()
     return not is_own and bool(_ADDRESS.search(fields) or _TIME.search(fields))
 
 

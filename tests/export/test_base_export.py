@@ -96,6 +96,8 @@ def test_export_keeps_trains_refusal_of_int8(on_a_base, tmp_path, monkeypatch):
 
     monkeypatch.setattr(_export, "rounding_failure", failure)
     checkpoint = Checkpoint.load(on_a_base / "base-rnn.checkpoint")
+    transformer = _export.traced(checkpoint.classifier.embedding, checkpoint.vocabulary.longest)
+    monkeypatch.setattr(_export, "traced", lambda *_: transformer)  # which takes most of the time
     content, kept = _export.verified(checkpoint, tmp_path / "m.onnx", Reporter(), ["its own text"])
     kept.save(tmp_path / "kept")
     assert "in float32" in succeeds("export", tmp_path / "kept", "--out", tmp_path / "m.onnx").err

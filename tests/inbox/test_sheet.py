@@ -85,7 +85,7 @@ def test_an_undone_answer_and_an_overruled_one_do_not_come_back(tmp_path):
 
 
 def test_cells_and_columns_of_ones_own_are_written_back_as_they_are(tmp_path):
-    header = ["text", "label", "suggested_label", "reason", "group", "", "note", "note"]
+    header = ["Text", "LABEL", "suggested_label", "reason", "group", "", "note", "note"]
     rows = [
         ["'=a", "[]", "", "varied", "", "=LEN(A2)", "007", "-"],
         ["b", "x; y ", "", "varied", "", "", "two\nlines", "@ann"],
@@ -118,8 +118,19 @@ def test_an_answer_that_could_not_be_written_comes_with_the_next(tmp_path, monke
     assert list(labels_in(opened(path).path)) == ["a", "b", "c"]
 
 
-def test_a_file_that_was_removed_starts_anew(tmp_path):
-    give(opened(path := tmp_path / "s.csv"), "a", "x")
+def test_the_journal_is_as_private_as_its_file(tmp_path):
+    give(sheet := opened(path := tmp_path / "s.csv"), "a", "x")
+    for mode in (0o664, 0o600):
+        path.chmod(mode)
+        give(sheet, oct(mode), "x")
+        assert {file.stat().st_mode for file in tmp_path.iterdir()} == {path.stat().st_mode}
+
+
+def test_a_file_that_is_removed_comes_back_during_a_run_and_starts_anew_after_it(tmp_path):
+    give(sheet := opened(path := tmp_path / "s.csv"), "a", "x")
+    path.unlink()
+    sheet.sync()
+    assert labels_in(path) == {"a": "x"}
     path.unlink()
     give(opened(path), "b", "x")
     assert labels_in(path) == {"b": "x"}
