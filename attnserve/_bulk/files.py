@@ -10,7 +10,12 @@ from attnserve._data.examples import Skips
 from attnserve._data.formats import open_table
 from attnserve._data.options import ReadOptions
 from attnserve._data.unlabelled import text_columns
-from attnserve._data.writers import STANDARD_OUTPUT, check_distinct, open_writer
+from attnserve._data.writers import (
+    STANDARD_OUTPUT,
+    check_distinct,
+    check_nothing_added,
+    open_writer,
+)
 from attnserve._runtime.predictor import Predictor
 from attnserve._system.reporter import Reporter
 
@@ -31,6 +36,7 @@ def classify_file(
         columns, own = text_columns(table, str(source), reading, reporter), table.own_columns
         new = added.types(predictor, own)
         header, types = [*own, *new], table.arrow_types | new
+        check_nothing_added(output, header)
         skips, rows = Skips(), 0
         with open_writer(output, header, types) as write:
             card = predictor.card

@@ -15,7 +15,7 @@ class ReadTokens:
     def __init__(self, found: Tokenized) -> None:
         self._tokens, self._bounds, self._threads = found.tokens, found.bounds, found.threads
         self._is_read = np.ones(len(found.tokens.texts) if found.threads else 0, bool)
-        self._choices = {text: Choice() for text, x in found.threads.items() if x.quoted}
+        self._choices = {text: Choice(x) for text, x in found.threads.items() if x.quoted}
         for text in found.threads:
             self._read_as(text, Reading.OWN)
 
@@ -34,7 +34,7 @@ class ReadTokens:
 
     def decide(self, text: int, evidence: Evidence) -> None:
         """Given that of its present reading. If it stays `undecided`, it has another one now."""
-        (choice := self._choices[text]).weigh(self.of(text).texts, evidence)
+        (choice := self._choices[text]).weigh(evidence)
         if not choice.is_settled:
             self._read_as(text, choice.reading)
 

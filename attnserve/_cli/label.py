@@ -39,6 +39,7 @@ def label(
 
         def ready(address: str) -> None:
             stack.close()  # the progress bar
+            stack.enter_context(showing_progress())  # for later warnings
             say(f"Open {address}", "bold")
             say(f"Every answer is saved in {output}. Stop with Finish, or with Ctrl-C here.")
 

@@ -21,8 +21,8 @@ class ChosenColumns:
     text: list[int]
     labels: list[int]
     group: int | None
-    flags: bool  # whether each of `labels` is named for a label, and says if a row has it
-    absent: list[str]  # see `ReadOptions.one_of_several`
+    flags: bool = False  # whether each of `labels` is named for a label, and says if a row has it
+    absent: Sequence[str] = ()  # see `ReadOptions.one_of_several`
 
     def text_of(self, cells: list[Any]) -> str:
         return "\n".join(filter(None, (text_in(cells[index]) for index in self.text)))
@@ -102,7 +102,10 @@ class _Chooser:
         if len(candidates) == len(self._table.labels_among) == 1:
             return candidates
         if not (labels := guessing.guess_labels(candidates, self._options.multi_label)):
-            raise Doubt("No column looks like labels. Name it with --label-column")
+            raise Doubt(
+                "No column looks like labels. Name it with --label-column, or if there are none "
+                "yet, start with `attnserve label`"
+            )
         return labels
 
     def _unless_only_answers(self, candidates: list[Column]) -> list[Column]:

@@ -231,7 +231,7 @@ def _collect(
         f"{table.description}; {columns.describe(table)}",
         table.notices,
         table.unit,
-        absent_columns=columns.absent,
+        absent_columns=list(columns.absent),
     )
     reader = LabelReader(table, columns.labels, columns.flags, options, known_labels)
     if reader.separator:

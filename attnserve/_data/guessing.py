@@ -4,6 +4,7 @@ A text is prose, and mostly distinct. A label is short, and repeats. An object i
 its fields may be. Among the columns that fit, names decide, and a tie is a `Doubt`.
 """
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -13,7 +14,8 @@ from attnserve._errors import listed, quoted
 
 _NUMBERING = re.compile(r"[\s_.]*\d+$")
 _TITLES = ("title", "subject", "summary", "short_description")
-_PERSON = re.compile(r"(?i)(?:.*[\W_])?(?:annotator|author|sender|from|by)(?:[\W_].*)?")
+_PERSON = re.compile(r"(?i)(?:.*[\W_])?(?:annotator|author|sender|user|from|by)(?:[\W_].*)?")
+_SENTENCE = 5  # words
 _JOINS = "--text-column, which given twice joins two"
 
 
@@ -50,6 +52,7 @@ class Column(Profile):
         # nothing repeats much, and nor do sets of labels.
         repeats = self.label_like and (len(self.counts) > 1 or not self.is_field)
         may_repeat = self.filled >= 0.5 and (len(self.values) < 50 or several)
+        may_repeat &= not (self.codes and self.length >= 8)
         plain = (0.1 if self.is_field or self.sentences else 0.9) * self.could_be_labels
         return max(
             rank * (rank >= 1.5 or repeats or several), plain, 0.02 * repeats, 0.01 * may_repeat
@@ -81,7 +84,9 @@ def guess_text(candidates: list[Column], is_nested: bool, notices: list[str]) ->
     if not (tied := _best({x: scores[x] for x in scores if x not in titles}, 1) or _best(scores)):
         raise Doubt("No column looks like text. Name it with --text-column")
     best = max(tied, key=lambda column: column.wordiness)
-    alike = [column for column in tied if 1.5 * column.wordiness > best.wordiness]
+    # The longer of two named columns of sentences may as well be an agent's reply.
+    least = _SENTENCE if scores[best] < 1 and not best.name.isdigit() else math.inf
+    alike = [column for column in tied if column.wordiness > min(least, best.wordiness / 1.5)]
     if any(column.values != best.values for column in alike):
         raise Doubt(f"The text could be any of {names_of(alike)}. Name it with {_JOINS}", alike)
     text = [*[x for x in titles if x is not best and best.name.startswith(x.parent)][:1], best]

@@ -7,15 +7,18 @@ import json
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, cast
 
+from attnserve._data.formats import open_table
+from attnserve._data.options import ReadOptions
 from attnserve._data.parquet import times_as_text
+from attnserve._data.provenance import REASON, SUGGESTED, Provenance
 from attnserve._data.source import STANDARD_INPUT
 from attnserve._data.table import cell_text
-from attnserve._errors import AttnserveError
+from attnserve._errors import AttnserveError, listed
 from attnserve._system.arguments import file_to_write
 from attnserve._system.files import replacing
 from attnserve._text.escaping import OBEYED
@@ -41,6 +44,25 @@ def check_distinct(source: Path, output: Path) -> None:
     inside = source.is_dir() and output.resolve().is_relative_to(source.resolve())
     if inside or os.path.samestat(read, output.stat()):
         raise AttnserveError(f"--output {output} is the input. Give the results another name.")
+
+
+def check_nothing_added(output: Path, columns: Iterable[str]) -> None:
+    """A file of ours is not replaced by these `columns` once a person has filled in another."""
+    if output == STANDARD_OUTPUT or not output.is_file():
+        return
+    names, coming = [], {*columns, "line", "row", "item", "file", "place"}
+    with suppress(AttnserveError), open_table(output, ReadOptions(labelled=False)) as table:
+        own, ours = table.own_columns, Provenance(table.own_columns).written
+        # Those before ours came from the input, but for the one in which `label` answers.
+        added = [at for at in range(min(ours, default=len(own)), len(own)) if own[at] not in coming]
+        added += [own.index("label")] if {"label", SUGGESTED, REASON} <= set(own) else []
+        for at in (at for at in added if at not in ours):
+            names += [own[at]] * any(cell_text(row.cells[at]).strip() for row in table.rows())
+    if names:
+        raise AttnserveError(
+            f"{output} has {listed(names)} filled in, which would be lost. Choose another "
+            "--output, or delete that file."
+        )
 
 
 def unguarded(cell: str) -> str:

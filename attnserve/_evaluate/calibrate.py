@@ -145,11 +145,13 @@ def _check_scope(
     card: Card, examples: Examples, abstain_label: str | None, reporter: Reporter
 ) -> None:
     if (rows := sum(not off for off in examples.off_topic(card.labels))) < MIN_ROWS:
+        labels = (
+            f" The model knows {listed(card.labels)}, and the data has {listed(examples.classes)}."
+        )
+        labels *= rows < len(examples.texts)
         raise AttnserveError(
             f"Calibrating needs at least {MIN_ROWS} rows of the model's own classes, each another "
-            f"text and drawn at random, and a few hundred are better. The data has {rows}. The "
-            f"model knows {listed(card.labels)}, and those rows have "
-            f"{listed(examples.classes) or 'no label'}."
+            f"text and drawn at random, and a few hundred are better. The data has {rows}.{labels}"
         )
     if unknown := [x for x in examples.classes if x not in (*card.labels, abstain_label)]:
         reporter.warn(f"The model lacks these labels, so they are off-topic: {listed(unknown)}.")

@@ -12,7 +12,7 @@ import numpy as np
 
 from attnserve._data.examples import Data, Examples
 from attnserve._data.options import DataOptions
-from attnserve._data.writers import STRINGS, table_to_write
+from attnserve._data.writers import STRINGS, check_nothing_added, table_to_write
 from attnserve._errors import AttnserveError, listed
 from attnserve._evaluate import metrics
 from attnserve._evaluate.comparison import ChangedRow, ClassChange, Comparison, Difference, Side
@@ -69,6 +69,8 @@ def compare(
         AttnserveError: For an argument, a model, data or a file that cannot be used.
     """
     reporter, path = Reporter(progress), None if output is None else table_to_write(output, data)
+    if path:
+        check_nothing_added(path, ())
     models = loaded("old", old, device), loaded("new", new, device)
     cards = [model._predictor.card for model in models]
     given = DataOptions(**options)

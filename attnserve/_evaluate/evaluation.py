@@ -116,6 +116,11 @@ def read_for(
     examples = load_several([data], reading, reporter, known)
     older = (label for card in cards[:-1] for label in card.labels)
     reading.relabelling.check([*examples.written_labels, *older])
+    if kept := [x for x in cards[-1].labels if reading.relabelling.name_of(x) != x]:
+        reporter.warn(
+            f"--rename changes the data's labels, and {'the new' if cards[1:] else 'this'} model "
+            f"still answers {listed(kept)}. Those answers now count as mistakes."
+        )
     label = options.abstain_label or (stored[-1] if stored else None)
     found = examples.set_apart(label) if label else None
     if options.abstain_label and not found and label not in known:

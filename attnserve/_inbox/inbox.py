@@ -88,7 +88,7 @@ class Inbox:
         changes = options.reading().relabelling
         words += [x for pair in changes.renamed.items() for x in ("--rename", "=".join(pair))]
         words += [x for label in sorted(changes.removed) for x in ("--remove", label)]
-        words += ["--multi-label"] * self.multi_label
+        words += ["--multi-label"] * self.sheet.multi_label
         return shlex.join(map(str, [*words, "--out", "model.onnx"]))
 
 
@@ -145,7 +145,7 @@ def open_inbox(source: Any, output: Path, options: InboxOptions, reporter: Repor
     described = [*class_names(list(classes)).items(), *(x for x in classes.items() if x[1])]
     device = choose_device(options.device, reporter)
 
-    read = as_read(texts)
+    read = as_read(texts, reporter)
 
     def embedded() -> Floats:
         base, folder = load_base(options.base, read, reporter), output.with_name(EMBEDDINGS_FOLDER)

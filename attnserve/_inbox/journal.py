@@ -22,16 +22,16 @@ class Journal:
             with suppress(ValueError):  # one that a crash cut short, and so was never an answer
                 self.entries.append(json.loads(line))
 
-    def add(self, entry: Entry) -> None:
-        line = json.dumps(entry, default=str)
+    def add(self, *entries: Entry) -> None:
+        lines = [json.dumps(entry, default=str) for entry in entries]
         self.path.touch(0o600)
         if self._sheet.exists():  # it has the same texts, and the same people go on from it
             copy_access(self._sheet, self.path)
         with writing_to(self.path), self.path.open("a", encoding="ascii") as file:
-            file.write(f"\n{line}")
+            file.write("".join(f"\n{line}" for line in lines))
             file.flush()
             os.fsync(file.fileno())
-        self.entries.append(json.loads(line))
+        self.entries += map(json.loads, lines)
 
     def set_aside(self) -> Path:
         self.entries = []

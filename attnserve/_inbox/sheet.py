@@ -156,7 +156,7 @@ class Sheet:
         elif not found:
             self.records.append(dict(entry["record"]))
         for record in found:
-            record |= {name: entry["record"][name] for name in _ANSWER}
+            record |= {name: entry["record"].get(name) for name in _ANSWER}
 
     def _state(self, record: Record) -> tuple[object, str]:
         return sorted(map(fold_label, self.labels(record))), self.said(record, LABELLED_BY)
@@ -169,37 +169,58 @@ class Sheet:
             self._read()
         else:
             self._is_behind = bool(self.records)
-        history: dict[tuple[Any, ...], list[Entry]] = {}
-        for entry in self._answers():
-            columns = tuple(entry["text"])
-            history.setdefault((columns, _key(entry["record"], columns)), []).append(entry)
-        rows: dict[tuple[Any, ...], list[Record]] = {}
-        for columns, record in product({columns for columns, _ in history}, self.records):
-            rows.setdefault((columns, _key(record, columns)), []).append(record)
-        lost = [x for key, x in history.items() if self._reconcile(x, rows.get(key, []))]
-        if lost:
+        if lost := self._reconcile():
             self._reporter.warn(
-                f"{self.path} had lost {counted(len(lost), 'answer')}, as when an older copy is "
-                "saved over it. Each is put back. To withdraw an answer, empty its `label` cell."
+                f"{self.path} had lost {counted(lost, 'answer')}, as when an older copy is saved "
+                "over it. Each is put back. To withdraw an answer, empty its `label` cell."
             )
         self._seen = version
 
-    def _reconcile(self, history: list[Entry], found: list[Record]) -> bool:
-        """A row that is missing, or as it once was, is stale. Any other change is a person's."""
-        last = history[-1]
-        if not found:
-            if is_lost := not last.get("gone"):
-                self._apply(last, [])
-            return is_lost
-        state, latest = self._state(found[0]), self._state(last["record"])
-        is_changed = state != latest or last.get("gone")
-        if is_changed and state in (self._state(x["before"] or {}) for x in history):
-            self._apply(last, found)
-            return True
-        if state[0] and state[0] != latest[0] and is_a_model(state[1]):
-            found[0][LABELLED_BY] = PERSON  # a correction that left the model's name beside it
-            self._is_behind = True
-        return False
+    def _reconcile(self) -> int:
+        """Put back what a stale copy lacks, and note what a person changed. Counts the former."""
+        histories: dict[tuple[Any, ...], list[Entry]] = {}
+        for entry in self._answers():
+            columns = tuple(entry["text"])
+            histories.setdefault((columns, _key(entry["record"], columns)), []).append(entry)
+        rows: dict[tuple[Any, ...], list[Record]] = {}
+        for columns, record in product({columns for columns, _ in histories}, self.records):
+            rows.setdefault((columns, _key(record, columns)), []).append(record)
+        known = {id(record) for key in histories for record in rows.get(key, ())}
+        new = [x for x in self.records if self.said(x, LABELLED_BY) and id(x) not in known]
+        noted: list[Entry] = [{"text": self.layout.text_columns, "record": x} for x in new]
+        lost = 0
+        for key, history in histories.items():
+            last, found = history[-1], rows.get(key, [])
+            if (
+                found
+                and not last.get("gone")
+                and self._state(found[0]) == self._state(last["record"])
+            ):
+                continue
+            earlier = (self._state(entry["before"] or {}) for entry in history if "before" in entry)
+            if found and self._state(found[0]) not in earlier:
+                noted.append({"text": last["text"], "record": self._by_a_person(found[0], last)})
+            elif not found and (last.get("gone") or not self.said(last["record"], LABEL)):
+                continue
+            elif not found and (edited := [x for x in new if self._is_alike(x, last["record"])]):
+                new.remove(edited[0])  # a stale copy has no new row, so its text was edited
+                noted.append(last | {"gone": True, "before": last["record"]})
+            else:
+                self._apply(last, found)
+                lost += not last.get("gone")
+        if noted:
+            self._journal.add(*noted)
+        return lost
+
+    def _is_alike(self, one: Record, other: Record) -> bool:
+        return all(self.said(one, name) == self.said(other, name) for name in (SUGGESTED, REASON))
+
+    def _by_a_person(self, record: Record, last: Entry) -> Record:
+        """A correction may have left the model's name beside it."""
+        if self.labels(record) not in ((), self.labels(last["record"])):
+            self._is_behind |= self.said(record, LABELLED_BY) != PERSON
+            record[LABELLED_BY] = PERSON
+        return record
 
     def _read(self) -> None:
         with open_table(self.path, ReadOptions(header=True, labelled=False)) as table:

@@ -12,13 +12,14 @@ import numpy as np
 
 from attnserve._runtime.decision import Decision
 from attnserve._runtime.familiarity import UNFAMILIAR_UNDER, Floats, Signals
-from attnserve._text.quotes import Reading
+from attnserve._text.quotes import Reading, Sign, Thread
 from attnserve._text.stock_words import count_words
 
 _SOMETHING, _CLEAR = -0.4, 1.4  # weights from which a message says something, and clearly so
 _SURE = 0.9
 _WITHOUT_FAMILIARITY = 0.2  # stands in, for a model that has none
-_MAX_TOKENS = 200
+# So many words that the model cannot use may be a new problem, or another language.
+_MORE_THAN_A_NOTE = {Sign.MARKS: 2, Sign.HEADER: 4}
 
 
 class Evidence(NamedTuple):
@@ -29,8 +30,7 @@ class Evidence(NamedTuple):
     label: int
     length: float  # over that of a typical training text
 
-    def weight(self, tokens: list[str]) -> float:
-        stock, words = count_words(tokens[:_MAX_TOKENS])
+    def weight(self, stock: int, words: int) -> float:
         if not words:
             return -math.inf
         words = min(words, max(2, (stock + words) // 2))  # in a language that the list lacks
@@ -55,22 +55,32 @@ def evidence_of(
 class Choice:
     """Of one thread. Score its `reading`, and call `weigh`, until it `is_settled`."""
 
-    def __init__(self) -> None:
+    def __init__(self, thread: Thread) -> None:
         self.reading, self.is_settled = Reading.OWN, False
-        self.in_doubt = False  # whether the writer says little, and the quote clearly otherwise
+        self.in_doubt = False  # of whether the message that is read is the one that matters
+        self._thread, self._sign = thread, thread.sign
         self._own: Evidence | None = None  # if it says something, though not clearly
 
-    def weigh(self, tokens: list[str], found: Evidence) -> None:
-        weight, is_familiar = found.weight(tokens), found.familiarity >= UNFAMILIAR_UNDER
+    def weigh(self, found: Evidence) -> None:
+        is_own = self.reading is Reading.OWN
+        stock, words = count_words(
+            self._thread.written if is_own else self._thread.read(self.reading)
+        )
+        weight, is_familiar = found.weight(stock, words), found.familiarity >= UNFAMILIAR_UNDER
         # The list of words alone never has a message left out.
         is_of_use = is_familiar and found.lead >= _SURE
         match self.reading:
+            case Reading.OWN if self._sign is Sign.FORM and weight >= _SOMETHING:
+                self.reading = Reading.BOTH
             case Reading.OWN if self._own or weight >= (_CLEAR if is_familiar else _SOMETHING):
                 self.is_settled = True
             case Reading.OWN if weight >= _SOMETHING:
                 self.reading, self._own = Reading.QUOTED, found
+            case Reading.OWN if is_of_use:
+                self.reading = Reading.BOTH
             case Reading.OWN:
-                self.reading = Reading.BOTH if is_of_use else Reading.QUOTED
+                self.reading = Reading.QUOTED
+                self.in_doubt = words >= _MORE_THAN_A_NOTE.get(self._sign, math.inf)
             case Reading.QUOTED if self._own:
                 self.in_doubt = weight >= _CLEAR and is_familiar and found.label != self._own.label
                 self.reading = Reading.OWN

@@ -71,6 +71,13 @@ _MARKED = regex.compile(
 _STARTS_MARKED = regex.compile(rf"\s{{0,400}}?(?:{_MARK}|{QUOTE_OPENS})")
 _MARKS = regex.compile(rf"^(?:[^\S\n]*+{_MARK})++", _FLAGS)
 _FIRST_MARKS = regex.compile(rf"^[^\S\n]*+{_MARK}", _FLAGS)
+_IN_A_BLOCKQUOTE = regex.compile(rf"(?<={QUOTE_OPENS}[^{QUOTE_CLOSES}]{{0,1000}})")
+_ONLY_FIELDS = regex.compile(rf"\s*+\*?(?:{_FROM})\W.*+{_FIELDS}++\s*+", _FLAGS)
+_BLANK_LINE = regex.compile(r"[^\S\n]*+\n[^\S\n]*+\n")
+# Not ">3 weeks" or ">:(", nor "> 500 euros" in the middle of a sentence.
+_STANDS_APART = regex.compile(
+    rf"(?<=(?:[.!?。！？]|\n)[^\S\n]{{0,200}}\n)[^\S\n]*+{_MARK}(?:\s|{_MARK})|{QUOTE_OPENS}"
+)
 _AFTER_A_COLON = regex.compile(r"(?<=[:：]\s{0,400})")
 _IS_A_REPLY = regex.compile(r"\s*+(?:re|aw|sv|回复|答复|回覆)\s?[:：]", _FLAGS)
 _PASSES_ON = regex.compile(
@@ -94,6 +101,15 @@ class Reading(Enum):
     WHOLE = auto()  # with every older message and header too
 
 
+class Sign(Enum):
+    """What shows that a quote starts, from the least sure."""
+
+    FORM = auto()  # fields such as "From:" and "To:", right under a line of text
+    FIELDS = auto()
+    HEADER = auto()  # as only a mail program writes one
+    MARKS = auto()
+
+
 class Thread(NamedTuple):
     """A text that seems to hold a mail's header, or an earlier message."""
 
@@ -109,6 +125,22 @@ class Thread(NamedTuple):
         layout, quoted = _split(text)
         own = blanked(text, [*layout, *quoted]) if layout or quoted else ""
         return cls(text, own, quoted) if _WORD.search(own) else None
+
+    @property
+    def sign(self) -> Sign:
+        start = self.quoted[0][0]
+        if _STARTS_MARKED.match(self.text, start) or _IN_A_BLOCKQUOTE.match(self.text, start):
+            return Sign.MARKS
+        end = len(self.own[:start].rstrip())
+        header = self.text[end:start]
+        if _SENT.search(header) or not _ONLY_FIELDS.fullmatch(header):
+            return Sign.HEADER
+        return Sign.FIELDS if _BLANK_LINE.match(header) else Sign.FORM
+
+    @property
+    def written(self) -> str:
+        """Its own part, without the subject that a reply inherits."""
+        return self.own.lstrip().partition("\n")[2] if _IS_A_REPLY.match(self.own) else self.own
 
     def read(self, reading: Reading) -> str:
         """What is left out is blank, so that every offset still fits. Some word always stays."""
@@ -153,6 +185,8 @@ def _split(text: str) -> _Split:
         # An answer may also stand between the marked lines, or below them.
         is_marked = not passed and _STARTS_MARKED.match(text, end)
         quoted = (_marked(text, end) if is_marked else []) or [(end, len(text))]
+        if not passed and _IN_A_BLOCKQUOTE.match(text, end):  # as Apple Mail writes it
+            quoted = _marked(text, end, depth=1)
         passes_on = is_forward or _PASSES_ON.search(text[own:start])
         if not passes_on and _has_words(text, own, [(start, end), *quoted]):
             return _Split([*_with_marks(text[:start], passed), (start, end)], quoted)
@@ -209,10 +243,9 @@ def _attribution(text: str, end: int) -> int | None:
     return end if verb and marked else None  # the line may be the writer's own
 
 
-def _marked(text: str, start: int) -> list[Span]:
+def _marked(text: str, start: int, depth: int = 0) -> list[Span]:
     """The lines after a ">", and each outermost <blockquote>."""
-    spans: list[Span] = []
-    depth = 0
+    spans = [(start, len(text))] * depth
     for found in _MARKED.finditer(text, start):
         if not depth and not found["closes"]:
             spans.append((found.start(), len(text) if found["opens"] else found.end()))
@@ -228,7 +261,8 @@ def _unattributed(text: str) -> list[Span]:
         return []
     spans = [span for span in _marked(text, 0) if not _AFTER_A_COLON.match(text, span[0])]
     if not _IS_A_REPLY.match(text):
-        spans = [span for span in spans[-1:] if not _WORD.search(text, span[1])]
+        ends = [span for span in spans[-1:] if not _WORD.search(text, span[1])]
+        spans = [span for span in ends if _STANDS_APART.match(text, span[0])]
     return spans if _has_words(text, 0, spans) else []
 
 

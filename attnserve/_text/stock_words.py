@@ -1,8 +1,8 @@
 """Words that any mail may have, whatever it is about."""
 
-from collections.abc import Iterable
+from attnserve._text.tokenizer import token_keys
 
-from attnserve._text.tokenizer import key_of
+_MAX_CHARACTERS = 600
 
 _FUNCTION_WORDS = """
 a about after all also am an and any anybody anyone anything are as at be been before below but by
@@ -45,8 +45,9 @@ legally information feedback portal filled left through details unknown known un
 _STOCK = frozenset(f"{_FUNCTION_WORDS} {_COURTESIES} {_HANDING_OVER} {_FORMS_AND_BANNERS}".split())
 
 
-def count_words(tokens: Iterable[str]) -> tuple[int, int]:
-    """How many are stock words, and how many are other words."""
-    words = [key for key in map(key_of, tokens) if key[:1].isalpha()]
+def count_words(text: str) -> tuple[int, int]:
+    """In its opening: how many are stock words, and how many are other words."""
+    opening = " ".join(text.split(maxsplit=_MAX_CHARACTERS))[:_MAX_CHARACTERS]
+    words = [key for key in token_keys(opening) if key[:1].isalpha()]
     stock = sum(word in _STOCK for word in words)
     return stock, len(words) - stock

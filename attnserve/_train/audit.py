@@ -8,7 +8,7 @@ from typing import Any
 
 from attnserve._data.examples import Data
 from attnserve._data.several import sources_in
-from attnserve._data.writers import STANDARD_OUTPUT, STRINGS, table_to_write
+from attnserve._data.writers import STANDARD_OUTPUT, STRINGS, check_nothing_added, table_to_write
 from attnserve._errors import AttnserveError
 from attnserve._system.arguments import user_errors
 from attnserve._system.reporter import Progress, Reporter
@@ -75,6 +75,8 @@ def audit(
     settings, reporter = TrainingOptions(**options), Reporter(progress)
     sources = sources_in(data)
     path = None if output is None else table_to_write(output, *sources)
+    if path:
+        check_nothing_added(path, ())
 
     # Late, so that `import attnserve` and serving need no training extra.
     from attnserve._train import cross_validation, run, workspace

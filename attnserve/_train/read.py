@@ -71,7 +71,7 @@ def read(sources: list[Any], options: TrainingOptions, reporter: Reporter) -> tu
     if options.base:
         unlabelled = [x for x, _ in sample_of(((x, None) for x in unlabelled), MAX_POOL, reporter)]
     labels, texts = list(map(names_in, examples.labels)), [*examples.texts, *dev.texts, *unlabelled]
-    read = dict(zip(texts, as_read(texts, labels), strict=True))
+    read = dict(zip(texts, as_read(texts, reporter, labels), strict=True))
 
     def added(role: Role, own: Examples, labels: Any, group: Indices | None = None) -> Rows:
         marks = np.zeros(len(own.texts), np.int64)

@@ -14,7 +14,8 @@ from sklearn.linear_model import Ridge
 from sklearn.preprocessing import MultiLabelBinarizer
 
 from attnserve._runtime.reading import Choice, Evidence
-from attnserve._text.quotes import Reading, Thread
+from attnserve._system.reporter import Reporter
+from attnserve._text.quotes import Reading, Sign, Thread
 from attnserve._text.stock_words import count_words
 from attnserve._text.tokenizer import thread_in, token_keys
 
@@ -24,7 +25,9 @@ _MIN_COPIES, _MIN_SHARE = 3, 0.02  # of an opening that is taken for a template 
 _MARGIN, _PENALTY = 2.0, 2.0
 
 
-def as_read(texts: Sequence[str], labels: Sequence[Sequence[str]] = ()) -> list[str]:
+def as_read(
+    texts: Sequence[str], reporter: Reporter, labels: Sequence[Sequence[str]] = ()
+) -> list[str]:
     """With blanks for what is not read. `labels` are those of the first texts."""
     threads = {row: x for row, text in enumerate(texts) if (x := thread_in(text))}
     read = [threads[row].own if row in threads else text for row, text in enumerate(texts)]
@@ -41,8 +44,13 @@ def as_read(texts: Sequence[str], labels: Sequence[Sequence[str]] = ()) -> list[
     for (row, thread), silent in zip(threads.items(), is_silent, strict=True):
         if silent:
             read[row] = thread.read(Reading.QUOTED)
-        elif not count_words(keys[row])[1]:
+        elif thread.sign is Sign.FORM or not count_words(thread.written)[1]:
             read[row] = thread.read(Reading.BOTH)
+    quotes = sum(read[row] is not thread.own for row, thread in threads.items())
+    reporter.info(
+        f"Texts that seem to quote an earlier message: {len(threads):,}. The quote is read in "
+        f"{quotes:,}, where the rest says too little."
+    )
     return read
 
 
@@ -80,9 +88,9 @@ def as_served(
     threads: dict[int, Thread], evidence_for: Callable[[list[str]], list[Evidence]]
 ) -> dict[int, Choice]:
     """For each, what a server would settle on."""
-    choices = {row: Choice() for row in threads}
+    choices = {row: Choice(thread) for row, thread in threads.items()}
     while undecided := [row for row in choices if not choices[row].is_settled]:
         texts = [threads[row].read(choices[row].reading) for row in undecided]
-        for row, text, evidence in zip(undecided, texts, evidence_for(texts), strict=True):
-            choices[row].weigh(token_keys(text), evidence)
+        for row, evidence in zip(undecided, evidence_for(texts), strict=True):
+            choices[row].weigh(evidence)
     return choices

@@ -13,7 +13,17 @@ import pytest
 import attnserve
 from attnserve._train import cross_validation, pipeline
 from attnserve.models._fit.rows import Mark, Role
-from tests.helpers import CUES, off_topic, read_csv, run, succeeds, tickets, write_csv
+from tests.helpers import (
+    CUES,
+    csv_text,
+    off_topic,
+    read_csv,
+    refusal,
+    run,
+    succeeds,
+    tickets,
+    write_csv,
+)
 from tests.servers import labelling
 
 TRUTH = {
@@ -145,3 +155,22 @@ def test_a_models_answers_that_are_asked_for_prove_nothing(name, folder, trained
         assert (result.status, "own answers" in result.err.partition("Error:")[2]) == (2, True)
     found = json.loads(succeeds("inspect", folder / "people.csv", *data, "--json").out)
     assert (found["rows"], found["model_labelled"]) == (len(TRUTH), 0)
+
+
+def test_an_output_in_which_a_person_has_filled_in_a_column_is_not_replaced(
+    folder, trained, tmp_path
+):
+    model, people, out = trained / "rnn.onnx", folder / "people.csv", tmp_path / "out.csv"
+    routed = [row | {"correction": ""} for row in read_csv(folder / "routed.csv")]
+    routed[-1]["correction"] = "login"
+    contents = csv_text([row.values() for row in routed], list(routed[0])).encode()
+    for content, name in (
+        (contents, "correction"),
+        ((folder / "labelled.csv").read_bytes(), "label"),
+    ):
+        out.write_bytes(content)
+        for command in (["classify", model, "--input"], ["compare", model, model], ["audit"]):
+            assert f"has '{name}' filled in" in refusal(*command, people, "--output", out)
+        assert out.read_bytes() == content
+    out.write_bytes((folder / "routed-labelled.csv").read_bytes())
+    succeeds("classify", model, "--input", folder / "inbox.csv", "--output", out)

@@ -174,6 +174,7 @@ def test_a_chat_has_a_row_for_each_message(tmp_path):
             "no water\nsince: Friday",
             "late, again",
         ]
+        assert "start with `attnserve label`" in refusal("inspect", path)
 
 
 def test_a_folder_of_parts_is_one_table(tmp_path):

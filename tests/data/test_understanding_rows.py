@@ -52,6 +52,9 @@ def test_two_readings_that_are_about_as_likely_stop_with_the_flag(tmp_path):
     pairs = [(text, text[::-1], label) for text, label in tickets(30)]
     path = write_csv(tmp_path / "d.csv", pairs, ("sentence1", "sentence2", "label"))
     assert "--text-column" in refusal("inspect", path)
+    replies = [(text, f"Thank you, we will see to this. {text}", y) for text, y in tickets(30)]
+    path = write_csv(tmp_path / "d.csv", replies, ("Customer", "Agent", "label"))
+    assert "any of 'Customer', 'Agent'" in refusal("inspect", path)
     path = write_csv(tmp_path / "d.csv", tickets(30), ("Tell us in your own words", "Team"))
     assert "--header or --no-header" in refusal("inspect", path)
     assert rows_of(path, header=True) == tickets(30)

@@ -29,7 +29,7 @@ def labels_in(path):
     return {row["text"]: row["label"] for row in read_csv(path)}
 
 
-def edit(path, text, **cells):
+def edit(path, text, /, **cells):
     rows = [row | cells if row["text"] == text else row for row in read_csv(path)]
     write_csv(Path(path), [row.values() for row in rows], list(rows[0]))
 
@@ -72,6 +72,19 @@ def test_what_a_person_changes_in_the_file_stays(tmp_path):
     give(sheet, "a", "x", by="model:m"), give(sheet, "a"), give(sheet, "d", "x")
     assert labels_in(opened(path).path) == {"a": "y", "b": "", "c": "z", "d": "x"}
     assert {row["labelled_by"] for row in read_csv(path)} == {"person"}
+
+
+def test_a_text_that_was_edited_and_an_answer_that_was_withdrawn_do_not_come_back(tmp_path):
+    sheet = opened(path := tmp_path / "s.csv")
+    give(sheet, "from Ann Lee", "x"), give(sheet, "b", "x")
+    stale = path.read_bytes()
+    edit(path, "from Ann Lee", text="from NAME", label="y"), edit(path, "b", label="")
+    give(sheet, "c", "x")
+    kept = [row for row in read_csv(path) if row["label"]]
+    write_csv(path, [row.values() for row in kept], list(kept[0]))
+    assert labels_in(opened(path).path) == {"from NAME": "y", "c": "x"}
+    path.write_bytes(stale)
+    assert labels_in(opened(path).path) == {"from NAME": "y", "b": "x", "c": "x"}
 
 
 def test_an_undone_answer_and_an_overruled_one_do_not_come_back(tmp_path):

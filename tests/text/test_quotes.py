@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import attnserve
 from attnserve._runtime.reading import Choice, Evidence
+from attnserve._system.reporter import Reporter
 from attnserve._text.inputs import VocabularyInputs
 from attnserve._text.quotes import Reading
 from attnserve._text.subwords import SubwordInputs
@@ -39,6 +40,10 @@ MAILS = {
     "below an HTML quote": (
         f"<div>On 03/03/2025 09:10, Ann wrote:<br></div><blockquote>{OLD}<blockquote>{OLD}"
         f"</blockquote></blockquote><p>{OWN}</p>"
+    ),
+    "below an Apple quote": (
+        f"<blockquote><div>On 3 Mar 2025, at 09:10, Ann wrote:</div><div>{OLD}</div></blockquote>"
+        f"<p>{OWN}</p>"
     ),
     "a help desk": f"{OWN}\n\n##- Please type your reply above this line -##\n\n{OLD}",
     "marks alone": f"{OWN}\n\n> {OLD}\n>\n",
@@ -88,6 +93,8 @@ def test_a_forward_with_a_note_is_read_with_what_it_holds(note):
         "It fails with this error:\n> Cannot find module\n> at line 3",
         "Re: checkout\nI see this:\n\n> card declined\nWhat now?",
         "Re: login\nHello,\n>From Monday on it fails",
+        "It is late.\n>3 weeks now, so cancel it",
+        "You took\n> 500 euros and I want them back",
         "I ran\n> npm start\nand it failed",
         "On 3 March your colleague wrote:\nyou will get a refund",
         "Hello,\nI wrote to help@example.com about this:\nit is late",
@@ -117,7 +124,7 @@ def test_every_token_has_weight_or_is_said_to_be_unread(trained, text):
     assert sum(token.attention for token in result.tokens) == pytest.approx(1, abs=1e-3)
 
 
-@pytest.mark.parametrize("opening", ["Hello,", "Can you take this one?", "Zebras graze at dawn"])
+@pytest.mark.parametrize("opening", ["Hello,", "Can you take this one?", "Zebras graze"])
 def test_a_quote_is_read_where_the_rest_says_nothing(trained, server, opening):
     model, text = loaded(trained / "rnn.onnx"), f"{opening}\n\n{FIELDS}{OWN}"
     result = model.classify(text)
@@ -135,23 +142,32 @@ def test_where_no_part_says_anything_all_is_read(trained):
     assert (result.unread, result.abstain) == (None, "unfamiliar")
 
 
-def settled(*steps):
-    choice, readings = Choice(), []
-    for text, familiarity, lead, label in steps:
-        assert not choice.is_settled
-        readings.append(choice.reading.name)
-        choice.weigh(text.split(), Evidence(familiarity, lead, label, 1.0))
-    assert choice.is_settled
-    return " ".join(readings), choice.in_doubt
+CLEAR, WEAK, UNKNOWN = (0.6, 0.99, 0), (0.3, 0.6, 1), (0.0, 0.2, 1)  # familiarity, lead and label
+FORM = f"From: {ANN}\nTo: Help\nDate: 3 March\n{OLD}"
 
 
-def test_the_model_and_not_the_list_of_words_decides():
-    clear, weak = (OLD, 0.6, 0.99, 0), ("not my area", 0.3, 0.6, 1)
-    assert settled(clear) == settled(("zebras " * 60, 0, 0, 0)) == ("OWN", False)
-    assert settled(("I have not received it", 0.6, 0.99, 1), clear) == ("OWN BOTH", False)
-    assert settled(("I have not received it", 0.01, 0.99, 1), clear) == ("OWN QUOTED", False)
-    assert settled(weak, clear, weak) == ("OWN QUOTED OWN", True)
-    assert settled(weak, (*clear[:3], 1), weak) == ("OWN QUOTED OWN", False)
+@pytest.mark.parametrize(
+    ("text", "found", "readings", "in_doubt"),
+    [
+        (f"{OWN}\n\n{GMAIL}", [CLEAR], "OWN", False),
+        (f"{'zebras ' * 60}\n\n{GMAIL}", [UNKNOWN], "OWN", False),
+        (f"I have not received it\n\n{GMAIL}", [CLEAR, CLEAR], "OWN BOTH", False),
+        (f"Re: your parcel has left\nAny news?\n\n{GMAIL}", [CLEAR, CLEAR], "OWN BOTH", False),
+        (f"Any news?\n\n{GMAIL}", [UNKNOWN, CLEAR], "OWN QUOTED", False),
+        (f"Ich wurde doppelt belastet\n\n{GMAIL}", [UNKNOWN, CLEAR], "OWN QUOTED", True),
+        (f"Ich wurde doppelt belastet\n\n{FIELDS}{OLD}", [UNKNOWN, CLEAR], "OWN QUOTED", True),
+        (f"Neue Nachricht über das Formular\n\n{FORM}", [UNKNOWN, CLEAR], "OWN QUOTED", False),
+        (f"Parcel tracking form\n{FORM}", [CLEAR, CLEAR], "OWN BOTH", False),
+        (f"not my area\n\n{GMAIL}", [WEAK, CLEAR, WEAK], "OWN QUOTED OWN", True),
+        (f"not my area\n\n{GMAIL}", [WEAK, (0.6, 0.99, 1), WEAK], "OWN QUOTED OWN", False),
+    ],
+)
+def test_the_model_and_not_a_pattern_decides(text, found, readings, in_doubt):
+    choice = Choice(thread_in(text))
+    for name, evidence in zip(readings.split(), found, strict=True):
+        assert (choice.reading.name, choice.is_settled) == (name, False)
+        choice.weigh(Evidence(*evidence, length=1.0))
+    assert (choice.is_settled, choice.in_doubt) == (True, in_doubt)
 
 
 def test_a_thread_in_doubt_goes_to_a_person_in_the_figures_too(trained):
@@ -206,7 +222,7 @@ def test_the_verdict_is_of_what_a_server_would_read(tmp_path):
 
 def test_without_labels_an_opening_that_many_texts_share_says_nothing():
     texts = [f"Acme portal entry {n}\n\n{FIELDS}{text}" for n, (text, _) in enumerate(tickets(9))]
-    found = [" ".join(text.split()) for text in as_read([*texts, MAILS["Gmail"]])]
+    found = [" ".join(text.split()) for text in as_read([*texts, MAILS["Gmail"]], Reporter())]
     assert found == [*(text for text, _ in tickets(9)), OWN]
 
 
