@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import sys
@@ -30,6 +31,8 @@ def run(predictor, windows, explain):
 Predictor.run_batch = run
 main()
 """
+
+gc.set_threshold(100_000, 20, 20)  # with torch loaded, collecting takes a tenth of the time
 
 hypothesis.settings.register_profile(
     "seeded",

@@ -57,8 +57,9 @@ def test_serve_answers_as_one_process_does_and_outlives_a_replica(cluster, train
         based = ROOT / "tests" / "fixtures" / "format-2" / "textrnn-att.onnx"
         models = [str(trained), str(based)]
         arguments = {"models": models, "default_model": "rnn", "max_texts": 2}
-        with pytest.raises(RuntimeError, match="without an API key"):
+        with pytest.raises(RuntimeError):
             serve.run(application(arguments))
+        assert "without an API key" in str(serve.status())
         serve.run(application(arguments | {"no_api_key": True}))
         with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as ray:
             tensor = {"name": "text", "datatype": "BYTES", "shape": [1], "data": ["my parcel"]}
