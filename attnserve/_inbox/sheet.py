@@ -213,7 +213,13 @@ class Sheet:
         return lost
 
     def _is_alike(self, one: Record, other: Record) -> bool:
-        return all(self.said(one, name) == self.said(other, name) for name in (SUGGESTED, REASON))
+        """But for an edit of its text. Without another cell to know it by, half its words stay."""
+        beside = set(self.layout.columns) - set(self.layout.text_columns)
+        new, old = (set(self.layout.text_of(record).split()) for record in (one, other))
+        is_same = all(
+            self.said(one, x) == self.said(other, x) for x in (*beside, SUGGESTED, REASON)
+        )
+        return is_same and (bool(beside) or 2 * len(new & old) >= len(old))
 
     def _by_a_person(self, record: Record, last: Entry) -> Record:
         """A correction may have left the model's name beside it."""

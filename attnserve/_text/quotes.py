@@ -52,7 +52,7 @@ _INTRODUCTION = regex.compile(
 )
 _REPLY_ABOVE = regex.compile(
     r"(?:above this line|oberhalb dieser (?:linie|zeile)|au-dessus de cette ligne|"
-    r"encima de esta línea|acima desta linha)(?<=^.{0,100}).{0,60}$",
+    r"encima de esta línea|acima desta linha)(?<=^.{0,100}).{0,60}$(?<=(?:repl|antw|répon|resp).*)",
     _FLAGS,
 )
 _VERB = regex.compile(rf"(?:{_WROTE})[^:：\n]{{0,100}}.\Z", regex.IGNORECASE)

@@ -76,15 +76,22 @@ def test_what_a_person_changes_in_the_file_stays(tmp_path):
 
 def test_a_text_that_was_edited_and_an_answer_that_was_withdrawn_do_not_come_back(tmp_path):
     sheet = opened(path := tmp_path / "s.csv")
-    give(sheet, "from Ann Lee", "x"), give(sheet, "b", "x")
+    give(sheet, "from Ann", "x"), give(sheet, "b", "x")
     stale = path.read_bytes()
-    edit(path, "from Ann Lee", text="from NAME", label="y"), edit(path, "b", label="")
+    edit(path, "from Ann", text="from NAME", label="y"), edit(path, "b", label="")
     give(sheet, "c", "x")
     kept = [row for row in read_csv(path) if row["label"]]
     write_csv(path, [row.values() for row in kept], list(kept[0]))
     assert labels_in(opened(path).path) == {"from NAME": "y", "c": "x"}
     path.write_bytes(stale)
     assert labels_in(opened(path).path) == {"from NAME": "y", "b": "x", "c": "x"}
+
+
+def test_a_colleagues_file_that_is_copied_over_it_loses_no_answer(tmp_path):
+    give(opened(ours := tmp_path / "s.csv"), "my parcel", "x")
+    give(opened(theirs := tmp_path / "t.csv"), "a refund", "y")
+    ours.write_bytes(theirs.read_bytes())
+    assert labels_in(opened(ours).path) == {"a refund": "y", "my parcel": "x"}
 
 
 def test_an_undone_answer_and_an_overruled_one_do_not_come_back(tmp_path):

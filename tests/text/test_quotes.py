@@ -95,6 +95,7 @@ def test_a_forward_with_a_note_is_read_with_what_it_holds(note):
         "Re: login\nHello,\n>From Monday on it fails",
         "It is late.\n>3 weeks now, so cancel it",
         "You took\n> 500 euros and I want them back",
+        "Hello,\nthe total above this line is wrong\nso refund me",
         "I ran\n> npm start\nand it failed",
         "On 3 March your colleague wrote:\nyou will get a refund",
         "Hello,\nI wrote to help@example.com about this:\nit is late",
