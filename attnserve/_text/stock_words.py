@@ -45,9 +45,14 @@ legally information feedback portal filled left through details unknown known un
 _STOCK = frozenset(f"{_FUNCTION_WORDS} {_COURTESIES} {_HANDING_OVER} {_FORMS_AND_BANNERS}".split())
 
 
+def opening_words(text: str) -> list[str]:
+    """As they are looked up, and without numbers or signs."""
+    opening = " ".join(text.split(maxsplit=_MAX_CHARACTERS))[:_MAX_CHARACTERS]
+    return [key for key in token_keys(opening) if key[:1].isalpha()]
+
+
 def count_words(text: str) -> tuple[int, int]:
     """In its opening: how many are stock words, and how many are other words."""
-    opening = " ".join(text.split(maxsplit=_MAX_CHARACTERS))[:_MAX_CHARACTERS]
-    words = [key for key in token_keys(opening) if key[:1].isalpha()]
+    words = opening_words(text)
     stock = sum(word in _STOCK for word in words)
     return stock, len(words) - stock

@@ -210,7 +210,7 @@ def test_training_reads_as_serving_does(form, tmp_path):
 
 
 def test_the_verdict_is_of_what_a_server_would_read(tmp_path):
-    """The labels show that the quotes tell more. A server reads the openings, which sound clear."""
+    """Training passes over an opening that all share. A server reads it, since it sounds clear."""
     rows = [
         (f"{opening}\n\n{FIELDS}{text}", label)
         for (text, label), opening in zip(tickets(210), cycle(["parcel courier delivery"]))
@@ -219,6 +219,12 @@ def test_the_verdict_is_of_what_a_server_would_read(tmp_path):
     served = attnserve.evaluate(model, rows[150:]).accuracy
     assert model.verdict.accuracy == pytest.approx(served, abs=0.05)
     assert served < 0.5
+
+
+def test_an_opening_that_comes_again_with_one_label_is_kept():
+    texts = [f"cancel it\n\n{FIELDS}{text}" for text, _ in tickets(4)]
+    assert [x.strip() for x in as_read(texts, Reporter(), "aaaa")] == ["cancel it"] * 4
+    assert [x.strip() for x in as_read(texts, Reporter(), "aabc")] == [x for x, _ in tickets(4)]
 
 
 def test_without_labels_an_opening_that_many_texts_share_says_nothing():
