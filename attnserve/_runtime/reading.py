@@ -69,12 +69,13 @@ class Choice:
         weight, is_familiar = found.weight(stock, words), found.familiarity >= UNFAMILIAR_UNDER
         # The list of words alone never has a message left out.
         is_of_use = is_familiar and found.lead >= _SURE
+        is_short_answer = is_of_use and words > 0 and self._sign is not Sign.FORM
         match self.reading:
             case Reading.OWN if self._sign is Sign.FORM and weight >= _SOMETHING:
                 self.reading = Reading.BOTH
             case Reading.OWN if self._own or weight >= (_CLEAR if is_familiar else _SOMETHING):
                 self.is_settled = True
-            case Reading.OWN if weight >= _SOMETHING:
+            case Reading.OWN if weight >= _SOMETHING or is_short_answer:
                 self.reading, self._own = Reading.QUOTED, found
             case Reading.OWN if is_of_use:
                 self.reading = Reading.BOTH
