@@ -15,13 +15,14 @@ from attnserve._evaluate.scores import Evaluation
 from attnserve._inbox.label import Labelling, label
 from attnserve._inbox.suggest import Group, Suggestion, Suggestions, suggest
 from attnserve._model import Model, load
-from attnserve._result import Explanation, LabelScore, Phrase, Result, Span, Token
+from attnserve._result import Answer, Explanation, LabelScore, Phrase, Result, Span, Token
 from attnserve._runtime.verdict import Abstentions, Verdict
 from attnserve._train.audit import Audit, Suspect, audit
 from attnserve._train.training import TrainedModel, train
 
 __all__ = [
     "Abstentions",
+    "Answer",
     "AttnserveError",
     "Audit",
     "CalibratedModel",

@@ -26,6 +26,8 @@ class Model:
     Attributes:
         name: The file's stem.
         version: A hash of the file.
+        questions: By the name of each question that it answers, the labels. Ordered levels stand
+            in their order. The attributes from `labels` to `min_score` are the first question's.
         labels: The classes that it chooses between.
         multi_label: Whether a text can have any number of them.
         abstain_label: The label of the texts that it was taught to give to a person, if any.
@@ -38,11 +40,13 @@ class Model:
         self._predictor = _predictor
         self.name: str = _predictor.name
         self.version: str = _predictor.version
-        self.labels: tuple[str, ...] = tuple(_predictor.card.labels)
-        self.multi_label: bool = _predictor.decision.multi_label
-        self.abstain_label: str | None = _predictor.decision.abstain_label
-        self.target_accuracy: float | None = _predictor.decision.target_accuracy
-        self.min_score: float | None = _predictor.decision.min_score
+        heads = _predictor.card.heads
+        self.questions: dict[str, tuple[str, ...]] = {x.name: tuple(x.labels) for x in heads}
+        self.labels: tuple[str, ...] = tuple(heads[0].labels)
+        self.multi_label: bool = heads[0].question.multi_label
+        self.abstain_label: str | None = heads[0].decision.abstain_label
+        self.target_accuracy: float | None = heads[0].decision.target_accuracy
+        self.min_score: float | None = heads[0].decision.min_score
         self.device: str = _predictor.device
 
     def __repr__(self) -> str:
@@ -64,6 +68,7 @@ class Model:
         target: str | None = None,
         versus: str | None = None,
         min_score: float | None = None,
+        question: str | None = None,
     ) -> Result:
         """The class of one text, and why.
 
@@ -74,14 +79,14 @@ class Model:
             target: The label that contributions speak for. By default, the predicted one.
             versus: A label to contrast `target` with: why this, and not that?
             min_score: Under this score, `abstain` is "unsure". By default, the model's own.
+            question: The one that all fields but `answers` are about. By default, the first.
         """
         if not isinstance(text, str):
             raise AttnserveError("text must be a string. For a list, call classify_many.")
         check_text(text)
-        [result] = self.classify_many(
-            [text], top_k=top_k, explain=explain, target=target, versus=versus, min_score=min_score
-        )
-        return result
+        options = Options(top_k, explain, target, versus, min_score, question)
+        [reply] = classify(self._predictor, [text], options)
+        return Result(**typed_fields(reply))
 
     def classify_many(
         self,
@@ -92,6 +97,7 @@ class Model:
         target: str | None = None,
         versus: str | None = None,
         min_score: float | None = None,
+        question: str | None = None,
     ) -> list[Result]:
         """One result a text, in order. Batching makes this faster than a loop over `classify`.
 
@@ -102,10 +108,11 @@ class Model:
             target: The label that contributions speak for. By default, each predicted one.
             versus: A label to contrast `target` with.
             min_score: Under this score, `abstain` is "unsure". By default, the model's own.
+            question: The one that all fields but `answers` are about. By default, the first.
         """
         if isinstance(texts, str):
             raise AttnserveError("texts must be a list. For one text, call classify.")
-        options = Options(top_k, explain, target, versus, min_score)
+        options = Options(top_k, explain, target, versus, min_score, question)
         replies = classify(self._predictor, many_texts("texts", texts), options)
         return [Result(**typed_fields(reply)) for reply in replies]
 
@@ -117,6 +124,7 @@ class Model:
         target: str | None = None,
         versus: str | None = None,
         min_score: float | None = None,
+        question: str | None = None,
         phrases: int = 5,
         occlusion: bool = False,
         matrices: bool = False,
@@ -129,12 +137,14 @@ class Model:
             target: The label to explain. By default, the predicted one.
             versus: A label to contrast `target` with.
             min_score: Under this score, `abstain` is "unsure". By default, the model's own.
+            question: The one that all fields but `answers` are about. By default, the first.
             phrases: How many phrases to give for `target`, and how many against.
             occlusion: Also run the text without each token in turn. For up to 4,000 tokens.
             matrices: Also give mixed attention's matrices. For a text of one window.
         """
         check_text(text)
-        job = Job(self._predictor, [text], Options(top_k, True, target, versus, min_score))
+        options = Options(top_k, True, target, versus, min_score, question)
+        job = Job(self._predictor, [text], options)
         finish(job.read())
         check_explainable(job, asked := ExplainOptions(phrases, occlusion, matrices))
         reply = finish(explanation(job, finish(job.run()), text, asked))

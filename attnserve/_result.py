@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 # A reply has these even when they are null.
-NULLABLE = ("familiarity", "abstain")
+NULLABLE = ("label", "familiarity", "abstain")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,17 +43,32 @@ class Span:
 
 
 @dataclass(frozen=True, slots=True)
+class Answer:
+    """To one of a model's questions. Its fields mean what a result's do."""
+
+    label: str | None
+    score: float
+    scores: list[LabelScore]
+    abstain: Literal["unfamiliar", "unsure"] | None = None
+    labels: list[str] | None = None
+    value: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Result:
     """The class of one text, and why."""
 
     model: str
     version: str
     """A hash of the model file's content."""
-    label: str
+    label: str | None
+    """Of ordered levels, the median. Null only for a question under another, if that one's answer
+    has no children."""
     score: float
     """A calibrated probability."""
     scores: list[LabelScore]
-    """The `top_k` best labels, best first."""
+    """The `top_k` best labels, best first. Under another question, those that belong to its answer,
+    which share all the probability."""
     target: str
     """The label that contributions speak for."""
     bias: float
@@ -78,22 +93,24 @@ class Result:
     unread: list[Span] | None = None
     """Only if some of the text was passed over: a quoted message, its header, or a greeting above
     the one that was read. Their tokens have no attention and no contribution."""
+    value: float | None = None
+    """Only of ordered levels: the expected one. Numbers stand for themselves, and names count
+    from 0."""
+    question: str | None = None
+    """Only from a model of several questions: the one that the other fields are about."""
+    answers: dict[str, Answer] | None = None
+    """Only from a model of several questions: the answer to each, by its name."""
 
     def to_dict(self) -> dict[str, Any]:
         """The reply that `POST /classify` gives; or for an `Explanation`, `POST /explain`."""
-        # Not `asdict`, whose deep copy of each number takes ten times as long as the model.
-        values = ((field.name, getattr(self, field.name)) for field in fields(self))
-        return {
-            name: _plain(name, value)
-            for name, value in values
-            if value is not None or name in NULLABLE
-        }
+        return _as_reply(self)
 
     def _repr_html_(self) -> str:
         """What a notebook shows: the scores, and the text as a heat map."""
         from attnserve._html.heat_map import result_html  # late: it loads the template engine
 
-        return result_html(self, abstention_in_words(self))
+        answers = {name: answer_in_words(own) for name, own in (self.answers or {}).items()}
+        return result_html(self, abstention_in_words(self), answers)
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,7 +150,15 @@ _ITEMS = {
 }
 
 
+def _as_reply(result: Result | Answer) -> dict[str, Any]:
+    # Not `asdict`, whose deep copy of each number takes ten times as long as the model.
+    values = ((field.name, getattr(result, field.name)) for field in fields(result))
+    return {name: _plain(name, x) for name, x in values if x is not None or name in NULLABLE}
+
+
 def _plain(name: str, value: Any) -> Any:
+    if name == "answers":
+        return {question: _as_reply(answer) for question, answer in value.items()}
     if name not in _ITEMS:
         return deepcopy(value) if isinstance(value, list | dict) else value
     keys = _ITEMS[name].__match_args__  # type: ignore[attr-defined]
@@ -153,4 +178,16 @@ def typed_fields(reply: dict[str, Any]) -> dict[str, Any]:
         for name, kind in _ITEMS.items()
         if name in reply
     }
-    return reply | lists
+    if "answers" not in reply:
+        return reply | lists
+    answers = {name: Answer(**typed_fields(answer)) for name, answer in reply["answers"].items()}
+    return reply | lists | {"answers": answers}
+
+
+def answer_in_words(answer: Answer | Result) -> str:
+    given = ", ".join(filter(None, [answer.label] if answer.labels is None else answer.labels))
+    score = f" {answer.score:.1%}" if given and answer.labels is None else ""
+    value = "" if answer.value is None else f", expected level {answer.value:.2f}"
+    return f"{given or 'none'}{score}{value}" + f" (abstains: {answer.abstain})" * bool(
+        answer.abstain
+    )

@@ -50,6 +50,7 @@ def classify_shards(
     top_k: int = 1,
     evidence: int = 0,
     min_score: float | None = None,
+    question: str | None = None,
     device: Literal["cpu", "cuda"] = "cpu",
     workers: int | None = None,
 ) -> dict[Path, int]:
@@ -67,6 +68,7 @@ def classify_shards(
         top_k: How many labels each row gets, with their scores.
         evidence: How many of its strongest phrases each row gets.
         min_score: Under this score, `abstain` is "unsure". Default: the model's own.
+        question: Of a model's several, the one that `evidence` is for. Default: the first.
         device: With "cuda", each worker reserves a GPU.
         workers: How many run at once. Default: as many as the cluster has room for.
     """
@@ -87,9 +89,10 @@ def classify_shards(
     name = str(model if model in BUILT_IN else locate(model).resolve())
     reading, added = (
         DataOptions(text_column=text_columns).reading(),
-        AddedColumns(top_k, evidence, min_score),
+        AddedColumns(top_k, evidence, min_score, question),
     )
-    version = open_predictor(name, "cpu").version
+    added.types(predictor := open_predictor(name, "cpu"))  # so that a wrong question shows here
+    version = predictor.version
     items = [{"source": str(s), "output": str(o)} for s, o in zip(sources, outputs, strict=True)]
     done = (
         ray.data.from_items(items, override_num_blocks=len(items))

@@ -84,8 +84,9 @@ def _cost(data: Path, out: Path) -> common.Figures:
     train = common.pairs(cut_rows(common.read_split(data, "banking77", "train"), "1000"))
     checkpoint = Checkpoint.load(attnserve.train(train, out, target_accuracy=0.9).checkpoint)
     paths = [out, out.with_stem("bare")]
-    checkpoint.classifier.prototypes = None
-    export(replace(checkpoint, card=replace(checkpoint.card, decision=Decision())), paths[1])
+    checkpoint.classifier.heads[0].prototypes = None
+    bare = checkpoint.card.with_head(0, decision=Decision(checkpoint.card.heads[0].question))
+    export(replace(checkpoint, card=bare), paths[1])
     texts = common.read_split(data, "banking77", "test").texts
     bodies = servers.write_bodies(out.with_suffix(".jsonl"), ({"text": text} for text in texts))
 

@@ -44,7 +44,7 @@ def _model(data: Path, name: str, kind: str, out: Path) -> Path:
 
 def _measure(data: Path, name: str, kind: str, out: Path) -> common.Figures:
     predictor = open_predictor(_model(data, name, kind, out), Runtime("cpu", threads=1))
-    test = common.read_split(data, name, "test", predictor.card.multi_label)
+    test = common.read_split(data, name, "test", predictor.card.heads[0].question.multi_label)
     return asdict(faithfulness(predictor, test, sample_rows(test, _TEXTS), Reporter()))
 
 

@@ -88,7 +88,7 @@ def main() -> None:
         open_predictor(model, "cpu").card,
         [x for x in _LOADS if re.search(options.only, x)],
     )
-    starts = {x: _peer(bench, x, card.base.name, len(card.labels)) for x in options.peers}
+    starts = {x: _peer(bench, x, card.base.name, card.label_count) for x in options.peers}
     parts = {
         name: common.remembered(bench.work / f"{name}.json", partial(_best_part, bench, start))
         for name, start in starts.items()

@@ -11,13 +11,14 @@ import numpy as np
 import torch
 
 from attnserve._evaluate.metrics import accuracy, macro_f1
+from attnserve._runtime.questions import Question
 from attnserve._system.reporter import Reporter
 from attnserve._train.near_duplicates import with_copies_grouped
 from attnserve._train.split import folds_to_score
 from attnserve.models._fit.batches import Loader
 from attnserve.models._fit.device import run_isolated
 from attnserve.models._fit.from_scratch import ScratchTrainer
-from attnserve.models._fit.rows import Role, Rows
+from attnserve.models._fit.rows import Role, Rows, Targets
 from attnserve.models._networks.classifier import Classifier
 from benchmarks import common
 from benchmarks.variants import Mixed, PooledRNN, TextCNN, WithEncoder
@@ -76,9 +77,11 @@ VARIANTS = {
 @cache
 def _load(data: Path, name: str) -> tuple[Rows, Rows]:
     train, test = (common.read_split(data, name, split) for split in ("train", "test"))
-    rows, max_tokens = Rows.empty(train.classes, False), IMDB_TOKENS if name == "imdb" else 256
+    targets = Targets.empty(Question("label", train.classes))
+    rows, max_tokens = Rows.empty(targets), IMDB_TOKENS if name == "imdb" else 256
     for role, part in ((Role.LABELLED, train), (Role.DEV, test)):
-        rows = rows.added(role, part.texts, [[x] for x in part.labels], max_tokens=max_tokens)
+        answers = [targets.of([[label] for label in part.labels])]
+        rows = rows.added(role, part.texts, answers, max_tokens=max_tokens)
     return with_copies_grouped(rows.having(Role.LABELLED), Reporter()), rows.having(Role.DEV)
 
 
@@ -89,11 +92,8 @@ def _measure(data: Path, variant: Variant, seed: int) -> common.Figures:
     trainer = ScratchTrainer(rows.apart_from(fold), held_out := rows[fold], hparams, "cpu")
     for _ in range(hparams.epochs):
         trainer.train_epoch(lambda _: None)
-    classifier = trainer.finish().classifier
-    on_held_out, on_test = (
-        trainer.loader(part).each(classifier, len(rows.classes)).argmax(1).numpy()
-        for part in (held_out, test)
-    )
+    classifier, _, score, _ = trainer.finish()
+    on_held_out, on_test = (score(part)[0]["logits"].argmax(1) for part in (held_out, test))
     figures = {
         "held_out": accuracy(held_out.truth, on_held_out),
         "accuracy": accuracy(test.truth, on_test),
@@ -108,7 +108,7 @@ def _sparsity(classifier: Classifier, loader: Loader) -> common.Figures:
     if not isinstance(encoder, Mixed) or encoder.change in ("soft", "no-reduction"):
         return {}
     batch = loader.load(np.arange(256))
-    _, plus, minus = encoder.matrices(classifier.embedding(**batch.inputs), batch.mask)
+    *_, plus, minus = encoder.read(classifier.embedding(**batch.inputs), batch.mask).shared
     real = batch.mask[:, :, None] & batch.mask[:, None, :]
     return {
         "zeros_plus": float((plus[real] == 0).float().mean()),

@@ -13,11 +13,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from attnserve._data.dataset import Dataset
 from attnserve._data.examples import Examples, read_examples
 from attnserve._data.options import ReadOptions
 from attnserve._evaluate.metrics import summary
-from attnserve._evaluate.predictions import predictions_for
+from attnserve._evaluate.predictions import Judged, Predictions, predictions_for
 from attnserve._runtime.loading import open_predictor
+from attnserve._runtime.predictor import Predictor
 from attnserve._system.files import write_whole
 from attnserve._system.reporter import Reporter
 
@@ -101,7 +103,15 @@ def run_attnserve(*words: object) -> Figures:
 
 
 def scores_of(model: str | Path, examples: Examples) -> Figures:
-    return asdict(summary(predictions_for(open_predictor(model, "cpu"), examples, Reporter())))
+    return asdict(summary(predictions_of(open_predictor(model, "cpu"), examples)))
+
+
+def predictions_of(predictor: Predictor, examples: Examples) -> Predictions:
+    """For its first question, on every row."""
+    first = predictor.card.heads[0]
+    labels = list(dict.fromkeys([*first.labels, *examples.counts]))
+    judged = Judged(0, labels, first.decision.abstain_label)
+    return predictions_for(predictor, Dataset([examples]), [judged], Reporter())[0]
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

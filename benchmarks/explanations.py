@@ -10,11 +10,12 @@ from statistics import fmean, median
 import numpy as np
 import torch
 
-from attnserve._classify.job import classify, logits_even_if_blank, predict
+from attnserve._classify.job import classify, predict
 from attnserve._classify.options import Options
 from attnserve._classify.work import finish
 from attnserve._evaluate.faithfulness import (
     erasure_scores,
+    explained,
     faithfulness,
     sample_rows,
 )
@@ -54,8 +55,8 @@ def explainers(predictor: Predictor, lime_samples: int = 5000) -> dict[str, Expl
         )
 
     def leave_one_out(text: str) -> np.ndarray:
-        label = int(predict(predictor, [text]).argmax())
-        return -finish(occlusion.leave_one_out(predictor, predictor.tokenize(text), [label]))[:, 0]
+        log_score = explained(predictor, text).log_score
+        return -finish(occlusion.leave_one_out(predictor, predictor.tokenize(text), 0, log_score))
 
     def integrated_gradients(text: str) -> np.ndarray:
         x, mask = twin.embed(text)
@@ -73,7 +74,7 @@ def explainers(predictor: Predictor, lime_samples: int = 5000) -> dict[str, Expl
         )
 
         def probabilities(texts: list[str]) -> np.ndarray:
-            return np.exp(predictor.decision.log_scores(logits_even_if_blank(predictor, texts)))
+            return np.exp(predict(predictor, texts))
 
         found = explainer.explain_instance(
             " ".join(tokens.texts), probabilities, [label], num_samples=lime_samples
@@ -108,7 +109,7 @@ def _erasure(
     predictor = open_predictor(CASES[case][0], Runtime("cpu", threads=1))
     texts, explain, figures = _texts(data, case, count), explainers(predictor, lime_samples), {}
     for method in methods:
-        scores = [erasure_scores(predictor, text, explain[method](text)) for text in texts]
+        scores = [erasure_scores(explained(predictor, x), explain[method](x)) for x in texts]
         figures[method] = {key: [score[key] for score in scores] for key in scores[0]}
     return figures
 

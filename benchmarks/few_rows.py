@@ -67,7 +67,7 @@ class Case:
 
     def attnserve(self, arch: str = "textrnn-att") -> common.Figures:
         scores = common.scores_of(self.model(arch), self.test)
-        verdict = open_predictor(self.model(arch), "cpu").card.verdict.accuracy
+        verdict = open_predictor(self.model(arch), "cpu").card.heads[0].verdict.accuracy
         return {"accuracy": scores["accuracy"], "ece": scores["ece"], "verdict": verdict}
 
     def frozen(self, with_names: bool = False) -> common.Figures:

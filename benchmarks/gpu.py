@@ -64,7 +64,7 @@ def _training(path: Path, rows: int, options: dict, device: str) -> list[str]:
 
 
 def _run(predictor: Predictor, windows: list, explain: bool) -> None:
-    list(Inference(predictor, windows, lambda *_: None, explain).batches())
+    list(Inference(predictor, windows, lambda *_: None, 0 if explain else None).batches())
 
 
 def _inference(path: Path, precision: str, explain: bool, device: str) -> list[str]:

@@ -107,7 +107,10 @@ def _everyday(data: Path, base: str | None, out: Path) -> common.Figures:
 
 def _verdict(data: Path, name: str, base: str | None, draw: int, out: Path) -> common.Figures:
     model = _trained(out, _rows(data, name, "train", 200, draw), base=base)
-    verdict, truth = model._predictor.card.verdict, attnserve.evaluate(model, _test(data, name))
+    verdict, truth = (
+        model._predictor.card.heads[0].verdict,
+        attnserve.evaluate(model, _test(data, name)),
+    )
     low, high = verdict.accuracy_interval
     return {
         "Verdict": verdict.accuracy,

@@ -5,10 +5,8 @@ from pathlib import Path
 from statistics import fmean
 
 from attnserve._evaluate.metrics import summary
-from attnserve._evaluate.predictions import predictions_for
 from attnserve._runtime.loading import open_content
 from attnserve._runtime.session import Runtime
-from attnserve._system.reporter import Reporter
 from attnserve.export._graph import model_bytes
 from attnserve.export._tracing import traced
 from attnserve.models._checkpoint import Checkpoint
@@ -22,7 +20,7 @@ def _measure(case: Case, out: Path) -> common.Figures:
     found = {}
     for name in ("float32", "int8"):
         content = model_bytes(checkpoint, transformer._replace(int8=name == "int8"))
-        served = predictions_for(open_content(content, out, Runtime("cpu")), case.test, Reporter())
+        served = common.predictions_of(open_content(content, out, Runtime("cpu")), case.test)
         scores = summary(served)
         found[name] = [scores.accuracy, scores.ece, float((served.abstain == "unfamiliar").mean())]
     return found

@@ -35,7 +35,7 @@ def _accuracy(case: Case) -> common.Figures:
         case.work / f"{case.name}-{case.cut}-attnserve.json", case.attnserve
     )
     scores = common.scores_of(_student(case), case.test)
-    agreement = open_predictor(_student(case), "cpu").card.training.teacher.agreement
+    agreement = open_predictor(_student(case), "cpu").card.heads[0].teacher.agreement
     own = {"student": scores["accuracy"], "ece": scores["ece"], "agreement": agreement}
     return own | {"teacher": teacher["accuracy"]}
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from attnserve.models._hyperparameters import FromScratch
-from attnserve.models._networks.encoder import Encoder, EncoderOutput
+from attnserve.models._networks.encoder import Encoder, EncoderOutput, Query, States
 from attnserve.models._networks.mixed_attention import MixedAttention, SparseAttention
 from attnserve.models._networks.textrnn_att import TextRNNAtt
 
@@ -20,9 +20,14 @@ class WithEncoder(FromScratch):
         return self.encoder(self)
 
 
-def _whole_window(vector: Tensor, mask: Tensor) -> EncoderOutput:
-    """For pooling that has no token weights. [W, D] stands in as a window of one token."""
-    return EncoderOutput(vector.new_ones(len(vector), 1), vector[:, None], mask.sum(1).log())
+def _whole_window(vector: Tensor, mask: Tensor) -> States:
+    """For pooling that has no token weights: every token has the window's vector [W, D]."""
+    return States(vector[:, None].expand(-1, mask.shape[1], -1), mask, ())
+
+
+def _evenly(states: States) -> EncoderOutput:
+    n = states.mask.sum(1)
+    return EncoderOutput(states.mask / n[:, None], states.values, n.log())
 
 
 class PooledRNN(TextRNNAtt):
@@ -39,28 +44,31 @@ class PooledRNN(TextRNNAtt):
         self.pooling = pooling
         self.output_size -= hparams.embedding_size
 
-    def forward(self, x: Tensor, mask: Tensor, prior: None = None) -> EncoderOutput:
-        if self.pooling == "attention":
-            output = super().forward(x, mask)
-            return output._replace(values=output.values[..., : self.output_size])
+    def read(self, x: Tensor, mask: Tensor) -> States:
         h, n = self.states(x, mask), mask.sum(1)
-        if self.pooling == "mean":
-            return EncoderOutput(mask / n[:, None], h, n.log())
+        if self.pooling != "last":
+            return States(h, mask, (h,))
         # Each direction's last state: the backward one ends on the first token.
         ends = [h[torch.arange(len(h)), n - 1, : self.hidden_size], h[:, 0, self.hidden_size :]]
         return _whole_window(torch.cat(ends, -1), mask)
+
+    def attend(self, states: States, query: Query, prior: None = None) -> EncoderOutput:
+        return super().attend(states, query) if self.pooling == "attention" else _evenly(states)
 
 
 class TextCNN(Encoder):
     def __init__(self, hparams: FromScratch) -> None:
         super().__init__()
-        self.output_size = 3 * hparams.hidden_size
+        self.output_size, self.query = 3 * hparams.hidden_size, None
         self.convolutions = nn.ModuleList(
             nn.Conv1d(hparams.embedding_size, hparams.hidden_size, width, padding=width - 1)
             for width in (3, 4, 5)
         )
 
-    def forward(self, x: Tensor, mask: Tensor, prior: None = None) -> EncoderOutput:
+    def attend(self, states: States, query: Query, prior: None = None) -> EncoderOutput:
+        return _evenly(states)
+
+    def read(self, x: Tensor, mask: Tensor) -> States:
         x = (x * mask[..., None]).mT  # [W, E, T]
         maps = (conv(x)[..., : mask.shape[1]].relu() * mask[:, None] for conv in self.convolutions)
         return _whole_window(torch.cat([feature.amax(-1) for feature in maps], -1), mask)
@@ -110,8 +118,7 @@ class Mixed(MixedAttention):
         if change == "soft":
             self.enhancement = Absent()
 
-    def combined(self, x: Tensor, mask: Tensor, bias: None = None) -> Tensor:
-        soft, enhancement, reduction = self.matrices(x, mask)
+    def combined(self, soft: Tensor, enhancement: Tensor, reduction: Tensor) -> Tensor:
         if self.change == "no-soft":
             return enhancement - reduction
         if self.change == "no-reduction":

@@ -1,34 +1,41 @@
 """Contributions as ONNX nodes. `models/_networks/contributions.py` has their equations."""
 
-from torch import Tensor
+from typing import NamedTuple
 
-from attnserve._runtime.predictor import EXPLAIN
 from attnserve.export._builder import Graph
-from attnserve.models._networks.classifier import Classifier
 from attnserve.models._networks.contributions import EXCLUDED, FLOOR, Context
+from attnserve.models._networks.heads import Head
+
+
+class TermNodes(NamedTuple):
+    """As `Terms`, after the calibration."""
+
+    attention: str  # [W, T, 1 or C]
+    evidence: str  # [W, T, C]
+    direct: str | None  # [W, T, C]
 
 
 def contribution_nodes(
-    g: Graph, net: Classifier, attention: str, evidence: str, mask: str, bias: Tensor
-) -> tuple[str, str]:
-    """The logits without their bias [W, 1, C], and their split over the tokens [W, T, C]."""
-    terms = g("Mul", attention, evidence)
-    total = g("ReduceSum", terms, [1])
+    g: Graph,
+    head: Head,
+    context: Context | None,
+    parts: TermNodes,
+    mask: str,
+    total: str,
+    bias: str,
+) -> str:
+    """The split [W, T, C] of `total`, which is the logits without their bias [W, 1, C]."""
+    attention, evidence, direct = parts
+    effect = g("Mul", attention, evidence)
+    if context and context != Context():
+        effect = _effects(g, effect, attention, evidence, mask, context)
+    effect = g("Add", effect, direct) if direct else effect
     # With two classes and no context, each term already is the effect on the log-odds.
-    has_rivals = not net.multi_label and len(bias) > 2
-    if net.context is None or (net.context == Context() and not has_rivals):
-        return total, terms
-
-    def split(context: Context = net.context) -> str:
-        effect = terms
-        if context != Context():
-            effect = _effects(g, terms, attention, evidence, mask, context)
-        if has_rivals:
-            effect = _over_rivals(g, effect, g("Add", total, bias), len(bias))
-        return _adding_up_to(g, total, effect, attention)
-
-    # ONNX Runtime runs every node, whichever outputs are fetched.
-    return total, g.either(g.flag(EXPLAIN), split, lambda: g("Identity", total))
+    has_rivals = not head.multi_label and head.labels > 2
+    if context is None or (context == Context() and not has_rivals):
+        return effect
+    effect = _over_rivals(g, effect, total, bias) if has_rivals else effect
+    return _adding_up_to(g, total, effect, attention)
 
 
 def _effects(
@@ -40,7 +47,9 @@ def _effects(
     return g("Mul", g("Add", terms, g("Mul", shares, mean)), context.gain)
 
 
-def _over_rivals(g: Graph, effect: str, logits: str, classes: int) -> str:
+def _over_rivals(g: Graph, effect: str, total: str, bias: str) -> str:
+    logits = g("Add", total, bias)
+    scale = g("Sub", 1.0, g("Div", 1.0, g.to_float(g("Shape", bias))))  # 1 - 1 / classes
     p = g("Softmax", logits)  # [W, 1, C]
     leads = g.to_float(g("Greater", p, 0.5))
     others = g("Softmax", g("Sub", logits, g("Mul", leads, EXCLUDED)))
@@ -49,7 +58,7 @@ def _over_rivals(g: Graph, effect: str, logits: str, classes: int) -> str:
     follows = g("Sub", 1.0, leads)
     rivals = g("MatMul", means, g("Concat", leads, follows, axis=1))
     divisor = g("Sub", 1.0, g("Mul", p, follows))
-    return g("Mul", g("Sub", effect, rivals), g("Div", 1 - 1 / classes, divisor))
+    return g("Mul", g("Sub", effect, rivals), g("Div", scale, divisor))
 
 
 def _adding_up_to(g: Graph, total: str, effect: str, attention: str) -> str:

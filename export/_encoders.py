@@ -1,24 +1,22 @@
 """The two encoders as ONNX nodes. `models/` has their equations."""
 
 from collections.abc import Callable
-from functools import cache, singledispatch
+from functools import singledispatch
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from attnserve._runtime.model_file import of_head
 from attnserve.export._builder import Graph, Shape
 from attnserve.models._networks.contributions import EXCLUDED
-from attnserve.models._networks.encoder import Encoder
-from attnserve.models._networks.linear_path import WithLinearPath
+from attnserve.models._networks.encoder import Encoder, Query
 from attnserve.models._networks.mixed_attention import MixedAttention, SparseAttention
 from attnserve.models._networks.textrnn_att import RecurrentLayer, TextRNNAtt
 
 # Where ONNX's gates stand in PyTorch's order: i, o, f, c of i, f, c, o; and z, r, h of r, z, h.
 _GATE_ORDER = {"rnn": [0], "lstm": [0, 3, 1, 2], "gru": [1, 0, 2]}
 _MATRIX: Shape = ["windows", "tokens", "tokens"]
-
-Prior = Callable[[str], str]  # from values [W, T, D] to what is added to attention's scores [W, T]
 
 
 class Windows(NamedTuple):
@@ -28,10 +26,10 @@ class Windows(NamedTuple):
     longest: int  # the most that T can be
 
 
-class OutputNodes(NamedTuple):
-    attention: str  # [W, T]
+class StateNodes(NamedTuple):
     values: str  # [W, T, D]
-    weight: str  # [W]
+    # From a head's index, its query and any prior [W, T] to attention [W, T] and the weight [W].
+    attend: Callable[[int, Query, str | None], tuple[str, str]]
 
 
 def exclude_zeros(g: Graph, keep: str) -> str:
@@ -52,22 +50,24 @@ def log_sum_exp(g: Graph, scores: str) -> str:
 
 
 @singledispatch
-def encoder_nodes(net: Encoder, g: Graph, windows: Windows, prior: Prior | None) -> OutputNodes:
+def encoder_nodes(net: Encoder, g: Graph, windows: Windows) -> StateNodes:
     raise TypeError(f"No graph is registered for {type(net).__name__}.")
 
 
 @encoder_nodes.register
-def _textrnn_att(net: TextRNNAtt, g: Graph, windows: Windows, prior: Prior | None) -> OutputNodes:
-    h = windows.x
+def _textrnn_att(net: TextRNNAtt, g: Graph, windows: Windows) -> StateNodes:
+    h, padding = windows.x, exclude_zeros(g, windows.mask)
     for layer in net.layers:
         assert isinstance(layer, RecurrentLayer)
         h = _recurrent_layer(g, net, layer, h, windows.lengths)
-    scores = g("MatMul", h, net.luong(net.query)[:, None])  # [W, T, 1]
-    scores = g("Add", g("Squeeze", scores, [2]), exclude_zeros(g, windows.mask))
-    values = g("Concat", h, windows.x, axis=2)
-    if prior:
-        scores = g("Add", scores, prior(values))
-    return OutputNodes(g("Softmax", scores), values, log_sum_exp(g, scores))
+
+    def attend(_: int, query: Query, prior: str | None) -> tuple[str, str]:
+        scores = g("MatMul", h, net.luong(query)[:, None])  # [W, T, 1]
+        scores = g("Add", g("Squeeze", scores, [2]), padding)
+        scores = g("Add", scores, prior) if prior else scores
+        return g("Softmax", scores), log_sum_exp(g, scores)
+
+    return StateNodes(g("Concat", h, windows.x, axis=2), attend)
 
 
 def _recurrent_layer(g: Graph, net: TextRNNAtt, layer: RecurrentLayer, x: str, lengths: str) -> str:
@@ -92,9 +92,7 @@ def _recurrent_layer(g: Graph, net: TextRNNAtt, layer: RecurrentLayer, x: str, l
 
 
 @encoder_nodes.register
-def _mixed_attention(
-    net: MixedAttention, g: Graph, windows: Windows, prior: Prior | None
-) -> OutputNodes:
+def _mixed_attention(net: MixedAttention, g: Graph, windows: Windows) -> StateNodes:
     z = _layer_norm(g, windows.x, net.norm)
     keys = g("Transpose", g.linear(z, net.key, net.output_size**-0.5), perm=[0, 2, 1])
     real = g("Unsqueeze", windows.mask, [1])  # [W, 1, T]
@@ -102,7 +100,7 @@ def _mixed_attention(
     n = g("ReduceSum", real, [2])  # [W, 1, 1]
     mu = g("Div", float(net.enhancement.threshold), n)
 
-    places = steps(g, windows)
+    places, row_shares = steps(g, windows), g("Div", real, n)
     nearness = g("Exp", g("Neg", g("Abs", g("Sub", g("Unsqueeze", places, [1]), places))))
 
     def sparse(name: str, sign: SparseAttention) -> str:
@@ -112,38 +110,20 @@ def _mixed_attention(
         keep = g("GreaterOrEqual", p, g("Min", mu, g("ReduceMax", p, [2])))
         # Rescaling what is kept equals a second softmax with the rest at minus infinity.
         kept = g("Mul", p, g.to_float(keep))
-        return g("Div", kept, g("ReduceSum", kept, [2]))
+        g.output(name, matrix := g("Div", kept, g("ReduceSum", kept, [2])), _MATRIX)
+        return g("MatMul", row_shares, matrix)
 
-    values, columns = g.linear(windows.x, net.value), padding
-    if prior:
-        columns = g("Add", padding, g("Unsqueeze", prior(values), [1]))
-    matrices = {
-        "soft": g("Softmax", g("Add", g("MatMul", g.linear(z, net.query), keys), columns)),
-        "enhancement": sparse("enhancement", net.enhancement),
-        "reduction": sparse("reduction", net.reduction),
-    }
-    for name, matrix in matrices.items():
-        g.output(name, matrix, _MATRIX)
-    row_shares = g("Div", real, n)
-    soft, enhancement, reduction = (g("MatMul", row_shares, part) for part in matrices.values())
-    attention = g("Squeeze", g("Sub", g("Add", soft, enhancement), reduction), [1])
-    return OutputNodes(attention, values, log_sum_exp(g, g("Squeeze", columns, [1])))
+    shared = g("Sub", sparse("enhancement", net.enhancement), sparse("reduction", net.reduction))
 
+    def attend(head: int, query: Query, prior: str | None) -> tuple[str, str]:
+        assert isinstance(query, nn.Linear)
+        columns = g("Add", padding, g("Unsqueeze", prior, [1])) if prior else padding
+        soft = g("Softmax", g("Add", g("MatMul", g.linear(z, query), keys), columns))
+        g.output(of_head("soft", head), soft, _MATRIX)
+        attention = g("Squeeze", g("Add", g("MatMul", row_shares, soft), shared), [1])
+        return attention, log_sum_exp(g, g("Squeeze", columns, [1]))
 
-@encoder_nodes.register
-def _with_linear_path(
-    net: WithLinearPath, g: Graph, windows: Windows, prior: Prior | None
-) -> OutputNodes:
-    x = g("Slice", windows.x, [0], [-net.size], [2])
-    linear = g("Slice", windows.x, [-net.size], [2**31], [2])
-
-    @cache
-    def widened(values: str) -> str:
-        return g("Concat", values, linear, axis=2)
-
-    inner_prior = prior and (lambda values: prior(widened(values)))
-    inner = encoder_nodes(net.inner, g, windows._replace(x=x), inner_prior)
-    return inner._replace(values=widened(inner.values))
+    return StateNodes(g.linear(windows.x, net.value), attend)
 
 
 def _layer_norm(g: Graph, x: str, norm: nn.LayerNorm) -> str:

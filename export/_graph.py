@@ -30,7 +30,7 @@ def model_bytes(checkpoint: Checkpoint, first: StoredTable | Transformer) -> byt
     else:
         assert isinstance(classifier.embedding, BaseEmbedding)
         windows = base_nodes(g, classifier.embedding, first, window)
-    head_outputs(g, classifier, checkpoint.calibration, windows)
+    head_outputs(g, classifier, checkpoint.calibrations, windows)
     return _with_metadata(g.model(model_file.PRODUCER), checkpoint)
 
 

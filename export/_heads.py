@@ -1,60 +1,83 @@
 """From the tokens' vectors to the graph's outputs. `models/_networks/` has their equations."""
 
-from functools import cache, singledispatch
+from functools import singledispatch
+from typing import NamedTuple
 
 import numpy as np
-from torch import nn
+from torch import Tensor
 
 from attnserve._evaluate.calibration import Calibration
+from attnserve._runtime.head_weights import tensor_names
+from attnserve._runtime.model_file import of_head
+from attnserve._runtime.predictor import EXPLAIN
 from attnserve.export._builder import Graph, Shape
-from attnserve.export._contributions import contribution_nodes
-from attnserve.export._encoders import OutputNodes, Windows, encoder_nodes, exclude_zeros, steps
+from attnserve.export._contributions import TermNodes, contribution_nodes
+from attnserve.export._encoders import StateNodes, Windows, encoder_nodes, exclude_zeros, steps
 from attnserve.models._networks.base_embedding import SMALLEST_NORM
-from attnserve.models._networks.classifier import SMALLEST_SQUARE, Classifier
+from attnserve.models._networks.classifier import Classifier
+from attnserve.models._networks.heads import SMALLEST_SQUARE, Head
 from attnserve.models._networks.prototypes import Centroids, Prototypes, WordProfiles
 
+_END = 2**31
 
-def head_outputs(g: Graph, net: Classifier, calibration: Calibration, windows: Windows) -> None:
-    bias = calibration(net.explained(net.head.bias))
-    by_label: Shape = [len(bias)] if net.multi_label else []
 
-    @cache
-    def evidence_in(values: str) -> str:
-        """[W, T, classes], before the calibration."""
-        return g("MatMul", values, net.explained(net.head.weight.T))
+class _Attended(NamedTuple):
+    attention: str  # [W, T]
+    values: str  # [W, T, D]
+    weight: str  # [W]
+    even: str | None  # [W, T, L]
+    pooled: str  # [W, 1, D + L]
 
-    def by_evidence(values: str) -> str:
-        weight, offset = net.whole_head()
-        evidence = g("MatMul", values, weight) if net.off_topic_head else evidence_in(values)
-        own = g("Add", evidence, offset)  # each token's logits
-        squares = g("ReduceMean", g("Mul", own, own), [2], keepdims=0)
-        return g("Mul", g("Log", g("Add", squares, SMALLEST_SQUARE)), net.sharpness / 2)
 
-    def prior(values: str) -> str:
-        drawn = by_evidence(values)
-        return g("Sub", drawn, _fading(g, windows, net.reach)) if net.reach else drawn
+def head_outputs(
+    g: Graph, net: Classifier, calibrations: list[Calibration], windows: Windows
+) -> None:
+    x = g("Slice", windows.x, [0], [-net.linear_size], [2]) if net.linear_size else windows.x
+    states = encoder_nodes(net.encoder, g, windows._replace(x=x))
+    fading = _fading(g, windows, net.reach) if net.reach else None
+    for index, (head, calibration) in enumerate(zip(net.each_head(), calibrations, strict=True)):
+        attended = _attended(g, net, index, head, windows, states, fading)
+        outputs = _outputs(g, net, index, head, calibration, windows, attended)
+        for name, (value, shape) in outputs.items():
+            g.output(of_head(name, index), value, shape)
+        for name, signal in (
+            _signals(head.prototypes, g, windows) if head.prototypes else {}
+        ).items():
+            g.output(of_head(name, index), signal, ["windows"])
 
-    encoded = encoder_nodes(net.encoder, g, windows, prior if net.sharpness or net.reach else None)
-    evidence = evidence_in(encoded.values)
-    if net.multi_label:
-        attention, weight = _attention_by_label(g, windows, encoded, evidence)
-    else:
-        attention, weight = encoded.attention, encoded.weight
-    shares = attention if net.multi_label else g("Unsqueeze", attention, [2])
-    evidence = g("Div", evidence, calibration.temperature)
-    total, contributions = contribution_nodes(g, net, shares, evidence, windows.mask, bias)
-    logits = g("Add", g("Squeeze", total, [1]), bias)
-    g.output("logits", logits, ["windows", len(bias)])
-    g.output("weight", weight, ["windows", *by_label])
-    g.output("attention", attention, ["windows", "tokens", *by_label])
-    g.output("contributions", contributions, ["windows", "tokens", len(bias)])
-    g.output("bias", bias, [len(bias)])
-    if net.prototypes:
-        for name, signal in _signals(net.prototypes, g, windows).items():
-            g.output(name, signal, ["windows"])
-    if net.off_topic_head:
-        margin = _scope_margin(g, net, net.off_topic_head, windows, encoded)
-        g.output("scope_margin", margin, ["windows"])
+
+def _attended(
+    g: Graph,
+    net: Classifier,
+    index: int,
+    head: Head,
+    windows: Windows,
+    states: StateNodes,
+    fading: str | None,
+) -> _Attended:
+    values, even, own = states.values, None, head.linear
+    if own.stop:
+        bounds = [own.start - net.linear_size], [own.stop - net.linear_size or _END]
+        linear = g("Slice", windows.x, *bounds, [2])
+        if net.even_linear_path:
+            each = g("Div", windows.mask, g("Sqrt", g("ReduceSum", windows.mask, [1])))
+            even = g("Mul", linear, g("Unsqueeze", each, [2]))
+        else:
+            values = g("Concat", values, linear, axis=2)
+    prior = _salience(g, head, values) if head.sharpness else None
+    prior = g("Sub", prior or 0.0, fading) if fading else prior
+    attention, weight = states.attend(index, head.query, prior)
+    pooled = g("MatMul", g("Unsqueeze", attention, [1]), values)
+    pooled = g("Concat", pooled, g("ReduceSum", even, [1]), axis=2) if even else pooled
+    return _Attended(attention, values, weight, even, pooled)
+
+
+def _salience(g: Graph, head: Head, values: str) -> str:
+    """With its own copy of the linear layer, so that replacing that moves no attention."""
+    weight, bias = head.centred(head.output.weight.T), head.centred(head.output.bias)
+    own = g("Add", g("MatMul", values, weight), bias)  # each token's logits
+    squares = g("ReduceMean", g("Mul", own, own), [2], keepdims=0)
+    return g("Mul", g("Log", g("Add", squares, SMALLEST_SQUARE)), head.sharpness / 2)
 
 
 def _fading(g: Graph, windows: Windows, reach: int) -> str:
@@ -64,31 +87,83 @@ def _fading(g: Graph, windows: Windows, reach: int) -> str:
     return g("Log", g("Add", g("Mul", squares, squares), 1.0))
 
 
-def _scope_margin(
-    g: Graph, net: Classifier, off_topic: nn.Linear, windows: Windows, encoded: OutputNodes
-) -> str:
-    if net.multi_label:
-        evidence = g("MatMul", encoded.values, off_topic.weight.T)  # [W, T, 1]
-        attention, _ = _attention_by_label(g, windows, encoded, evidence)
-        total = g("ReduceSum", g("Mul", attention, evidence), [1, 2], keepdims=0)
-        return g("Sub", -off_topic.bias, total)
-    pooled = g("MatMul", g("Unsqueeze", encoded.attention, [1]), encoded.values)  # [W, 1, D]
-    weight, bias = net.head.weight - off_topic.weight, net.head.bias - off_topic.bias
-    return g("ReduceMax", g("Add", g("MatMul", pooled, weight.T), bias), [1, 2], keepdims=0)
+def _outputs(
+    g: Graph,
+    net: Classifier,
+    index: int,
+    head: Head,
+    calibration: Calibration,
+    windows: Windows,
+    seen: _Attended,
+) -> dict[str, tuple[str, Shape]]:
+    """Nothing here has the number of labels in it, but for the two named tensors."""
+    layer, scale = (head.output.weight.T, head.output.bias), calibration.temperature
+    weight, own_bias = map(g.constant, map(head.served, layer), tensor_names(index))
+    bias = g("Add", g("Div", own_bias, scale), calibration.shift)
+    labels, size = of_head("labels", index), net.encoder.output_size
+    if head.multi_label:
+        evidence = g("MatMul", seen.values, weight)
+        attention, claim, raw = _by_label(g, windows, seen, evidence)
+    else:
+        attention, claim, raw = seen.attention, seen.weight, g("MatMul", seen.pooled, weight)
+    total = g("Div", raw, scale)  # [W, 1, C]
+
+    def split() -> str:
+        if head.multi_label:
+            terms = TermNodes(attention, g("Div", evidence, scale), None)
+        else:
+            scaled = g("Div", weight, scale)
+            direct = seen.even and g("MatMul", seen.even, g("Slice", scaled, [size], [_END], [0]))
+            scaled = g("Slice", scaled, [0], [size], [0]) if direct else scaled
+            terms = TermNodes(
+                g("Unsqueeze", attention, [2]), g("MatMul", seen.values, scaled), direct
+            )
+        return contribution_nodes(g, head, net.context, terms, windows.mask, total, bias)
+
+    # ONNX Runtime runs every node, whichever outputs are fetched.
+    contributions = g.either(g.flag(of_head(EXPLAIN, index)), split, lambda: g("Identity", total))
+    by_label: Shape = [labels] if head.multi_label else []
+    outputs: dict[str, tuple[str, Shape]] = {
+        "logits": (g("Add", g("Squeeze", total, [1]), bias), ["windows", labels]),
+        "weight": (claim, ["windows", *by_label]),
+        "attention": (attention, ["windows", "tokens", *by_label]),
+        "contributions": (contributions, ["windows", "tokens", labels]),
+        "bias": (bias, [labels]),
+        "pooled": (g("Squeeze", seen.pooled, [1]), ["windows", len(layer[0])]),
+    }
+    if head.learns_abstaining:
+        margin = _scope_margin(g, head, windows, seen, g("Add", raw, own_bias))
+        outputs["scope_margin"] = margin, ["windows"]
+    return outputs
 
 
-def _attention_by_label(
-    g: Graph, windows: Windows, encoded: OutputNodes, evidence: str
-) -> tuple[str, str]:
+def _scope_margin(g: Graph, head: Head, windows: Windows, seen: _Attended, logits: str) -> str:
+    """`logits` [W, 1, C] are before the calibration."""
+
+    def of_the_last(layer: Tensor) -> Tensor:
+        """Moved as the others were, when they were centred."""
+        return layer[..., -1:] - (layer[..., :1] - head.served(layer)[..., :1])
+
+    weight, bias = of_the_last(head.output.weight.T), of_the_last(head.output.bias)
+    if head.multi_label:
+        margins = g("Sub", -bias, _by_label(g, windows, seen, g("MatMul", seen.values, weight))[2])
+    else:
+        margins = g("Sub", logits, g("Add", g("MatMul", seen.pooled, weight), bias))
+    return g("ReduceMax", margins, [1, 2], keepdims=0)
+
+
+def _by_label(g: Graph, windows: Windows, seen: _Attended, evidence: str) -> tuple[str, str, str]:
+    """Attention [W, T, C], the windows' weights [W, C], and the evidence pooled [W, 1, C]."""
     even = g("Div", 1.0, g("ReduceSum", windows.mask, [1]))
-    shared = g("Log", g("Add", g("Relu", encoded.attention), even))
-    shared = g("Add", shared, g("Unsqueeze", encoded.weight, [1]))
+    shared = g("Log", g("Add", g("Relu", seen.attention), even))
+    shared = g("Add", shared, g("Unsqueeze", seen.weight, [1]))
     shared = g("Unsqueeze", g("Add", shared, exclude_zeros(g, windows.mask)), [2])
     scores = g("Add", shared, evidence)
     top = g("ReduceMax", scores, [1])
     powers = g("Exp", g("Sub", scores, top))
-    total = g("ReduceSum", powers, [1])
-    return g("Div", powers, total), g("Squeeze", g("Add", top, g("Log", total)), [1])
+    attention = g("Div", powers, total := g("ReduceSum", powers, [1]))
+    claim = g("Squeeze", g("Add", top, g("Log", total)), [1])
+    return attention, claim, g("ReduceSum", g("Mul", attention, evidence), [1])
 
 
 @singledispatch

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from attnserve._classify.job import predict
+from attnserve._classify.job import logits_even_if_blank
 from attnserve._runtime.predictor import Predictor
 from attnserve._text.inputs import VocabularyInputs
 from attnserve._text.tokenizer import tokenize
@@ -16,7 +17,7 @@ from attnserve.export._quantization import StoredTable
 from attnserve.models._architectures import ARCHITECTURES
 from attnserve.models._checkpoint import Checkpoint
 from attnserve.models._fit.batches import batch_of
-from attnserve.models._networks.classifier import WindowBatch
+from attnserve.models._networks.classifier import Classifier, WindowBatch
 
 # Against PyTorch with the stored table, only the order of float32 sums differs.
 TOLERANCE = 1e-3
@@ -65,39 +66,7 @@ def parity_failure(
     stray_share = ARCHITECTURES[checkpoint.card.architecture.arch].stray_share
     window = checkpoint.card.architecture.window
     for texts in filter(None, [*_probe_batches(predictor.builder.common_words(), window), [*real]]):
-        batch = training_batch(checkpoint, texts)
-        windows = [window for text in texts for window in predictor.windows(text)]
-        outputs = predictor.run_batch(windows)
-        served = torch.from_numpy(predict(predictor, texts)).exp()
-        served_attention = torch.from_numpy(np.stack([output.attention for output in outputs]))
-
-        # The stored table has known words' pieces in their own rows, so it takes serving's inputs.
-        feed = predictor.inputs(windows)
-        x = rounded.embedding(**{name: torch.from_numpy(feed[name]) for name in batch.inputs})
-        attention = rounded.terms(rounded.encode(x, batch), batch.mask).attention
-        attention_gap = (attention - served_attention.view_as(attention)).flatten(1).abs()
-        logits = rounded.logits(x, batch)
-        scores, unrounded_scores = (
-            rounded.probabilities(checkpoint.calibration(either))
-            for either in (logits, checkpoint.classifier(batch) if table else logits)
-        )
-        checks = [
-            ("attention", attention_gap.amax(1), TOLERANCE),
-            ("scores", (scores - served).abs().amax(1), TOLERANCE),
-            ("unrounded scores", (unrounded_scores - served).abs().amax(1), ROUNDING_TOLERANCE),
-        ]
-        shares = rounded.contributions(x, batch, checkpoint.calibration.temperature)
-        served_shares = torch.from_numpy(np.stack([output.contributions for output in outputs]))
-        share_gap = (shares - served_shares).abs() / shares.abs().amax(1, True).clamp(min=1)
-        checks.append(
-            ("contributions", share_gap.amax(1).median(1).values, _CONTRIBUTION_TOLERANCE)
-        )
-        signals = rounded.window_signals(x, batch)
-        served_signals = torch.tensor([output.signals for output in outputs]).T
-        for name, signal in zip(predictor.signals, served_signals, strict=True):
-            gaps = (signals[name] - signal).abs() / signal.abs().clamp(min=1)
-            checks.append((f"values of {name}", gaps, TOLERANCE))
-        for name, gaps, tolerance in checks:
+        for name, gaps, tolerance in _gaps(checkpoint, rounded, predictor, texts):
             strays = np.ceil(stray_share * (len(gaps) - 1))
             if gaps.isnan().any() or (gaps > tolerance).sum() > strays:
                 return (
@@ -105,3 +74,42 @@ def parity_failure(
                     f"{gaps.max():.2g} (allowed: {tolerance:g})"
                 )
     return None
+
+
+def _gaps(
+    checkpoint: Checkpoint, net: Classifier, predictor: Predictor, texts: list[str]
+) -> Iterator[tuple[str, Tensor, float]]:
+    """For each head: what was compared, the gap for each text or window, and the tolerance."""
+    batch = training_batch(checkpoint, texts)
+    windows = [window for text in texts for window in predictor.windows(text)]
+    # The stored table has known words' pieces in their own rows, so it takes serving's inputs.
+    feed = predictor.inputs(windows)
+    x = net.embedding(**{name: torch.from_numpy(feed[name]) for name in batch.inputs})
+    encoded, logits = net.encode(x, batch), net.logits(x, batch)
+    unrounded = logits if net is checkpoint.classifier else checkpoint.classifier(batch)
+    served_logits = logits_even_if_blank(predictor, texts)
+    for index, head in enumerate(net.each_head()):
+        calibration, question = (
+            checkpoint.calibrations[index],
+            checkpoint.card.heads[index].question,
+        )
+        served = np.exp(question.log_scores(served_logits[index]))
+        for name, own, tolerance in (
+            ("scores", logits, TOLERANCE),
+            ("unrounded scores", unrounded, ROUNDING_TOLERANCE),
+        ):
+            scores = np.exp(question.log_scores(calibration(head.served(own[index])).numpy()))
+            yield name, torch.from_numpy(np.abs(scores - served).max(1)), tolerance
+
+        outputs, attended = predictor.run_batch(windows, index), net.attend(head, encoded)
+        attention = head.terms(attended, head.served(head.output.weight.T)).attention
+        paid = torch.from_numpy(np.stack([output.attention for output in outputs]))
+        yield "attention", (attention - paid.view_as(attention)).flatten(1).abs().amax(1), TOLERANCE
+        shares = head.contributions(attended, net.context, calibration.temperature)
+        given = torch.from_numpy(np.stack([output.contributions for output in outputs]))
+        gaps = (shares - given).abs() / shares.abs().amax(1, True).clamp(min=1)
+        yield "contributions", gaps.amax(1).median(1).values, _CONTRIBUTION_TOLERANCE
+        for name, signal in net.window_signals(head, x, encoded).items():
+            place = predictor.signals.index((index, name))
+            found = torch.tensor([output.signals[place] for output in outputs])
+            yield f"values of {name}", (signal - found).abs() / found.abs().clamp(min=1), TOLERANCE

@@ -25,11 +25,13 @@ def real_texts() -> list[str]:
 
 def rounding_failure(exact: Predictor, rounded: Predictor, texts: Sequence[str]) -> str | None:
     before, after = (results_for(x, texts, Options(explain=False)) for x in (exact, rounded))
-    scores = [np.exp(exact.decision.log_scores(x.logits)) for x in (before, after)]
-    changes = [("scores", np.abs(scores[0] - scores[1]).max(1).mean(), _MAX_SCORE_CHANGE)]
-    for name in (name for name in _COSINES if name in before.signals):
-        change = np.abs(before.signals[name] - after.signals[name]).mean()
-        changes.append(("familiarity signals", change, _MAX_COSINE_CHANGE))
+    changes = []
+    for head, old, new in zip(exact.card.heads, before.outputs, after.outputs, strict=True):
+        scores = [np.exp(head.question.log_scores(x.logits)) for x in (old, new)]
+        changes.append(("scores", np.abs(scores[0] - scores[1]).max(1).mean(), _MAX_SCORE_CHANGE))
+        for name in (name for name in _COSINES if name in old.signals):
+            change = np.abs(old.signals[name] - new.signals[name]).mean()
+            changes.append(("familiarity signals", change, _MAX_COSINE_CHANGE))
     for name, change, allowed in changes:
         if not change <= allowed:  # also true of NaN
             return f"its {name} would move by {change:.2g} (allowed: {allowed:g})"

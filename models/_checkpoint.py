@@ -6,25 +6,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+import safetensors.numpy
 import safetensors.torch
 import torch
 
 from attnserve._errors import AttnserveError, first_line
 from attnserve._evaluate.calibration import Calibration
-from attnserve._runtime.card import (
-    FORMAT_VERSION,
-    Architecture,
-    Card,
-    check_format_version,
-    compact_json,
-)
+from attnserve._runtime.card import FORMAT_VERSION, Card, check_format_version, compact_json
+from attnserve._runtime.migration import migrated_vocabulary, migrated_weights
 from attnserve._system.files import replacing
 from attnserve._text.subwords import SubwordInputs
 from attnserve._text.vocabulary import Vocabulary
 from attnserve.models._hyperparameters import FineTuning, FromScratch
 from attnserve.models._networks.base_embedding import TABLE_ROWS, BaseEmbedding
 from attnserve.models._networks.classifier import Classifier
-from attnserve.models._networks.linear_path import add_linear_path
 from attnserve.models._networks.prototypes import Centroids, WordProfiles
 
 _WEIGHTS, _DESCRIPTION = "weights.safetensors", "model.json"
@@ -37,8 +32,8 @@ class Checkpoint:
     card: Card
 
     @property
-    def calibration(self) -> Calibration:
-        return Calibration(self.card.training.temperature, self.card.training.shift)
+    def calibrations(self) -> list[Calibration]:
+        return [Calibration(head.temperature, head.shift) for head in self.card.heads]
 
     def save(self, folder: Path) -> None:
         weights = safetensors.torch.save(self.classifier.state_dict())
@@ -66,20 +61,9 @@ class Checkpoint:
             if hashlib.sha256(weights).hexdigest() != description["weights_sha256"]:
                 raise ValueError(f"{_WEIGHTS} is damaged, or belongs to another model")
             card = Card.from_json(description["card"], folder)
-            classes = len(card.labels) + card.architecture.off_topic_head
-            build = _on_a_base if card.base else _with_table
-            classifier, vocabulary = build(card.architecture, classes, description)
-            if size := card.architecture.linear_size:  # for its shapes
-                rows = vocabulary.size if isinstance(vocabulary, Vocabulary) else TABLE_ROWS
-                add_linear_path(classifier, torch.zeros(rows, size), torch.zeros(size), 0)
-            if card.architecture.off_topic_head:
-                classifier.set_last_class_apart()
-            tensors = safetensors.torch.load(weights)
-            fitted = {k.split(".")[1]: t for k, t in tensors.items() if k.startswith("prototypes.")}
-            if fitted:
-                classifier.prototypes = (Centroids if card.base else WordProfiles)(**fitted)
-            # Formats 1 and 2 have no sharpness, and keep that of a new network, which is none.
-            classifier.load_state_dict({"sharpness": classifier.sharpness} | tensors)
+            classifier, vocabulary = _untrained(card, description)
+            arrays = migrated_weights(safetensors.numpy.load(weights))
+            _fill(classifier, card, {name: torch.tensor(x) for name, x in arrays.items()})
         except (OSError, ValueError, LookupError, TypeError, RuntimeError) as error:
             raise AttnserveError(
                 f"{folder} is not a whole checkpoint ({first_line(error)}). Give the "
@@ -88,19 +72,30 @@ class Checkpoint:
         return cls(classifier.eval(), vocabulary, card)
 
 
-def _with_table(
-    shape: Architecture, classes: int, description: dict[str, Any]
-) -> tuple[Classifier, Vocabulary]:
-    vocabulary = Vocabulary.from_json(description["vocabulary"])
-    return FromScratch.of(shape).make_classifier(vocabulary, classes), vocabulary
+def _untrained(
+    card: Card, description: dict[str, Any]
+) -> tuple[Classifier, Vocabulary | SubwordInputs]:
+    heads = [(head.question, head.learned_abstaining) for head in card.heads]
+    stored, vocabulary = migrated_vocabulary(description["vocabulary"]), None
+    if card.base:
+        from attnserve.models._pretrained.base import empty_embedding  # late: it needs the extra
+
+        embedding = empty_embedding(description["base_config"])
+        classifier = FineTuning.of(card.architecture).classifier_on(embedding, heads)
+    else:
+        vocabulary = Vocabulary.from_json(stored)
+        classifier = FromScratch.of(card.architecture).make_classifier(vocabulary, heads)
+    if any(sizes := [head.linear_size for head in card.heads]):
+        rows = vocabulary.size if vocabulary else TABLE_ROWS
+        classifier.add_linear_paths([torch.zeros(rows, size) for size in sizes])
+    return classifier, vocabulary or SubwordInputs.from_json(stored, card.architecture.window)
 
 
-def _on_a_base(
-    shape: Architecture, classes: int, description: dict[str, Any]
-) -> tuple[Classifier, SubwordInputs]:
-    from attnserve.models._pretrained.base import empty_embedding  # late: it needs the extra
-
-    hparams = FineTuning.of(shape)
-    embedding = empty_embedding(description["base_config"])
-    classifier = hparams.classifier_on(embedding, classes)
-    return classifier, SubwordInputs.from_json(description["vocabulary"], hparams.window)
+def _fill(classifier: Classifier, card: Card, tensors: dict[str, torch.Tensor]) -> None:
+    for index, head in enumerate(classifier.each_head()):
+        prefix = f"heads.{index}.prototypes."
+        if fitted := {
+            k.removeprefix(prefix): t for k, t in tensors.items() if k.startswith(prefix)
+        }:
+            head.prototypes = (Centroids if card.base else WordProfiles)(**fitted)
+    classifier.load_state_dict(tensors)

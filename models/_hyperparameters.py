@@ -1,6 +1,8 @@
 """A network's hyperparameters, and the rules that choose them from the data."""
 
+import copy
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
@@ -10,13 +12,14 @@ from torch import nn
 
 from attnserve._runtime.card import Architecture
 from attnserve._runtime.decision import without_none
+from attnserve._runtime.questions import Question
 from attnserve._text.vocabulary import Vocabulary
 from attnserve.models._architectures import ARCHITECTURES
 from attnserve.models._networks.classifier import Classifier
 from attnserve.models._networks.contributions import ON_A_BASE, Context
 from attnserve.models._networks.embedding import TokenEmbedding
 from attnserve.models._networks.encoder import Encoder
-from attnserve.models._networks.multi_label import MultiLabelClassifier
+from attnserve.models._networks.heads import HEADS
 
 # Training drops the middle of a longer text, to bound a step's memory. The second is on a base.
 MAX_TOKENS, MAX_SUBWORDS = 10_000, 1_536
@@ -32,6 +35,9 @@ _TABLE_BYTES = 7_400_000
 # A row's scale, and its word or pair in the metadata.
 _BYTES_BESIDE_A_ROW = 7
 
+# The kinds of question whose rare classes get more weight. A median needs the true shares.
+BALANCED_KINDS = ("single", "under")
+
 _JOINED_SHARE = 0.15
 # Under this many rows a network alone is behind a linear model, which then has a path of its own.
 # That widens the table by a number for each class. The last is for that on a base.
@@ -39,6 +45,8 @@ _FEW_ROWS, _MAX_LINEAR_CLASSES, _MAX_SUBWORD_CLASSES = 3000, 256, 32
 _ROWS_FOR_EQUAL_SHARES = 500
 
 _SHAPE = {field.name for field in fields(Architecture)}
+
+Heads = Sequence[tuple[Question, bool]]  # each question, and whether its abstain label is learned
 
 
 @dataclass(frozen=True)
@@ -53,9 +61,9 @@ class Hyperparameters:
     layers: int = 1
     bidirectional: bool = True
     threshold: float = 0.9  # mu is this, over the window's length
-    multi_label: bool = False
     reach: int | None = None
     signed: bool = True
+    even_linear_path: bool = False
 
     epochs: int = 4
     batch_size: int = 32
@@ -78,20 +86,24 @@ class Hyperparameters:
         options = {name: getattr(self, name) for name in architecture.options}
         return architecture.module(self.embedding_size, self.hidden_size, **options)
 
-    def classifier_on(self, embedding: nn.Module, classes: int) -> Classifier:
-        kind = MultiLabelClassifier if self.multi_label else Classifier
+    def classifier_on(self, embedding: nn.Module, heads: Heads) -> Classifier:
+        encoder = self.make_encoder()
+        query, size = encoder.query, encoder.output_size
+        made = (
+            HEADS[x.kind](copy.deepcopy(query), size, len(x.labels), abstains, self.dropout)
+            for x, abstains in heads
+        )
         context = self.context if self.signed else None
-        return kind(embedding, self.make_encoder(), classes, self.dropout, context, self.reach)
+        return Classifier(embedding, encoder, made, context, self.reach, self.even_linear_path)
 
-    def architecture(self, classes: int) -> Architecture:
+    def architecture(self) -> Architecture:
         return Architecture(
             self.arch,
             self.embedding_size,
             self.hidden_size,
             self.window,
             **{name: getattr(self, name) for name in ARCHITECTURES[self.arch].options},
-            linear_size=classes if self.linear_share else 0,
-            multi_label=self.multi_label,
+            even_linear_path=self.even_linear_path,
             reach=self.reach,
             signed=self.signed,
         )
@@ -135,9 +147,9 @@ class FromScratch(Hyperparameters):
             sharpening=1.0,
         )
 
-    def make_classifier(self, vocabulary: Vocabulary, classes: int) -> Classifier:
+    def make_classifier(self, vocabulary: Vocabulary, heads: Heads) -> Classifier:
         embedding = TokenEmbedding(vocabulary, self.embedding_size, self.feature_dropout)
-        return self.classifier_on(embedding, classes)
+        return self.classifier_on(embedding, heads)
 
 
 @dataclass(frozen=True)
@@ -159,6 +171,20 @@ class FineTuning(Hyperparameters):
     even_share: float = 0.7
     base_dropout: bool = False  # whether the base's own is on, which slows a step by a quarter
 
+    def make_encoder(self) -> Encoder:
+        encoder = super().make_encoder()
+        encoder.start_as_mean()
+        return encoder
+
+
+def _classes(heads: Heads) -> list[int]:
+    return [len(question.labels) + abstains for question, abstains in heads]
+
+
+def _linear_size(heads: Heads) -> int:
+    """With several labels a text, a linear model would drown one sentence among many."""
+    return sum(_classes([head for head in heads if not head[0].multi_label]))
+
 
 def are_long(lengths: NDArray[np.int64]) -> bool:
     """Whether most tokens lie beyond their text's opening."""
@@ -166,9 +192,9 @@ def are_long(lengths: NDArray[np.int64]) -> bool:
 
 
 def choose_fine_tuning(
-    lengths: NDArray[np.int64], classes: int, base_size: int, overrides: dict[str, Any]
+    lengths: NDArray[np.int64], heads: Heads, base_size: int, overrides: dict[str, Any]
 ) -> FineTuning:
-    """From the rows' lengths, the classes and the base's width. `overrides` overrule."""
+    """From the rows' lengths, the heads and the base's width. `overrides` overrule."""
     rows = len(lengths)
     rules: dict[str, Any] = {
         "embedding_size": base_size,
@@ -178,28 +204,24 @@ def choose_fine_tuning(
         "base_dropout": rows >= 3000,
         # Adam moves every weight alike, so a wider layer's output moves further in a step.
         "base_rate": 1e-4 * min(1, 384 / base_size) ** 1.5,
-        "joined": _JOINED_SHARE if overrides.get("multi_label") else 0.0,
+        "joined": _JOINED_SHARE * any(question.multi_label for question, _ in heads),
     }
     if are_long(lengths):
         # Their exact words, such as a form's fields or an error's name, tell what a base blurs.
         # With those in a linear path, more epochs gain little.
         rules["epochs"] = 2
-        if (
-            rows < _FEW_ROWS
-            and classes <= _MAX_SUBWORD_CLASSES
-            and not overrides.get("multi_label")
-        ):
+        if rows < _FEW_ROWS and 0 < _linear_size(heads) <= _MAX_SUBWORD_CLASSES:
             rules["linear_share"] = _ROWS_FOR_EQUAL_SHARES / (_ROWS_FOR_EQUAL_SHARES + rows)
     return FineTuning(**rules | overrides)
 
 
 def choose_from_scratch(
-    lengths: NDArray[np.int64], classes: int, overrides: dict[str, Any]
+    lengths: NDArray[np.int64], heads: Heads, overrides: dict[str, Any]
 ) -> FromScratch:
-    """From the number of rows, their lengths and the number of classes. `overrides` overrule."""
+    """From the number of rows, their lengths and the heads. `overrides` overrule."""
     # By tokens and not by rows, since a few long texts can be most of what there is to learn from.
     rows, long_texts = len(lengths), lengths[lengths > 100].sum() > lengths.sum() / 2
-    architecture = ARCHITECTURES[overrides["arch"]]
+    architecture, classes = ARCHITECTURES[overrides["arch"]], max(_classes(heads))
     batch_size = 32 if rows < 3000 or long_texts else 64 if rows < 20_000 else 128
     steps, passes = 320, 5
     rules: dict[str, Any] = {
@@ -225,28 +247,29 @@ def choose_from_scratch(
         rules |= {"attention_rate": 1e-2, "adversarial_norm": 1.3}
         rules["phrase_length"] = 32
         rules["hidden_size"] = architecture.hidden_size_for_much_text
-    if overrides.get("multi_label"):
+    if any(several := [question.multi_label for question, _ in heads]):
+        rules |= {"distracted": 0.0, "joined": _JOINED_SHARE}
+    if all(several):
         # One word often decides a label, so dropping many would teach guessing.
         rules |= {"feature_dropout": 0.1, "table_rate": 0.3, "label_smoothing": 0.0}
-        rules |= {"distracted": 0.0, "joined": _JOINED_SHARE}
         rules["adversarial_norm"] = 1.5 if rows < 3000 else 2.5
     if rows < _FEW_ROWS:
         rules["class_names"] = True
-        if classes <= _MAX_LINEAR_CLASSES and not overrides.get("multi_label"):
+        if 0 < _linear_size(heads) <= _MAX_LINEAR_CLASSES:
             rules["linear_share"] = share = _ROWS_FOR_EQUAL_SHARES / (_ROWS_FOR_EQUAL_SHARES + rows)
             # The SVM already fits every row, so the network can afford to be more robust.
             rules["adversarial_norm"] = rules.get("adversarial_norm", 1.0) + 2.5 * share
     rules["epochs"] = min(15, max(passes, math.ceil(steps * batch_size / rows)))
     hparams = FromScratch(**rules | overrides)
-    width = hparams.embedding_size + hparams.architecture(classes).linear_size
+    width = hparams.embedding_size + _linear_size(heads) * bool(hparams.linear_share)
     at_least = 60_000 * hparams.embedding_size // width
     return replace(hparams, table_rows=max(at_least, _TABLE_BYTES // (width + _BYTES_BESIDE_A_ROW)))
 
 
 def choose_for_a_student(
-    lengths: NDArray[np.int64], classes: int, overrides: dict[str, Any]
+    lengths: NDArray[np.int64], heads: Heads, overrides: dict[str, Any]
 ) -> FromScratch:
     """`lengths` are of all its rows, spans included. A teacher's labels have their own margins."""
     rules = {"label_smoothing": 0.0, "sharpening": 2.0, "logit_adjustment": False}
     rules |= {"class_names": False, "linear_share": 0.0}
-    return choose_from_scratch(lengths, classes, rules | overrides)
+    return choose_from_scratch(lengths, heads, rules | overrides)

@@ -11,8 +11,9 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.multiprocess import MultiProcessCollector
 
 from attnserve._classify.results import Results
-from attnserve._runtime.decision import Abstention
+from attnserve._runtime.decision import Abstention, Answers
 from attnserve._runtime.predictor import Predictor
+from attnserve._runtime.questions import NO_LABEL
 
 FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 STAGES = ("read", "queue", "infer", "render", "total")
@@ -24,6 +25,10 @@ _SHARES = (0.25, 0.5, 0.75, 0.9, 0.95, 0.99)
 
 # The served models, and the errors of those that failed to load, each by name.
 ModelStatus = Callable[[], tuple[Mapping[str, Predictor], Mapping[str, str]]]
+
+
+def _name(answers: Answers, label: int) -> str:
+    return "" if label == NO_LABEL else answers.question.labels[label]
 
 
 class Metrics:
@@ -52,6 +57,9 @@ class Metrics:
         self._predictions = cache(counter("predictions", "Texts.", "model", "label").labels)
         abstentions = counter("abstentions", "Texts left to a person.", "model", "reason")
         self._abstentions = cache(abstentions.labels)
+        labels = "model", "question", "label", "abstain"
+        further = counter("further_predictions", "Texts, for each question but the first.", *labels)
+        self._further = cache(further.labels)
         stages = histogram("stage_seconds", "Of answered requests.", _SECONDS, "stage")
         self._stages = list(map(stages.labels, STAGES))
         self._coverage = histogram("coverage", "A text's share of known tokens.", _SHARES, "model")
@@ -75,10 +83,16 @@ class Metrics:
         coverage = self._coverage.labels(model := results.predictor.name)
         for share in results.coverage:
             coverage.observe(share)
+        first, *others = results.answers
+        reasons = first.abstain.tolist()
         for reason in get_args(Abstention):  # also at 0, so that a rate has a series
-            self._abstentions(model, reason).inc(results.abstain.count(reason))
-        for label, count in Counter(results.answers()).items():
-            self._predictions(model, label).inc(count)
+            self._abstentions(model, reason).inc(reasons.count(reason))
+        for label, count in Counter(first.answer.tolist()).items():
+            self._predictions(model, _name(first, label)).inc(count)
+        for own in others:
+            pairs = Counter(zip(own.answer.tolist(), own.abstain.tolist(), strict=True))
+            for (label, reason), count in pairs.items():
+                self._further(model, own.question.name, _name(own, label), reason or "").inc(count)
 
     def collect(self) -> Iterator[Metric]:
         yield from self._all_workers.collect()

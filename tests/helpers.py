@@ -5,17 +5,22 @@ import io
 import random
 import sys
 from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
+import numpy as np
 import pytest
 import torch
 
 import attnserve
-from attnserve._runtime.card import Card, Training
+from attnserve._evaluate.predictions import Predictions
+from attnserve._runtime.card import Card, Head, Training
+from attnserve._runtime.decision import Decision, Outputs
+from attnserve._runtime.questions import MultiLabel, Question
 from attnserve.models._checkpoint import Checkpoint
-from attnserve.models._fit.rows import Role, Rows
+from attnserve.models._fit.rows import Role, Rows, Targets
 from attnserve.models._fit.vocabulary import build_vocabulary
 from attnserve.models._hyperparameters import FromScratch
 
@@ -79,7 +84,15 @@ def rows_of(pairs, groups=None):
     multi_label = isinstance(labels[0], list)
     labels = labels if multi_label else [[label] for label in labels]
     classes = sorted({name for names in labels for name in names})
-    return Rows.empty(classes, multi_label).added(Role.LABELLED, texts, labels, groups)
+    targets = Targets.empty((MultiLabel if multi_label else Question)("label", classes))
+    return Rows.empty(targets).added(Role.LABELLED, texts, [targets.of(labels)], groups)
+
+
+def judged(labels, truth, logits, familiarity=None, rule=None):
+    """Of made-up outputs. The model has the first of the `labels`, one for each logit."""
+    rule = rule or Decision(Question("label", list(labels[: logits.shape[1]])))
+    rule = replace(rule, familiarity=None if familiarity is None else lambda *_: familiarity)
+    return Predictions.of(list(labels), truth, rule(Outputs.of(logits, {}, np.ones(len(truth)))))
 
 
 def about(expected, tolerance=1e-4):
@@ -96,14 +109,21 @@ def random_checkpoint(classes=3, **changes):
     hparams = FromScratch(**{"embedding_size": 6, "hidden_size": 5, "window": 16} | changes)
     vocabulary = build_vocabulary(rows_of(tickets(60)), hparams)
     torch.manual_seed(0)
-    classifier = hparams.make_classifier(vocabulary, classes).eval()
+    question = Question("label", [*CUES, *map(str, range(len(CUES), classes))])
+    classifier = hparams.make_classifier(vocabulary, [(question, False)]).eval()
     with torch.no_grad():
         for parameter in classifier.parameters():
             parameter += 0.3 * torch.randn_like(parameter)
         classifier.embedding.table[0] = 0
-    labels = [*CUES, *map(str, range(len(CUES), classes))]
-    card = Card(labels, hparams.architecture(classes), Training(60, 1, temperature=1.3))
+    card = Card(
+        [Head(Decision(question), temperature=1.3)], hparams.architecture(), Training(60, 1)
+    )
     return Checkpoint(classifier, vocabulary, card)
+
+
+def with_labels(card, labels):
+    own = card.heads[0].decision
+    return card.with_head(0, decision=replace(own, question=replace(own.question, labels=labels)))
 
 
 def train_tickets(out, arch, device, epochs=6):

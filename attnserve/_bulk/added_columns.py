@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, count
+from itertools import count, repeat
 from typing import Any
 
-from attnserve._classify.job import classify
+from attnserve._classify.job import results_for
 from attnserve._classify.options import MAX_TOP_K, Options, check_count, check_min_score
+from attnserve._classify.results import Reply, answer_fields
+from attnserve._classify.work import finish
 from attnserve._data.writers import STRINGS
 from attnserve._explain.phrases import evidence_line
 from attnserve._runtime.predictor import Predictor
@@ -18,6 +20,7 @@ class AddedColumns:
     top_k: int = 1  # labels, each with its score
     evidence: int = 0  # phrases
     min_score: float | None = None
+    question: str | None = None  # the one that the evidence is for
 
     def __post_init__(self) -> None:
         check_count("top_k", self.top_k, MAX_TOP_K)
@@ -26,30 +29,53 @@ class AddedColumns:
 
     def types(self, predictor: Predictor, existing: Sequence[str] = ()) -> dict[str, str]:
         """Each one's name and Arrow type. All get one suffix, if the input has any of the names."""
-        types = {"predicted_labels": STRINGS} if predictor.decision.multi_label else {}
-        types |= {"predicted_label": "string", "predicted_score": "float64"}
-        types |= {"abstain": "string", "familiarity": "float64"}
-        for rank in range(2, min(self.top_k, len(predictor.card.labels)) + 1):
-            types |= {f"rank_{rank}_label": "string", f"rank_{rank}_score": "float64"}
-        types |= ({"evidence": "string"} if self.evidence else {}) | {"skip_reason": "string"}
+        heads, types = predictor.card.heads, dict[str, str]()
+        explained = heads[predictor.card.index_of(self.question)]
+        for head in heads:
+            own = {"predicted_labels": STRINGS} if head.question.multi_label else {}
+            own |= {"predicted_label": "string", "predicted_score": "float64"}
+            own |= {"predicted_value": "float64"} if head.question.kind == "ordered" else {}
+            own |= {"abstain": "string", "familiarity": "float64"}
+            for rank in range(2, min(self.top_k, len(head.labels)) + 1):
+                own |= {f"rank_{rank}_label": "string", f"rank_{rank}_score": "float64"}
+            own |= {"evidence": "string"} if self.evidence and head is explained else {}
+            types |= {f"{head.name}_" * bool(heads[1:]) + name: kind for name, kind in own.items()}
+        types["skip_reason"] = "string"
         suffixes = ("" if number == 1 else f"_{number}" for number in count(1))
         suffix = next(end for end in suffixes if not {name + end for name in types} & set(existing))
         return {name + suffix: kind for name, kind in types.items()}
 
     def cells(self, predictor: Predictor, texts: list[str]) -> list[list[Any]]:
-        options = Options(self.top_k, explain=self.evidence > 0, min_score=self.min_score)
-        rows = []
-        for text, result in zip(texts, classify(predictor, texts, options), strict=True):
-            best, *others = (
-                (entry["label"], round(entry["score"], 6)) for entry in result["scores"]
-            )
-            row = [result["labels"]] if "labels" in result else []
-            row += [*best, result["abstain"], result["familiarity"], *chain(*others)]
-            if self.evidence:
-                row.append(evidence_line(text, result, predictor, self.evidence))
-            rows.append([*row, None])
-        return rows
+        if not texts:
+            return []
+        options = Options(1, self.evidence > 0, min_score=self.min_score, question=self.question)
+        results, rows = results_for(predictor, texts, options), [list[Any]() for _ in texts]
+        for answers in results.answers:
+            ranks = repeat(None) if answers.familiarity is None else answers.familiarity.tolist()
+            others = min(self.top_k, len(answers.question.labels)) - 1
+            for row, answer, rank in zip(
+                rows, answer_fields(answers, self.top_k), ranks, strict=False
+            ):
+                row += _cells(answer, rank, others)
+            if self.evidence and answers is results.own:
+                for row, text, reply in zip(rows, texts, finish(results.replies()), strict=True):
+                    row.append(
+                        reply["label"] and evidence_line(text, reply, predictor, self.evidence)
+                    )
+        return [[*row, None] for row in rows]
 
     def skipped(self, predictor: Predictor, fault: str) -> list[Any]:
         names = self.types(predictor)
         return [f"This row {fault}." if name == "skip_reason" else None for name in names]
+
+
+def _cells(answer: Reply, familiarity: float | None, others: int) -> list[Any]:
+    """With so many `others`, which are the best labels beside the one that is given."""
+    cells = [answer["labels"]] if "labels" in answer else []
+    cells += [answer["label"], round(answer["score"], 6)]
+    cells += [round(answer["value"], 6)] if "value" in answer else []
+    cells += [answer["abstain"], familiarity]
+    rest = [x for x in answer["scores"] if x["label"] != answer["label"]][:others] if others else []
+    for entry in rest:
+        cells += [entry["label"], round(entry["score"], 6)]
+    return cells + [None, None] * (others - len(rest))

@@ -40,7 +40,7 @@ def classify_file(
         skips, rows = Skips(), 0
         with open_writer(output, header, types) as write:
             card = predictor.card
-            chunks = chunks_of(table.rows(), columns, len(card.labels), len(new), card.rules)
+            chunks = chunks_of(table.rows(), columns, card.label_count, len(new), card.rules)
             for chunk, answers in classified(predictor, chunks, added, workers):
                 write(output_rows(chunk, answers, len(own), partial(added.skipped, predictor)))
                 for row in chunk.rows:

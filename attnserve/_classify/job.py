@@ -1,7 +1,8 @@
 """Texts on their way to results: tokenise, run their windows, join those, decide."""
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import pairwise, repeat
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,23 +16,37 @@ from attnserve._classify.options import (
     only_markup,
 )
 from attnserve._classify.read_tokens import ReadTokens
-from attnserve._classify.results import Reply, Results
+from attnserve._classify.results import Contrast, Reply, Results
 from attnserve._classify.token_columns import TokenColumns
 from attnserve._classify.work import Inference, Work, finish
-from attnserve._runtime.decision import best_label, best_labels
-from attnserve._runtime.familiarity import Signals
+from attnserve._runtime.decision import Answers, Outputs
 from attnserve._runtime.predictor import Floats, Predictor, WindowOutput
+from attnserve._runtime.questions import NO_LABEL, best_labels
 from attnserve._runtime.reading import evidence_of
 from attnserve._text.tokenizer import is_blank, tokenize_all
 from attnserve._text.windows import Window
 
 # A text's label is known only once all its windows have run. Keeping every label's contributions
-# until then would take [tokens, classes], so a window keeps those of its own likeliest labels,
-# and runs again in the rare case that its text's label is not among them.
-_LIKELY_LABELS = 8
+# until then takes [tokens, labels]. Beyond this many numbers, a window keeps only those of its own
+# likeliest labels, and runs again if its text's label is not among them.
+_MAX_KEPT, _LIKELY_LABELS = 2**20, 8
 _POSITIONS_A_STEP = 1024
 
-_Tokens = tuple[Floats, Floats]  # attention and contributions, for one label
+
+class _Kept(NamedTuple):
+    """Of a window's tokens."""
+
+    attention: Floats  # [tokens], or [tokens, kept labels]
+    contributions: Floats  # [tokens, kept labels]
+    labels: list[int] | None = None  # if not all
+
+    def has(self, contrast: Contrast) -> bool:
+        return self.labels is None or set(self.labels).issuperset(contrast.labels)
+
+    def of(self, label: int) -> tuple[Floats, Floats]:
+        at = label if self.labels is None else self.labels.index(label)
+        paid = self.attention[:, at] if self.attention.ndim > 1 else self.attention
+        return paid, self.contributions[:, at]
 
 
 class Job:
@@ -41,9 +56,12 @@ class Job:
         check_count("top_k", options.top_k, MAX_TOP_K)
         check_min_score(options.min_score)
         self.predictor, self._texts, self._options = predictor, texts, options
-        self._labels = predictor.card.labels
-        self._target = label_index(self._labels, "target", options.target)
-        self._versus = label_index(self._labels, "versus", options.versus)
+        self.asked = predictor.card.index_of(options.question)
+        self._question = predictor.card.heads[self.asked].question
+        self._own = predictor.card.columns[self.asked]  # its logits, among those of all heads
+        self._explained = self.asked if options.explain else None
+        self._target = label_index(self._question.labels, "target", options.target)
+        self._versus = label_index(self._question.labels, "versus", options.versus)
         self.windows: list[Window] = []
         self.positions = 0  # that the network reads, also in windows that others then replace
         self._first_windows = [0]  # text i has the windows from this [i] to the next
@@ -77,44 +95,49 @@ class Job:
             self._sizes[text], self._unknown[text] = len(own.texts), unknown
 
     def run(self) -> Work[Results]:
-        count, classes, decision = len(self.windows), len(self._labels), self.predictor.decision
-        self._logits = np.empty((count, classes), np.float32)
-        self._weights = np.empty((count, classes) if decision.multi_label else count)
-        self._signals = np.empty((count, len(self.predictor.signals)))
-        self._kept: dict[int, dict[int, _Tokens]] = {}  # by window, and then by label
-        yield Inference(self.predictor, self.windows, self._take, self._options.explain)
+        predictor, count, options = self.predictor, len(self.windows), self._options
+        self._logits = np.empty((count, predictor.card.label_count), np.float32)
+        self._weights = np.empty((count, predictor.attention_of[-1] + 1))
+        self._signals = np.empty((count, len(predictor.signals)))
+        self._kept: dict[int, _Kept] = {}  # by window
+        yield Inference(predictor, self.windows, self._take, self._explained)
         while self.read_tokens.undecided:
             yield from self._read_further()
 
-        sizes, (shares, logits, signals) = self._sizes, self._join_windows()
-        best = best_label(logits).tolist()
-        targets = best if self._target is None else [self._target] * len(best)
-        columns = (yield from self._columns(targets, shares)) if self._options.explain else None
-        coverage = [(size - lost) / size for size, lost in zip(sizes, self._unknown, strict=True)]
-        ranks = decision.familiarity(logits, signals, sizes) if decision.familiarity else None
-        familiarity = [None] * len(best) if ranks is None else ranks.tolist()
-        in_doubt = self.read_tokens.in_doubt()
-        abstain = decision.abstentions(logits, ranks, self._options.min_score, in_doubt)
-        facts = (logits, signals, best, targets, coverage, familiarity, abstain, sizes, self.bounds)
-        read = self.read_tokens.unread(), in_doubt
-        return Results(self.predictor, self._options.top_k, self._versus, *facts, *read, columns)
+        shares, outputs = self._join_windows()
+        answers = predictor.card.answers(outputs, options.min_score)
+        contrasts = self._contrasts(answers[self.asked], outputs[self.asked])
+        columns = (yield from self._columns(contrasts, shares)) if options.explain else None
+        sizes = zip(self._sizes, self._unknown, strict=True)
+        coverage = [(size - lost) / size for size, lost in sizes]
+        facts = outputs, answers, contrasts, coverage, self.read_tokens.unread(), self.bounds
+        return Results(predictor, options.top_k, self.asked, self._versus, *facts, columns)
+
+    def _contrasts(self, answers: Answers, outputs: Outputs) -> list[Contrast]:
+        question, targets = self._question, [self._target or 0] * len(self._texts)
+        if self._target is None:
+            targets = question.best(answers.logits).tolist()
+        if NO_LABEL in targets:
+            targets = np.where(
+                np.equal(targets, NO_LABEL), outputs.logits.argmax(1), targets
+            ).tolist()
+        if self._versus is not None or not question.parent:
+            against = [] if self._versus is None else [self._versus]
+            return [Contrast(target, against) for target in targets]
+        return list(map(Contrast, targets, map(question.rivals, targets, answers.logits)))
 
     def _read_further(self) -> Work[None]:
         """Where a thread's present reading says nothing, the next takes its windows' place."""
-        _, logits, signals = self._join_windows()
-        decision, typical = self.predictor.decision, self.predictor.card.training.median_tokens
-        evidence = evidence_of(decision, typical, logits, signals, self._sizes)
+        card, (_, outputs) = self.predictor.card, self._join_windows()
+        evidence = evidence_of(card.heads[0].decision, card.training.median_tokens, outputs[0])
         for text in self.read_tokens.undecided:
             self.read_tokens.decide(text, evidence[text])
             yield None
         if not (undecided := self.read_tokens.undecided):
             return
         windows, firsts, kept = self.windows, self._first_windows, self._kept
-        self.windows, self._first_windows, sources = (
-            [],
-            [0],
-            list[int](),
-        )  # each one's old place, or -1
+        self.windows, self._first_windows = [], [0]
+        sources: list[int] = []  # each window's old place, or -1
         for text, (first, last) in enumerate(pairwise(firsts)):
             if text in undecided:
                 yield from self._add_windows([text])
@@ -130,67 +153,81 @@ class Job:
 
     def _inference(self, some: list[int], take: Callable[[int, WindowOutput], None]) -> Inference:
         """Of these windows, each of which `take` knows by its index among all."""
-        windows, explain = [self.windows[index] for index in some], self._options.explain
+        windows, explain = [self.windows[index] for index in some], self._explained
         return Inference(self.predictor, windows, lambda at, found: take(some[at], found), explain)
 
     def _take(self, index: int, output: WindowOutput) -> None:
-        self._logits[index], self._weights[index] = output.logits, output.weight
+        self._logits[index], self._weights[index] = output.logits, output.weights
         self._signals[index] = output.signals
-        if not self._options.explain:
+        if self._explained is None:
             return
-        if self._target is not None:
-            self._keep(index, output, [self._target])
-        elif len(self._labels) == 2 and output.attention.ndim == 1:  # choosing would cost more
-            size = len(self.windows[index].tokens)
-            paid, given = output.attention[:size], output.contributions
-            self._kept[index] = {0: (paid, given[:size, 0]), 1: (paid, given[:size, 1])}
-        else:
-            likely = 1 if len(self.windows) == len(self._texts) else _LIKELY_LABELS
-            self._keep(index, output, best_labels(output.logits, likely).tolist())
+        labels = None
+        if self.positions * output.contributions.shape[1] > _MAX_KEPT:
+            labels = [label for label in (self._target, self._versus) if label is not None]
+            if self._target is None:
+                labels += best_labels(output.logits[self._own], _LIKELY_LABELS).tolist()
+        self._keep(index, output, labels)
 
-    def _keep(self, index: int, output: WindowOutput, labels: list[int]) -> None:
+    def _keep(self, index: int, output: WindowOutput, labels: list[int] | None) -> None:
         size = len(self.windows[index].tokens)
-        labels = labels if self._versus is None else [*labels, self._versus]
-        attention, kept = output.attention[:size], output.contributions[:size].take(labels, 1).T
-        paid = attention.take(labels, 1).T if attention.ndim > 1 else repeat(attention)
-        self._kept[index] = dict(zip(labels, zip(paid, kept, strict=False), strict=True))
+        paid, given = output.attention[:size], output.contributions[:size]
+        if labels is not None:
+            paid, given = paid.take(labels, 1) if paid.ndim > 1 else paid, given.take(labels, 1)
+        self._kept[index] = _Kept(paid, given, labels)
 
-    def _join_windows(self) -> tuple[Floats | None, Floats, Signals]:
-        """The windows' shares of their texts, unless all are 1; and the texts' own outputs."""
+    def _join_windows(self) -> tuple[Floats | None, list[Outputs]]:
+        """The windows' shares of their texts by label, unless all are 1; and heads' outputs."""
         shares, logits, signals = None, self._logits, self._signals
+        sizes, in_doubt = np.array(self._sizes), self.read_tokens.in_doubt()
         if len(self.windows) > len(self._texts):
             firsts, counts = self._first_windows[:-1], np.diff(self._first_windows)
-            weights = self._weights.reshape(len(self.windows), -1)  # [windows, classes or 1]
+            weights = self._weights
             claims = np.exp(weights - np.maximum.reduceat(weights, firsts).repeat(counts, 0))
             shares = claims / np.add.reduceat(claims, firsts).repeat(counts, 0)
+            shares = shares[:, self.predictor.attention_of]
             lengths = np.array([[len(window.tokens)] for window in self.windows])
             logits = np.add.reduceat(shares * logits, firsts)
-            signals = np.add.reduceat(signals * lengths, firsts) / np.array(self._sizes)[:, None]
-            shares = np.broadcast_to(shares, self._logits.shape)
-        return shares, logits, dict(zip(self.predictor.signals, signals.T, strict=True))
+            signals = np.add.reduceat(signals * lengths, firsts) / sizes[:, None]
+        outputs = [
+            Outputs(logits[:, own], {}, sizes, in_doubt) for own in self.predictor.card.columns
+        ]
+        for (head, name), signal in zip(self.predictor.signals, signals.T, strict=True):
+            outputs[head].signals[name] = signal
+        return shares, outputs
 
-    def _columns(self, targets: list[int], shares: Floats | None) -> Work[TokenColumns]:
-        if shares is not None:
-            targets = np.repeat(targets, np.diff(self._first_windows)).tolist()  # for each window
+    def _columns(self, contrasts: list[Contrast], shares: Floats | None) -> Work[TokenColumns]:
+        if shares is not None:  # one for each window
+            counts = np.diff(self._first_windows).tolist()
+            contrasts = [
+                x for x, count in zip(contrasts, counts, strict=True) for _ in range(count)
+            ]
+            shares = shares[:, self._own].astype(np.float32)
         kept = self._kept
-        if again := [index for index, target in enumerate(targets) if target not in kept[index]]:
-            yield self._inference(again, lambda at, output: self._keep(at, output, [targets[at]]))
-        attention, contributions = self._joined(targets, shares)
-        if self._versus is not None:
-            contributions -= self._joined([self._versus] * len(targets), shares)[1]
-        kept.clear()
-        weights = map(self.read_tokens.spread, (attention, contributions))
-        return TokenColumns(self._as_sent, self.tokens.spans, *weights)
+        if again := [index for index, own in enumerate(contrasts) if not kept[index].has(own)]:
+            yield self._inference(
+                again, lambda at, found: self._keep(at, found, contrasts[at].labels)
+            )
 
-    def _joined(self, labels: list[int], shares: Floats | None) -> _Tokens:
-        """Of all tokens, given a label for each window."""
-        parts = [self._kept[index][label] for index, label in enumerate(labels)]
-        attention, contributions = map(np.concatenate, zip(*parts, strict=True))
-        if shares is None:
-            return attention, contributions
-        scale = shares[np.arange(len(labels)), labels].astype(np.float32)
-        scale = scale.repeat([len(window.tokens) for window in self.windows])
-        return scale * attention, scale * contributions
+        def of(window: int, label: int) -> tuple[Floats, Floats]:
+            paid, given = kept[window].of(label)
+            return (
+                (paid, given)
+                if shares is None
+                else (
+                    shares[window, label] * paid,
+                    shares[window, label] * given,
+                )
+            )
+
+        parts = []
+        for window, (target, against) in enumerate(contrasts):
+            paid, given = of(window, target)
+            if against:
+                given = given - sum([of(window, label)[1] for label in against]) / len(against)
+            parts.append((paid, given))
+        kept.clear()
+        weights = (self.read_tokens.spread(np.concatenate(x)) for x in zip(*parts, strict=True))
+        return TokenColumns(self._as_sent, self.tokens.spans, *weights)
 
 
 def results_for(predictor: Predictor, texts: Sequence[str], options: Options) -> Results:
@@ -205,12 +242,14 @@ def classify(predictor: Predictor, texts: Sequence[str], options: Options) -> li
     return finish(results_for(predictor, texts, options).replies()) if texts else []
 
 
-def predict(predictor: Predictor, texts: Sequence[str]) -> Floats:
-    """Log probabilities [texts, classes], of texts that are read whole."""
-    return predictor.decision.log_scores(logits_even_if_blank(predictor, texts))
+def predict(predictor: Predictor, texts: Sequence[str], head: int = 0) -> Floats:
+    """Log probabilities [texts, labels] of texts that are read whole, whatever a parent says."""
+    logits = logits_even_if_blank(predictor, texts)[head]
+    return predictor.card.heads[head].question.log_scores(logits)
 
 
-def logits_even_if_blank(predictor: Predictor, texts: Sequence[str]) -> Floats:
-    """For texts cut from others, which are read whole, and may by chance spell only a tag."""
+def logits_even_if_blank(predictor: Predictor, texts: Sequence[str]) -> list[Floats]:
+    """Each head's, of texts cut from others. They are read whole, and may spell only a tag."""
     filled = ["\ufffd" if is_blank(text, predictor.card.rules) else text for text in texts]
-    return results_for(predictor, filled, Options(explain=False, whole=True)).logits
+    results = results_for(predictor, filled, Options(explain=False, whole=True))
+    return [outputs.logits for outputs in results.outputs]

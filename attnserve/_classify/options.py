@@ -16,6 +16,7 @@ class Options(NamedTuple):
     target: str | None = None
     versus: str | None = None
     min_score: float | None = None
+    question: str | None = None
     whole: bool = False  # whether what looks like a quote is read in any case
 
 

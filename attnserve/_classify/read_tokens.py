@@ -24,9 +24,11 @@ class ReadTokens:
         """The texts whose present reading may yet give way to another."""
         return {text for text, choice in self._choices.items() if not choice.is_settled}
 
-    def in_doubt(self) -> Mask | None:
-        doubted = [text for text, choice in self._choices.items() if choice.in_doubt]
-        return np.isin(range(len(self._bounds) - 1), doubted) if doubted else None
+    def in_doubt(self) -> Mask:
+        doubted = np.zeros(len(self._bounds) - 1, bool)
+        for text, choice in self._choices.items():
+            doubted[text] = choice.in_doubt
+        return doubted
 
     def of(self, text: int) -> Tokens:
         own = self._tokens.part(self._bounds[text], self._bounds[text + 1])

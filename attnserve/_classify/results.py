@@ -2,106 +2,106 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import pairwise
-from typing import Any
+from itertools import pairwise, repeat
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from attnserve._classify.read_tokens import Unread
 from attnserve._classify.token_columns import TokenColumns, to_json
 from attnserve._classify.work import Work
-from attnserve._runtime.decision import NO_LABEL, Abstention, Flags
-from attnserve._runtime.familiarity import Signals
+from attnserve._runtime.decision import Answers, Outputs
 from attnserve._runtime.predictor import Floats, Predictor
+from attnserve._runtime.questions import NO_LABEL, RULED_OUT, best_labels
 
 Reply = dict[str, Any]
 
 _SCORES_AT_ONCE = 8192
 
 
+class Contrast(NamedTuple):
+    """What a text's contributions add up to: the target's logit, less the mean of those others."""
+
+    target: int
+    against: list[int]
+
+    @property
+    def labels(self) -> list[int]:
+        return [self.target, *self.against]
+
+
 @dataclass(frozen=True)
 class Results:
     predictor: Predictor
     top_k: int
+    asked: int  # the head that a reply's own fields are about
     versus: int | None
-    logits: Floats  # [texts, classes]
-    signals: Signals
-    best: list[int]
-    targets: list[int]
+    outputs: list[Outputs]  # of each head
+    answers: list[Answers]
+    contrasts: list[Contrast]  # of each text
     coverage: list[float]
-    familiarity: list[float | None]
-    abstain: list[Abstention | None]
-    sizes: list[int]  # of each text, in the tokens that were read
-    bounds: list[int]  # text i has the tokens from bounds[i] to the next
     unread: list[Unread]
-    in_doubt: Flags | None  # of which message to go by. None if no text is.
+    bounds: list[int]  # text i has the tokens from bounds[i] to the next
     tokens: TokenColumns | None  # None unless they were asked for
+
+    def __len__(self) -> int:
+        return len(self.coverage)
+
+    @property
+    def own(self) -> Answers:
+        """To the question that was asked."""
+        return self.answers[self.asked]
 
     def part(self, start: int, end: int) -> "Results":
         """Of these texts."""
-        if end - start == len(self.best):
+        if end - start == len(self):
             return self
-        first, last = self.bounds[start], self.bounds[end]
-        by_text = ("logits", "best", "targets", "coverage", "familiarity", "abstain", "sizes")
+        first, last, texts = self.bounds[start], self.bounds[end], slice(start, end)
         return replace(
             self,
-            **{name: getattr(self, name)[start:end] for name in (*by_text, "unread")},
-            signals={name: signal[start:end] for name, signal in self.signals.items()},
-            in_doubt=None if self.in_doubt is None else self.in_doubt[start:end],
+            outputs=[outputs.at(texts) for outputs in self.outputs],
+            answers=[answers.at(texts) for answers in self.answers],
+            **{name: getattr(self, name)[texts] for name in ("contrasts", "coverage", "unread")},
             bounds=[bound - first for bound in self.bounds[start : end + 1]],
             tokens=self.tokens and self.tokens.part(first, last),
         )
 
-    def heads(self) -> Iterator[Reply]:
+    def log_scores(self, text: int, logits: Floats) -> Floats:
+        """Of variants of a text, such as with a word left out, if the parent's answer stayed."""
+        question = self.own.question
+        if rivals := question.rivals(self.contrasts[text].target, self.own.logits[text]):
+            rivals += self.contrasts[text].against
+            logits = np.where(np.isin(range(logits.shape[-1]), rivals), logits, RULED_OUT)
+        return question.log_scores(logits)
+
+    def summaries(self) -> Iterator[Reply]:
         """Each text's reply, without its tokens."""
-        name, version = self.predictor.name, self.predictor.version
-        labels, bias = self.predictor.card.labels, self.predictor.bias
-        multi_label = self.predictor.decision.multi_label
-        columns = (self._rankings(), self.targets, self.coverage, self.familiarity, self.abstain)
-        for index, ((best, scores), target, coverage, familiarity, abstain) in enumerate(
-            zip(*columns, strict=True)
-        ):
-            head = {
-                "model": name,
-                "version": version,
-                "label": labels[best[0]],
-                "score": scores[0],
-                "scores": [
-                    {"label": labels[label], "score": scores[rank]}
-                    for rank, label in enumerate(best)
-                ],
-                "target": labels[target],
-                "bias": bias[target],
-                "coverage": coverage,
-                "familiarity": familiarity,
-                "abstain": abstain,
-            }
-            if multi_label:
-                head["labels"] = [labels[label] for label in self.chosen(index)]
-            if self.unread[index]:
-                head["unread"] = self.unread[index]
+        predictor, own = self.predictor, self.own
+        start = {"model": predictor.name, "version": predictor.version}
+        labels, bias = own.question.labels, predictor.bias[predictor.card.columns[self.asked]]
+        names = [answers.question.name for answers in self.answers]
+        ranks = repeat(None) if own.familiarity is None else own.familiarity.tolist()
+        by_text = zip(
+            *[answer_fields(answers, self.top_k) for answers in self.answers], strict=True
+        )
+        columns = by_text, self.contrasts, self.coverage, ranks, self.unread
+        for answers, (target, against), coverage, rank, unread in zip(*columns, strict=False):
+            reply = start | answers[self.asked]
+            reply["target"], reply["bias"] = labels[target], bias[target]
+            reply["coverage"], reply["familiarity"] = coverage, rank
+            if against:
+                reply["bias"] -= sum([bias[label] for label in against]) / len(against)
             if self.versus is not None:
-                head |= {"bias": bias[target] - bias[self.versus], "versus": labels[self.versus]}
-            yield head
-
-    def answers(self) -> list[str]:
-        """Each text's best label of those given, or "" where none applies."""
-        labels, best = self.predictor.card.labels, self.predictor.decision.answer(self.logits)
-        return [labels[label] if label != NO_LABEL else "" for label in best.tolist()]
-
-    def chosen(self, text: int) -> list[int]:
-        """The labels that the text is given, best first."""
-        logits = self.logits[text]
-        chosen = self.predictor.decision.chosen(logits).nonzero()[0].tolist()
-        return sorted(chosen, key=lambda label: -logits[label])
-
-    def _rankings(self) -> Iterator[tuple[list[int], list[float]]]:
-        ranked = self.predictor.decision.ranked
-        step = -(-_SCORES_AT_ONCE // self.logits.shape[1])
-        for start in range(0, len(self.logits), step):
-            labels, scores = ranked(self.logits[start : start + step], self.top_k)
-            yield from zip(labels.tolist(), scores.tolist(), strict=True)
+                reply["versus"] = labels[self.versus]
+            if unread:
+                reply["unread"] = unread
+            if len(names) > 1:
+                reply["question"] = own.question.name
+                reply["answers"] = dict(zip(names, answers, strict=True))
+            yield reply
 
     def replies(self) -> Work[list[Reply]]:
-        replies, rows = list(self.heads()), []
+        replies, rows = list(self.summaries()), []
         if self.tokens:
             for _, block in self.tokens.blocks():
                 rows += block.rows()
@@ -114,9 +114,35 @@ class Results:
         """`replies`, each as JSON."""
         tokens = (yield from self.tokens.json_by_text(self.bounds)) if self.tokens else None
         replies = []
-        for head in map(to_json, self.heads()):
+        for reply in map(to_json, self.summaries()):
             if tokens:
-                head = b"".join([head[:-1], b',"tokens":[', *tokens.popleft(), b"]}"])
-            replies.append(head)
+                reply = b"".join([reply[:-1], b',"tokens":[', *tokens.popleft(), b"]}"])
+            replies.append(reply)
             yield None
         return replies
+
+
+def answer_fields(answers: Answers, top_k: int) -> Iterator[Reply]:
+    """For each text, in the shape that `attnserve.Answer` describes."""
+    question, labels = answers.question, answers.question.labels
+    step = -(-_SCORES_AT_ONCE // len(labels))
+    for start in range(0, len(answers.logits), step):
+        logits, abstain = (x[start : start + step] for x in (answers.logits, answers.abstain))
+        texts, scores = np.arange(len(logits)), np.exp(question.log_scores(logits))
+        best, top = question.best(logits), best_labels(logits, top_k)
+        ranked, further = top.tolist(), question.reply_fields(logits).items()
+        if question.parent:
+            counts = (logits > RULED_OUT / 2).sum(1).tolist()
+            ranked = [some[:count] for some, count in zip(ranked, counts, strict=True)]
+        columns = best, scores[texts, best], scores[texts[:, None], top], abstain
+        rows = zip(ranked, *[column.tolist() for column in columns], strict=True)
+        for text, (some, label, score, of_some, reason) in enumerate(rows):
+            fields = {
+                "label": None if label == NO_LABEL else labels[label],
+                "score": 1.0 if label == NO_LABEL else score,
+                "scores": [{"label": labels[x], "score": of_some[at]} for at, x in enumerate(some)],
+                "abstain": reason,
+            }
+            for name, values in further:
+                fields[name] = values[text]
+            yield fields

@@ -18,7 +18,7 @@ class Inference(NamedTuple):
     predictor: Predictor
     windows: Sequence[Window]
     take: Callable[[int, WindowOutput], None]
-    explain: bool = False
+    explain: int | None = None  # a head's index
 
     def batches(self) -> Iterator[list[Window]]:
         """Runs one at each step, and gives its windows."""

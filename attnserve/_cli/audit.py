@@ -1,3 +1,4 @@
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Annotated
 
@@ -6,6 +7,7 @@ import typer
 from attnserve._cli.common import FilesArgument
 from attnserve._cli.terminal import cell, interruptible, say, show_table, showing_progress
 from attnserve._data.writers import STANDARD_OUTPUT
+from attnserve._errors import quoted
 from attnserve._train import audit as library
 
 _MAX_SHOWN = 10
@@ -26,9 +28,9 @@ def audit(
         found = library.audit(data, output, progress=progress, **context.obj)
     if output == STANDARD_OUTPUT:
         return
-    if found.suspects:
+    for question, some in groupby(found.suspects, lambda row: row.question):
         show_table(
-            "The likeliest wrong labels",
+            "The likeliest wrong labels" + (f" for {quoted(question)}" if question else ""),
             [found.unit.capitalize(), "Text", "Label", "Suggested", "Score"],
             [
                 [
@@ -36,12 +38,13 @@ def audit(
                     *map(cell, (row.text, row.label, row.suggested_label)),
                     f"{row.score:.3f}",
                 ]
-                for row in found.suspects[:_MAX_SHOWN]
+                for row in islice(some, _MAX_SHOWN)
             ],
             left=4,
         )
         say()
-    say(f"The model suggests another label for {len(found.suspects):,} of {found.rows:,} rows.")
+    doubted = len({(row.place, row.text) for row in found.suspects})
+    say(f"The model suggests another label for {doubted:,} of {found.rows:,} rows.")
     if found.suspects:
         say("Read from the top, and stop where the suggestions stop being right.")
     say(f"Wrote {output}." if output else "--output FILE.csv writes them all, with the evidence.")

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from attnserve._cli.common import DataArgument, DeviceOption, ModelArgument, OutOption
-from attnserve._cli.scores import show_served, show_stored_target, show_thresholds
+from attnserve._cli.scores import show_question, show_served, show_stored_target, show_thresholds
 from attnserve._cli.terminal import say, showing_progress
 from attnserve._errors import counted
 from attnserve._evaluate import calibrate as library
@@ -16,9 +16,10 @@ def calibrate(
     data: DataArgument,
     out: OutOption,
     target_accuracy: Annotated[
-        float | None,
+        list[str] | None,
         typer.Option(
-            metavar="SHARE", help="What its answers are to reach, such as 0.9. Default: its own."
+            metavar="[QUESTION=]SHARE",
+            help="What its answers are to reach, such as 0.9. Repeatable. Default: its own.",
         ),
     ] = None,
     device: DeviceOption = "auto",
@@ -34,12 +35,16 @@ def calibrate(
             progress=progress,
             **context.obj,
         )
-    after = new.verdict.abstentions
-    assert after is not None
-    sides = {"Before": new.before, "After": after}
-    show_served(f"{counted(after.rows, 'row')}, as served", new.verdict, sides)
-    show_thresholds(new.verdict.thresholds, new.verdict)
-    say()
-    show_stored_target(after, new.verdict)
-    say(f"Wrote {out}, which gives the same labels. Its figures hold for traffic like these rows.")
+    for name, verdict in new.verdicts.items():
+        after = verdict.abstentions
+        assert after is not None
+        show_question(name, new.questions)
+        sides = {"Before": new.before_by_question[name], "After": after}
+        show_served(f"{counted(after.rows, 'row')}, as served", verdict, sides)
+        show_thresholds(verdict.thresholds, verdict)
+        say()
+        show_stored_target(after, verdict)
+    ordered = any(verdict.mean_error is not None for verdict in new.verdicts.values())
+    same = "the same labels" + ", but that a median level may move with its scores" * ordered
+    say(f"Wrote {out}, which gives {same}. Its figures hold for traffic like these rows.")
     say(f"Serve it with: attnserve serve {shlex.quote(str(out))}", "bold")

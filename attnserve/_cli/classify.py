@@ -12,6 +12,7 @@ from attnserve._cli.common import (
     JsonOption,
     MinScoreOption,
     ModelArgument,
+    QuestionOption,
     TargetOption,
     TextArgument,
     VersusOption,
@@ -40,6 +41,7 @@ def classify(
     target: TargetOption = None,
     versus: VersusOption = None,
     min_score: MinScoreOption = None,
+    question: QuestionOption = None,
     source: Annotated[
         Path | None, typer.Option("--input", help="A file of texts, or - for standard input.")
     ] = None,
@@ -57,7 +59,7 @@ def classify(
     if source is not None:
         if (text, target, versus) != (None, None, None):
             raise AttnserveError("A text, --target and --versus do not go with --input.")
-        added = AddedColumns(1 if top_k is None else top_k, evidence, min_score)
+        added = AddedColumns(1 if top_k is None else top_k, evidence, min_score, question)
         output = output or STANDARD_OUTPUT
         output_format(output)
         if output != STANDARD_OUTPUT:
@@ -75,7 +77,9 @@ def classify(
     loaded = load(model, device=device)
     text = given_text(text, context.obj["encoding"])
     top_k = 5 if top_k is None else top_k
-    result = loaded.classify(text, top_k=top_k, target=target, versus=versus, min_score=min_score)
+    result = loaded.classify(
+        text, top_k=top_k, target=target, versus=versus, min_score=min_score, question=question
+    )
     if as_json:
         print_json(result.to_dict())
     else:

@@ -43,6 +43,12 @@ TopKOption = Annotated[int, typer.Option(help="How many labels to show.")]
 TargetOption = Annotated[
     str | None, typer.Option(help="The label to explain. Default: the predicted one.")
 ]
+QuestionOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="Of a model's several, the one to explain. Default: the first."
+    ),
+]
 MinScoreOption = Annotated[
     float | None,
     typer.Option(min=0, max=1, help="Abstain under this score. Default: the model's threshold."),

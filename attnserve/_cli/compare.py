@@ -7,12 +7,13 @@ from typing import Annotated
 import typer
 
 from attnserve._cli.common import DataArgument, DeviceOption, JsonOption, print_json
-from attnserve._cli.scores import percent, show_served
+from attnserve._cli.scores import percent, show_question, show_served
 from attnserve._cli.terminal import cell, say, show_table, showing_progress
 from attnserve._data.writers import STANDARD_OUTPUT
 from attnserve._errors import AttnserveError, counted, listed
 from attnserve._evaluate import compare as library
 from attnserve._evaluate.comparison import Comparison
+from attnserve._runtime.verdict import Scores
 
 _MAX_SHOWN, _MAX_CLASSES = 5, 20
 _SERVED = {"answered_rightly": "Answered rightly", "answered_wrongly": "Answered wrongly"}
@@ -27,8 +28,8 @@ def compare(
         bool,
         typer.Option(
             "--fail-if-worse",
-            help="Exit with 1 if NEW is worse beyond chance or lacks a class, and with 2 if DATA "
-            "cannot show which is better.",
+            help="Exit with 1 if NEW is worse beyond chance or lacks a class, on any question; "
+            "and with 2 if DATA cannot show which is better.",
         ),
     ] = False,
     output: Annotated[
@@ -50,7 +51,11 @@ def compare(
     if as_json:
         print_json(found.to_dict())
     else:
-        _show(found)
+        for name, own in (found.questions or {"": found}).items():
+            show_question(name, found.questions or ())
+            _show(own)
+        if found.questions:
+            _show_overall(found)
     if fail_if_worse and found.objections:
         raise AttnserveError(f"These rows cannot show which is better. {found.objections[0]}")
     if fail_if_worse and found.verdict == "worse":
@@ -59,7 +64,11 @@ def compare(
 
 def _show(found: Comparison) -> None:
     old, new = found.old, found.new
-    names = old.figure_names() | {figure: old.worded(name) for figure, name in _SERVED.items()}
+    names = (
+        old.figure_names()
+        | new.figure_names()
+        | {figure: old.worded(name) for figure, name in _SERVED.items()}
+    )
     title = f"{old.model} (old) and {new.model} (new) on {counted(old.rows, 'row')}, as served"
     show_served(title, old, {"Old": old.abstentions, "New": new.abstentions})
     for name, side in (("Old", old), ("New", new)):
@@ -71,9 +80,12 @@ def _show(found: Comparison) -> None:
         [
             [
                 names[row.figure],
-                *percent(*((vars(x.abstentions) | vars(x))[row.figure] for x in (old, new))),
-                f"{100 * row.difference:+.1f}",
-                " to ".join(f"{100 * end:+.1f}" for end in row.interval),
+                *(
+                    x.shown(row.figure, (vars(x.abstentions) | vars(x))[row.figure])
+                    for x in (old, new)
+                ),
+                _signed(row.figure, row.difference),
+                " to ".join(_signed(row.figure, end) for end in row.interval),
             ]
             for row in found.differences
         ],
@@ -111,6 +123,24 @@ def _show(found: Comparison) -> None:
         agrees = f"agrees {'more' if sign > 0 else 'less'} with the model that gave these labels"
         claim = agrees if old.model_labelled_rows else f"is {found.verdict}"
         say(f"The new model {claim}, beyond chance: {moved}.", "bold")
+
+
+def _signed(figure: str, difference: float) -> str:
+    """A share's is in points."""
+    return "+" * (difference >= 0) + Scores.shown(figure, difference).removesuffix("%")
+
+
+def _show_overall(found: Comparison) -> None:
+    say()
+    if found.missing_questions:
+        say(f"The new model does not answer {listed(found.missing_questions)}.", "bold")
+        say("If that is meant, name the questions to compare with --question.")
+    each = (found.questions or {}).items()
+    verdicts = "; ".join(f"{name}: {own.verdict}" for name, own in each)
+    if found.objections:
+        say(f"These rows cannot show which model is better. {found.objections[0]}", "bold")
+    else:
+        say(f"Over all questions: {found.verdict} ({verdicts}).", "bold")
 
 
 def _show_missing(missing: dict[str, str | None]) -> None:

@@ -11,7 +11,14 @@ from attnserve._cli.common import (
     ModelArgument,
     print_json,
 )
-from attnserve._cli.scores import percent, show_classes, show_headline, show_served, show_thresholds
+from attnserve._cli.scores import (
+    percent,
+    show_classes,
+    show_headline,
+    show_question,
+    show_served,
+    show_thresholds,
+)
 from attnserve._cli.terminal import say, show_table, showing_progress
 from attnserve._errors import counted
 from attnserve._evaluate import evaluation
@@ -49,7 +56,9 @@ def evaluate(
     if as_json:
         print_json(found.to_dict())
     else:
-        _show(found)
+        for name, own in (found.questions or {"": found}).items():
+            show_question(name, found.questions or ())
+            _show(own)
 
 
 def _show(found: Evaluation) -> None:

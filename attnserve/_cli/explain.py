@@ -7,6 +7,7 @@ from attnserve._cli.common import (
     JsonOption,
     MinScoreOption,
     ModelArgument,
+    QuestionOption,
     TargetOption,
     TextArgument,
     TopKOption,
@@ -25,6 +26,7 @@ def explain(
     target: TargetOption = None,
     versus: VersusOption = None,
     min_score: MinScoreOption = None,
+    question: QuestionOption = None,
     phrases: Annotated[int, typer.Option(help="How many for, and how many against.")] = 5,
     occlusion: Annotated[
         bool, typer.Option("--occlusion", help="Also leave out each token in turn.")
@@ -43,6 +45,7 @@ def explain(
         target=target,
         versus=versus,
         min_score=min_score,
+        question=question,
         phrases=phrases,
         occlusion=occlusion,
         matrices=matrices,

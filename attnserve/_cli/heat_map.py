@@ -6,7 +6,7 @@ from rich.text import Text
 
 from attnserve._cli.terminal import say, show_table, stdout, warn
 from attnserve._errors import quoted
-from attnserve._result import Explanation, Result, Span, Token, abstention_in_words
+from attnserve._result import Explanation, Result, Span, Token, abstention_in_words, answer_in_words
 from attnserve._text.escaping import printable
 
 # Blue and orange, pale to strong, which colour-blind people can tell apart.
@@ -17,7 +17,15 @@ _LOW_COVERAGE = 0.5
 
 
 def show_result(text: str, result: Result, occlusion: list[float] | None = None) -> None:
-    say("   ".join(f"{score.label} {score.score:.1%}" for score in result.scores), "bold")
+    if result.answers:
+        for name, answer in result.answers.items():
+            say(f"{name}: {answer_in_words(answer)}", "bold")
+        say()
+        say(f"About {result.question}. For another, give --question.")
+    scores = "   ".join(f"{score.label} {score.score:.1%}" for score in result.scores)
+    say(scores or "No label belongs under the parent question's answer.", "bold")
+    if result.value is not None and not result.answers:
+        say(f"The median level: {answer_in_words(result)}", "bold")
     if result.labels is not None:
         say(f"Labels: {', '.join(result.labels) or 'none'}", "bold")
     if abstention := abstention_in_words(result):

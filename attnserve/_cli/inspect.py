@@ -1,10 +1,17 @@
+import shlex
+from dataclasses import replace
+from typing import Any
+
 import typer
 
 from attnserve._cli.common import FilesArgument, JsonOption, print_json
-from attnserve._cli.terminal import cell, show_table, showing_progress, warn
+from attnserve._cli.scores import show_question
+from attnserve._cli.terminal import cell, say, show_table, showing_progress
+from attnserve._data.examples import Examples
 from attnserve._data.options import DataOptions
 from attnserve._data.quality import quality_warnings
-from attnserve._data.several import load_several
+from attnserve._data.several import load_dataset
+from attnserve._errors import quoted
 from attnserve._system.reporter import Reporter
 
 _MAX_LABELS_SHOWN = 100
@@ -13,40 +20,72 @@ _MAX_LABELS_SHOWN = 100
 def inspect(context: typer.Context, data: FilesArgument, as_json: JsonOption = False) -> None:
     """Show how data files are understood, and what in them would spoil a model."""
     with showing_progress():
-        reading = DataOptions(**context.obj).reading()
-        examples = load_several(data, reading, Reporter())
-    reading.relabelling.check(examples.written_labels)
-    warnings = quality_warnings(examples)
-    for warning in warnings:
-        warn(warning)
-    counts, rows = examples.counts, len(examples.texts)
-    first = list(zip(examples.labels[:5], examples.texts[:5], strict=True))
+        reading, reporter, found = (
+            replace(DataOptions(**context.obj).reading(), noticing=True),
+            Reporter(),
+            {},
+        )
+        dataset = load_dataset(data, reading, reporter)
+        for index, (name, examples) in enumerate(
+            zip(dataset.names, dataset.by_question, strict=True)
+        ):
+            with reporter.about(name, dataset.names) as about:
+                own = reading.about(dataset.names, index) if reading.questions else reading
+                own.relabelling.check(examples.written_labels)
+                about.warn(*(warnings := quality_warnings(examples)))
+            found[name] = _summary(examples, warnings)
+    first = dataset.by_question[0]
+    flags = [word for asked in first.noticed for word in ("--question", str(asked))]
     if as_json:
-        skips = examples.skips
+        several = {"questions": found} if len(found) > 1 else {}
         print_json(
-            {
-                "rows": rows,
-                "unlabelled": len(examples.unlabelled),
-                "model_labelled": len(examples.model_labelled),
-                "skipped": skips.counts.total(),
-                "labels": dict(counts.most_common()),
-                "examples": [{"text": text, "label": label} for label, text in first],
-                "read_as": examples.description,
-                "text_columns": examples.text_columns,
-                "label_columns": examples.label_columns,
-                "skip_reasons": [
-                    {"reason": reason, "rows": count, "first": skips.places[reason]}
-                    for reason, count in skips.counts.most_common()
-                ],
-                "warnings": examples.notices + warnings,
-            }
+            found[first.question.name] | several | ({"question_flags": flags} if flags else {})
         )
         return
-    commonest = counts.most_common(_MAX_LABELS_SHOWN)
+    for name, summary in found.items():
+        show_question(name, found)
+        _show(summary)
+    if flags:
+        say()
+        for asked in first.noticed:
+            if asked.kind != "single":
+                looks = (
+                    f"nested under {quoted(asked.parent)}"
+                    if asked.parent
+                    else "like ordered levels"
+                )
+                say(f"{quoted(asked.name)} looks {looks}.")
+        say("If so, one model can answer it all. Give `train` these flags:")
+        say(shlex.join(flags), "bold")
+
+
+def _summary(examples: Examples, warnings: list[str]) -> dict[str, Any]:
+    counts, skips = examples.counts, examples.skips
+    first = zip(examples.labels[:5], examples.texts[:5], strict=True)
+    return {
+        "rows": len(examples.texts),
+        "unlabelled": len(examples.unlabelled),
+        "model_labelled": len(examples.model_labelled),
+        "skipped": skips.counts.total(),
+        "labels": {x: counts[x] for x in examples.question.levels} | dict(counts.most_common()),
+        "examples": [{"text": text, "label": label} for label, text in first],
+        "read_as": examples.description,
+        "text_columns": examples.text_columns,
+        "label_columns": examples.label_columns,
+        "skip_reasons": [
+            {"reason": reason, "rows": count, "first": skips.places[reason]}
+            for reason, count in skips.counts.most_common()
+        ],
+        "warnings": examples.notices + warnings,
+    }
+
+
+def _show(summary: dict[str, Any]) -> None:
+    shown = list(summary["labels"].items())[:_MAX_LABELS_SHOWN]
     show_table(
-        "Labels" if len(commonest) == len(counts) else f"The {len(commonest)} commonest labels",
+        "Labels" if len(shown) == len(summary["labels"]) else f"The {len(shown)} commonest labels",
         ["Label", "Rows", "Share"],
-        [[label, f"{count:,}", f"{count / rows:.1%}"] for label, count in commonest],
+        [[label, f"{count:,}", f"{count / summary['rows']:.1%}"] for label, count in shown],
     )
-    shortened = [list(map(cell, row)) for row in first]
+    shortened = [[cell(row["label"]), cell(row["text"])] for row in summary["examples"]]
     show_table("First rows", ["Label", "Text"], shortened, left=2)

@@ -45,9 +45,9 @@ _INSPECTS = with_flags(DataOptions, "abstain_label")
 _READS_TEXTS = with_flags(
     DataOptions,
     *("label_column", "multi_label", "label_separator", "group_column", "abstain_label"),
-    *("rename", "remove"),
+    *("rename", "remove", "questions"),
 )
-_CHOOSES = with_flags(InboxOptions, "label_column", "group_column")
+_CHOOSES = with_flags(InboxOptions, "label_column", "group_column", "questions")
 for command, flags, example in (
     (serve, None, "tickets.onnx imdb-rnn --port 8080"),
     (suggest, _CHOOSES, "inbox.csv --count 200 --output to-label.csv"),

@@ -1,5 +1,7 @@
 """Tables of scores, which several commands show."""
 
+from collections.abc import Sized
+
 from attnserve._cli.terminal import say, show_table
 from attnserve._errors import quoted
 from attnserve._runtime.verdict import Abstentions, ClassScores, PeerScores, Scores, Threshold
@@ -7,6 +9,13 @@ from attnserve._runtime.verdict import Abstentions, ClassScores, PeerScores, Sco
 
 def percent(*shares: float | None) -> list[str]:
     return ["-" if share is None else f"{share:.1%}" for share in shares]
+
+
+def show_question(name: str, among: Sized) -> None:
+    """A heading, if there are several."""
+    if len(among) > 1:
+        say()
+        say(f"===== {name} =====", "bold reverse")
 
 
 def show_served(title: str, scores: Scores, sides: dict[str, Abstentions]) -> None:
@@ -45,9 +54,9 @@ def show_headline(title: str, scores: Scores, tfidf: PeerScores | None = None) -
         [
             [
                 name,
-                *percent(getattr(scores, figure)),
-                " to ".join(percent(*getattr(scores, f"{figure}_interval"))),
-                *percent(*(getattr(peer, figure) for peer in peers.values())),
+                scores.shown(figure, getattr(scores, figure)),
+                " to ".join(scores.shown(figure, x) for x in getattr(scores, f"{figure}_interval")),
+                *(scores.shown(figure, getattr(peer, figure)) for peer in peers.values()),
             ]
             for figure, name in scores.figure_names().items()
         ],

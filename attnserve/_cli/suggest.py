@@ -5,6 +5,7 @@ import typer
 
 from attnserve._cli.common import PoolArgument, SheetOption
 from attnserve._cli.terminal import cell, interruptible, say, show_table, showing_progress
+from attnserve._data.asked import Asked
 from attnserve._errors import counted
 from attnserve._inbox import suggest as library
 
@@ -32,5 +33,6 @@ def suggest(
     reasons = Counter(row.reason for row in found.rows).most_common()
     kinds = ", ".join(f"{rows:,} {reason}" for reason, rows in reasons)
     say(f"Wrote {counted(len(found.rows), 'row')} to {output}: {kinds}.")
-    say("Fill in its column `label`. For more rows, give it to --labelled. To train:")
+    column = Asked.parse(context.obj["question"] or "label").name
+    say(f"Fill in its column `{column}`. For more rows, give it to --labelled. To train:")
     say(found.command, "bold")

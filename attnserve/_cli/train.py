@@ -8,6 +8,7 @@ from attnserve._cli.common import FILES, OutOption
 from attnserve._cli.scores import (
     show_classes,
     show_headline,
+    show_question,
     show_served,
     show_stored_target,
     show_thresholds,
@@ -31,12 +32,20 @@ def train(
         model = library.train(data or None, out, progress=progress, **context.obj)
     base, teacher = context.obj["base"], context.obj["teacher"]
     say(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB) and {model.checkpoint}.")
-    if model.verdict:
-        _show_verdict(model.verdict)
-    elif not model.teacher:
-        say("Nothing could be measured. Check its answers, and train again with those as rows.")
-    if model.teacher:
-        _show_teaching(model.teacher)
+    for head in (heads := model._predictor.card.heads):
+        show_question(head.name, heads)
+        if head.verdict:
+            _show_verdict(head.verdict)
+        elif not head.teacher:
+            say("Nothing could be measured. Check its answers, and train again with those as rows.")
+        if head.teacher:
+            _show_teaching(head.teacher)
+    if verdict := next(filter(None, model.verdicts.values()), None):
+        like = "the --dev file" if verdict.method == "dev file" else "the training file"
+        say(
+            f"These figures hold for traffic like {like}. For real traffic, run "
+            "attnserve calibrate."
+        )
     if teacher == "auto":
         say(f"The teacher is kept as {model.checkpoint / TEACHER_FILE}.")
     if not (base or teacher) and model.rows < _FEW_ROWS and model.median_tokens <= _SHORT:
@@ -57,7 +66,9 @@ def _show_verdict(verdict: Verdict) -> None:
     title = f"Scored on {counted(verdict.rows, 'unseen row')} ({verdict.method})"
     show_headline(title, verdict, verdict.tfidf)
     weakest = sorted(verdict.classes, key=lambda row: row.f1)[:5]
-    if weakest := [row for row in weakest if row.f1 < 1]:
+    if verdict.mean_error is not None:
+        show_classes("By level", verdict.classes)
+    elif weakest := [row for row in weakest if row.f1 < 1]:
         show_classes("Weakest classes", weakest)
     show_thresholds(verdict.thresholds, verdict)
     if served := verdict.abstentions:
@@ -70,9 +81,12 @@ def _show_verdict(verdict: Verdict) -> None:
         masked = f"With its own label taken out of each text, accuracy is {figure:.1%}."
         say(verdict.worded(masked), "bold")
     (low, high), majority = verdict.accuracy_interval, verdict.majority
-    if low <= majority.accuracy and verdict.macro_f1_interval[0] <= majority.macro_f1:
+    knows_order = verdict.kappa_interval and verdict.kappa_interval[0] > 0
+    if (
+        low <= majority.accuracy
+        and verdict.macro_f1_interval[0] <= majority.macro_f1
+        and not knows_order
+    ):
         say("This is not clearly better than one fixed answer. Add rows, or check the labels.")
     elif high - low > 0.1:
         say("So few rows give only a rough figure. More rows would sharpen it, and the model.")
-    like = "the --dev file" if verdict.method == "dev file" else "the training file"
-    say(f"These figures hold for traffic like {like}. For real traffic, run attnserve calibrate.")

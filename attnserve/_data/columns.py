@@ -1,11 +1,14 @@
 """The columns to read: those that were named, or else the model's own, or else a guess."""
 
+import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from attnserve._data import guessing
+from attnserve._data.asked import KINDS_IN_WORDS, Asked
 from attnserve._data.guessing import Column, Doubt
+from attnserve._data.noticing import likely_question, likely_questions
 from attnserve._data.options import ReadOptions
 from attnserve._data.profile import fold
 from attnserve._data.provenance import Provenance
@@ -23,6 +26,7 @@ class ChosenColumns:
     group: int | None
     flags: bool = False  # whether each of `labels` is named for a label, and says if a row has it
     absent: Sequence[str] = ()  # see `ReadOptions.one_of_several`
+    noticed: Sequence[Asked] = ()  # see `ReadOptions.noticing`
 
     def text_of(self, cells: list[Any]) -> str:
         return "\n".join(filter(None, (text_in(cells[index]) for index in self.text)))
@@ -38,6 +42,13 @@ class ChosenColumns:
         parts += [f"label from {names(self.labels)}"] if self.labels else []
         parts += [f"groups from {names([self.group])}"] if self.group is not None else []
         return ", ".join(parts)
+
+
+class Questions(Exception):
+    """The table has no one label, but these."""
+
+    def __init__(self, noticed: list[Asked]) -> None:
+        self.noticed = noticed
 
 
 def choose_columns(table: Table, sample: list[Row], options: ReadOptions) -> ChosenColumns:
@@ -58,15 +69,22 @@ def choose_columns(table: Table, sample: list[Row], options: ReadOptions) -> Cho
         raise AttnserveError("\n".join(lines)) from None
 
 
+def _is_further(column: Column, label: Column) -> bool:
+    """Whether it plainly answers another question than the label does."""
+    asked = likely_question(column, [label])
+    return bool(asked.parent or asked.levels) and fold(label.name) == "label"
+
+
 class _Chooser:
     def __init__(self, table: Table, columns: list[Column], options: ReadOptions) -> None:
         self._table, self._columns, self._options = table, columns, options
         self._ours, self._absent = Provenance(table.columns), list[str]()
+        self._label_flag = "--question" if options.questions else "--label-column"
 
     def choose(self) -> ChosenColumns:
         options, table, several = self._options, self._table, self._options.multi_label
         text = self._asked(options.text_columns, "--text-column", self._text)
-        labels = self._asked(options.label_columns, "--label-column", self._labels)
+        labels = self._asked(options.label_columns, self._label_flag, self._labels)
         group = self._asked(list(filter(None, [options.group_column])), "--group-column")
         if options.class_list and len(self._columns) == 1:
             return self._class_list()
@@ -83,15 +101,31 @@ class _Chooser:
         text = text or self._text(self._free(table.text_among, *labels, *group))
         others = self._free(table.labels_among, *text, *group)
         if guessed and not labels:
-            labels = self._labels(self._unless_only_answers(others))
+            labels = self._unless_questions(others)
         if options.labelled and len(labels) == 1:
             labels = guessing.with_siblings(labels[0], others, several, guessed)
         if guessed:
             rivals = [column for column in others if column not in labels][:_MAX_SHOWN]
+            rivals = [column for column in rivals if not _is_further(column, labels[0])]
             table.notices += guessing.label_rivals(labels[0], rivals)
         text_at, labels_at, group_at = ([x.index for x in some] for some in (text, labels, group))
         flags = guessing.are_flags(labels, several) and self._ours.written.isdisjoint(labels_at)
-        return ChosenColumns(text_at, labels_at, next(iter(group_at), None), flags, self._absent)
+        noticed = likely_questions(others, labels) if options.noticing and not labels[1:] else []
+        found = text_at, labels_at, next(iter(group_at), None), flags
+        return ChosenColumns(*found, self._absent, noticed)
+
+    def _unless_questions(self, candidates: list[Column]) -> list[Column]:
+        """Where no one column is the label, `inspect` goes on with the questions it notices."""
+        try:
+            return self._labels(self._unless_only_answers(candidates))
+        except Doubt as doubt:
+            noticed = likely_questions(candidates, []) if doubt.candidates else []
+            if noticed and self._options.noticing and any(x.parent or x.levels for x in noticed):
+                raise Questions(noticed) from None
+            if noticed:
+                flags = shlex.join(word for x in noticed for word in ("--question", str(x)))
+                doubt.problem += f". To answer a question for each, give {flags}"
+            raise
 
     def _text(self, candidates: list[Column]) -> list[Column]:
         if len(candidates) == 1 and (self._table.text_among or len(self._columns) == 1):
@@ -154,10 +188,13 @@ class _Chooser:
                 found += guess([self._columns[index] for index in fields])
             elif column:
                 found.append(column)
-            elif self._options.one_of_several:
+            elif self._options.one_of_several and flag != "--question":
                 self._absent.append(name)
             else:
-                raise Doubt(f"There is no column {quoted(name)}. Give {flag} a name or a number")
+                kinds = f", and after a colon {KINDS_IN_WORDS}" * (flag == "--question")
+                raise Doubt(
+                    f"There is no column {quoted(name)}. Give {flag} a name or a number{kinds}"
+                )
         return found
 
     def _usual(

@@ -4,23 +4,22 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from itertools import zip_longest
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from attnserve._data.columns import ChosenColumns, choose_columns
+from attnserve._data.asked import Asked, in_columns
+from attnserve._data.columns import ChosenColumns, Questions, choose_columns
 from attnserve._data.formats import open_table
 from attnserve._data.labels import LabelReader
 from attnserve._data.options import ReadOptions
-from attnserve._data.profile import fold_label
-from attnserve._data.provenance import LABELLED_BY, PERSON
+from attnserve._data.profile import fold, fold_label
 from attnserve._data.relabelling import Relabelling
 from attnserve._data.table import SAMPLE_ROWS, Row, Table, Unusable, cell_text, has_fields, is_empty
-from attnserve._data.writers import unguarded, write_table
+from attnserve._data.writers import unguarded
 from attnserve._errors import AttnserveError, listed, quoted
-from attnserve._system.reporter import Reporter
 from attnserve._text.tokenizer import is_blank
 
 # A path; or a DataFrame, or (text, label) pairs.
@@ -81,6 +80,8 @@ class Examples:
     model_labelled: dict[int, str] = field(default_factory=dict)  # by row: "model:NAME"
     written_labels: set[str] = field(default_factory=set)  # before --rename and --remove
     absent_columns: list[str] = field(default_factory=list)  # asked for, but only in other files
+    question: Asked = field(default_factory=Asked)
+    noticed: list[Asked] = field(default_factory=list)  # see `ReadOptions.noticing`
 
     @property
     def multi_label(self) -> bool:
@@ -133,13 +134,6 @@ class Examples:
             self.labels = [(found[0],) if found[0] in row else row for row in self.labels]
         return found[0] if found else None
 
-    def write_listed(self, path: Path, types: dict[str, str], rows: dict[int, list[Any]]) -> None:
-        """Some of the rows, each with the cells of `types`. Their labels keep their source."""
-        if self.model_labelled:
-            types = types | {LABELLED_BY: "string"}
-            rows = {row: [*x, self.model_labelled.get(row, PERSON)] for row, x in rows.items()}
-        write_table(path, types, list(rows.values()))
-
     def place_column(self) -> dict[str, str]:
         """For a table of results: the name and the Arrow type of `places`."""
         return {self.unit: "string" if self.unit in ("file", "place") else "int64"}
@@ -148,7 +142,7 @@ class Examples:
         if not self.texts:
             raise AttnserveError(
                 f"No row of {name} has a label ({self.description}). Fill some in, or choose "
-                "another column with --label-column."
+                f"another column with {'--question' if self.question.flag else '--label-column'}."
             )
         return self
 
@@ -156,24 +150,6 @@ class Examples:
 def plain_key(text: str) -> str:
     """Equal for copies that differ in case, in spacing, or by a trip through our own CSV."""
     return " ".join(unguarded(text).casefold().split())
-
-
-def load_examples(
-    data: Data, options: ReadOptions, reporter: Reporter, known_labels: Sequence[str] = ()
-) -> Examples:
-    """Read labelled texts, and report how they were understood."""
-    examples = read_examples(data, options, known_labels)
-    reporter.info(
-        f"Read {len(examples.texts):,} rows with {len(examples.counts):,} labels from "
-        f"{name_of(data)}: {examples.description}."
-    )
-    if examples.texts:
-        label = listed(list(names_in(examples.labels[0]))) or "none"
-        reporter.info(f"{one_row(examples.texts[0])}, with the label {label}.")
-    if examples.model_labelled:
-        reporter.info(f"{len(examples.model_labelled):,} of them are model-labelled.")
-    reporter.warn(*examples.notices, *(f"Skipped {skip}." for skip in examples.skips.describe()))
-    return examples
 
 
 def one_row(text: str) -> str:
@@ -186,8 +162,17 @@ def name_of(data: Data) -> str:
 
 
 def read_examples(data: Data, options: ReadOptions, known_labels: Sequence[str] = ()) -> Examples:
-    """A label that matches one of `known_labels` but for case and spaces takes its spelling."""
-    if options.label_separator and not options.multi_label:
+    """For one question."""
+    [examples] = read_questions(data, options, [known_labels])
+    return examples
+
+
+def read_questions(
+    data: Data, options: ReadOptions, known_labels: Sequence[Sequence[str]] = ()
+) -> list[Examples]:
+    """A label that matches a known one of its question but for case and spaces is spelled so."""
+    kinds = [asked.kind for asked in options.questions]
+    if options.label_separator and not options.multi_label and "multi" not in kinds:
         raise AttnserveError("--label-separator goes with --multi-label.")
     with open_table(data, options) as table:
         # From all through the file, which may be sorted by label.
@@ -196,11 +181,62 @@ def read_examples(data: Data, options: ReadOptions, known_labels: Sequence[str] 
         sample = [row for index, row in enumerate(filled) if index % step == 0 or index < 100]
         if not sample:
             raise AttnserveError(f"{name_of(data)} has no rows, beyond perhaps a header.")
-        columns = choose_columns(table, sample, options)
-        examples = _collect(table, columns, options, known_labels)
+
+        def each_read(options: ReadOptions) -> list[Examples]:
+            each: Any = zip_longest(_for_each_question(table, options), known_labels, fillvalue=())
+            return [_read(name_of(data), table, sample, own, known) for own, known in each]
+
+        try:
+            return each_read(options)
+        except Questions as several:
+            found = each_read(replace(options, questions=tuple(several.noticed)))
+            found[0].noticed = several.noticed
+            return found
+
+
+def _for_each_question(table: Table, options: ReadOptions) -> list[ReadOptions]:
+    """One whose column is in another file is not `labelled`."""
+    if not options.questions:
+        return [options]
+    questions, found = in_columns(options.questions, table.columns), []
+    names = [asked.name for asked in questions]
+    is_here = [name in table.columns or bool(table.fields_of(name)) for name in names]
+    columns = list(names)
+    if options.one_of_several and not any(is_here):  # a plain file has the first question's labels
+        columns[0], is_here[0] = (
+            next((x for x in table.columns if fold(x) == "label"), names[0]),
+            True,
+        )
+    for index, asked in enumerate(questions):
+        is_elsewhere = options.one_of_several and not is_here[index]
+        several = asked.kind == "multi"
+        found.append(
+            replace(
+                options.about(names, index),
+                question=asked,
+                label_columns=() if is_elsewhere else (columns[index],),
+                labelled=not is_elsewhere,
+                multi_label=several,
+                label_separator=options.label_separator if several else None,
+                noticing=False,
+            )
+        )
+    return found
+
+
+def _read(
+    name: str, table: Table, sample: list[Row], options: ReadOptions, known_labels: Sequence[str]
+) -> Examples:
+    if options.question and not options.labelled:
+        return Examples([], [], question=options.question, absent_columns=[options.question.name])
+    columns = choose_columns(table, sample, options)
+    examples = _collect(table, columns, options, known_labels)
+    own = examples.label_columns[0] if len(examples.label_columns) == 1 else Asked.name
+    examples.question = options.question or Asked(own, "multi" if options.multi_label else "single")
+    examples.noticed = list(columns.noticed)
     if table.hidden_merges and (examples.unlabelled or () in examples.labels):
         raise AttnserveError(
-            f"{name_of(data)} has merged cells, which cannot be read from .ods, so some rows seem "
+            f"{name} has merged cells, which cannot be read from .ods, so some rows seem "
             "to have no label. Save it as .xlsx."
         )
 
@@ -210,7 +246,7 @@ def read_examples(data: Data, options: ReadOptions, known_labels: Sequence[str] 
     skipped = sum(skips[why] for why in faults)
     if skipped > usable or (skipped >= 10 and skipped > 0.2 * (skipped + usable)):
         raise AttnserveError(
-            f"{name_of(data)} was read as {examples.description}, but {skipped:,} of its "
+            f"{name} was read as {examples.description}, but {skipped:,} of its "
             f"{skipped + usable:,} rows cannot be used: {'; '.join(examples.skips.describe())}. "
             "Mend or remove them, or choose other columns with --text-column and --label-column."
         )
@@ -229,7 +265,7 @@ def _collect(
         [table.columns[index] for index in columns.text],
         [table.columns[index] for index in columns.labels],
         f"{table.description}; {columns.describe(table)}",
-        table.notices,
+        list(table.notices),
         table.unit,
         absent_columns=list(columns.absent),
     )
@@ -246,8 +282,9 @@ def _collect(
         text, own = columns.text_of(row.cells), [row.cells[index] for index in columns.labels]
         labels, model = reader.read(row.cells)
         if provenance.written and not options.multi_label and len(labels or ()) > 1:
+            flag = ":multi to its --question" if options.questions else "--multi-label"
             raise AttnserveError(
-                f"At {table.where(row.place)}, a text has several labels. Add --multi-label."
+                f"At {table.where(row.place)}, a text has several labels. Add {flag}."
             )
         if fault := row.fault or _fault_in(text, own, labels or [], options.multi_label):
             examples.skips.add(fault, table.where(row.place))
@@ -269,13 +306,13 @@ def _collect(
             examples.groups.append(cell_text(row.cells[columns.group]).strip())
         if spare and not is_empty([row.cells[index] for index in spare]):
             spilled.append(row)
-    if examples.unlabelled:
+    if examples.unlabelled and not options.questions[1:]:
         fix = " To say that no label applies, write []." * options.multi_label
         examples.notices.append(
             f"Rows without a label: {len(examples.unlabelled):,}, first at {first_unlabelled}. "
             f"They are not used as examples.{fix}"
         )
-    if unlabelled := examples.labels.count(()):
+    if (unlabelled := examples.labels.count(())) and not options.questions:
         examples.notices.append(
             f"{unlabelled:,} rows have no label, which is taken to mean that none applies."
         )

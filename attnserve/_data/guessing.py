@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from attnserve._data.profile import LABEL_NAMES, TEXT_NAMES, Profile, fold, is_yes, name_rank
+from attnserve._data.table import text_in
 from attnserve._errors import listed, quoted
 
 _NUMBERING = re.compile(r"[\s_.]*\d+$")
@@ -21,7 +22,8 @@ _JOINS = "--text-column, which given twice joins two"
 
 class Column(Profile):
     def __init__(self, index: int, name: str, is_field: bool, cells: Iterable[Any]) -> None:
-        super().__init__(cells)
+        super().__init__(cells := list(cells))
+        self._cells = cells
         self.index, self.name, self.is_field = index, name, is_field and "." in name
         self.parent, _, self.leaf = name.rpartition(".")
         self.stem = fold(_NUMBERING.sub("", name))
@@ -57,6 +59,19 @@ class Column(Profile):
         return max(
             rank * (rank >= 1.5 or repeats or several), plain, 0.02 * repeats, 0.01 * may_repeat
         )
+
+    @property
+    def could_be_a_question(self) -> bool:
+        """Which may be answered in few rows."""
+        return (
+            self.label_like
+            and len(self.counts) > 1
+            and self.as_label(False) > 0
+            and not self.sentences
+        )
+
+    def as_written(self, value: str) -> str:
+        return text_in(self._cells[self.values.index(value)]).strip()
 
     def shares_values_with(self, others: Sequence[Profile]) -> bool:
         return any(self.counts.keys() & other.counts for other in others)

@@ -37,8 +37,9 @@ class LabelReader:
         shared = names[0].rfind(".") + 1 if len({x.rpartition(".")[0] for x in names}) == 1 else 0
         self._flags = [name[shared:] for name in names] if flags else []
         self._indicators = _are_indicators(column())
-        # In a file of ours, an empty cell is one that nobody has filled in yet.
+        # In a file of ours, and under --question, an empty cell is one that nobody has filled in.
         self._blank_is_none = table.blank_means_none and not self.provenance.written
+        self._blank_is_none &= not (options.question and options.question.flag)
         if self._several and len(at) == 1 and not self.separator:
             self.separator = separator_of((x for x in column() if isinstance(x, str)), known)
             # Nor can a blank be trusted among classes of which no text has two.

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Integral
-from typing import Self
+from typing import Any, Self
 
+from attnserve._data.asked import KINDS_IN_WORDS, Asked, about_question, parsed_questions
 from attnserve._data.relabelling import Relabelling
-from attnserve._errors import AttnserveError
+from attnserve._errors import AttnserveError, listed
 from attnserve._runtime.card import Card
 from attnserve._system.arguments import wrong_argument
 from attnserve._system.options import DeclaredOptions, option
@@ -30,20 +31,55 @@ class ReadOptions:
     multi_label: bool = False
     label_separator: str | None = None
     relabelling: Relabelling = field(default_factory=Relabelling)
+    abstain_labels: tuple[str, ...] = ()
+    questions: tuple[Asked, ...] = ()  # each has its own column, in place of `label_columns`
+    question: Asked | None = None  # the one that is being read, if more is known of it
     labelled: bool = True
     class_list: bool = False  # whether a single column may be the names of the classes
     one_of_several: bool = False  # if so, a column that was asked for may be another file's
+    noticing: bool = False  # whether to look for columns that could be questions
     # The columns that a model was trained on. They win over guesses, and lose to the above.
     usual_text_columns: tuple[str, ...] = ()
     usual_label_columns: tuple[str, ...] = ()
 
-    def preferring_columns_of(self, card: Card) -> Self:
+    def preferring_columns_of(self, card: Card, head: int = 0) -> Self:
+        own = card.heads[head]
         return replace(
             self,
             usual_text_columns=tuple(card.training.text_columns),
-            usual_label_columns=tuple(card.training.label_columns),
-            multi_label=self.multi_label or card.multi_label,
+            usual_label_columns=tuple(own.label_columns),
+            multi_label=self.multi_label or own.question.multi_label,
         )
+
+    def about(self, names: Sequence[str], index: int) -> Self:
+        """With only this question's part of the flags that can name one."""
+        aside = about_question(self.abstain_labels, names, index)
+        if len(set(aside.values())) > 1:
+            raise AttnserveError(
+                f"--abstain-label gives one question {listed(list(aside))}. Keep one, and merge "
+                "the others into it with --rename."
+            )
+        changes = self.relabelling.about(names, index)
+        return replace(self, relabelling=changes, abstain_labels=tuple(aside.values()))
+
+    def joining(
+        self, questions: Sequence[Asked], each: Sequence[Self], abstain_labels: Sequence[str | None]
+    ) -> Self:
+        """To read just these questions, with options that are `about` each."""
+        renamed, removed, aside = dict[str, str](), set[str](), list[str]()
+        for asked, own, label in zip(questions, each, abstain_labels, strict=True):
+            renamed |= {f"{asked.name}:{old}": new for old, new in own.relabelling.renamed.items()}
+            removed |= {f"{asked.name}:{old}" for old in own.relabelling.removed}
+            aside += [f"{asked.name}:{label}"] * bool(label)
+        changes = Relabelling(renamed, frozenset(removed))
+        return replace(
+            self, questions=tuple(questions), relabelling=changes, abstain_labels=tuple(aside)
+        )
+
+    @property
+    def abstain_label(self) -> str | None:
+        """Of options that are `about` one question."""
+        return next(iter(self.abstain_labels), None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,12 +93,20 @@ class DataOptions(DeclaredOptions):
         "labels a text, all do.",
         flag_type=list[str] | None,
     )
+    questions: Sequence[str] | None = _option(
+        None,
+        f"A column that answers one question about each text. KIND is {KINDS_IN_WORDS}. "
+        "Repeatable. Where a model is judged: the questions to judge.",
+        flag_type=list[str] | None,
+        flag="--question",
+        metavar="COLUMN[:KIND]",
+    )
     multi_label: bool = _option(False, "A text has any number of labels, also none.")
     label_separator: str | None = _option(None, "What stands between the labels in a cell.")
     rename: Mapping[str, str] | Sequence[str] | None = _option(
         None,
         "Read a label under another name. An existing name merges the two. Repeatable. In Python: "
-        "also a dictionary.",
+        "also a dictionary. This flag and the next two take QUESTION:LABEL.",
         flag_type=list[str] | None,
         metavar="OLD=NEW",
     )
@@ -72,9 +116,10 @@ class DataOptions(DeclaredOptions):
         flag_type=list[str] | None,
         metavar="LABEL",
     )
-    abstain_label: str | None = _option(
+    abstain_label: str | Sequence[str] | None = _option(
         None,
         "A label, such as other, that is no class but means: give this text to a person.",
+        flag_type=list[str] | None,
         metavar="LABEL",
     )
     group_column: Column | None = _option(
@@ -92,7 +137,9 @@ class DataOptions(DeclaredOptions):
             raise AttnserveError("--separator cannot be empty, a quote or a line end.")
         if self.label_separator == "":
             raise AttnserveError("--label-separator cannot be empty.")
-        if not isinstance(self.abstain_label, str | None) or self.abstain_label == "":
+        given: Any = self.abstain_label
+        aside = given if isinstance(given, list | tuple) else [] if given is None else [given]
+        if not all(isinstance(label, str) and label for label in aside):
             raise wrong_argument("--abstain-label", "one of the data's labels", self.abstain_label)
         return ReadOptions(
             _names("text_column", self.text_column),
@@ -105,6 +152,8 @@ class DataOptions(DeclaredOptions):
             self.multi_label,
             _separator("label_separator", self.label_separator),
             Relabelling.of(self.rename, self.remove),
+            tuple(aside),
+            parsed_questions(self.questions),
         )
 
 

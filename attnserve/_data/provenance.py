@@ -8,6 +8,7 @@ from attnserve._data.profile import fold
 from attnserve._data.table import cell_text
 
 SUGGESTED, REASON, GROUP, LABELLED_BY = "suggested_label", "reason", "group", "labelled_by"
+QUESTION = "in_question"  # which one a listed row is about
 RANDOM, VARIED, UNSURE, NEW = "random", "varied", "unsure", "new"
 MIN_RANDOM_ROWS = 10  # fewer give no figure of accuracy
 OTHER = "other"  # the label of a text that is not ours, unless an abstain label is given
@@ -15,11 +16,12 @@ PERSON, MODEL = "person", "model:"  # the second is followed by the model's name
 
 # By a name that only we would write, those that are ours where they stand beside it.
 _BESIDE = {
-    "predicted_(?:labels?|score)": r"abstain|familiarity|evidence|skip_reason|rank_\d+_\w+",
-    SUGGESTED: f"{REASON}|{GROUP}|score|evidence",
-    "(?:old|new)_score": "(?:old|new)_label|change",
+    "predicted_(?:labels?|score)": r"predicted_value|abstain|familiarity|evidence|rank_\d+_\w+",
+    SUGGESTED: f"{REASON}|{GROUP}|score|evidence|{QUESTION}",
+    "(?:old|new)_score": f"(?:old|new)_label|change|{QUESTION}",
     LABELLED_BY: LABELLED_BY,
 }
+_REASON = re.compile(f"(?!skip_)(.*_)?{REASON}")
 _PREDICTION = re.compile(r"(.*?)(?:predicted|suggested|rank_\d+|old|new)_labels?(_\d+)?")
 
 
@@ -34,16 +36,23 @@ class Provenance:
             for before, after in {match.groups() for match in found}:
                 pattern = f"{re.escape(before)}(?:{own}|{beside}){after}"
                 self.written |= {at for at, name in enumerate(names) if re.fullmatch(pattern, name)}
+        if self.written:  # which has no question's name before it
+            self.written |= {
+                at for at, x in enumerate(names) if re.fullmatch(r"skip_reason(_\d+)?", x)
+            }
         self.predictions = {at for at in self.written if _PREDICTION.fullmatch(names[at])}
         self._places = {names[at]: at for at in self.written}
-        self._is_listed = REASON not in self._places and bool({"score", "change"} & {*self._places})
+        self._reasons = [name for name in self._places if _REASON.fullmatch(name)]
+        lists = {"score", "change"} if not self._reasons else set()
+        self._is_listed = not self._places.keys().isdisjoint({QUESTION, *lists})
 
     def _cell(self, name: str, cells: list[Any]) -> str:
         return cell_text(cells[self._places[name]]).strip() if name in self._places else ""
 
     def was_chosen(self, cells: list[Any]) -> bool:
         """For its text, or by `audit` or `compare`, and so no sample of the traffic."""
-        return self._is_listed or fold(self._cell(REASON, cells)) in (VARIED, UNSURE, NEW)
+        reasons = (fold(self._cell(name, cells)) for name in self._reasons)
+        return self._is_listed or any(reason in (VARIED, UNSURE, NEW) for reason in reasons)
 
     def cells_that_count(self, columns: list[int], row: list[Any]) -> tuple[list[Any], str]:
         """Of these columns of labels: a person's, or else a model's last, with that model."""
@@ -63,6 +72,7 @@ class Provenance:
         # `labelled_by` speaks of `label`, or if that was renamed, of whatever is read.
         name = self._names[column]
         by = f"{name}led_by" if name.endswith("label") or "label" in self._names else LABELLED_BY
+        by = own if (own := f"{name}_{LABELLED_BY}") in self._places else by  # a question's
         return said if is_a_model(said := self._cell(by, cells)) else ""
 
 

@@ -47,7 +47,8 @@ def quality_warnings(examples: Examples) -> list[str]:
             f"single row cannot be tested: {listed(tiny)}. Add rows, or merge them."
         )
     if joined := joined_labels(list(counts)):
-        flag = "--label-separator" if examples.multi_label else "--multi-label"
+        flag = ":multi after their --question" if examples.question.flag else "--multi-label"
+        flag = "--label-separator" if examples.multi_label else flag
         warnings.append(
             f"Rows with several labels need {flag}, and {listed(joined)} look like that. "
             "Each is treated as a class of its own."

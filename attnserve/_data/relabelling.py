@@ -1,10 +1,11 @@
 """`--rename` and `--remove`. They match labels as the data's own spellings match each other."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from attnserve._data.asked import about_question, strings_in
 from attnserve._data.profile import fold_label
 from attnserve._errors import AttnserveError, listed, quoted
 from attnserve._system.arguments import wrong_argument
@@ -20,21 +21,30 @@ class Relabelling:
     @classmethod
     def of(cls, rename: Any, remove: Any) -> Self:
         if isinstance(rename, Mapping):
-            pairs = [_labels("rename", list(pair)) for pair in rename.items()]
+            pairs = [strings_in("rename", list(pair)) for pair in rename.items()]
         else:
-            pairs = [_EQUALS.split(text, 1) for text in _labels("rename", rename)]
+            pairs = [_EQUALS.split(text, 1) for text in strings_in("rename", rename)]
         renamed: dict[str, str] = {}
         for pair in pairs:
             if len(pair) != 2 or not all(map(str.strip, pair)):
                 raise wrong_argument("--rename", "OLD=NEW, such as bills=billing", "=".join(pair))
             if renamed.setdefault(fold_label(pair[0]), new := pair[1].strip()) != new:
                 raise AttnserveError(f"--rename gives {quoted(pair[0])} two new names. Keep one.")
-        removed = frozenset(map(fold_label, _labels("remove", remove)))
+        removed = frozenset(map(fold_label, strings_in("remove", remove)))
         if both := sorted(removed & renamed.keys()):
             raise AttnserveError(
                 f"{listed(both)} is given to --rename and to --remove. Choose one."
             )
         return cls(renamed, removed)
+
+    def about(self, names: Sequence[str], index: int) -> Self:
+        """What concerns this one of these questions."""
+        renamed = {
+            old: about_question([new], names, index).get(new, new)
+            for given, old in about_question(self.renamed, names, index).items()
+            for new in [self.renamed[given]]
+        }
+        return type(self)(renamed, frozenset(about_question(self.removed, names, index).values()))
 
     def name_of(self, label: str) -> str:
         return self.renamed.get(fold_label(label), label)
@@ -64,10 +74,3 @@ class Relabelling:
                     f"{flag} names {listed(unknown)}, which is no label here. There are "
                     f"{listed(labels) or 'none'}."
                 )
-
-
-def _labels(argument: str, given: Any) -> list[str]:
-    items = given if isinstance(given, list | tuple | set) else [] if given is None else [given]
-    if not all(isinstance(item, str | int) for item in items):
-        raise wrong_argument(argument, "labels, as strings", given)
-    return list(map(str, items))

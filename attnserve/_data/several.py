@@ -1,12 +1,22 @@
-"""Several files as one set of examples. A person's label counts, and then a later file's."""
+"""Several files as one dataset. A person's label counts, and then a later file's."""
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from attnserve._data.examples import Data, Examples, load_examples, name_of, names_in, plain_key
+from attnserve._data.dataset import Dataset
+from attnserve._data.examples import (
+    Data,
+    Examples,
+    name_of,
+    names_in,
+    one_row,
+    plain_key,
+    read_questions,
+)
+from attnserve._data.levels import only_levels
 from attnserve._data.memory import is_data_frame
 from attnserve._data.options import ReadOptions
 from attnserve._data.table import where
@@ -34,29 +44,93 @@ def sources_in(data: Data) -> list[Any]:
 def load_several(
     sources: list[Any], options: ReadOptions, reporter: Reporter, classes: Iterable[str] = ()
 ) -> Examples:
-    parts: list[Examples] = []
-    options = replace(options, one_of_several=options.one_of_several or len(sources) > 1)
-    for source in sources:
-        known = list(dict.fromkeys([*classes, *(name for part in parts for name in part.counts)]))
-        parts.append(load_examples(source, options, reporter, known))
-    absent = set.intersection(*(set(part.absent_columns) for part in parts))
-    if absent and len(parts) > 1:
+    """For one question."""
+    [examples] = load_dataset(sources, options, reporter, [list(classes)]).by_question
+    return examples
+
+
+def load_dataset(
+    sources: list[Any],
+    options: ReadOptions,
+    reporter: Reporter,
+    classes: Sequence[Sequence[str]] = (),
+    partly: bool = False,
+) -> Dataset:
+    """`classes` are the known labels of each question. If `partly`, one may have no rows."""
+    if options.questions and (options.label_columns or options.multi_label):
         raise AttnserveError(
-            f"None of the files has the column {listed(sorted(absent))}. Check its spelling."
+            "--question takes the place of --label-column and --multi-label. For several labels a "
+            "text, give --question COLUMN:multi."
         )
-    names = [name_of(s) if is_path(s) else f"input {n}" for n, s in enumerate(sources, 1)]
+    files: list[list[Examples]] = []
+    several = options.one_of_several or len(sources) > 1
+    options = replace(options, one_of_several=several or (partly and bool(options.questions)))
+    known = [list(own) for own in classes]
+    for source in sources:
+        files.append(parts := read_questions(source, options, known))
+        _describe(source, parts, reporter)
+        known += [[] for _ in parts[len(known) :]]
+        known = [
+            list({**dict.fromkeys(x), **part.counts}) for x, part in zip(known, parts, strict=True)
+        ]
+        if options.questions or parts[1:]:  # in the spelling of their columns
+            options = replace(options, questions=tuple(part.question for part in parts))
+    places = [name_of(s) if is_path(s) else f"input {n}" for n, s in enumerate(sources, 1)]
+    names, found = [part.question.name for part in files[0]], []
+    for index, own in enumerate(zip(*files, strict=True)):
+        absent = set.intersection(*(set(part.absent_columns) for part in own))
+        if absent and len(own) > 1:
+            raise AttnserveError(
+                f"None of the files has the column {listed(sorted(absent))}. Check its spelling."
+            )
+        with reporter.about(names[index], names) as about:
+            reading = options.about(names, index) if options.questions else options
+            found.append(examples := _as_one(places, list(own), reading, about))
+            if not partly:
+                examples.check_labelled("the files" if files[1:] else name_of(sources[0]))
+    max(found, key=lambda examples: len(examples.texts)).check_labelled(name_of(sources[0]))
+    return Dataset(found)
+
+
+def _describe(source: Any, parts: list[Examples], reporter: Reporter) -> None:
+    """What is so of the file whatever the question is said once."""
+    read = [examples for examples in parts if examples.description]
+    notes = [[*x.notices, *(f"Skipped {skip}." for skip in x.skips.describe())] for x in read]
+    shared = [note for note in notes[0] if all(note in own for own in notes)]
+    for examples, own in zip(read, notes, strict=True):
+        with reporter.about(examples.question.name, parts) as about:
+            about.info(
+                f"Read {len(examples.texts):,} rows with {len(examples.counts):,} labels from "
+                f"{name_of(source)}: {examples.description}."
+            )
+            if examples.texts and examples is read[0]:
+                label = listed(list(names_in(examples.labels[0]))) or "none"
+                about.info(f"{one_row(examples.texts[0])}, with the label {label}.")
+            if examples.model_labelled:
+                about.info(f"{len(examples.model_labelled):,} of them are model-labelled.")
+            about.warn(*(note for note in own if note not in shared))
+    reporter.warn(*shared)
+
+
+def _as_one(
+    names: list[str], parts: list[Examples], options: ReadOptions, reporter: Reporter
+) -> Examples:
+    """One question's rows of all the files."""
     examples = _joined(names, parts) if len(parts) > 1 else parts[0]
     if len(parts) > 1 or examples.model_labelled:
         files = [number for number, part in enumerate(parts) for _ in part.texts]
         examples = _without_overruled(examples, files, reporter)
     if removed := set(filter(options.relabelling.removes, examples.counts)):
         examples = _without_labels(examples, removed, reporter)
-    return examples.check_labelled("the files" if len(parts) > 1 else name_of(sources[0]))
+    if examples.question.kind == "ordered":
+        examples = only_levels(examples, options.abstain_label, reporter)
+    return examples
 
 
 def _joined(names: list[str], parts: list[Examples]) -> Examples:
     first = next((part for part in parts if part.texts), parts[0])
     joined = Examples([], [], None, first.text_columns, first.label_columns, unit="place")
+    joined.question, joined.noticed = first.question, first.noticed
     joined.groups = [x for part in parts for x in part.groups or [""] * len(part.texts)]
     joined.description = "; ".join(
         f"{name}: {part.description}" for name, part in zip(names, parts, strict=True)

@@ -53,9 +53,12 @@ def check_nothing_added(output: Path, columns: Iterable[str]) -> None:
     names, coming = [], {*columns, "line", "row", "item", "file", "place"}
     with suppress(AttnserveError), open_table(output, ReadOptions(labelled=False)) as table:
         own, ours = table.own_columns, Provenance(table.own_columns).written
-        # Those before ours came from the input, but for the one in which `label` answers.
+        # Those before ours came from the input, but for those in which `label` answers.
         added = [at for at in range(min(ours, default=len(own)), len(own)) if own[at] not in coming]
-        added += [own.index("label")] if {"label", SUGGESTED, REASON} <= set(own) else []
+        starts = {name: "" if name == "label" else f"{name}_" for name in own}
+        added += [
+            own.index(x) for x in own if {starts[x] + SUGGESTED, starts[x] + REASON} <= {*own}
+        ]
         for at in (at for at in added if at not in ours):
             names += [own[at]] * any(cell_text(row.cells[at]).strip() for row in table.rows())
     if names:

@@ -1,21 +1,26 @@
 """From outputs on held-out rows to the rules for abstaining. It needs no torch."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from attnserve._errors import AttnserveError
+from attnserve._data.profile import fold
+from attnserve._errors import AttnserveError, listed, quoted
 from attnserve._evaluate.calibration import sigmoid
 from attnserve._evaluate.logistic import fit_logistic
 from attnserve._evaluate.metrics import wilson_bounds
-from attnserve._evaluate.predictions import Outputs, Predictions
-from attnserve._runtime.card import Architecture
-from attnserve._runtime.decision import Decision, log_odds
+from attnserve._evaluate.predictions import Predictions
+from attnserve._runtime.decision import Decision, Outputs, log_odds
 from attnserve._runtime.familiarity import UNFAMILIAR_UNDER, Familiarity, with_confidence
+from attnserve._runtime.questions import number_in
 from attnserve._system.arguments import wrong_argument
+
+# One share; or several, as "QUESTION=0.9" or by question.
+Accuracies = float | Sequence[float | str] | Mapping[str, float] | None
 
 MIN_ROWS = round(1 / UNFAMILIAR_UNDER)  # fewer cannot show their least familiar twentieth
 # A model of more rows finds all texts a little more familiar than its trials did: by about this
@@ -32,19 +37,19 @@ _MAX_OFFSETS = 256  # for the commonest answers
 
 
 def fit_familiarity(
-    outputs: Outputs, judged: Predictions, shape: Architecture, growth: float = 1.0
+    outputs: Outputs, judged: Predictions, on_a_base: bool, growth: float = 1.0
 ) -> Familiarity | None:
     """`growth` is the kept model's rows over those of the models that gave these outputs."""
     real, classes = ~judged.off_topic, outputs.logits.shape[1]
     if real.sum() < MIN_ROWS or not outputs.signals:
-        return unfitted_familiarity(shape)
+        return unfitted_familiarity(outputs)
     # A base's signals are no means over tokens.
-    longest = 1 if shape.base else int(np.quantile(outputs.lengths[real], 0.9))
+    longest = 1 if on_a_base else int(np.quantile(outputs.lengths[real], 0.9))
     signals = with_confidence(outputs.signals, outputs.logits, outputs.lengths.clip(max=longest))
     columns = np.column_stack(list(signals.values())).astype(float)  # [rows, signals]
     spreads = columns[real].std(0).clip(min=1e-6)
     broad = ("projection" in signals) / (1 + (classes / _CLASSES_FOR_EQUAL_WEIGHTS) ** 3)
-    usual = _usual_weights(shape, broad)
+    usual = _usual_weights(judged.multi_label, on_a_base, broad)
     weights, border = np.array([usual[name] for name in signals]), -np.inf
     if judged.off_topic.any():
         # A text that would be answered wrongly is no loss, on either side of the border.
@@ -66,28 +71,60 @@ def fit_familiarity(
     return Familiarity(stored, longest, quantiles.round(7).tolist())
 
 
-def unfitted_familiarity(shape: Architecture) -> Familiarity | None:
+def unfitted_familiarity(outputs: Outputs) -> Familiarity | None:
     """With too few rows to rank by, a text is unfamiliar if the abstain label beats every class."""
     margins = (10 * (np.linspace(0, 1, 101) - UNFAMILIAR_UNDER)).round(2).tolist()
-    return Familiarity({"scope_margin": 1.0}, 1, margins) if shape.off_topic_head else None
+    return (
+        Familiarity({"scope_margin": 1.0}, 1, margins)
+        if "scope_margin" in outputs.signals
+        else None
+    )
 
 
-def _usual_weights(shape: Architecture, broad: float) -> dict[str, float]:
+def _usual_weights(multi_label: bool, on_a_base: bool, broad: float) -> dict[str, float]:
     """Of standardised signals, where no off-topic rows say better."""
     # A text that needs no label has no confident one, and is none the stranger for it.
-    confidence = 0.0 if shape.multi_label else 0.25 if shape.base else 0.6
+    confidence = 0.0 if multi_label else 0.25 if on_a_base else 0.6
     near = {"similarity": 1 - broad, "confidence": confidence * (1 - broad)}
     return near | {"projection": broad, "scope_margin": 1.0}
 
 
-def check_target(target: object) -> None:
-    is_share = isinstance(target, Real) and not isinstance(target, bool) and 0 < float(target) < 1
-    if target is not None and not is_share:
-        raise wrong_argument("--target-accuracy", "a share between 0 and 1, such as 0.95", target)
+def parsed_targets(given: Accuracies) -> list[tuple[str | None, float]]:
+    """Each share, with any question that it names."""
+    found: list[tuple[str | None, float]] = []
+    items: Any = list(given.items()) if isinstance(given, Mapping) else given
+    for item in items if isinstance(items, list | tuple) else [items] * (items is not None):
+        name, share = item if isinstance(item, tuple) and len(item) == 2 else (None, item)
+        if isinstance(share, str):
+            name, _, number = share.rpartition("=")
+            share = number_in(number)
+        if not (isinstance(share, Real) and not isinstance(share, bool) and 0 < float(share) < 1):
+            expected = "a share between 0 and 1, such as 0.95, or QUESTION=0.95"
+            raise wrong_argument("--target-accuracy", expected, item)
+        found.append((name or None, float(share)))
+    return found
+
+
+def targets_for(given: Accuracies, questions: list[str]) -> list[float | None]:
+    """A bare share is the first question's."""
+    found: list[float | None] = [None] * len(questions)
+    for name, share in parsed_targets(given):
+        if fold(name or questions[0]) not in (folded := list(map(fold, questions))):
+            raise AttnserveError(
+                f"--target-accuracy names {quoted(name)}, which is not among the questions, "
+                f"{listed(questions)}."
+            )
+        if found[index := folded.index(fold(name or questions[0]))] not in (None, share):
+            raise AttnserveError(
+                f"--target-accuracy gives {quoted(questions[index])} two targets. Give each "
+                "question its own, as in QUESTION=0.9."
+            )
+        found[index] = share
+    return found
 
 
 def with_target(
-    decision: Decision, judged: Predictions, classes: int, target: float, design_effect: float = 1.0
+    decision: Decision, judged: Predictions, target: float, design_effect: float = 1.0
 ) -> tuple[Decision, Predictions]:
     """The rule that answers the most, with an accuracy whose lower bound is the target or more.
 
@@ -118,7 +155,7 @@ def with_target(
         raise _out_of_reach(target, bounds, len(judged.truth))
     threshold = ranked[reached[-1] : reached[-1] + 2].mean()
 
-    of_score, offsets = fit.weights[0], np.zeros(classes + 1)
+    of_score, offsets = fit.weights[0], np.zeros(len(decision.question.labels) + 1)
     offsets[answers] = fit.weights[2:]
     abstain = judged.abstain.copy()
     abstain[familiar[fit.left_out < threshold]] = "unsure"

@@ -2,13 +2,14 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from attnserve._runtime.decision import Decision, log_softmax
 from attnserve._runtime.familiarity import Floats
+from attnserve._runtime.questions import MultiLabel, Question, log_softmax
 
 TEMPERATURE_BOUNDS = (0.1, 10.0)
 _TEMPERATURES = np.geomspace(*TEMPERATURE_BOUNDS, 201).round(4).tolist()
@@ -28,11 +29,14 @@ class Calibration(NamedTuple):
         return logits / self.temperature + self.shift
 
 
-def fit_scores(raw: Floats, targets: Floats, multi_label: bool) -> tuple[Calibration, Decision]:
-    """Both are [rows, classes]. The decision is for the calibrated logits."""
-    calibration = fit_temperature(raw, targets, multi_label)
-    thresholds = _label_thresholds(calibration(raw), targets) if multi_label else None
-    return calibration, Decision(thresholds)
+def fit_scores(raw: Floats, targets: Floats, question: Question) -> tuple[Calibration, Question]:
+    """Both are [rows, labels]. The question comes back with any thresholds for those scores."""
+    calibration = fit_temperature(raw, targets, question.multi_label)
+    if isinstance(question, MultiLabel):
+        question = replace(
+            question, thresholds=_label_thresholds(calibration(raw), targets).tolist()
+        )
+    return calibration, question
 
 
 def fit_temperature(logits: Floats, targets: Floats, multi_label: bool = False) -> Calibration:

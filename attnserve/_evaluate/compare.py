@@ -1,22 +1,31 @@
 """`attnserve.compare`: whether a new model is better than the one that it would replace."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple, replace
 from functools import partial
 from itertools import compress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, get_args
 
 import numpy as np
 
+from attnserve._data.dataset import LABELS, write_listed
 from attnserve._data.examples import Data, Examples
 from attnserve._data.options import DataOptions
-from attnserve._data.writers import STRINGS, check_nothing_added, table_to_write
-from attnserve._errors import AttnserveError, listed
+from attnserve._data.writers import check_nothing_added, table_to_write
+from attnserve._errors import AttnserveError, listed, quoted
 from attnserve._evaluate import metrics
-from attnserve._evaluate.comparison import ChangedRow, ClassChange, Comparison, Difference, Side
-from attnserve._evaluate.evaluation import (
+from attnserve._evaluate.comparison import (
+    ChangedRow,
+    ClassChange,
+    Comparison,
+    Difference,
+    Finding,
+    Side,
+)
+from attnserve._evaluate.judged_rows import (
+    counterparts,
     has_learned,
     labels_of,
     loaded,
@@ -25,10 +34,10 @@ from attnserve._evaluate.evaluation import (
     warn_of_chosen_rows,
     was_calibrated_on,
 )
-from attnserve._evaluate.predictions import Predictions, places_among, predictions_for
+from attnserve._evaluate.predictions import Judged, Predictions, places_among, predictions_for
 from attnserve._model import Model
-from attnserve._runtime.card import Card
-from attnserve._runtime.decision import Flags
+from attnserve._runtime.card import Card, Head
+from attnserve._runtime.questions import Flags
 from attnserve._runtime.session import Device
 from attnserve._system.arguments import user_errors
 from attnserve._system.reporter import Progress, Reporter
@@ -38,6 +47,7 @@ from attnserve._system.reporter import Progress, Reporter
 _SEED_SPREAD = 0.25
 _TARGET_SPREADS = {"answered_rightly": 1.0, "answered_wrongly": 0.3}
 _MIN_ROWS = 30
+_FIGURES = ("micro_f1", "mean_error", "kappa", "accuracy", "macro_f1")
 _SIDES = ("old", "new")
 _CHANGES = ("broken", "fixed", "still wrong", "removed class", "added class", "unknown class")
 
@@ -55,6 +65,8 @@ def compare(
 ) -> Comparison:
     """Judge two models as they would serve the same texts, which neither should have seen.
 
+    A model of several questions is worse if it is worse on any, or lacks one.
+
     Nothing is printed. Notices and warnings go to the logger `attnserve.notices`.
 
     Args:
@@ -62,8 +74,8 @@ def compare(
         data: The path of a file or a folder, a pandas DataFrame, or (text, label) pairs.
         output: A `.csv`, `.jsonl` or `.parquet` file to write, with the rows that changed.
         device, progress: As in `evaluate`.
-        options: `abstain_label`, and how to read the data, as in `evaluate`. `rename` and `remove`
-            apply to the old model's answers too.
+        options: `questions`, `abstain_label`, and how to read the data, as in `evaluate`. `rename`
+            and `remove` apply to the old model's answers too.
 
     Raises:
         AttnserveError: For an argument, a model, data or a file that cannot be used.
@@ -74,29 +86,89 @@ def compare(
     models = loaded("old", old, device), loaded("new", new, device)
     cards = [model._predictor.card for model in models]
     given = DataOptions(**options)
-    changes = given.reading().relabelling
-    examples, abstain_label = read_for(cards, data, given, reporter)
-    own = [list(map(changes.name_of, cards[0].labels)), cards[1].labels]
-    labels = list(dict.fromkeys([*labels_of(own), *examples.counts]))
+    dataset, judged, absent = read_for(cards, data, given, reporter)
+    sides = [
+        predictions_for(model._predictor, dataset, own, reporter)
+        for model, own in zip(models, judged, strict=True)
+    ]
+    each, changed = {}, []
+    for examples, *parts in zip(dataset.by_question, *judged, *sides, strict=True):
+        with reporter.about(name := examples.question.name, cards[1].heads) as about:
+            each[name], rows = _comparison(models, parts[:2], parts[2:], examples, about)
+        changed.append((examples, rows))
+    found = _of_all(
+        each, cards, [] if given.questions or given.label_column else absent, given, reporter
+    )
+    if path:
+        types = {"text": "string", "label": LABELS, **examples.place_column(), "change": "string"}
+        for side in _SIDES:
+            types |= {f"{side}_label": LABELS, f"{side}_score": "float64"}
+        cells = [(own, {row: list(astuple(x)) for row, x in rows.items()}) for own, rows in changed]
+        count = write_listed(path, types, cells, by_question=bool(cards[1].heads[1:]))
+        reporter.info(f"Wrote the rows that changed ({count:,}) to {path}.")
+    return found
+
+
+def _of_all(
+    each: dict[str, Comparison],
+    cards: list[Card],
+    absent: list[str],
+    given: DataOptions,
+    reporter: Reporter,
+) -> Comparison:
+    """The first question's, with the verdict and the objections of all."""
+    first, shared = next(iter(each.values())), counterparts(cards)
+    if not any(card.heads[1:] for card in cards):
+        return first
+    kept = {old for old, _ in shared.values()}
+    lacking = [
+        x.name for at, x in enumerate(cards[0].heads) if at not in kept and not given.questions
+    ]
+    objections = [f"Question {quoted(x)}: {said}" for x in each for said in each[x].objections]
+    if absent:
+        objections.append(
+            f"The data does not answer {listed(absent)}. Add that, or name the questions to "
+            "compare with --question."
+        )
+    if shared.get(0, [None])[0] != 0:
+        old, new = (quoted(card.heads[0].name) for card in cards)
+        reporter.warn(f"A request that names no question gets {old} now, and would get {new}.")
+    verdicts = {"worse"} if lacking else {found.verdict for found in each.values()}
+    return replace(
+        first,
+        verdict=next((x for x in get_args(Finding) if x in verdicts), first.verdict),
+        objections=objections,
+        questions=each,
+        missing_questions=lacking,
+    )
+
+
+def _comparison(
+    models: Sequence[Model],
+    judged: list[Judged],
+    sides: list[Predictions],
+    examples: Examples,
+    reporter: Reporter,
+) -> tuple[Comparison, dict[int, ChangedRow]]:
+    """On one question. The rows that changed come by their number too."""
+    cards = [model._predictor.card for model in models]
+    heads = [card.heads[own.head] for card, own in zip(cards, judged, strict=True)]
+    (_, labels, abstain_label, changes), (before, after) = judged[0], sides
+    own = [list(map(changes.name_of, heads[0].labels)), heads[1].labels]
     if all(examples.off_topic(labels_of(own))):
         raise AttnserveError(
             f"No row has a label that either model knows. The old one has {listed(own[0])}, the "
             f"new one {listed(own[1])}, and the data {listed(examples.classes)}."
         )
-    decisions = [replace(card.decision, abstain_label=abstain_label) for card in cards]
-    before, after = sides = [
-        predictions_for(model._predictor, examples, reporter, None, labels, decision, applied)
-        for model, decision, applied in zip(models, decisions, (changes, None), strict=True)
-    ]
     had, has = (np.isin(range(len(labels)), places_among(labels, names)) for names in own)
     had, has = (flags | [label == abstain_label for label in labels] for flags in (had, has))
 
-    differences = list(_differences(before, after, cards))
+    differences = list(_differences(before, after, cards, heads))
     gained, lost = _class_changes(before, after, list(compress(labels, had & has)))
     learned = [
         side for side, card in zip(_SIDES, cards, strict=True) if has_learned(card, examples)
     ]
-    objections = list(_objections(cards, sides, examples, learned))
+    objections = list(_objections(heads, sides, examples, learned))
     missing = [label for label in compress(labels, had & ~has) if not changes.removes(label)]
     if unknown := list(compress(labels, ~(had | has))):
         reporter.warn(
@@ -106,8 +178,8 @@ def compare(
     reporter.warn(*objections)
     changed = _changed_rows(examples, before, after, had, has)
     found = Comparison(
-        _side(models[0], before, examples),
-        _side(models[1], after, examples),
+        _side(models[0], heads[0], before, examples),
+        _side(models[1], heads[1], after, examples),
         differences,
         "worse" if missing else _verdict(differences),
         gained,
@@ -120,23 +192,24 @@ def compare(
         objections=objections,
         warnings=reporter.warnings,
     )
-    if path:
-        _write(path, changed, examples)
-        reporter.info(f"Wrote the rows that changed ({len(changed):,}) to {path}.")
-    return found
+    return found, changed
 
 
 def _successor(label: str, old: Predictions, new: Predictions, added: Flags) -> str | None:
     """The added class that gets most of the texts which the old model gave this label."""
     index = old.labels.index(label)
     answers = new.given[old.given[:, index] if old.multi_label else old.given == index]
-    counts = answers.sum(0) if old.multi_label else np.bincount(answers, minlength=len(added))
+    counts = (
+        answers.sum(0)
+        if old.multi_label
+        else np.bincount(answers[answers >= 0], minlength=len(added))
+    )
     best = int((counts * added).argmax())
     return new.labels[best] if added[best] and 2 * counts[best] > len(answers) else None
 
 
-def _side(model: Model, predictions: Predictions, examples: Examples) -> Side:
-    served = metrics.abstentions(predictions, model._predictor.decision)
+def _side(model: Model, head: Head, predictions: Predictions, examples: Examples) -> Side:
+    served = metrics.abstentions(predictions, head.decision)
     scores: dict[str, Any] = vars(metrics.summary(predictions)) | {
         "model_labelled_rows": len(examples.model_labelled)
     }
@@ -149,19 +222,24 @@ def _side(model: Model, predictions: Predictions, examples: Examples) -> Side:
     )
 
 
-def _differences(old: Predictions, new: Predictions, cards: list[Card]) -> Iterator[Difference]:
-    size, targets = len(old.truth), {card.decision.target_accuracy for card in cards}
+def _differences(
+    old: Predictions, new: Predictions, cards: list[Card], heads: list[Head]
+) -> Iterator[Difference]:
+    size, targets = len(old.truth), {head.decision.target_accuracy for head in heads}
     # By the larger, or a model of very few rows would be forgiven anything.
     of_seeds = _SEED_SPREAD / max(card.training.rows for card in cards) ** 0.5
-    fitted_on = max(card.verdict.rows if card.verdict else 1 for card in cards)
+    fitted_on = max(head.verdict.rows if head.verdict else 1 for head in heads)
+    # A model that lacks the levels' order is measured in the other's.
+    measures = metrics.measures(ordered := old if new.values is None else new)
 
     def difference(name: str, gain: Callable[[Any], float]) -> Difference:
         of_target = _TARGET_SPREADS.get(name, 0) * (len(targets) == 1 and any(targets))
         # As if one more row had changed, or a few rows that agree would prove a tie for certain.
         of_rows = metrics.standard_error(gain, size, 500), 1 / size
-        half = metrics.Z * math.hypot(*of_rows, of_seeds, of_target / fitted_on**0.5)
+        unit = _span(ordered) if name == "mean_error" else 1
+        half = metrics.Z * math.hypot(*of_rows, of_seeds * unit**0.5, of_target / fitted_on**0.5)
         centre = gain(slice(None))
-        return Difference(name, centre, [max(-1, centre - half), min(1, centre + half)])
+        return Difference(name, centre, [max(-unit, centre - half), min(unit, centre + half)])
 
     def gain_in(measure: metrics.Measure, rows: Any) -> float:
         own = old.truth[rows]
@@ -170,14 +248,21 @@ def _differences(old: Predictions, new: Predictions, cards: list[Card]) -> Itera
     def mean_of(changes: Any, rows: Any) -> float:
         return float(changes[rows].mean())
 
-    for measure in [metrics.micro_f1] * old.multi_label + [metrics.accuracy, metrics.macro_f1]:
-        yield difference(measure.__name__, partial(gain_in, measure))
+    measures["accuracy"] = metrics.accuracy
+    for name in filter(measures.__contains__, _FIGURES):
+        yield difference(name, partial(gain_in, measures[name]))
     for name in ("answered_rightly", "answered_wrongly"):
         changes = getattr(new, name).astype(int) - getattr(old, name)
         yield difference(name, partial(mean_of, changes))
 
 
-def _verdict(differences: list[Difference]) -> Literal["better", "worse", "may be chance"]:
+def _span(predictions: Predictions) -> float:
+    """From the lowest level to the highest."""
+    assert predictions.values is not None
+    return float(np.nanmax(predictions.values) - np.nanmin(predictions.values))
+
+
+def _verdict(differences: list[Difference]) -> Finding:
     signs = {row.direction for row in differences if row.figure != "macro_f1"}
     return "worse" if -1 in signs else "better" if 1 in signs else "may be chance"
 
@@ -213,7 +298,7 @@ def _changed_rows(
             only = "added" if has[own].all() else "removed" if had[own].all() else "unknown"
             change = f"{only} class"
         label, before, after = (
-            old.names(answer) if old.multi_label else old.labels[answer]
+            old.names(answer) if old.multi_label else "".join(old.names(answer))
             for answer in (own, old.predicted[row], new.predicted[row])
         )
         scores = [round(float(side.score[row]), 6) for side in (old, new)]
@@ -225,16 +310,16 @@ def _changed_rows(
 
 
 def _objections(
-    cards: list[Card], sides: list[Predictions], examples: Examples, learned: list[str]
+    heads: list[Head], sides: list[Predictions], examples: Examples, learned: list[str]
 ) -> Iterator[str]:
     rows, fix = len(examples.texts), "Compare on rows that neither has seen."
-    for side, card, predictions in zip(_SIDES, cards, sides, strict=True):
+    for side, head, predictions in zip(_SIDES, heads, sides, strict=True):
         if side in learned:
             yield (
                 f"The {side} model learned from these rows, or from many of them, so the figures "
                 f"flatter it. {fix}"
             )
-        if was_calibrated_on(card, examples):
+        if was_calibrated_on(head, examples):
             yield f"The {side} model was calibrated on these rows, which flatters it. {fix}"
         if 2 * own_answers(examples, predictions) > rows:
             yield f"These labels are the {side} model's own answers. Compare on a person's labels."
@@ -243,11 +328,3 @@ def _objections(
             f"Too few rows to tell two models apart: {rows}. Give at least {_MIN_ROWS} different "
             "texts, and better several hundred."
         )
-
-
-def _write(path: Path, rows: dict[int, ChangedRow], examples: Examples) -> None:
-    label = STRINGS if examples.multi_label else "string"
-    types = {"text": "string", "label": label, **examples.place_column(), "change": "string"}
-    for side in _SIDES:
-        types |= {f"{side}_label": label, f"{side}_score": "float64"}
-    examples.write_listed(path, types, {row: list(astuple(x)) for row, x in rows.items()})

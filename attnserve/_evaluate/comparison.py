@@ -1,9 +1,11 @@
 """What `compare` finds. Shares run from 0 to 1."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from attnserve._runtime.verdict import Abstentions, Scores
+
+Finding = Literal["worse", "better", "may be chance"]  # of several, the first counts
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Difference:
     def direction(self) -> int:
         """1 if the new model is better beyond chance, -1 if it is worse, and else 0."""
         sign = (self.interval[0] > 0) - (self.interval[1] < 0)
-        return -sign if self.figure == "answered_wrongly" else sign
+        return -sign if self.figure in ("answered_wrongly", "mean_error") else sign
 
 
 @dataclass(frozen=True)
@@ -67,8 +69,8 @@ class Comparison:
     Attributes:
         old, new: Each one's `model`, `version`, and figures such as `accuracy`.
         differences: For each `figure`, its `difference` and `interval`. The first is accuracy, or
-            with several labels a text, micro F1. The last two are the shares `answered_rightly`
-            and `answered_wrongly`.
+            with several labels a text micro F1, or with ordered levels the mean error. The last two
+            are the shares `answered_rightly` and `answered_wrongly`.
         verdict: "worse" if a class is `missing`, or if any of them but macro F1 is worse, with an
             interval that leaves out 0. Else "better" if any is, and else "may be chance".
         gained, lost: The classes whose F1 rose and fell, most first: `label`, `rows`, `old_f1`
@@ -80,12 +82,15 @@ class Comparison:
         learned: "old" or "new", if that model learned from these rows. The figures are then void.
         objections: Each reason why these rows cannot show which model is better, as a sentence.
         warnings: What was skipped or guessed at.
+        questions: Only if a model has several: a `Comparison` on each, by its name. The fields
+            above are then the first one's, but `verdict` and `objections` are of all.
+        missing_questions: Those that only the old model has. With any, the verdict is "worse".
     """
 
     old: Side
     new: Side
     differences: list[Difference]
-    verdict: Literal["better", "worse", "may be chance"]
+    verdict: Finding
     gained: list[ClassChange]
     lost: list[ClassChange]
     added: list[ClassChange]
@@ -95,8 +100,13 @@ class Comparison:
     learned: list[str]
     objections: list[str]
     warnings: list[str]
+    questions: "dict[str, Comparison] | None" = None
+    missing_questions: list[str] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
         """What `attnserve compare --json` prints."""
         sides = {"old": self.old.to_dict(), "new": self.new.to_dict()}
-        return {"rows": self.old.rows} | asdict(self) | sides
+        content = {"rows": self.old.rows} | asdict(replace(self, questions=None)) | sides
+        if self.questions:
+            return content | {"questions": {x: own.to_dict() for x, own in self.questions.items()}}
+        return {key: value for key, value in content.items() if "questions" not in key}

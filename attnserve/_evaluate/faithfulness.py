@@ -3,24 +3,47 @@
 import json
 from collections.abc import Iterable, Sequence
 from statistics import fmean, median
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from attnserve._classify.job import classify, logits_even_if_blank, predict
+from attnserve._classify.job import classify, logits_even_if_blank, results_for
 from attnserve._classify.options import Options
+from attnserve._classify.results import Results
 from attnserve._classify.work import finish
 from attnserve._data.examples import Examples, names_in
 from attnserve._errors import AttnserveError, quoted
 from attnserve._evaluate.scores import SIGNIFICANT_EFFECT, Faithfulness, SignAgreement
 from attnserve._explain.occlusion import leave_one_out
-from attnserve._runtime.decision import best_label
 from attnserve._runtime.predictor import Floats, Predictor
 from attnserve._system.reporter import Reporter
 from attnserve._text.quotes import blanked
 from attnserve._text.tokenizer import Tokens, tokenize, without_tags
 
 _SHARES = (0.01, 0.05, 0.1, 0.2, 0.5)
+
+
+class Explained(NamedTuple):
+    """One text, read whole, with the results that explain one of its labels."""
+
+    text: str
+    results: Results
+
+    def log_score(self, logits: Floats) -> Floats:
+        """Of that label, for variants of the text. [variants, labels] -> [variants]"""
+        return self.results.log_scores(0, logits)[:, self.results.contrasts[0].target]
+
+    def scores(self, variants: list[str]) -> Floats:
+        logits = logits_even_if_blank(self.results.predictor, variants)[self.results.asked]
+        return np.exp(self.log_score(logits))
+
+
+def explained(
+    predictor: Predictor, text: str, head: int = 0, label: str | None = None
+) -> Explained:
+    """By default, of the label that it is given."""
+    options = Options(target=label, question=predictor.card.heads[head].name, whole=True)
+    return Explained(text, results_for(predictor, [text], options))
 
 
 def sample_rows(examples: Examples, count: int) -> list[int]:
@@ -37,9 +60,9 @@ def sample_rows(examples: Examples, count: int) -> list[int]:
 
 
 def faithfulness(
-    predictor: Predictor, examples: Examples, rows: Sequence[int], reporter: Reporter
+    predictor: Predictor, examples: Examples, rows: Sequence[int], reporter: Reporter, head: int = 0
 ) -> Faithfulness:
-    labels, random = predictor.card.labels, np.random.default_rng(0)
+    labels, random = predictor.card.heads[head].labels, np.random.default_rng(0)
     measured: dict[str, dict[str, list[float]]] = {}
     marked_texts, contributions, effects, peaks = 0, [], [], []
     for done, row in enumerate(rows, 1):
@@ -47,9 +70,8 @@ def faithfulness(
         truth = next(iter(names_in(examples.labels[row])), "")
         if len((tokens := predictor.tokenize(text)).texts) < 2:
             tokens = predictor.tokenize(text := examples.texts[row])
-        predicted = labels[best_label(predict(predictor, [text]))[0]]
-        rankings = _rankings(predictor, text, predicted, random)
-        figures = {method: erasure_scores(predictor, text, r) for method, r in rankings.items()}
+        rankings = _rankings(predicted := explained(predictor, text, head), random)
+        figures = {method: erasure_scores(predicted, r) for method, r in rankings.items()}
         contributions.append(rankings["contribution"])
         effects.append(rankings["leave_one_out"])
         peaks.append(float(rankings["attention"].max() / rankings["attention"].mean()))
@@ -57,7 +79,9 @@ def faithfulness(
         if marked.any() and truth in labels:
             # People marked the evidence for the true label, whatever the model predicted.
             marked_texts += 1
-            for method, ranking in _rankings(predictor, text, truth, random).items():
+            for method, ranking in _rankings(
+                explained(predictor, text, head, truth), random
+            ).items():
                 figures[method]["auprc"] = average_precision(marked, ranking)
         for method in figures:
             for name, value in figures[method].items():
@@ -84,29 +108,29 @@ def sign_agreement(contributions: Floats, effects: Floats) -> SignAgreement:
     return SignAgreement(len(agrees), float(agrees.mean()) if len(agrees) else None)
 
 
-def _rankings(
-    predictor: Predictor, text: str, label: str, random: np.random.Generator
-) -> dict[str, Floats]:
-    tokens = classify(predictor, [text], Options(target=label, whole=True))[0]["tokens"]
-    column = predictor.card.labels.index(label)
-    left_out = finish(leave_one_out(predictor, predictor.tokenize(text), [column]))[:, 0]
+def _rankings(found: Explained, random: np.random.Generator) -> dict[str, Floats]:
+    predictor, tokens = found.results.predictor, found.results.tokens
+    assert tokens
+    whole = predictor.tokenize(found.text)
+    left_out = finish(leave_one_out(predictor, whole, found.results.asked, found.log_score))
     return {
-        "random": random.random(len(tokens)),
-        "attention": np.array([token["attention"] for token in tokens]),
-        "contribution": np.array([token["contribution"] for token in tokens]),
-        "leave_one_out": np.exp(predict(predictor, [text])[0, column]) - np.exp(left_out),
+        "random": random.random(len(tokens.texts)),
+        "attention": tokens.attention,
+        "contribution": tokens.contributions,
+        "leave_one_out": found.scores([found.text]) - np.exp(left_out),
     }
 
 
-def erasure_scores(predictor: Predictor, text: str, ranking: Floats) -> dict[str, float]:
-    """The fall in the predicted class's probability without the top tokens, and with only them."""
-    tokens, order = predictor.tokenize(text), np.argsort(-ranking, kind="stable").tolist()
+def erasure_scores(found: Explained, ranking: Floats) -> dict[str, float]:
+    """The fall in the label's probability without the top tokens, and with only them."""
+    text, order = found.text, np.argsort(-ranking, kind="stable").tolist()
+    tokens = found.results.predictor.tokenize(text)
     sizes = [min(max(1, round(share * len(order))), len(order) - 1) for share in _SHARES]
     texts = [text]
     texts += [erased(text, tokens, order[:size]) for size in sizes]
     texts += [erased(text, tokens, order[size:]) for size in sizes]
-    probabilities = np.exp(predictor.decision.log_scores(logits_even_if_blank(predictor, texts)))
-    drops = (probabilities[0] - probabilities[1:])[:, best_label(probabilities[0])]
+    probabilities = found.scores(texts)
+    drops = probabilities[0] - probabilities[1:]
     return {
         "comprehensiveness": float(drops[: len(sizes)].mean()),
         "sufficiency": float(drops[len(sizes) :].mean()),

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from attnserve._evaluate.calibration import sigmoid
-from attnserve._runtime.decision import Flags
 from attnserve._runtime.familiarity import Floats
+from attnserve._runtime.questions import Flags
 
 _MAX_STEP = 4  # in any row's logit
 

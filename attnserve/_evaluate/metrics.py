@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -10,8 +11,9 @@ from numpy.typing import NDArray
 
 from attnserve._evaluate.predictions import Predictions
 from attnserve._evaluate.scores import CalibrationBin, Confusion
-from attnserve._runtime.decision import Decision, Flags
+from attnserve._runtime.decision import Decision
 from attnserve._runtime.predictor import Floats
+from attnserve._runtime.questions import NO_LABEL, Flags
 from attnserve._runtime.verdict import (
     Abstentions,
     Baseline,
@@ -37,23 +39,33 @@ def summary(predictions: Predictions) -> Scores:
     commonest = int(class_counts(truth, truth)[1].argmax())
     fixed = np.arange(truth.shape[1]) == commonest if several else commonest
     always = np.broadcast_to(fixed, truth.shape)
+    further: dict[str, Any] = {}
+    for name, measure in measures(predictions).items():
+        further[name] = measure(truth, predicted)
+        further[f"{name}_interval"] = _interval(name, measure, truth, predicted)
     return Scores(
         rows=len(truth),
         accuracy=accuracy(truth, predicted),
         accuracy_interval=wilson_interval(int(predictions.correct.sum()), len(truth)),
-        macro_f1=macro_f1(truth, predicted),
-        macro_f1_interval=_interval(macro_f1, truth, predicted),
-        micro_f1=micro_f1(truth, predicted) if several else None,
-        micro_f1_interval=_interval(micro_f1, truth, predicted) if several else None,
+        **further,
         ece=calibration_error(predictions),
         majority=Baseline(
             predictions.labels[commonest],
             accuracy(truth, always),
-            macro_f1(truth, always),
-            micro_f1(truth, always) if several else None,
+            **{name: measure(truth, always) for name, measure in measures(predictions).items()},
         ),
         classes=by_class(predictions),
     )
+
+
+def measures(predictions: Predictions) -> dict[str, Measure]:
+    """By name, the figures beside accuracy that suit this kind of question."""
+    found: dict[str, Measure] = {"macro_f1": macro_f1}
+    if predictions.multi_label:
+        found["micro_f1"] = micro_f1
+    if (values := predictions.values) is not None:
+        found |= {measure.__name__: partial(measure, values) for measure in (mean_error, kappa)}
+    return found
 
 
 def verdict(predictions: Predictions, decision: Decision, method: str) -> Verdict:
@@ -96,7 +108,8 @@ def class_counts(truth: Answers, predicted: Answers) -> tuple[Indices, Indices, 
         return (truth & predicted).sum(0), truth.sum(0), predicted.sum(0)
     size = max(truth.max(initial=0), predicted.max(initial=0)) + 1
     hits, actual, given = (
-        np.bincount(rows, minlength=size) for rows in (truth[truth == predicted], truth, predicted)
+        np.bincount(rows, minlength=size)
+        for rows in (truth[truth == predicted], truth, predicted[predicted != NO_LABEL])
     )
     return hits, actual, given
 
@@ -117,18 +130,40 @@ def micro_f1(truth: Answers, predicted: Answers) -> float:
     return float(2 * hits / (actual + given)) if actual + given else 1.0
 
 
+def mean_error(values: Floats, truth: Answers, predicted: Answers) -> float:
+    """The mean distance between the levels, which have these `values`."""
+    actual, given = _levels(values, truth, predicted)
+    return float(np.abs(actual - given).sum() / max(1, len(actual)))
+
+
+def kappa(values: Floats, truth: Answers, predicted: Answers) -> float:
+    """Cohen's, with quadratic weights: 1 less the squared error, over that of shuffled answers."""
+    actual, given = _levels(values, truth, predicted)
+    if not (actual != given).any():
+        return float(len(set(actual)) > 1)
+    by_chance = actual.var() + given.var() + (actual.mean() - given.mean()) ** 2
+    return float(1 - np.square(actual - given).mean() / by_chance)
+
+
+def _levels(values: Floats, truth: Answers, predicted: Answers) -> tuple[Floats, Floats]:
+    """Of the rows where both are levels."""
+    both = ~np.isnan(values[truth] + values[predicted])
+    return values[truth[both]], values[predicted[both]]
+
+
 def standard_error(figure: Callable[[Indices], float], rows: int, samples: int = 200) -> float:
     """By the bootstrap, whose percentiles would lie too low when classes have few rows."""
     random = np.random.default_rng(0)
     return float(np.std([figure(random.integers(rows, size=rows)) for _ in range(samples)]))
 
 
-def _interval(measure: Measure, truth: Answers, predicted: Answers) -> list[float]:
+def _interval(name: str, measure: Measure, truth: Answers, predicted: Answers) -> list[float]:
     half = Z * standard_error(lambda rows: measure(truth[rows], predicted[rows]), len(truth))
     # A few rows that are all right never vary, yet prove no more for F1 than for accuracy.
     half = max(half, 1 - wilson_interval(len(truth), len(truth))[0])
     centre = measure(truth, predicted)
-    return [max(0.0, centre - half), min(1.0, centre + half)]
+    least, most = {"mean_error": (0.0, np.inf), "kappa": (-1.0, 1.0)}.get(name, (0.0, 1.0))
+    return [max(least, centre - half), min(most, centre + half)]
 
 
 def by_class(predictions: Predictions) -> list[ClassScores]:
@@ -149,11 +184,11 @@ def by_class(predictions: Predictions) -> list[ClassScores]:
 def confusions(predictions: Predictions) -> dict[tuple[str | None, str | None], list[int]]:
     """The rows of each pair of a missed label and a wrongly given one, the commonest first.
 
-    With several labels a text, None stands for any other label, or none.
+    None stands for no label, and with several labels a text, for any other too.
     """
     pairs, anything = defaultdict(list), [None] * predictions.multi_label
     for row, missed, wrong in mistakes(predictions):
-        for pair in product([*missed, *anything], [*wrong, *anything]):
+        for pair in product([*missed, *anything], [*wrong, *anything] or [None]):
             if any(pair):
                 pairs[pair].append(row)
     return dict(sorted(pairs.items(), key=lambda item: -len(item[1]))[:_MAX_CONFUSED])

@@ -1,7 +1,7 @@
 """A model's answers to labelled rows, as columns."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,50 +9,24 @@ from numpy.typing import NDArray
 
 from attnserve._classify.job import results_for
 from attnserve._classify.options import Options
-from attnserve._data.examples import Examples
+from attnserve._classify.results import Results
+from attnserve._data.dataset import Dataset
 from attnserve._data.profile import fold_label
 from attnserve._data.relabelling import Relabelling
-from attnserve._runtime.decision import NO_LABEL, Decision, Flags, Labels, best_label
-from attnserve._runtime.familiarity import Signals
+from attnserve._runtime.decision import Answers, Outputs
 from attnserve._runtime.predictor import Floats, Predictor
+from attnserve._runtime.questions import NO_LABEL, Flags, Labels, Ordered
 from attnserve._system.reporter import Reporter
 
 _CHUNK = 256
 
 
-class Outputs(NamedTuple):
-    """What a network gives for some texts, and all that a `Decision` goes by."""
-
-    logits: Floats  # [rows, classes]
-    signals: Signals
-    lengths: NDArray[Any]  # in tokens
-    in_doubt: Flags  # of which message of a thread to go by
-
-    @classmethod
-    def of(
-        cls, logits: Floats, signals: Signals, lengths: Any, in_doubt: Flags | None = None
-    ) -> Self:
-        doubted = np.zeros(len(logits), bool) if in_doubt is None else in_doubt
-        return cls(logits, signals, np.asarray(lengths), doubted)
-
-    def at(self, rows: NDArray[Any]) -> Self:
-        signals = {name: signal[rows] for name, signal in self.signals.items()}
-        return type(self)(self.logits[rows], signals, self.lengths[rows], self.in_doubt[rows])
-
-    def familiarity(self, decision: Decision) -> Floats | None:
-        return decision.familiarity(*self[:3]) if decision.familiarity else None
-
-    @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
-        logits, signals, *others = zip(*parts, strict=True)
-        joined = {name: np.concatenate([part[name] for part in signals]) for name in signals[0]}
-        return cls(np.concatenate(logits), joined, *map(np.concatenate, others))
-
-
 @dataclass(frozen=True)
 class Predictions:
     labels: list[str]
+    values: Floats | None  # [labels] of ordered levels, and NaN for a label that is none
     # These are indices into `labels` [rows], or with several labels a text, flags [rows, labels].
+    # A question under another may be given `NO_LABEL`.
     truth: NDArray[Any]
     given: NDArray[Any]
     predicted: NDArray[Any]  # the same, but an unfamiliar row is given any abstain label
@@ -73,48 +47,48 @@ class Predictions:
         cls,
         labels: list[str],
         truth: NDArray[Any],
-        decision: Decision,
-        logits: Floats,
-        familiarity: Floats | None = None,
+        answers: Answers,
+        abstain_label: str | None = None,
         columns: Labels | None = None,
-        min_score: float | None = None,
-        in_doubt: Flags | None = None,
     ) -> Self:
         """`columns` are where the logits' classes stand among `labels`. By default, first.
 
         Classes that share a place are merged, and answer with the higher of their scores.
         """
-        rows = np.arange(len(truth))
+        rows, question, logits = np.arange(len(truth)), answers.question, answers.logits
         columns = np.arange(logits.shape[1]) if columns is None else columns
-        scores, best = np.zeros((len(rows), len(labels))), columns[best_label(logits)]
-        np.maximum.at(scores.T, columns, np.exp(decision.log_scores(logits)).T)
-        answer = np.append(columns, NO_LABEL)[decision.answer(logits)]
-        abstain = np.array(decision.abstentions(logits, familiarity, min_score, in_doubt), object)
-        in_scope = np.isin(range(len(labels)), columns)
+        scores, abstain = np.zeros((len(rows), len(labels))), answers.abstain.copy()
+        np.maximum.at(scores.T, columns, np.exp(question.log_scores(logits)).T)
+        best, answer = np.append(columns, NO_LABEL)[[question.best(logits), answers.answer]]
+        in_scope, score = np.isin(range(len(labels)), columns), answers.sureness
         given: NDArray[Any]
         if truth.ndim == 1:
-            given, disputed, doubt = best, truth, 1 - scores[rows, truth]
+            given, disputed, doubt = best, truth, 1 - scores[rows, truth] * (best != NO_LABEL)
             best_is_right = answer_is_right = best == truth
         else:
             given, gaps = np.zeros_like(truth), np.abs(truth - scores)
-            np.logical_or.at(given.T, columns, decision.chosen(logits).T)
-            best_is_right = truth[rows, best]
+            np.logical_or.at(given.T, columns, question.chosen(logits).T)
+            score, best_is_right = scores[rows, best], truth[rows, best]
             disputed = ((gaps + (given != truth)) * in_scope).argmax(1)
             doubt = gaps[rows, disputed]
             answer_is_right = np.where(answer == NO_LABEL, ~truth.any(1), truth[rows, answer])
         predicted = given.copy()
-        if decision.abstain_label in labels:
-            person = labels.index(decision.abstain_label)
+        if abstain_label in labels:
+            person = labels.index(abstain_label)
             in_scope[person] = False
             abstain[answer == person] = "unfamiliar"  # by a model that has it as a class
             as_label = person if truth.ndim == 1 else np.arange(len(labels)) == person
             predicted[abstain == "unfamiliar"] = as_label
         off_topic = ~in_scope[truth] if truth.ndim == 1 else truth.any(1) & ~(truth @ in_scope)
-        ranks = np.full(len(rows), np.nan) if familiarity is None else familiarity
-        judged: Any = scores[rows, best], best_is_right, disputed, doubt
+        ranks = np.full(len(rows), np.nan) if answers.familiarity is None else answers.familiarity
+        values = None
+        if isinstance(question, Ordered):
+            values = np.full(len(labels), np.nan)
+            values[columns] = question.values
+        judged: Any = score, best_is_right, disputed, doubt
         right = answer_is_right & ~off_topic
-        served: Any = answer, decision.sureness(logits), right, off_topic, ranks, abstain
-        return cls(labels, truth, given, predicted, *judged, *served)
+        served: Any = answer, answers.sureness, right, off_topic, ranks, abstain
+        return cls(labels, values, truth, given, predicted, *judged, *served)
 
     @property
     def multi_label(self) -> bool:
@@ -123,8 +97,8 @@ class Predictions:
     @property
     def correct(self) -> Flags:
         """With several labels, only if all are."""
-        same: Flags = np.equal(self.truth, self.predicted).reshape(len(self.truth), -1).all(1)
-        return same
+        same: Flags = np.equal(self.truth, self.predicted)
+        return np.asarray(same.all(1)) if self.multi_label else same
 
     @property
     def answered(self) -> Flags:
@@ -145,63 +119,84 @@ class Predictions:
 
     def names(self, answer: Any) -> list[str]:
         """Of one row of `truth`, `given` or `predicted`."""
-        return [self.labels[i] for i in (np.flatnonzero(answer) if self.multi_label else [answer])]
+        given = np.flatnonzero(answer) if self.multi_label else [answer]
+        return [self.labels[label] for label in given if label != NO_LABEL]
 
     def columns(self) -> dict[str, NDArray[Any]]:
-        return {field.name: getattr(self, field.name) for field in fields(self)[1:]}
+        return {field.name: getattr(self, field.name) for field in fields(self)[2:]}
 
     def at(self, rows: NDArray[Any]) -> Self:
-        return type(self)(self.labels, *(column[rows] for column in self.columns().values()))
+        return replace(self, **{name: column[rows] for name, column in self.columns().items()})
+
+
+class Judged(NamedTuple):
+    """How one head is held to one question of a dataset."""
+
+    head: int
+    labels: list[str]  # its own and the data's
+    abstain_label: str | None
+    # Of its answers. One that is removed stays a mistake, unless a text has several.
+    changes: Relabelling = Relabelling()
 
 
 def predictions_for(
     predictor: Predictor,
-    examples: Examples,
+    dataset: Dataset,
+    judged: Sequence[Judged],
     reporter: Reporter,
     min_score: float | None = None,
-    labels: Sequence[str] | None = None,
-    decision: Decision | None = None,
-    changes: Relabelling | None = None,
-) -> Predictions:
-    """`labels` default to the model's own, and then those that it lacks.
-
-    `changes` apply to its answers. One that is removed stays a mistake, unless a text has several.
-    """
-    labels = list(labels or dict.fromkeys([*predictor.card.labels, *examples.counts]))
-    changes = changes or Relabelling()
-    own = list(map(changes.name_of, predictor.card.labels))
-    truth, columns = examples.truth(labels), places_among(labels, own)
-    dropped = np.array([examples.multi_label and changes.removes(label) for label in own])
-    decision, order, parts = decision or predictor.decision, [], []
-    for rows, outputs in _in_chunks(predictor, examples.texts, reporter):
-        served = (
-            np.where(dropped, -np.inf, outputs.logits),
-            outputs.familiarity(decision),
-            columns,
-            min_score,
-            outputs.in_doubt,
-        )
-        parts.append(Predictions.of(labels, truth[rows], decision, *served).columns().values())
-        order.append(rows)
-    joined = Predictions(labels, *map(np.concatenate, zip(*parts, strict=True)))
-    return joined.at(np.concatenate(order).argsort())
+) -> list[Predictions]:
+    """For each of the dataset's questions, from one pass over its texts."""
+    makers = [_maker(predictor, dataset, index, own) for index, own in enumerate(judged)]
+    chunks = _in_chunks(predictor, dataset.texts, reporter, min_score)
+    found = []
+    for parts in zip(*([make(*chunk) for make in makers] for chunk in chunks), strict=True):
+        order, some = zip(*parts, strict=True)
+        joined = {x: np.concatenate([getattr(part, x) for part in some]) for x in some[0].columns()}
+        found.append(replace(some[0], **joined).at(np.concatenate(order).argsort()))
+    return found
 
 
-def outputs_for(predictor: Predictor, texts: Sequence[str], reporter: Reporter) -> Outputs:
-    order, parts = zip(*_in_chunks(predictor, texts, reporter), strict=True)
-    return Outputs.joined(parts).at(np.concatenate(order).argsort())
+def _maker(
+    predictor: Predictor, dataset: Dataset, question: int, judged: Judged
+) -> Callable[[Labels, Results], tuple[Labels, Predictions]]:
+    """From the results of some of the texts to those that answer the question, and their rows."""
+    head, labels, abstain_label, changes = judged
+    examples, own = dataset.by_question[question], predictor.card.heads[head]
+    names = list(map(changes.name_of, own.labels))
+    truth, columns = examples.truth(labels), places_among(labels, names)
+    dropped = np.array([examples.multi_label and changes.removes(label) for label in names])
+    row_of = np.full(len(dataset.texts), -1)
+    row_of[dataset.rows_of(question)] = range(len(truth))
+
+    def make(texts: Labels, results: Results) -> tuple[Labels, Predictions]:
+        answers, rows = results.answers[head].at(row_of[texts] >= 0), row_of[texts]
+        answers = replace(answers, logits=np.where(dropped, -np.inf, answers.logits))
+        rows = rows[rows >= 0]
+        return rows, Predictions.of(labels, truth[rows], answers, abstain_label, columns)
+
+    return make
+
+
+def outputs_for(predictor: Predictor, texts: Sequence[str], reporter: Reporter) -> list[Outputs]:
+    """Each head's."""
+    chunks = ((rows, found.outputs) for rows, found in _in_chunks(predictor, texts, reporter))
+    order, parts = zip(*chunks, strict=True)
+    back = np.concatenate(order).argsort()
+    return [Outputs.joined(own).at(back) for own in zip(*parts, strict=True)]
 
 
 def _in_chunks(
-    predictor: Predictor, texts: Sequence[str], reporter: Reporter
-) -> Iterator[tuple[NDArray[Any], Outputs]]:
+    predictor: Predictor, texts: Sequence[str], reporter: Reporter, min_score: float | None = None
+) -> Iterator[tuple[Labels, Results]]:
     """Sorted by length, so that each chunk fills its batches with little padding."""
     order = np.argsort(list(map(len, texts)), kind="stable")
+    options = Options(explain=False, min_score=min_score)
     for start in range(0, len(order), _CHUNK):
         rows = order[start : start + _CHUNK]
-        found = results_for(predictor, [texts[row] for row in rows], Options(explain=False))
+        found = results_for(predictor, [texts[row] for row in rows], options)
         reporter.progress("Scoring", start + len(rows), len(order))
-        yield rows, Outputs.of(found.logits, found.signals, found.sizes, found.in_doubt)
+        yield rows, found
 
 
 def places_among(labels: Sequence[str], own: Sequence[str]) -> Labels:

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from datetime import date
+from functools import partial
 from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -55,8 +56,21 @@ class _Listing(NamedTuple):
 
 
 def report_page(
-    model: Model, source: str, examples: Examples, predictions: Predictions, found: Evaluation
+    model: Model, source: str, parts: list[tuple[Examples, Predictions, Evaluation]]
 ) -> bytes:
+    """With a part for each question."""
+    return render(
+        "_evaluate/templates/report.html",
+        source=Path(source).name or source,
+        date=date.today().isoformat(),
+        parts=[_part(model, *part) for part in parts],
+        phrase_texts=_PHRASE_TEXTS,
+    ).encode(errors="replace")
+
+
+def _part(
+    model: Model, examples: Examples, predictions: Predictions, found: Evaluation
+) -> dict[str, Any]:
     def listing(rows: Any, most: int = _ROWS_A_CONFUSION) -> _Listing:
         surest = sorted(rows, key=lambda row: -predictions.score[row])[:most]
         shown = [
@@ -68,22 +82,20 @@ def report_page(
 
     doubted = _doubted(predictions)
     missed, claimed = _rows_by_class(predictions)
-    return render(
-        "_evaluate/templates/report.html",
-        found=found,
-        source=Path(source).name or source,
-        date=date.today().isoformat(),
-        confusions=[(*pair, listing(rows)) for pair, rows in confusions(predictions).items()],
-        off_topic=listing(np.flatnonzero(predictions.off_topic & predictions.answered)),
-        mistake_count=len(doubted),
-        mistakes=[_mistake(model, examples, predictions, row) for row in doubted[:_MISTAKES]],
-        classes=[row for row in found.classes if row.label not in found.unknown_labels],
-        missed={label: listing(rows, _ROWS_A_CLASS) for label, rows in missed.items()},
-        claimed={label: listing(rows, _ROWS_A_CLASS) for label, rows in claimed.items()},
-        matrix=None if predictions.multi_label else _confusion_matrix(predictions),
-        phrase_texts=_PHRASE_TEXTS,
-        phrases=_class_phrases(model, list(compress(examples.texts, ~predictions.off_topic))),
-    ).encode(errors="replace")
+    in_scope = list(compress(examples.texts, ~predictions.off_topic))
+    mistake = partial(_mistake, model, found.question, examples, predictions)
+    return {
+        "found": found,
+        "confusions": [(*pair, listing(rows)) for pair, rows in confusions(predictions).items()],
+        "off_topic": listing(np.flatnonzero(predictions.off_topic & predictions.answered)),
+        "mistake_count": len(doubted),
+        "mistakes": list(map(mistake, doubted[:_MISTAKES])),
+        "classes": [row for row in found.classes if row.label not in found.unknown_labels],
+        "missed": {label: listing(rows, _ROWS_A_CLASS) for label, rows in missed.items()},
+        "claimed": {label: listing(rows, _ROWS_A_CLASS) for label, rows in claimed.items()},
+        "matrix": None if predictions.multi_label else _confusion_matrix(predictions),
+        "phrases": _class_phrases(model, found.question, in_scope),
+    }
 
 
 def _rows_by_class(predictions: Predictions) -> list[dict[str, list[int]]]:
@@ -105,7 +117,7 @@ def _confusion_matrix(predictions: Predictions) -> _Matrix:
     counts = Counter(zip(predictions.truth.tolist(), predictions.predicted.tolist(), strict=True))
     # Of many classes, those of the most confused pairs.
     by_mistakes = sorted(counts, key=lambda pair: (pair[0] == pair[1], -counts[pair]))
-    occurring = list(dict.fromkeys(label for pair in by_mistakes for label in pair))
+    occurring = list(dict.fromkeys(label for pair in by_mistakes for label in pair if label >= 0))
     shown = sorted(occurring[:_MATRIX_CLASSES])
     labels = [predictions.labels[index] for index in shown]
     # Cut in the middle, since long names often differ only at their ends.
@@ -119,13 +131,15 @@ def _confusion_matrix(predictions: Predictions) -> _Matrix:
     )
 
 
-def _class_phrases(model: Model, texts: list[str]) -> dict[str, list[tuple[str, float]]]:
+def _class_phrases(
+    model: Model, question: str | None, texts: list[str]
+) -> dict[str, list[tuple[str, float]]]:
     """For each label, its strongest phrases with their leads, the best first."""
     totals: defaultdict[str, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
     for row in np.random.default_rng(0).permutation(len(texts))[:_PHRASE_TEXTS]:
-        best = model.explain(text := texts[row], top_k=1)
-        for label in [best.label] if best.labels is None else best.labels:
-            result = best if label == best.label else model.explain(text, top_k=1, target=label)
+        best = (explain := partial(model.explain, texts[row], top_k=1, question=question))()
+        for label in filter(None, [best.label] if best.labels is None else best.labels):
+            result = best if label == best.label else explain(target=label)
             for phrase in result.phrases_for:
                 totals[phrase.text.casefold()[:60]][label] += phrase.contribution
     # A phrase counts by its lead over the next class. A full stop, which echoes whatever stands
@@ -150,12 +164,16 @@ def _doubted(predictions: Predictions) -> list[int]:
     return sorted(wrong, key=lambda row: -predictions.doubt[row])
 
 
-def _mistake(model: Model, examples: Examples, predictions: Predictions, row: int) -> _Mistake:
+def _mistake(
+    model: Model, question: str | None, examples: Examples, predictions: Predictions, row: int
+) -> _Mistake:
     own, given = map(predictions.names, (predictions.truth[row], predictions.given[row]))
     text, disputed = examples.texts[row], predictions.labels[predictions.disputed[row]]
-    target, versus = (disputed, None) if model.multi_label else (given[0], disputed)
-    result = model.classify(text, top_k=MAX_TOP_K, target=target, versus=versus)
-    score = next(entry.score for entry in result.scores if entry.label == target)
+    target, versus = (
+        (disputed, None) if predictions.multi_label or not given else (given[0], disputed)
+    )
+    result = model.classify(text, top_k=MAX_TOP_K, target=target, versus=versus, question=question)
+    score = next((entry.score for entry in result.scores if entry.label == target), result.score)
     heat = heat_map(result.tokens or [], text)
     return _Mistake(
         _place(examples, row), own, given, target, score, predictions.abstain[row], heat

@@ -12,7 +12,7 @@ SIGNIFICANT_EFFECT = 0.05
 
 @dataclass(frozen=True)
 class Confusion:
-    label: str | None  # With several labels a text, None counts every row where the other is wrong.
+    label: str | None  # None is no label; with several a text, it counts any row of the other.
     predicted: str | None
     rows: int
 
@@ -90,6 +90,8 @@ class Evaluation(Scores):
             `for_shown_positive` and `against_shown_negative` each have the `tokens` that occlusion
             puts on that side, and the `share` of them whose contribution agrees.
             `attention_concentration` is the median of a text's largest attention over its mean.
+        question, questions: Only for a model of several questions: the one that these figures are
+            about, which is the first that was judged; and an `Evaluation` of each, by its name.
     """
 
     model: str
@@ -101,6 +103,8 @@ class Evaluation(Scores):
     unknown_labels: dict[str, int]
     warnings: list[str]
     explanations: Faithfulness | None = None
+    question: str | None = None
+    questions: "dict[str, Evaluation] | None" = None
 
     def to_dict(self) -> dict[str, Any]:
         """What `attnserve evaluate --json` prints."""
@@ -109,4 +113,6 @@ class Evaluation(Scores):
             {"from": row.pop("low"), "to": row.pop("high"), **row} for row in content["calibration"]
         ]
         del content["warnings"]
+        if self.questions:
+            content["questions"] = {name: own.to_dict() for name, own in self.questions.items()}
         return content

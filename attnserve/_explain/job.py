@@ -11,8 +11,9 @@ from attnserve._classify.work import Inference, Work
 from attnserve._errors import AttnserveError
 from attnserve._explain.occlusion import leave_one_out
 from attnserve._explain.phrases import top_phrases
-from attnserve._runtime.decision import log_softmax
+from attnserve._runtime.model_file import of_head
 from attnserve._runtime.predictor import Floats
+from attnserve._runtime.questions import log_softmax
 
 MAX_PHRASES = 100
 MAX_OCCLUDED_TOKENS = 4_000
@@ -58,9 +59,15 @@ def explanation(job: Job, results: Results, text: str, asked: ExplainOptions) ->
     sides = yield from top_phrases(text, reply, job.predictor, asked.phrases)
     reply["phrases_for"], reply["phrases_against"] = sides
     if asked.occlusion:
-        labels = results.targets + ([] if results.versus is None else [results.versus])
-        whole = job.predictor.decision.log_scores(results.logits)[:, labels]
-        without = yield from leave_one_out(job.predictor, job.read_tokens.of(0), labels)
+        labels = [results.contrasts[0].target] + (
+            [] if results.versus is None else [results.versus]
+        )
+
+        def log_scores(logits: Floats) -> Floats:
+            return results.log_scores(0, logits)[:, labels]
+
+        whole, tokens = log_scores(results.outputs[job.asked].logits), job.read_tokens.of(0)
+        without = yield from leave_one_out(job.predictor, tokens, job.asked, log_scores)
         falls = _probability(whole) - _probability(without)
         reply["occlusion"] = job.read_tokens.spread(falls).tolist()
     if asked.matrices:
@@ -72,7 +79,8 @@ def _matrices(job: Job) -> Work[dict[str, list[list[float]]]]:
     predictor, real, outputs = job.predictor, slice(len(job.windows[0].tokens)), []
 
     def take(*_: object) -> None:
-        outputs.extend(predictor.session.run(_MATRICES, predictor.inputs(job.windows)))
+        names = [of_head(_MATRICES[0], job.asked), *_MATRICES[1:]]  # all heads share the others
+        outputs.extend(predictor.session.run(names, predictor.inputs(job.windows)))
 
     # Batches have no such outputs. Fetched on a batch's turn, they never hold up a server's loop.
     yield Inference(predictor, job.windows, take)

@@ -33,7 +33,10 @@ def heat_map(tokens: Sequence[Any], text: str | None = None) -> HeatMap:
     return HeatMap(cells, len(tokens) - len(cells))
 
 
-def result_html(result: Any, abstention: str | None = None) -> str:
+def result_html(
+    result: Any, abstention: str | None = None, answers: dict[str, str] | None = None
+) -> str:
     """A `Result` as a fragment that needs no script, style sheet or particular background."""
     heat = heat_map(result.tokens or [])
-    return render("_html/result.html", result=result, abstention=abstention, heat=heat)
+    shown = {"abstention": abstention, "answers": answers or {}, "heat": heat}
+    return render("_html/result.html", result=result, **shown)

@@ -11,20 +11,22 @@ import numpy as np
 
 from attnserve._classify.job import results_for
 from attnserve._classify.options import Options
+from attnserve._data.asked import Asked
 from attnserve._data.classes import load_classes
 from attnserve._data.examples import Examples, names_in, plain_key
 from attnserve._data.memory import is_data_frame
 from attnserve._data.options import ReadOptions
 from attnserve._data.profile import fold_label
-from attnserve._data.provenance import LABELLED_BY, OTHER, RANDOM, REASON, VARIED, is_a_model
+from attnserve._data.provenance import OTHER, RANDOM, VARIED, is_a_model
 from attnserve._data.several import is_path, load_several
 from attnserve._data.unlabelled import reading_texts, sample_of
+from attnserve._inbox.layout import LABEL, Layout, OurColumns, Record
 from attnserve._inbox.options import InboxOptions
-from attnserve._inbox.sheet import LABEL, Layout, Record, Sheet
+from attnserve._inbox.sheet import Sheet
 from attnserve._model import Model
-from attnserve._runtime.decision import Flags
 from attnserve._runtime.loading import open_predictor
 from attnserve._runtime.predictor import Floats, Predictor
+from attnserve._runtime.questions import Flags
 from attnserve._system.arguments import many_texts
 from attnserve._system.reporter import Reporter
 from attnserve._text.tokenizer import is_blank
@@ -78,32 +80,42 @@ class Inbox:
         """It names only what is in a file."""
         words = ["attnserve", "train", *filter(is_path, options.labelled_sources())]
         words += [self.sheet.path, "--base", options.base]
-        for flag, value in (("--unlabelled", pool), ("--classes", options.classes)):
+        questions = self.sheet.questions()
+        named = bool(self.sheet.asked.flag or questions[1:])
+        start = f"{self.sheet.asked.name}:" * bool(questions[1:])  # of a label in a flag
+        classes = options.classes if questions[0].name == self.sheet.asked.name else None
+        for flag, value in (("--unlabelled", pool), ("--classes", classes)):
             if isinstance(value, str | os.PathLike) and os.fspath(value) != "-":
                 words += [flag, value]
         if options.text_column or len(self.sheet.layout.text_columns) > 1:
             words += [x for name in self.sheet.layout.text_columns for x in ("--text-column", name)]
         if any(self.other in answer.labels for answer in answers.values()):
-            words += ["--abstain-label", self.other]
-        changes = options.reading().relabelling
-        words += [x for pair in changes.renamed.items() for x in ("--rename", "=".join(pair))]
-        words += [x for label in sorted(changes.removed) for x in ("--remove", label)]
-        words += ["--multi-label"] * self.sheet.multi_label
+            words += ["--abstain-label", start + self.other]
+        changes = options.reading().about([self.sheet.asked.name], 0).relabelling
+        words += [
+            x for pair in changes.renamed.items() for x in ("--rename", start + "=".join(pair))
+        ]
+        words += [x for label in sorted(changes.removed) for x in ("--remove", start + label)]
+        words += [x for asked in questions for x in ("--question", asked)] * named
+        words += ["--multi-label"] * (self.sheet.multi_label and not named)
         return shlex.join(map(str, [*words, "--out", "model.onnx"]))
 
 
 def open_inbox(source: Any, output: Path, options: InboxOptions, reporter: Reporter) -> Inbox:
     predictor = _predictor(options)
-    reading = options.reading()
-    reading = reading.preferring_columns_of(predictor.card) if predictor else reading
+    asked, head = _question(options, predictor)
+    reading = replace(options.reading().about([asked.name], 0), multi_label=asked.kind == "multi")
+    reading = reading.preferring_columns_of(predictor.card, head) if predictor else reading
     changes = reading.relabelling
     listed = {} if options.classes is None else load_classes(options.classes, reporter)
     classes = changes.applied_to(listed)
     if not isinstance(source, str | os.PathLike) and not is_data_frame(source):
         source = many_texts("pool", source)
     with reading_texts(source, replace(reading, labelled=False), reporter) as (table, chosen, rows):
-        layout, sample = Layout.of(table, chosen), sample_of(rows, MAX_TEXTS, reporter)
-    sheet = Sheet(output, layout, reading.multi_label, reporter)
+        layout = Layout.of(table, chosen, OurColumns.of(asked.name))
+        sample = sample_of(rows, MAX_TEXTS, reporter)
+    sheet = Sheet(output, layout, asked, reporter)
+    classes = dict.fromkeys(sheet.asked.levels, "") | classes
     if sheet.multi_label and not reading.multi_label:
         reporter.info(f"{output} has lists of labels, so this goes on with --multi-label.")
         reading = replace(reading, multi_label=True)
@@ -117,11 +129,11 @@ def open_inbox(source: Any, output: Path, options: InboxOptions, reporter: Repor
             records.append(record)
         return row_of[plain_key(text)]
 
-    stored = predictor and predictor.decision.abstain_label
-    other = options.abstain_label or stored or OTHER
-    own = dict.fromkeys(predictor.card.labels if predictor else (), "")
+    stored = predictor and predictor.card.heads[head].decision.abstain_label
+    other = reading.abstain_label or stored or OTHER
+    own = dict.fromkeys(predictor.card.heads[head].labels if predictor else (), "")
     known = [*classes, *changes.applied_to(own), other]
-    labelled, answers = _labelled(options, reading, layout, known, reporter), {}
+    labelled, answers = _labelled(options, reading, sheet, known, reporter), {}
     for index, (text, label) in enumerate(zip(labelled.texts, labelled.labels, strict=True)):
         reason = VARIED if index in labelled.chosen else RANDOM
         row = row_for(text, {layout.text_columns[0]: text})
@@ -131,12 +143,12 @@ def open_inbox(source: Any, output: Path, options: InboxOptions, reporter: Repor
     for record in sheet.records:
         if is_blank(text := layout.text_of(record)):
             continue
-        sheet_rows[row := row_for(text, record)] = sheet.said(record, REASON)
+        sheet_rows[row := row_for(text, record)] = sheet.reason(record)
         names = [x for x in map(changes.name_of, sheet.labels(record)) if not changes.removes(x)]
         labels = tuple(dict.fromkeys(spelling.setdefault(fold_label(x), x) for x in names))
-        by, earlier = sheet.said(record, LABELLED_BY), answers.get(row)
+        by, earlier = sheet.said(record, sheet.ours.by), answers.get(row)
         is_overruled = earlier and not earlier.by_model and (is_a_model(by) or not labels)
-        if (by or sheet.said(record, LABEL)) and not is_overruled:
+        if (by or sheet.said(record, sheet.ours.label)) and not is_overruled:
             answers[row] = Answer(labels, sheet_rows[row], is_a_model(by))
     in_sheet = (name for record in sheet.records for name in sheet.labels(record))
     changes.check([*listed, *own, *labelled.written_labels, *in_sheet])
@@ -152,7 +164,7 @@ def open_inbox(source: Any, output: Path, options: InboxOptions, reporter: Repor
         return vectors_of([*read, *(x for _, x in described)], base, folder, device, reporter)
 
     vectors = run_isolated(device, embedded, reporter.cancel)
-    plain = Rows.empty([], False).added(Role.LABELLED, read, max_tokens=MAX_SUBWORDS)
+    plain = Rows.empty().added(Role.LABELLED, read, max_tokens=MAX_SUBWORDS)
     return Inbox(
         texts,
         read,
@@ -168,7 +180,7 @@ def open_inbox(source: Any, output: Path, options: InboxOptions, reporter: Repor
         vectors[len(texts) :],
         other,
         reading.multi_label,
-        *_opinion(predictor, texts, reporter),
+        *_opinion(predictor, head, texts, reporter),
     )
 
 
@@ -178,33 +190,48 @@ def _predictor(options: InboxOptions) -> Predictor | None:
     return None if options.model is None else open_predictor(options.model, options.device)
 
 
+def _question(options: InboxOptions, predictor: Predictor | None) -> tuple[Asked, int]:
+    """With the given model's head for it, whose kind it takes. By default, that is its first."""
+    asked = Asked.parse(options.question) if options.question else Asked(LABEL)
+    head = predictor.card.index_of(asked.name) if predictor and options.question else 0
+    if predictor and asked.kind == "single":
+        own = predictor.card.heads[head]
+        name, flag = (own.name, own.name) if own.named else (asked.name, asked.flag)
+        asked = replace(Asked.of(own), name=name, flag=flag, parent=own.question.parent)
+    return replace(asked, kind="multi", levels=()) if options.multi_label else asked, head
+
+
 def _labelled(
-    options: InboxOptions, reading: ReadOptions, layout: Layout, known: list[str], to: Reporter
+    options: InboxOptions, reading: ReadOptions, sheet: Sheet, known: list[str], to: Reporter
 ) -> Examples:
     if not (sources := options.labelled_sources()):
         return Examples([], [])
     # The flags that say how to read a file are the pool's.
+    alone = replace(sheet.asked, kind="multi" if sheet.multi_label else "single", parent=None)
     alike = ReadOptions(
-        multi_label=reading.multi_label,
+        questions=(alone,) if alone.flag else (),
+        multi_label=reading.multi_label and not alone.flag,
         label_separator=reading.label_separator,
         relabelling=reading.relabelling,
-        usual_text_columns=tuple(layout.text_columns),
+        usual_text_columns=tuple(sheet.layout.text_columns),
     )
     return load_several(sources, alike, to, known)
 
 
 def _opinion(
-    predictor: Predictor | None, texts: list[str], reporter: Reporter
+    predictor: Predictor | None, head: int, texts: list[str], reporter: Reporter
 ) -> tuple[dict[str, Floats], Flags]:
     if predictor is None:
         return {}, np.zeros(len(texts), bool)
-    if not predictor.decision.familiarity:
+    own = predictor.card.heads[head]
+    if not own.decision.familiarity:
         reporter.warn(f"{predictor.name} has no familiarity, so no texts are grouped as new.")
-    logits, unfamiliar = [], []
+    logits, unfamiliar = [], list[bool]()
     for start in range(0, len(texts), _CHUNK):
         reporter.progress("Asking the model", start, len(texts))
         found = results_for(predictor, texts[start : start + _CHUNK], Options(explain=False))
-        logits.append(found.logits)
-        unfamiliar += [rank is not None and rank <= _UNFAMILIAR for rank in found.familiarity]
-    scores = np.exp(predictor.decision.log_scores(np.concatenate(logits)))
-    return dict(zip(predictor.card.labels, scores.T, strict=True)), np.array(unfamiliar)
+        logits.append(found.outputs[head].logits)
+        ranks = found.answers[head].familiarity
+        unfamiliar += [False] * len(found) if ranks is None else (ranks <= _UNFAMILIAR).tolist()
+    scores = np.exp(own.question.log_scores(np.concatenate(logits)))
+    return dict(zip(own.labels, scores.T, strict=True)), np.array(unfamiliar)

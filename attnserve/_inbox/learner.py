@@ -10,8 +10,9 @@ from attnserve._data.provenance import MIN_RANDOM_ROWS, RANDOM
 from attnserve._evaluate.metrics import wilson_interval
 from attnserve._inbox.inbox import Answer, Inbox
 from attnserve._runtime.familiarity import Floats
+from attnserve._runtime.questions import MultiLabel, Question
 from attnserve._train.propagation import probe_scores
-from attnserve.models._fit.rows import Role, Rows
+from attnserve.models._fit.rows import Role, Rows, Targets
 
 Answers = Mapping[int, Answer]
 
@@ -45,9 +46,8 @@ def guesses(inbox: Inbox, answers: Answers) -> Guesses:
     taught = {name for names in labels for name in names}
     classes, opinions = sorted({*inbox.classes, *taught}), []
     if len(taught) > 1 and (answered or not inbox.model_scores):
-        known = Rows.empty(classes, inbox.multi_label).added(
-            Role.LABELLED, [""] * len(labels), labels
-        )
+        targets = Targets.empty((MultiLabel if inbox.multi_label else Question)("", classes))
+        known = Rows.empty(targets).added(Role.LABELLED, [""] * len(labels), [targets.of(labels)])
         vectors = np.concatenate([inbox.vectors[list(answered)], inbox.described_vectors])
         opinions.append(probe_scores(known, vectors, inbox.vectors))
     if inbox.model_scores:

@@ -91,6 +91,12 @@ class Labeller:
         form = '{"labels": [each class that fits]}' if several else '{"label": the class}'
         listing = json.dumps(classes, ensure_ascii=False, indent=0)
         text = inbox.texts[session.current.row][:_MAX_CHARACTERS].encode(errors="replace").decode()
+        asked = inbox.sheet.asked
+        about = (
+            f"\nThe classes are the text's {json.dumps(asked.name, ensure_ascii=False)}."
+            * bool(asked.flag)
+        )
+        about += " They are levels, from the lowest up." * (asked.kind == "ordered")
         schema = {
             "type": "object",
             "properties": {field: {"type": "array", "items": one} if several else one},
@@ -98,7 +104,7 @@ class Labeller:
             "additionalProperties": False,
         }
         reply = self._complete(
-            _INSTRUCTIONS.format(classes=listing, form=form, none=NONE),
+            _INSTRUCTIONS.format(classes=listing, form=form, none=NONE) + about,
             json.dumps({"text": text}, ensure_ascii=False),
             schema,
         )

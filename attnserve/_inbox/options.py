@@ -8,6 +8,7 @@ from attnserve._data.classes import Classes
 from attnserve._data.examples import Data
 from attnserve._data.options import DataOptions
 from attnserve._data.several import sources_in
+from attnserve._errors import AttnserveError
 from attnserve._model import Model
 from attnserve._runtime.session import Device
 from attnserve._system.options import option
@@ -15,6 +16,12 @@ from attnserve._system.options import option
 
 @dataclass(frozen=True, kw_only=True)
 class InboxOptions(DataOptions):
+    question: str | None = option(
+        None,
+        "The one to label for now, as for `train`. Its answers go in a column of its name, and "
+        "those of other questions are kept.",
+        metavar="COLUMN[:KIND]",
+    )
     labelled: Data | None = option(
         None,
         "Rows that have their labels already. Repeatable. In Python: as the data of `train`.",
@@ -42,6 +49,11 @@ class InboxOptions(DataOptions):
     )
     seed: int = option(0, "The same seed gives the same rows.", min=0, max=2**32 - 1)
     device: Device = option("auto", "auto takes a GPU if one can be used.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.questions or not isinstance(self.question, str | None):
+            raise AttnserveError("Rows are labelled for one question at a time. Give `question`.")
 
     def labelled_sources(self) -> list[Any]:
         return [] if self.labelled is None else sources_in(self.labelled)

@@ -141,7 +141,11 @@ def _state(session: Session) -> dict[str, Any]:
             "left_out": max(0, len(text) - _MAX_SHOWN),
             "earlier": earlier.labels if earlier else [],
         }
+    asked = inbox.sheet.asked
+    if asked.kind == "ordered":
+        scores = {}  # so that its levels stand in their order
     return {
+        "question": asked.flag and asked.name,
         "current": shown,
         "classes": [
             {"label": name, "description": inbox.classes.get(name, "")}

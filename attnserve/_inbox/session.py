@@ -5,14 +5,13 @@ from collections import deque
 from typing import NamedTuple
 
 from attnserve._data.profile import fold_label
-from attnserve._data.provenance import GROUP, PERSON, RANDOM, REASON, SUGGESTED
-from attnserve._errors import AttnserveError
+from attnserve._data.provenance import PERSON, RANDOM
+from attnserve._errors import AttnserveError, listed
 from attnserve._inbox import learner
 from attnserve._inbox.groups import from_groups, unfamiliar_groups
 from attnserve._inbox.inbox import Answer, Inbox
 from attnserve._inbox.journal import Entry
 from attnserve._inbox.selection import ONE_IN, Choice, Selection
-from attnserve._inbox.sheet import LABEL
 
 _AHEAD = 20  # rows that are chosen at a time
 _MAX_NEW_ROWS, _MAX_LABEL = 30, 80
@@ -82,7 +81,7 @@ class Session:
     @property
     def classes(self) -> list[str]:
         given = (label for answer in self.answers.values() for label in answer.labels)
-        return sorted({*self.inbox.classes, *given} - {self.inbox.other})
+        return self.inbox.sheet.asked.in_order({*self.inbox.classes, *given} - {self.inbox.other})
 
     @property
     def can_undo(self) -> bool:
@@ -91,7 +90,8 @@ class Session:
     @property
     def labelled(self) -> int:
         """In the output."""
-        return sum(bool(self.inbox.sheet.said(x, LABEL)) for x in self.inbox.sheet.records)
+        sheet = self.inbox.sheet
+        return sum(bool(sheet.said(x, sheet.ours.label)) for x in sheet.records)
 
     def answer(self, labels: list[str], by: str = PERSON) -> None:
         """Of the current row. With no label it is skipped, and keeps any that it has."""
@@ -99,7 +99,7 @@ class Session:
         (row, reason, group), sheet = self.current, self.inbox.sheet
         labels, earlier, entry = self._spelled(labels), self.answers.get(row), None
         if labels or not earlier:
-            ours = {SUGGESTED: sheet.cell(self.guesses.labels(row)), REASON: reason, GROUP: group}
+            ours = sheet.choice(self.guesses.labels(row), reason, group)
             entry = sheet.answer(self.inbox.records[row] | ours, labels, by)
             self.answers[row] = Answer(tuple(labels), reason, by != PERSON)
             self._sheet_rows[row] = reason
@@ -112,6 +112,9 @@ class Session:
         found = list(dict.fromkeys(known.get(fold_label(label), label) for label in typed))
         if any(not 0 < len(x) <= _MAX_LABEL for x in found if x not in known.values()):
             raise AttnserveError(f"A class's name must have from 1 to {_MAX_LABEL} characters.")
+        levels = self.inbox.sheet.asked.levels
+        if levels and not {*levels, self.inbox.other}.issuperset(found):
+            raise AttnserveError(f"The levels are {listed(list(levels))}. Choose one of those.")
         if len(found) > 1 and not self.inbox.multi_label:
             raise AttnserveError("A text has one label, unless --multi-label is given.")
         return found

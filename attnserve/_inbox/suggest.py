@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from attnserve._data.provenance import GROUP, REASON, SUGGESTED
 from attnserve._data.unlabelled import Unlabelled
 from attnserve._data.writers import STANDARD_OUTPUT, table_to_write
 from attnserve._errors import AttnserveError
@@ -62,7 +61,7 @@ def sheet_path(output: object, pool: object, options: InboxOptions) -> Path:
 
 
 def _check_replaceable(sheet: Sheet) -> None:
-    if not sheet.is_as_written():
+    if not (sheet.is_new_question or sheet.is_as_written()):
         raise AttnserveError(
             f"{sheet.path} is not as `suggest` left it, and what was filled in would be lost. "
             "Choose another --output. If it has labels, give it to --labelled."
@@ -117,9 +116,7 @@ def suggest(
         for row, reason, group in new + rest:
             suggested = sheet.cell(guesses.labels(row))
             rows.append(Suggestion(inbox.texts[row], suggested, reason, group))
-            records.append(
-                inbox.records[row] | {SUGGESTED: suggested, REASON: reason, GROUP: group}
-            )
+            records.append(inbox.records[row] | sheet.choice(guesses.labels(row), reason, group))
         _check_replaceable(sheet)
         sheet.replace(records)
     return Suggestions(

@@ -2,10 +2,14 @@
 
 import json
 from dataclasses import asdict, dataclass, field, fields, replace
+from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any, Self
 
-from attnserve._errors import AttnserveError, quoted
-from attnserve._runtime.decision import Decision, without_none
+from attnserve._errors import AttnserveError, listed, quoted
+from attnserve._runtime.decision import Answers, Decision, Outputs, without_none
+from attnserve._runtime.migration import migrated_card
+from attnserve._runtime.questions import Question, parents_first
 from attnserve._runtime.verdict import Teaching, Verdict
 from attnserve._text.tokenizer import NEWEST_RULES, TOKENIZER_SETTINGS
 
@@ -38,11 +42,9 @@ class Architecture:
     layers: int | None = None
     bidirectional: bool | None = None
     threshold: float | None = None
-    linear_size: int = 0  # of a token's vector in the linear path
-    multi_label: bool = False
-    off_topic_head: bool = False  # whether it learned from rows of an abstain label
+    even_linear_path: bool = False  # whether a linear path counts all tokens alike, or by attention
     reach: int | None = None  # the tokens of a text after which attention fades
-    signed: bool = False  # whether contributions follow occlusion. Formats 1 and 2 have none.
+    signed: bool = False  # whether contributions follow occlusion, or are attention times evidence
     base: BaseSource | None = None
 
     @classmethod
@@ -55,15 +57,10 @@ class Architecture:
 class Training:
     rows: int  # the labelled ones that the model learned from
     best_epoch: int
-    temperature: float
-    shift: float = 0.0
-    median_tokens: int = 0  # of those rows. Formats 1 and 2 do not say.
+    median_tokens: int = 0  # of those rows, if that is known
     text_columns: list[str] = field(default_factory=list)
-    label_columns: list[str] = field(default_factory=list)
     texts_digest: Digests | None = None
-    calibration_digest: Digests | None = None  # of the texts of `calibrate`, or else of --dev
     rounds_badly: bool | None = None  # true if its own texts showed that int8 would change it
-    teacher: Teaching | None = None
     recipe: dict[str, Any] = field(default_factory=dict)  # rates and the like, only to be shown
 
     def to_json(self) -> dict[str, Any]:
@@ -72,47 +69,118 @@ class Training:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         recipe = dict(stored)
-        if column := recipe.pop("label_column", None):  # formats 1 and 2
-            recipe.setdefault("label_columns", [column])
-        for name in ("texts_digest", "calibration_digest"):
-            if isinstance(recipe.get(name), str):  # formats 2 and 3
-                recipe[name] = {"text": recipe[name]}
-        if "teacher" in recipe:
-            recipe["teacher"] = Teaching(**recipe["teacher"])
         own = {f.name: recipe.pop(f.name) for f in fields(cls) if f.name in recipe}
         return cls(**own, recipe=recipe)
 
 
 @dataclass(frozen=True)
-class Card:
-    labels: list[str]
-    architecture: Architecture
-    training: Training
+class Head:
+    """The part of a model that answers one question."""
+
+    decision: Decision
     verdict: Verdict | None = None
-    decision: Decision = field(default_factory=Decision)
-    rules: int = NEWEST_RULES  # the tokeniser's, under which the model was trained
+    temperature: float = 1.0  # the graph's own calibration: logits / temperature + shift
+    shift: float = 0.0
+    learned_abstaining: bool = False  # whether the network has a logit for the abstain label
+    linear_size: int = 0  # of its columns in a token's vector, for a linear path
+    linear_share: float | None = None  # of that path in the logits, only to be shown
+    label_columns: list[str] = field(default_factory=list)
+    named: bool = False  # whether by --question, under which an empty cell never says "none"
+    calibration_digest: Digests | None = None  # of the texts of `calibrate`, or else of --dev
+    teacher: Teaching | None = None
 
     @property
-    def multi_label(self) -> bool:
-        return self.architecture.multi_label
+    def question(self) -> Question:
+        return self.decision.question
+
+    @property
+    def name(self) -> str:
+        return self.question.name
+
+    @property
+    def labels(self) -> list[str]:
+        return self.question.labels
+
+    def to_json(self) -> dict[str, Any]:
+        stored = {
+            "question": self.question.to_json(),
+            "decision": self.decision.to_json(),
+            "scores": self.verdict.to_dict() if self.verdict else _NOT_MEASURED,
+        }
+        return stored | self.training_json()
+
+    def training_json(self) -> dict[str, Any]:
+        plain = {each.name: getattr(self, each.name) for each in fields(self)[2:]}
+        return without_none(plain | {"teacher": self.teacher and asdict(self.teacher)})
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        own = dict(stored)
+        question, scores = Question.from_json(own.pop("question")), own.pop("scores")
+        own["decision"] = Decision.from_json(question, own["decision"])
+        own["teacher"] = Teaching(**own["teacher"]) if "teacher" in own else None
+        return cls(**own, verdict=Verdict.from_dict(scores) if scores["rows"] else None)
+
+
+@dataclass(frozen=True)
+class Card:
+    heads: list[Head]
+    architecture: Architecture
+    training: Training
+    rules: int = NEWEST_RULES  # the tokeniser's, under which the model was trained
 
     @property
     def base(self) -> BaseSource | None:
         return self.architecture.base
 
+    @cached_property
+    def columns(self) -> list[slice]:
+        """Where each head's logits stand among those of all."""
+        ends = accumulate((len(head.labels) for head in self.heads), initial=0)
+        return [slice(*bounds) for bounds in pairwise(ends)]
+
+    @property
+    def label_count(self) -> int:
+        return int(self.columns[-1].stop)
+
+    @cached_property
+    def order(self) -> list[tuple[int, int | None]]:
+        return parents_first([head.question for head in self.heads])
+
+    def index_of(self, question: object) -> int:
+        """Of the head that answers it. None stands for the first."""
+        if question is None:
+            return 0
+        if question not in (names := [head.name for head in self.heads]):
+            raise AttnserveError(
+                f"This model has no question {quoted(question)}. Use one of: {listed(names)}.",
+                "unknown_question",
+            )
+        return names.index(str(question))
+
+    def answers(self, outputs: list[Outputs], min_score: float | None = None) -> list[Answers]:
+        """From each head's outputs for the same texts."""
+        found: dict[int | None, Answers] = {}
+        for index, parent in self.order:
+            found[index] = self.heads[index].decision(outputs[index], found.get(parent), min_score)
+        return [found[index] for index in range(len(outputs))]
+
+    def with_head(self, index: int, **changes: Any) -> Self:
+        changed = replace(self.heads[index], **changes)
+        return replace(self, heads=[*self.heads[:index], changed, *self.heads[index + 1 :]])
+
     def to_json(self) -> dict[str, Any]:
         return {
-            "labels": self.labels,
+            "labels": self.heads[0].labels,  # of the graph's `logits`, for stock ONNX Runtime
             "architecture": without_none(asdict(self.architecture)),
             "training": self.training.to_json(),
-            "scores": self.verdict.to_dict() if self.verdict else _NOT_MEASURED,
             "tokenizer": TOKENIZER_SETTINGS[self.rules],
-            "decision": self.decision.to_json(),
+            "heads": [head.to_json() for head in self.heads],
         }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any], source: object) -> Self:
-        """Of any format version."""
+        stored = migrated_card(stored)
         # Under other rules a model would still answer, but wrongly.
         if stored["tokenizer"] not in TOKENIZER_SETTINGS.values():
             raise AttnserveError(
@@ -120,25 +188,12 @@ class Card:
                 f"{quoted(stored['tokenizer'])}. Upgrade attnserve.",
                 "newer_format",
             )
-        labels, architecture = stored["labels"], Architecture.from_json(stored["architecture"])
-        unfitted = {"label_thresholds": [0.5] * len(labels)} if architecture.multi_label else {}
-        verdict = Verdict.from_dict(stored["scores"]) if stored["scores"]["rows"] else None
         return cls(
-            labels,
-            architecture,
+            list(map(Head.from_json, stored["heads"])),
+            Architecture.from_json(stored["architecture"]),
             Training.from_json(stored["training"]),
-            verdict,
-            Decision.from_json(unfitted | _target_of(verdict) | stored.get("decision", {})),
             stored["tokenizer"]["rules"],
         )
-
-
-def _target_of(verdict: Verdict | None) -> dict[str, float]:
-    """Format 2 kept no target, but did keep the accuracy that its threshold had reached."""
-    if not verdict or not verdict.min_score or verdict.abstentions:
-        return {}
-    reached = {row.threshold: row.accuracy for row in verdict.thresholds}.get(verdict.min_score)
-    return {"target_accuracy": min(0.99, int(100 * reached + 1e-9) / 100)} if reached else {}
 
 
 def compact_json(content: object) -> str:

@@ -1,38 +1,21 @@
-"""From a network's outputs to scores, labels and abstention. Logits are [..., classes]."""
+"""From a head's outputs to its answers, and whether it gives them or abstains."""
 
-from dataclasses import asdict, dataclass
-from typing import Any, Literal, Self
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from attnserve._runtime.familiarity import UNFAMILIAR_UNDER, Familiarity, Floats
+from attnserve._runtime.familiarity import UNFAMILIAR_UNDER, Familiarity, Floats, Signals
+from attnserve._runtime.questions import Flags, Labels, Question
 
-Labels = NDArray[np.int64]  # indices into a model's labels
-Flags = NDArray[np.bool_]
 Abstention = Literal["unfamiliar", "unsure"]
-
-NO_LABEL = -1
 
 
 def without_none(stored: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in stored.items() if value is not None}
-
-
-def log_softmax(logits: Floats) -> Floats:
-    shifted = logits - logits.max(-1, keepdims=True).astype(np.float64)
-    result: Floats = shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
-    return result
-
-
-def best_label(logits: Floats) -> Labels:
-    best: Labels = logits.argmax(-1)
-    return best
-
-
-def best_labels(logits: Floats, count: int) -> Labels:
-    """[..., count], best first. The first is `best_label`."""
-    return (-logits).argsort(-1, "stable")[..., :count]
 
 
 def log_odds(shares: Any) -> Any:
@@ -40,9 +23,60 @@ def log_odds(shares: Any) -> Any:
     return np.log(bounded / (1 - bounded))
 
 
+class Outputs(NamedTuple):
+    """What a head gives for some texts, and all that a `Decision` goes by."""
+
+    logits: Floats  # [texts, labels]
+    signals: Signals
+    lengths: NDArray[Any]  # in tokens
+    in_doubt: Flags  # of which message of a thread to go by
+
+    @classmethod
+    def of(
+        cls, logits: Floats, signals: Signals, lengths: Any, in_doubt: Flags | None = None
+    ) -> Self:
+        doubted = np.zeros(len(logits), bool) if in_doubt is None else in_doubt
+        return cls(logits, signals, np.asarray(lengths), doubted)
+
+    def at(self, texts: NDArray[Any] | slice) -> Self:
+        signals = {name: signal[texts] for name, signal in self.signals.items()}
+        return type(self)(self.logits[texts], signals, self.lengths[texts], self.in_doubt[texts])
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        logits, signals, *others = zip(*parts, strict=True)
+        joined = {name: np.concatenate([part[name] for part in signals]) for name in signals[0]}
+        return cls(np.concatenate(logits), joined, *map(np.concatenate, others))
+
+
+@dataclass(frozen=True)
+class Answers:
+    """One question's, for some texts."""
+
+    question: Question
+    logits: Floats  # [texts, labels], given the parent's answer
+    familiarity: Floats | None
+    abstain: NDArray[Any]  # an `Abstention` or None
+    parent: "Answers | None"
+
+    @cached_property
+    def answer(self) -> Labels:
+        return self.question.answer(self.logits)
+
+    @cached_property
+    def sureness(self) -> Floats:
+        """The chance that the answer is right, for which its parent's must be too."""
+        return self.question.sureness(self.logits) * (self.parent.sureness if self.parent else 1)
+
+    def at(self, texts: NDArray[Any] | slice) -> "Answers":
+        ranks = None if self.familiarity is None else self.familiarity[texts]
+        parent = self.parent and self.parent.at(texts)
+        return Answers(self.question, self.logits[texts], ranks, self.abstain[texts], parent)
+
+
 @dataclass(frozen=True)
 class Decision:
-    label_thresholds: Floats | None = None  # [classes] if a text can have several labels
+    question: Question
     familiarity: Familiarity | None = None
     abstain_label: str | None = None
     # To reach the target, a text is answered only if these add up to log_odds(min_score):
@@ -58,81 +92,44 @@ class Decision:
     as_trained: "Decision | None" = None
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Self:
-        readers: Any = {"label_thresholds": np.array, "familiarity": Familiarity.from_json}
-        readers["as_trained"] = cls.from_json
-        return cls(**stored | {key: readers[key](stored[key]) for key in readers if key in stored})
+    def from_json(cls, question: Question, stored: dict[str, Any]) -> Self:
+        ranks, older = stored.get("familiarity"), stored.get("as_trained")
+        return replace(
+            cls(question, **stored),
+            familiarity=ranks and Familiarity(**ranks),
+            as_trained=older and cls.from_json(question, older),
+        )
 
     def to_json(self) -> dict[str, Any]:
-        thresholds = None if self.label_thresholds is None else self.label_thresholds.tolist()
-        older = self.as_trained and self.as_trained.to_json()
-        return without_none(asdict(self) | {"label_thresholds": thresholds, "as_trained": older})
+        """Without the question."""
+        own = {each.name: getattr(self, each.name) for each in fields(self)[1:]}
+        parts = {name: own[name] and own[name].to_json() for name in ("familiarity", "as_trained")}
+        return without_none(own | parts)
 
-    @property
-    def multi_label(self) -> bool:
-        return self.label_thresholds is not None
+    def __call__(
+        self, outputs: Outputs, parent: Answers | None = None, min_score: float | None = None
+    ) -> Answers:
+        """`min_score` is a plain threshold, in place of the model's own rules."""
+        question, logits = self.question, outputs.logits
+        ranks = self.familiarity(*outputs[:3]) if self.familiarity else None
+        logits = question.given(parent.answer, logits) if parent else logits
+        # A text that a person gets for the parent question goes to them for this one too.
+        abstain = parent.abstain.copy() if parent else np.full(len(logits), None)
+        answers, unsure = Answers(question, logits, ranks, abstain, parent), outputs.in_doubt
+        if min_score is not None:
+            unsure = answers.sureness < min_score
+        elif self.min_score:
+            unsure = unsure | (self._trust(answers) < log_odds(self.min_score))
+        abstain[unsure & (abstain != "unfamiliar") if parent else unsure] = "unsure"
+        if ranks is not None:
+            abstain[ranks < UNFAMILIAR_UNDER] = "unfamiliar"
+        return answers
 
-    def log_scores(self, logits: Floats) -> Floats:
-        if not self.multi_label:
-            return log_softmax(logits)
-        log_sigmoid: Floats = -np.logaddexp(0, -logits.astype(np.float64))
-        return log_sigmoid
-
-    def ranked(self, logits: Floats, count: int = 1) -> tuple[Labels, Floats]:
-        """The `best_labels`, and their scores."""
-        labels = best_labels(logits, count)
-        return labels, np.exp(np.take_along_axis(self.log_scores(logits), labels, -1))
-
-    def chosen(self, logits: Floats) -> Flags:
-        """[..., classes]: the labels over their thresholds, or else the best one."""
-        if self.label_thresholds is None:
-            return np.equal(best_label(logits)[..., None], np.arange(logits.shape[-1]))
-        return np.greater(np.exp(self.log_scores(logits)), self.label_thresholds)
-
-    def answer(self, logits: Floats) -> Labels:
-        """The best of the `chosen` labels, or `NO_LABEL`."""
-        if not self.multi_label:
-            return best_label(logits)
-        chosen = self.chosen(logits)
-        return np.where(chosen.any(-1), best_label(np.where(chosen, logits, -np.inf)), NO_LABEL)
-
-    def sureness(self, logits: Floats) -> Floats:
-        """The score of the `answer`. That of no label is 1 less the best score."""
-        scores = np.exp(self.log_scores(logits))
-        if self.label_thresholds is None:
-            return np.asarray(scores.max(-1))
-        given = np.where(scores > self.label_thresholds, scores, 0).max(-1)
-        return np.asarray(np.where(given > 0, given, 1 - scores.max(-1)))
-
-    def _trust(self, logits: Floats, familiarity: Floats | None) -> Floats:
-        trust: Floats = log_odds(self.sureness(logits))
-        if familiarity is not None:
-            trust += self.familiarity_weight * np.log(np.maximum(familiarity, UNFAMILIAR_UNDER))
+    def _trust(self, answers: Answers) -> Floats:
+        trust: Floats = log_odds(answers.sureness)
+        if answers.familiarity is not None:
+            ranks = np.maximum(answers.familiarity, UNFAMILIAR_UNDER)
+            trust += self.familiarity_weight * np.log(ranks)
         if self.answer_offsets:
-            trust += [self.answer_offsets[answer] for answer in self.answer(logits).tolist()]
+            trust += [self.answer_offsets[answer] for answer in answers.answer.tolist()]
         return trust
-
-    def abstentions(
-        self,
-        logits: Floats,
-        familiarity: Floats | None,
-        min_score: float | None = None,
-        in_doubt: Flags | None = None,
-    ) -> list[Abstention | None]:
-        """For each text. `min_score` is a plain threshold, in place of the model's own rules.
-
-        A thread is `in_doubt` if it is unclear which of its messages to go by.
-        """
-        sure = known = [True] * len(logits)
-        if min_score:
-            sure = (self.sureness(logits) >= min_score).tolist()
-        elif min_score is None and self.min_score:
-            sure = (self._trust(logits, familiarity) >= log_odds(self.min_score)).tolist()
-        if min_score is None and in_doubt is not None:
-            sure = (~in_doubt & sure).tolist()
-        if familiarity is not None:
-            known = (familiarity >= UNFAMILIAR_UNDER).tolist()
-        return [
-            "unfamiliar" if not is_known else None if is_sure else "unsure"
-            for is_known, is_sure in zip(known, sure, strict=True)
-        ]

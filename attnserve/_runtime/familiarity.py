@@ -3,9 +3,9 @@
 A raw score would mean something else after each retraining. A rank does not.
 """
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,11 +32,8 @@ class Familiarity:
     longest: int  # further tokens do not count, or any long text would look familiar. 1 on a base.
     quantiles: list[float]  # the weighted sums at which familiarity goes from 0 to 1 in even steps
 
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Self:
-        weights = stored.get("weights")  # format 2 has two signals
-        weights = weights or {"similarity": 1.0, "confidence": stored["confidence_weight"]}
-        return cls(weights, stored["longest"], stored["quantiles"])
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
 
     @cached_property
     def _curve(self) -> tuple[Floats, Floats]:

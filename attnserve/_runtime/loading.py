@@ -51,7 +51,7 @@ def _warm(predictor: Predictor) -> str | None:
     try:
         for width in (*reversed(widths), widths[0]):
             predictor.warm(width)
-        if len(predictor.bias) != len(predictor.card.labels):
+        if len(predictor.bias) != predictor.card.label_count:
             return "its graph and its labels disagree"
     except Exception as error:  # ONNX Runtime's errors share no narrower base
         return first_line(error)

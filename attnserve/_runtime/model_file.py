@@ -6,6 +6,7 @@ from pathlib import Path
 
 from attnserve._errors import AttnserveError, quoted
 from attnserve._runtime.card import FORMAT_VERSION, Card, check_format_version, compact_json
+from attnserve._runtime.protobuf import encoded
 
 PRODUCER = "attnserve"
 VERSION_KEY = "attnserve.format_version"
@@ -45,7 +46,11 @@ def checksum_of(content: bytes) -> bytes:
 
 def with_metadata(graph: bytes, metadata: dict[str, str]) -> bytes:
     """A whole file, from a serialised ONNX model that has no metadata yet."""
-    content = graph + _entries(metadata | {CHECKSUM_KEY: "0" * CHECKSUM_SIZE})
+    return sealed(graph + _entries(metadata | {CHECKSUM_KEY: "0" * CHECKSUM_SIZE}))
+
+
+def sealed(content: bytes) -> bytes:
+    """With its checksum made anew."""
     return content[:-CHECKSUM_SIZE] + checksum_of(content)
 
 
@@ -77,7 +82,12 @@ def switch_name(precision: str) -> str:
 
 def _switch(precision: str, on: bool) -> bytes:
     """The end of an ONNX tensor: its `name` and its `raw_data`."""
-    return _field(8, switch_name(precision).encode()) + _field(9, bytes([on]))
+    return encoded([(8, switch_name(precision).encode()), (9, bytes([on]))])
+
+
+def of_head(name: str, head: int) -> str:
+    """The name of a head's own input or output. The first one's are plain."""
+    return f"{name}.{head}" if head else name
 
 
 def card_metadata(card: Card) -> dict[str, str]:
@@ -86,16 +96,8 @@ def card_metadata(card: Card) -> dict[str, str]:
 
 def _entries(metadata: dict[str, str]) -> bytes:
     """As ONNX's `metadata_props`, which end the file."""
-    pairs = (_field(1, key.encode()) + _field(2, value.encode()) for key, value in metadata.items())
-    return b"".join(_field(14, pair) for pair in pairs)
-
-
-def _field(number: int, value: bytes) -> bytes:
-    """In Protocol Buffers. A plain install lacks the onnx package."""
-    size, prefix = len(value), [number << 3 | 2]
-    while size > 127:
-        size, prefix = size >> 7, [*prefix, size & 127 | 128]
-    return bytes([*prefix, size]) + value
+    pairs = (encoded([(1, key.encode()), (2, value.encode())]) for key, value in metadata.items())
+    return encoded((14, pair) for pair in pairs)
 
 
 def check_whole(content: bytes, source: Path) -> None:

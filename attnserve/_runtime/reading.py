@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from attnserve._runtime.decision import Decision
-from attnserve._runtime.familiarity import UNFAMILIAR_UNDER, Floats, Signals
+from attnserve._runtime.decision import Decision, Outputs
+from attnserve._runtime.familiarity import UNFAMILIAR_UNDER
 from attnserve._text.quotes import Reading, Sign, Thread
 from attnserve._text.stock_words import count_words
 
@@ -38,14 +38,13 @@ class Evidence(NamedTuple):
         return math.log(self.familiarity + 0.01) + 2 * self.lead + told
 
 
-def evidence_of(
-    decision: Decision, typical_length: int, logits: Floats, signals: Signals, lengths: list[int]
-) -> list[Evidence]:
-    """For each text, as it was before any `calibrate`."""
-    older = decision.as_trained or decision
+def evidence_of(decision: Decision, typical_length: int, outputs: Outputs) -> list[Evidence]:
+    """For each text, by the model's first question, as it was before any `calibrate`."""
+    older, question = decision.as_trained or decision, decision.question
+    logits, signals, lengths, _ = outputs
     logits = (logits - decision.shift) * decision.temperature / older.temperature + older.shift
-    chance = 0 if decision.multi_label else 1 / logits.shape[1]
-    leads = (np.exp(decision.log_scores(logits).max(1)) - chance) / (1 - chance)
+    chance = 0 if question.multi_label else 1 / logits.shape[1]
+    leads = (np.exp(question.log_scores(logits).max(1)) - chance) / (1 - chance)
     ranks = np.full(len(leads), _WITHOUT_FAMILIARITY)
     ranks = older.familiarity(logits, signals, lengths) if older.familiarity else ranks
     columns = ranks, leads, logits.argmax(1), np.divide(lengths, max(1, typical_length))

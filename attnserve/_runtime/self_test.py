@@ -42,11 +42,12 @@ def self_test(predictor: Predictor) -> float:
     windows = windows if predictor.batching.pads else [windows[1]] * 3
     for window, output in zip(windows, predictor.run_batch(windows), strict=True):
         [expected], real = reference.run_batch([window]), slice(len(window.tokens))
+        best = expected.logits[predictor.card.columns[0]].argmax()
         pairs = (
-            [np.r_[x.logits, x.weight, x.signals] for x in (output, expected)],
+            [np.r_[x.logits, x.weights, x.signals] for x in (output, expected)],
             (output.attention[real], expected.attention[real]),
             # Only these, since the split for a class that no token moves magnifies any rounding.
-            [x.contributions[real, expected.logits.argmax()] for x in (output, expected)],
+            [x.contributions[real, best] for x in (output, expected)],
         )
         gaps += [np.max(np.abs(got - want) / np.maximum(1, np.abs(want))) for got, want in pairs]
     loose = predictor.runtime.tf32 or predictor.precision == "float16"

@@ -12,6 +12,7 @@ _AGREEMENT = {
     "rightly": "in agreement",
     "wrongly": "in disagreement",
 }
+_OF_LEVELS = {"mean_error": "Mean error", "kappa": "Weighted kappa"}  # which are no shares
 _CLAIMS = re.compile(rf"(?<!-)\b(?:{'|'.join(_AGREEMENT)})\b")
 
 
@@ -21,6 +22,8 @@ class Baseline:
     accuracy: float
     macro_f1: float
     micro_f1: float | None = None
+    mean_error: float | None = None
+    kappa: float | None = None
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class PeerScores:
     accuracy: float
     macro_f1: float
     micro_f1: float | None = None
+    mean_error: float | None = None
+    kappa: float | None = None
 
 
 @dataclass(frozen=True)
@@ -111,6 +116,10 @@ class Scores:
     classes: list[ClassScores]
     micro_f1: float | None = field(default=None, kw_only=True)
     micro_f1_interval: list[float] | None = field(default=None, kw_only=True)
+    mean_error: float | None = field(default=None, kw_only=True)
+    mean_error_interval: list[float] | None = field(default=None, kw_only=True)
+    kappa: float | None = field(default=None, kw_only=True)
+    kappa_interval: list[float] | None = field(default=None, kw_only=True)
     model_labelled_rows: int = field(default=0, kw_only=True)
 
     def to_dict(self) -> dict[str, Any]:
@@ -125,9 +134,14 @@ class Scores:
     def figure_names(self) -> dict[str, str]:
         """Its headline figures, and what to call them."""
         if self.micro_f1 is None:
-            return {"accuracy": self.worded("Accuracy"), "macro_f1": "Macro F1"}
+            names = {"accuracy": self.worded("Accuracy"), "macro_f1": "Macro F1"}
+            return names if self.mean_error is None else _OF_LEVELS | names
         name = "All labels agree" if self.model_labelled_rows else "All labels right"
         return {"micro_f1": "Micro F1", "macro_f1": "Macro F1", "accuracy": name}
+
+    @staticmethod
+    def shown(figure: str, value: float | None) -> str:
+        return "-" if value is None else format(value, ".2f" if figure in _OF_LEVELS else ".1%")
 
     def agreement_in_words(self) -> str:
         return (
@@ -137,8 +151,8 @@ class Scores:
 
 
 def _without_unused(items: list[tuple[str, Any]]) -> dict[str, Any]:
-    optional = ("micro_f1", "micro_f1_interval", "explanations")
-    return {name: value for name, value in items if value is not None or name not in optional}
+    optional = ("micro_f1", *_OF_LEVELS, "explanations", "question")
+    return {name: x for name, x in items if x is not None or not name.startswith(optional)}
 
 
 @dataclass(frozen=True)
@@ -151,6 +165,8 @@ class Verdict(Scores):
         rows: How many were scored.
         accuracy, macro_f1: Each has a 95% interval, such as `accuracy_interval`: [low, high].
         micro_f1: Only with several labels a text. Accuracy then needs all of a row's to be right.
+        mean_error, kappa: Only of ordered levels: the mean distance from the right one, and
+            Cohen's kappa with quadratic weights, which is 0 at chance and 1 at best.
         ece: The expected calibration error: the mean gap between score and accuracy.
         majority: The `label`, `accuracy` and `macro_f1` of always answering the commonest label.
         tfidf: The `accuracy`, `macro_f1` and `micro_f1` of a linear SVM on TF-IDF features, which
@@ -178,13 +194,11 @@ class Verdict(Scores):
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
-        """Older format versions lack what follows `method`."""
-        served = stored.get("abstentions")
+        served = stored["abstentions"]
         parts: dict[str, Any] = {
             "majority": Baseline(**stored["majority"]),
             "classes": [ClassScores(**row) for row in stored["classes"]],
-            "thresholds": [Threshold(**row) for row in stored.get("thresholds", [])],
-            "min_score": stored.get("min_score"),
+            "thresholds": [Threshold(**row) for row in stored["thresholds"]],
             "abstentions": Abstentions(**served) if served else None,
             "tfidf": PeerScores(**stored["tfidf"]) if stored.get("tfidf") else None,
         }

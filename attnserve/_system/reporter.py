@@ -1,9 +1,10 @@
 """How long work tells its caller what is happening. Nothing here prints."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sized
+from contextlib import contextmanager
 
-from attnserve._errors import AttnserveError
+from attnserve._errors import AttnserveError, quoted
 
 # Called with the present step's name, and the share of the work that is done, if that is known.
 Progress = Callable[[str, float | None], object]
@@ -40,9 +41,32 @@ class Reporter:
         step = f"{name} {index + 1} of {count}"
         return _Quiet(lambda _, share: self.progress(step, index + (share or 0), count))
 
+    @contextmanager
+    def about(self, question: str, among: Sized) -> Iterator["Reporter"]:
+        """If there are several questions, its messages and any error say which one is meant."""
+        if len(among) < 2:
+            yield self
+            return
+        try:
+            yield _Prefixed(self, prefix := f"Question {quoted(question)}: ")
+        except AttnserveError as error:
+            raise AttnserveError(f"{prefix}{error}", error.code) from error
+
     def cancel(self) -> None:
         """End work in another thread, when it next reports progress."""
         self._cancelled = True
+
+
+class _Prefixed(Reporter):
+    def __init__(self, whole: Reporter, prefix: str) -> None:
+        super().__init__(lambda step, share: whole.progress(step, share or 0, share is not None))
+        self._whole, self._prefix, self.warnings = whole, prefix, whole.warnings
+
+    def info(self, message: str) -> None:
+        self._whole.info(self._prefix + message)
+
+    def warn(self, *messages: str) -> None:
+        self._whole.warn(*(self._prefix + message for message in messages))
 
 
 class _Quiet(Reporter):

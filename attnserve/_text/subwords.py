@@ -143,8 +143,7 @@ class SubwordInputs:
     @classmethod
     def from_json(cls, stored: dict[str, Any], window: int) -> Self:
         definition = zlib.decompress(base64.b64decode(stored["tokenizer"])).decode()
-        prefix = stored.get("prefix", "")  # format 2 has none
-        return cls(definition, stored["unknown_id"], window, stored["segment"], prefix)
+        return cls(definition, stored["unknown_id"], window, stored["segment"], stored["prefix"])
 
 
 def without_typed_markers(definition: str) -> str:

@@ -96,5 +96,4 @@ class Vocabulary:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         pairs = np.cumsum(np.array(stored["pair_gaps"], np.int64))
-        npmi = stored["npmi" if "npmi" in stored else "bonds"]  # its key in formats 1 and 2
-        return cls(stored["words"], stored["pieces"], pairs, npmi)
+        return cls(stored["words"], stored["pieces"], pairs, stored["npmi"])

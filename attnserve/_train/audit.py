@@ -2,13 +2,14 @@
 
 import tempfile
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from attnserve._data.dataset import LABELS, write_listed
 from attnserve._data.examples import Data
 from attnserve._data.several import sources_in
-from attnserve._data.writers import STANDARD_OUTPUT, STRINGS, check_nothing_added, table_to_write
+from attnserve._data.writers import STANDARD_OUTPUT, check_nothing_added, table_to_write
 from attnserve._errors import AttnserveError
 from attnserve._system.arguments import user_errors
 from attnserve._system.reporter import Progress, Reporter
@@ -28,6 +29,8 @@ class Suspect:
     """From 0 to 1: how unlikely the model finds its label."""
     evidence: str
     """The phrases that speak for the suggestion."""
+    question: str | None = None
+    """Only if there are several."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Audit:
 
     Attributes:
         suspects: Each row for which the model suggests another label, the likeliest error first.
+            With several questions, one question's follow another's.
         rows: How many rows were scored.
         unit: What a suspect's `place` counts: "line", "row", "item" or "file". With several
             files it is "place", and each names its file too.
@@ -83,13 +87,17 @@ def audit(
 
     def work(rows: Any, own: run.Run) -> Audit:
         doubted = cross_validation.doubted_rows(rows, own)
-        suspects = [Suspect(*cells) for cells in doubted.values()]
+        each, several = list(zip(own.dataset.by_question, doubted, strict=True)), bool(doubted[1:])
+        suspects = [
+            replace(Suspect(*cells), question=examples.question.name if several else None)
+            for examples, found in each
+            for cells in found.values()
+        ]
         if path:
-            label = STRINGS if settings.multi_label else "string"
-            types = {"text": "string", "label": label, "suggested_label": label}
-            types |= own.examples.place_column() | {"score": "float64", "evidence": "string"}
-            own.examples.write_listed(path, types, {row: [*x] for row, x in doubted.items()})
-        return Audit(suspects, len(own.examples.texts), own.examples.unit, reporter.warnings)
+            types = {"text": "string", "label": LABELS, "suggested_label": LABELS}
+            types |= each[0][0].place_column() | {"score": "float64", "evidence": "string"}
+            write_listed(path, types, each, several)
+        return Audit(suspects, len(own.dataset.texts), each[0][0].unit, reporter.warnings)
 
     with ExitStack() as stack:
         if path and path != STANDARD_OUTPUT:

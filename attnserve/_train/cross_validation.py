@@ -13,6 +13,7 @@ from attnserve._errors import AttnserveError, quoted
 from attnserve._evaluate.calibration import fit_scores
 from attnserve._evaluate.predictions import Predictions
 from attnserve._explain.phrases import evidence_line
+from attnserve._runtime.decision import Decision, Outputs
 from attnserve._runtime.loading import open_predictor
 from attnserve._runtime.predictor import Floats, Predictor
 from attnserve._train.pipeline import learn
@@ -29,8 +30,8 @@ _MAX_ROUNDS, _ENOUGH_TOKENS = 3, 30_000
 _CHUNK, _PHRASES = 256, 3
 
 
-def doubted_rows(rows: Rows, run: Run) -> dict[int, tuple[Any, ...]]:
-    """By row: the fields of each `Suspect`, the worst first."""
+def doubted_rows(rows: Rows, run: Run) -> list[dict[int, tuple[Any, ...]]]:
+    """For each question, by its examples' rows: the fields of each `Suspect`, the worst first."""
     labelled, reporter, seed = rows.having(Role.LABELLED), run.reporter, run.options.seed
     if run.teacher and run.teacher.has_learned(labelled):
         raise AttnserveError(
@@ -50,31 +51,48 @@ def doubted_rows(rows: Rows, run: Run) -> dict[int, tuple[Any, ...]]:
     reporter.info(f"Training {len(folds)} models, each without the rows that it will score.")
 
     paths = [run.folder / f"{fingerprint(fold)}.onnx" for fold in folds]
-    raw = np.zeros(labelled.targets.shape, np.float32)
+    raw = [np.zeros(own.values.shape, np.float32) for own in labelled.answers]
     for number, (fold, path) in enumerate(zip(folds, paths, strict=True)):
         if not path.exists():
             part = reporter.part("Model", number, len(folds))
-            own = replace(run, folder=path.with_suffix(""), reporter=part)
-            own.folder.mkdir(exist_ok=True)
-            export(learn(rows.apart_from(rows.where(Role.LABELLED)[fold]), own, False), path)
-            shutil.rmtree(own.folder)
-        raw[fold] += _logits(open_predictor(path, "cpu"), labelled[fold]) / len(rounds)
+            inner = replace(run, folder=path.with_suffix(""), reporter=part)
+            inner.folder.mkdir(exist_ok=True)
+            export(learn(rows.apart_from(rows.where(Role.LABELLED)[fold]), inner, False), path)
+            shutil.rmtree(inner.folder)
+        for sums, logits in zip(
+            raw, _logits(open_predictor(path, "cpu"), labelled[fold]), strict=True
+        ):
+            sums[fold] += logits / len(rounds)
 
-    calibration, decision = fit_scores(raw, labelled.targets.toarray(), rows.multi_label)
-    predictions = Predictions.of(rows.classes, labelled.truth, decision, calibration(raw))
-    doubted, found = ~predictions.correct, dict[int, tuple[Any, ...]]()
+    each, found = [], [dict[int, tuple[Any, ...]]() for _ in raw]
+    for index, own in enumerate(labelled.by_question):
+        own, logits = own[known := np.array(run.dataset.rows_of(index))], raw[index][known]
+        calibration, question = fit_scores(logits, own.targets.toarray(), own.question)
+        # Whatever a parent question says, or each of its mistakes would be listed twice.
+        answers = Decision(question)(Outputs.of(calibration(logits), {}, own.lengths))
+        each.append(Predictions.of(own.classes, own.truth, answers))
+    doubted = sum(int((~predictions.correct).sum()) for predictions in each)
     for fold, path in zip(rounds[0], paths, strict=False):
         predictor = open_predictor(path, "cpu")
-        for row in fold[doubted[fold]].tolist():
-            reporter.progress("Finding the evidence", len(found), doubted.sum())
-            found[row] = _suspect(predictor, run.examples, predictions, row)
-    return dict(sorted(found.items(), key=lambda item: (-predictions.doubt[item[0]], item[0])))
+        for index, (examples, predictions) in enumerate(
+            zip(run.dataset.by_question, each, strict=True)
+        ):
+            wrong = np.isin(run.dataset.rows_of(index), fold) & ~predictions.correct
+            for row in np.flatnonzero(wrong).tolist():
+                reporter.progress("Finding the evidence", sum(map(len, found)), doubted)
+                found[index][row] = _suspect(predictor, examples, predictions, row)
+    worst_first = (np.argsort(-predictions.doubt, kind="stable").tolist() for predictions in each)
+    return [
+        {row: own[row] for row in order if row in own}
+        for own, order in zip(found, worst_first, strict=True)
+    ]
 
 
-def _logits(predictor: Predictor, rows: Rows) -> Floats:
+def _logits(predictor: Predictor, rows: Rows) -> list[Floats]:
     chunks = (rows.read[start : start + _CHUNK].tolist() for start in range(0, len(rows), _CHUNK))
     options = Options(explain=False, whole=True)
-    return np.concatenate([results_for(predictor, chunk, options).logits for chunk in chunks])
+    found = [results_for(predictor, chunk, options).outputs for chunk in chunks]
+    return [Outputs.joined(own).logits for own in zip(*found, strict=True)]
 
 
 def _suspect(
@@ -84,7 +102,8 @@ def _suspect(
     own, suggested = map(predictions.names, (predictions.truth[row], predictions.predicted[row]))
 
     def evidence(label: str) -> str:
-        [result] = classify(predictor, [text], Options(1, True, label, None if several else own[0]))
+        options = Options(1, True, label, None if several else own[0], None, examples.question.name)
+        [result] = classify(predictor, [text], options)
         return evidence_line(text, result, predictor, _PHRASES)
 
     score, place = round(float(predictions.doubt[row]), 6), examples.places[row]

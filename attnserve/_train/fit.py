@@ -1,19 +1,21 @@
 """The runs of a split, with their state saved between epochs, and word of how long they take."""
 
+import operator
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from attnserve._runtime.familiarity import SIGNAL_OUTPUTS, Floats, Signals
+from attnserve._runtime.familiarity import Floats
 from attnserve._system.reporter import Reporter
 from attnserve._train.split import Split
 from attnserve._train.workspace import cached, fingerprint, resuming
 from attnserve.models._fit.rows import Indices, Rows
-from attnserve.models._fit.trainer import Fitted, Trainer, best_epoch
+from attnserve.models._fit.trainer import Fitted, Found, Trainer, best_epoch
 
 MakeTrainer = Callable[[Rows, Rows], Trainer]  # from the rows to learn, and those held out
 
@@ -24,10 +26,7 @@ class Outcome(NamedTuple):
     keep: Callable[[], Fitted]  # trains the model to keep, unless a trial was that already
     learned: Rows
     epochs: int
-    # For the split's held-out rows, from the trials: logits [rows, classes] after as many epochs.
-    logits: Floats
-    signals: Signals
-    examined: dict[str, Floats]  # for the same rows, all that the trials gave
+    found: Found  # by the trials, for the split's held-out rows. "logits" are after as many epochs.
 
 
 def fit(
@@ -35,7 +34,7 @@ def fit(
     split: Split,
     make: MakeTrainer,
     epochs: int,
-    examine: Callable[[Fitted, Indices], dict[str, Floats]],
+    examine: Callable[[Fitted, Indices], Found],
     folder: Path,
     reporter: Reporter,
 ) -> Outcome:
@@ -62,27 +61,48 @@ def fit(
                 trainer.save(state)
                 saved = time.monotonic()
         fitted = trainer.finish()
-        return fitted._replace(outputs=fitted.outputs | examine(fitted, folds[number]))
+        further = examine(fitted, folds[number])
+        return fitted._replace(outputs=list(map(operator.or_, fitted.outputs, further)))
 
-    def trial(number: int) -> dict[str, Floats]:
+    def trial(number: int) -> Found:
         """Its outputs. Its large weights are dropped."""
-        outputs = cached(folder / f"trial-{keys[number]}.npz", lambda: run(number).outputs)
+
+        def flat() -> dict[str, Floats]:
+            heads = enumerate(run(number).outputs)
+            return {f"{head}/{name}": own[name] for head, own in heads for name in own}
+
+        outputs: Found = [{} for _ in rows.answers]
+        for key, values in cached(folder / f"trial-{keys[number]}.npz", flat).items():
+            head, name = key.split("/")
+            outputs[int(head)][name] = values
         (folder / f"run-{keys[number]}-{epochs}.safetensors").unlink(missing_ok=True)
         progress.done = epochs * sum(tokens[: number + 1])
         return outputs
 
     kept = None if split.refit and split.folds else run(0)
     trials = [kept.outputs] if kept else list(map(trial, range(len(split.folds))))
-    found = {name: np.concatenate([outputs[name] for outputs in trials]) for name in trials[0]}
-    logits, seen = found["logits"].swapaxes(0, 1), ~split.unseen  # [scored epochs, rows, classes]
-    choosing = split.folds and len(logits) > 1
-    best = best_epoch(logits[:, seen], rows[split.held_out[seen]]) if choosing else -1
-    stop = epochs - len(logits) + best % len(logits) + 1
+    found = [
+        {name: np.concatenate([outputs[name] for outputs in own]) for name in own[0]}
+        for own in zip(*trials, strict=True)
+    ]
+    histories = [own.pop("history") for own in found]  # [rows, scored epochs, labels]
+    scored, fair = histories[0].shape[1], [own[split.held_out] for own in without_lone(rows)]
+    best = best_epoch(histories, fair) if split.folds and scored > 1 else scored - 1
+    for own, history in zip(found, histories, strict=True):
+        own["logits"] = history[:, best]
+    stop = epochs - scored + best + 1
     progress.total = progress.done + stop * tokens[-1]
-    signals = {name: found[name] for name in SIGNAL_OUTPUTS if name in found}
     keep = (lambda: kept) if kept else partial(run, len(folds) - 1, stop)
     learned = rows.apart_from(folds[-1])
-    return Outcome(keep, learned, stop, logits[best], signals, found)
+    return Outcome(keep, learned, stop, found)
+
+
+def without_lone(rows: Rows) -> list[Rows]:
+    """For each question. The answer of a row whose class its trial lacks counts as unknown."""
+    return [
+        replace(own, answers=(replace(own.own, marks=own.own.marks * ~own.unseen),))
+        for own in rows.by_question
+    ]
 
 
 class _Progress:

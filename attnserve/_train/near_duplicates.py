@@ -43,7 +43,7 @@ def _components(size: int, first: Indices, second: Indices) -> Indices:
 
 
 def _near_pairs(rows: Rows) -> tuple[Indices, Indices]:
-    """Of rows with the same labels, since only those would flatter each other."""
+    """Of rows with the same answer to any question, since only those would flatter each other."""
     features = _features(rows)
     seen_in = np.bincount(features.indices, minlength=features.shape[1])
     vectors = normalize(features @ sparse.diags_array(np.log((len(rows) + 1) / seen_in.clip(1))))
@@ -62,7 +62,8 @@ def _near_pairs(rows: Rows) -> tuple[Indices, Indices]:
     near = np.zeros(len(one), bool)
     for start in range(0, len(one), _CHUNK):
         left, right = one[start : start + _CHUNK], other[start : start + _CHUNK]
-        alike = abs(rows.targets[left] - rows.targets[right]).sum(1) == 0
+        same = [abs(own.values[left] - own.values[right]).sum(1) == 0 for own in rows.answers]
+        alike = np.any(same or [True], 0)
         near[start : start + _CHUNK] = alike & (
             (vectors[left] * vectors[right]).sum(1) >= _MIN_COSINE
         )

@@ -10,7 +10,7 @@ from attnserve._data.examples import Data
 from attnserve._data.options import DataOptions
 from attnserve._data.unlabelled import Unlabelled
 from attnserve._errors import AttnserveError
-from attnserve._evaluate.abstaining import check_target
+from attnserve._evaluate.abstaining import Accuracies, parsed_targets
 from attnserve._model import Model
 from attnserve._runtime.session import Device
 from attnserve._system.arguments import wrong_argument
@@ -50,14 +50,17 @@ class TrainingOptions(DataOptions):
     classes: Classes | None = option(
         None,
         "A class on each line, or two columns: its name and a description. With a base, it can "
-        "take the place of the labelled rows. In Python: also a list or a dictionary.",
+        "take the place of the labelled rows. They are the first question's. In "
+        "Python: also a list or a dictionary.",
         flag_type=Path | None,
         metavar="FILE",
     )
-    target_accuracy: float | None = option(
+    target_accuracy: Accuracies = option(
         None,
-        "Such as 0.95: abstain until its answers are this accurate, or refuse to write it.",
-        metavar="SHARE",
+        "Such as 0.95: abstain until its answers are this accurate, or refuse to write it. "
+        "Repeatable, with a question's name. In Python: also a dictionary.",
+        flag_type=list[str] | None,
+        metavar="[QUESTION=]SHARE",
     )
     dev: Data | None = option(
         None,
@@ -87,7 +90,7 @@ class TrainingOptions(DataOptions):
             raise wrong_argument("base", '"auto", a name or a folder', self.base)
         if not isinstance(self.teacher, str | Path | Model | None) or self.teacher == "":
             raise wrong_argument("teacher", '"auto", a model, a name or a folder', self.teacher)
-        check_target(self.target_accuracy)
+        parsed_targets(self.target_accuracy)
         recurrent = [f"--{x}" for x in ("bidirectional", "cell", "layers") if x in self.overrides()]
         if recurrent and self.arch != "textrnn-att":
             raise AttnserveError(f"{', '.join(recurrent)}: for --arch textrnn-att only.")
@@ -117,5 +120,5 @@ class TrainingOptions(DataOptions):
     def overrides(self) -> dict[str, Any]:
         """The hyperparameters that were given. Rules choose the others."""
         shape = ("arch", "cell", "layers", "bidirectional", "embedding_size", "hidden_size")
-        names = (*shape, "multi_label", "epochs", "seed")
+        names = (*shape, "epochs", "seed")
         return {name: value for name in names if (value := getattr(self, name)) is not None}

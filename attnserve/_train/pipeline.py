@@ -1,7 +1,9 @@
 """From a table of rows to a checkpoint: the one sequence of steps. Importing this loads torch."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
@@ -9,15 +11,14 @@ import numpy as np
 from attnserve._data.unlabelled import sample_of
 from attnserve._errors import AttnserveError
 from attnserve._evaluate.overlap import digests_of
-from attnserve._runtime.card import Card, Training
-from attnserve._runtime.decision import Decision
-from attnserve._runtime.familiarity import Floats
+from attnserve._runtime.card import Card, Head, Training
 from attnserve._runtime.verdict import Teaching
 from attnserve._system.files import replacing
 from attnserve._system.reporter import Reporter
 from attnserve._text.tokenizer import is_blank
+from attnserve._train.examine import examine
 from attnserve._train.fit import MakeTrainer, fit
-from attnserve._train.judge import examine, judge
+from attnserve._train.judge import Judgement, judge
 from attnserve._train.options import TEACHER_FILE, TrainingOptions
 from attnserve._train.read import with_class_names, with_labels_masked
 from attnserve._train.run import Run
@@ -53,39 +54,43 @@ def learn(rows: Rows, run: Run, measured: bool = True) -> Checkpoint:
     folds = split(rows, options, measured, reporter)
 
     reporter.info(f"Training {hparams.arch} on {run.device}.")
-    architecture = replace(
-        hparams.architecture(len(rows.classes)),
-        off_topic_head=rows.learns_abstaining,
-        base=run.base.source if run.base and not teacher else None,
-    )
-    further = partial(examine, rows, with_labels_masked(rows) if measured else None, architecture)
+    masked = [with_labels_masked(own) if measured else None for own in rows.by_question]
+    further = partial(examine, rows, masked, bool(options.base))
     fitting = partial(fit, rows, folds, epochs=hparams.epochs, examine=further, reporter=reporter)
     if options.base and measured and len(pool):
         outcome = with_or_without(pool, rows, folds, fitting, make_trainer, run)
     else:
         outcome = fitting(make=make_trainer, folder=run.folder)
-    kept = outcome.keep()
-    calibration, decision, held_out, logits, verdict = judge(
-        rows, folds, outcome, architecture, run, measured
-    )
-    teaching = _teaching(teacher, held_out, decision, logits, run) if teacher else None
+    kept, judgements = outcome.keep(), judge(rows, folds, outcome, run, measured)
 
-    dev = rows.having(Role.DEV, Role.OFF_TOPIC)
+    heads, dev = [], rows.having(Role.DEV).text.tolist()
+    taught = _teaching(teacher, rows[folds.held_out], judgements, run) if teacher else repeat(None)
+    for network, judged, examples, teaching in zip(
+        kept.classifier.each_head(), judgements, run.dataset.by_question, taught, strict=False
+    ):
+        head = Head(
+            judged.decision,
+            judged.verdict,
+            *judged.calibration[:2],
+            learned_abstaining=network.learns_abstaining,
+            linear_size=network.linear.stop - (network.linear.start or 0),
+            label_columns=examples.label_columns,
+            named=bool(examples.question.flag),
+            calibration_digest=digests_of(dev) if dev else None,
+            teacher=teaching,
+        )
+        heads.append(head)
     labelled = outcome.learned.having(Role.LABELLED)
     training = Training(
         rows=len(labelled),
         best_epoch=outcome.epochs,
-        temperature=calibration.temperature,
-        shift=calibration.shift,
         median_tokens=int(np.median(labelled.lengths)),
-        text_columns=run.examples.text_columns,
-        label_columns=run.examples.label_columns,
+        text_columns=run.dataset.by_question[0].text_columns,
         texts_digest=digests_of(labelled.text.tolist()),
-        calibration_digest=digests_of(dev.text.tolist()) if len(dev) else None,
-        teacher=teaching,
         recipe=hparams.recipe(),
     )
-    card = Card(rows.labels, architecture, training, verdict, decision)
+    source = run.base.source if run.base and not teacher else None
+    card = Card(heads, replace(hparams.architecture(), base=source), training)
     return Checkpoint(kept.classifier, kept.vocabulary, card)
 
 
@@ -125,7 +130,7 @@ def _some_texts(rows: Rows) -> list[str]:
 def _new_teacher(rows: Rows, run: Run, measured: bool) -> Teacher:
     if not (path := run.folder / TEACHER_FILE).exists():
         run.reporter.info("Training the teacher first.")
-        options = TrainingOptions(base="auto", seed=run.options.seed, multi_label=rows.multi_label)
+        options = TrainingOptions(base="auto", seed=run.options.seed)
         own = replace(run, options=options, folder=path.with_suffix(""))
         own.folder.mkdir(exist_ok=True)
         pool = ((rows.text[row], row) for row in rows.where(Role.UNLABELLED))
@@ -136,7 +141,7 @@ def _new_teacher(rows: Rows, run: Run, measured: bool) -> Teacher:
 
 
 def _recipe(rows: Rows, run: Run) -> tuple[rules.Hyperparameters, MakeTrainer]:
-    given, overrides = rows.having(*set(Role) - {Role.DEV, Role.OFF_TOPIC}), run.options.overrides()
+    given, overrides = rows[rows.role != Role.DEV], run.options.overrides()
     if run.base and run.options.base:
         if rules.are_long(given.lengths) and opening_decides(given, rules.OPENING, run.reporter):
             overrides["reach"] = rules.REACH
@@ -148,13 +153,13 @@ def _recipe(rows: Rows, run: Run) -> tuple[rules.Hyperparameters, MakeTrainer]:
             cut = SubwordLoader(given, run.base.inputs, "cpu").kept < given.lengths
             _warn_of_cuts(int(cut.sum()), f"{rules.MAX_SUBWORDS:,} subwords", run.reporter)
         tuning = rules.choose_fine_tuning(
-            given.lengths, len(rows.classes), run.base.embedding.size, overrides
+            given.lengths, rows.heads, run.base.embedding.size, overrides
         )
         return tuning, partial(FineTuner, hparams=tuning, device=run.device, base=run.base)
     cut = given.lengths == rules.MAX_TOKENS
     _warn_of_cuts(int(cut.sum()), f"{rules.MAX_TOKENS:,} tokens", run.reporter)
     choose = rules.choose_for_a_student if run.options.teacher else rules.choose_from_scratch
-    hparams = choose(given.lengths, len(rows.classes), overrides)
+    hparams = choose(given.lengths, rows.heads, overrides)
     return hparams, partial(ScratchTrainer, hparams=hparams, device=run.device)
 
 
@@ -167,13 +172,17 @@ def _warn_of_cuts(texts: int, limit: str, reporter: Reporter) -> None:
 
 
 def _teaching(
-    teacher: Teacher, held_out: Rows, decision: Decision, logits: Floats, run: Run
-) -> Teaching:
-    agreement = None
-    held_out, logits = held_out.in_scope(), logits[~held_out.off_topic]
-    if len(some := sample(held_out)):
-        same = decision.chosen(logits[some]) == teacher.chosen(held_out[some])
-        agreement = float(same.all(1).mean())
-    accuracy = None if run.teacher else teacher.accuracy  # a given one's is of other data
-    source = teacher.name, teacher.revision, teacher.licence
-    return Teaching(*source, accuracy, agreement, len(some), teacher.model_labelled)
+    teacher: Teacher, held_out: Rows, judgements: list[Judgement], run: Run
+) -> Iterator[Teaching]:
+    some = sample(held_out)
+    logits = teacher.logits(held_out.read[some]) if len(some) else []
+    for index, (own, judged) in enumerate(zip(held_out.by_question, judgements, strict=True)):
+        agreement, counts = None, (judged.counts & ~own.off_topic)[some]
+        if counts.any():
+            ours = judged.decision.question.chosen(judged.answers.logits[some])
+            same = ours == teacher.chosen(logits, index)
+            agreement = float(same[counts].all(1).mean())
+        verdict = None if run.teacher else teacher.verdicts[index]  # a given one's is of other data
+        figures = verdict.accuracy if verdict else None, agreement, int(counts.sum())
+        by_model = bool(verdict and verdict.model_labelled_rows)
+        yield Teaching(teacher.name, teacher.revision, teacher.licence, *figures, by_model)

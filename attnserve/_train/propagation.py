@@ -14,7 +14,7 @@ from sklearn.preprocessing import normalize
 
 from attnserve._runtime.familiarity import Floats
 from attnserve.models._fit.linear import linear_probe
-from attnserve.models._fit.rows import Indices, Rows
+from attnserve.models._fit.rows import Indices, Mark, Rows
 
 _NEIGHBOURS, _STEPS, _SMOOTHING = 10, 20, 0.9
 _ROUNDS, _KEPT_SHARE = 2, 0.7
@@ -47,15 +47,24 @@ def smoothed(scores: Floats, graph: Any, multi_label: bool) -> Floats:
 
 
 def pseudo_labelled(known: Rows, vectors: Floats, pool: Rows, of_pool: Floats, graph: Any) -> Rows:
-    """The surest rows of the `pool`, with the labels that the `known` rows lead to."""
-    learned, features, taught = known, vectors, pool
+    """The rows of the `pool` that are among the surest for any question, with those answers."""
+    each = [
+        _pseudo_labels(own[own.known], vectors[own.known], texts, of_pool, graph)
+        for own, texts in zip(known.by_question, pool.by_question, strict=True)
+    ]
+    return replace(pool, answers=tuple(x.own for x in each))[np.any([x.known for x in each], 0)]
+
+
+def _pseudo_labels(known: Rows, vectors: Floats, pool: Rows, of_pool: Floats, graph: Any) -> Rows:
+    learned, features = known, vectors
     for _ in range(_ROUNDS):
         scores = smoothed(probe_scores(learned, features, of_pool), graph, known.multi_label)
         given = scores > 0.5 if known.multi_label else scores == scores.max(1, keepdims=True)
-        sure = _surest(scores, known.multi_label)
-        taught = replace(pool[sure], targets=sparse.csr_array(given[sure], dtype=np.float32))
-        learned, features = known + taught, np.concatenate([vectors, of_pool[sure]])
-    return taught
+        sure = np.isin(range(len(pool)), _surest(scores, known.multi_label))
+        values = sparse.csr_array(given & sure[:, None], dtype=np.float32)
+        pool = replace(pool, answers=(replace(pool.own, values=values, marks=sure * Mark.KNOWN),))
+        learned, features = known + pool[sure], np.concatenate([vectors, of_pool[sure]])
+    return pool
 
 
 def _surest(scores: Floats, multi_label: bool) -> Indices:

@@ -1,25 +1,29 @@
 """From a user's files to the table of rows, and the class names that join them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import regex
 
+from attnserve._data.asked import Asked
 from attnserve._data.classes import load_classes
+from attnserve._data.dataset import Dataset
 from attnserve._data.examples import Examples, Label, names_in
+from attnserve._data.options import ReadOptions
 from attnserve._data.provenance import OTHER
 from attnserve._data.quality import quality_warnings, without_own_labels
-from attnserve._data.several import load_several
+from attnserve._data.several import load_dataset
 from attnserve._data.unlabelled import load_unlabelled, sample_of
 from attnserve._errors import AttnserveError, listed, quoted
+from attnserve._runtime.questions import KINDS
 from attnserve._system.reporter import Reporter
 from attnserve._text.tokenizer import is_blank
 from attnserve._train.near_duplicates import with_copies_grouped
 from attnserve._train.options import TrainingOptions
 from attnserve._train.readings import as_read
-from attnserve.models._fit.rows import Indices, Mark, Role, Rows
+from attnserve.models._fit.rows import Indices, Mark, Role, Rows, Targets
 from attnserve.models._hyperparameters import MAX_POOL, MAX_TOKENS
 
 # With more classes than this, mostly of one row, the labels were probably read from the wrong
@@ -29,72 +33,149 @@ _WORD_BREAK = regex.compile(r"[_./\-\s]+|(?<=\p{Ll})(?=\p{Lu})")
 _WORD = regex.compile(r"\p{L}{3}|\p{Lo}")
 
 
-def read(sources: list[Any], options: TrainingOptions, reporter: Reporter) -> tuple[Examples, Rows]:
+def read(sources: list[Any], options: TrainingOptions, reporter: Reporter) -> tuple[Dataset, Rows]:
     """The labelled examples as they were read, and the table, which starts with them."""
     reading = options.reading()
     given = {} if options.classes is None else load_classes(options.classes, reporter)
-    classes = reading.relabelling.applied_to(given)
+    names = [asked.name for asked in reading.questions] or [""]
+    classes = reading.about(names, 0).relabelling.applied_to(given)
     if sources:
-        own = replace(reading, class_list=options.pretrained)
-        examples = load_several(sources, own, reporter, classes)
-        reporter.warn(*quality_warnings(examples))
+        lenient = replace(reading, class_list=options.pretrained and not reading.questions)
+        dataset = load_dataset(sources, lenient, reporter, [list(classes)])
     else:
-        examples = _examples_from(classes, options)
-    wanted = options.abstain_label
-    if not wanted and classes and OTHER in examples.counts and OTHER not in classes:
-        wanted = OTHER
-        reporter.info(f"{quoted(OTHER)} is not in --classes, so it is the abstain label.")
-    abstain_label = wanted and (examples.set_apart(wanted) or wanted)
-    if classes:
-        _check_list(classes, examples, abstain_label, options.pretrained, reporter)
-    else:
-        _check_classes(examples, abstain_label, options.pretrained)
+        dataset = Dataset([_examples_from(classes, options)])
+    names = dataset.names if reading.questions else names
+    each, labels, aside = [reading.about(names, at) for at in range(len(names))], [], []
+    for examples, flags in zip(dataset.by_question, each, strict=True):
+        with reporter.about(examples.question.name, names) as about:
+            about.warn(*quality_warnings(examples) if sources else ())
+            listed_classes = classes if examples is dataset.by_question[0] else {}
+            aside.append(_abstain_label(examples, flags, listed_classes, options.pretrained, about))
+            labels.append(
+                list(examples.question.levels or sorted({*examples.counts, *listed_classes}))
+            )
+    rows = Rows.empty(*_targets(dataset, labels, aside, reporter))
 
+    first = dataset.by_question[0]
     alike = replace(
-        reading,
+        reading.joining([x.question for x in dataset.by_question], each, aside)
+        if reading.questions
+        else reading,
         one_of_several=len(sources) > 1,
-        usual_text_columns=tuple(examples.text_columns),
-        usual_label_columns=tuple(examples.label_columns),
+        usual_text_columns=tuple(first.text_columns),
+        usual_label_columns=tuple(first.label_columns),
     )
-    rows = Rows.empty(sorted({*examples.counts, *classes}), examples.multi_label, abstain_label)
-    dev, unlabelled = Examples([], []), examples.unlabelled if options.pretrained else []
+    dev = Dataset([Examples([], []) for _ in names])
     if options.dev is not None:
-        known = [*rows.classes, *filter(None, [abstain_label])]
-        dev = load_several([options.dev], alike, reporter, known)
-    reading.relabelling.check([*examples.written_labels, *dev.written_labels, *given])
-    if abstain_label and abstain_label not in (*rows.classes, *dev.classes):
-        raise AttnserveError(
-            f"No row has the --abstain-label {quoted(wanted)}. There are {listed(rows.classes)}."
-        )
+        known = [[*own.classes, *filter(None, [own.abstain_label])] for own in rows.answers]
+        dev = load_dataset([options.dev], alike, reporter, known)
+    for own, examples, held_out, flags in zip(
+        rows.answers, dataset.by_question, dev.by_question, each, strict=True
+    ):
+        with reporter.about(own.question.name, names) as about:
+            flags.relabelling.check([*examples.written_labels, *held_out.written_labels, *given])
+            _check_dev(own, held_out, about)
+
+    unlabelled = dataset.unlabelled if options.pretrained else []
     if options.unlabelled is not None:
         unlabelled = unlabelled + load_unlabelled(options.unlabelled, alike, reporter)
     if options.base:
         unlabelled = [x for x, _ in sample_of(((x, None) for x in unlabelled), MAX_POOL, reporter)]
-    labels, texts = list(map(names_in, examples.labels)), [*examples.texts, *dev.texts, *unlabelled]
-    read = dict(zip(texts, as_read(texts, reporter, labels), strict=True))
+    texts = [*dataset.texts, *dev.texts, *unlabelled]  # those of the first question come first
+    read = dict(
+        zip(texts, as_read(texts, reporter, list(map(names_in, first.labels))), strict=True)
+    )
 
-    def added(role: Role, own: Examples, labels: Any, group: Indices | None = None) -> Rows:
-        marks = np.zeros(len(own.texts), np.int64)
-        marks[list(own.chosen)] |= Mark.CHOSEN
-        marks[list(own.model_labelled)] |= Mark.MODEL_LABELLED
-        return rows.added(
-            role, own.texts, labels, group, MAX_TOKENS, marks, [read[x] for x in own.texts]
+    def added(role: Role, own: Dataset, group: Indices | None = None) -> Rows:
+        answers = [_answers(own, at, targets) for at, targets in enumerate(rows.answers)]
+        return rows.added(role, own.texts, answers, group, MAX_TOKENS, [read[x] for x in own.texts])
+
+    leaders: dict[str, int] = {}
+    group = [
+        leaders.setdefault(name, row) if name else row for row, name in enumerate(dataset.groups)
+    ]
+    rows = added(Role.LABELLED, dataset, np.array(group))
+    rows = with_descriptions(rows, classes) if sources else rows
+    rows = with_copies_grouped(added(Role.DEV, dev), reporter)
+    as_they_read = [read[text] for text in unlabelled]
+    return dataset, rows.added(Role.UNLABELLED, unlabelled, (), None, MAX_TOKENS, as_they_read)
+
+
+def _abstain_label(
+    examples: Examples,
+    reading: ReadOptions,
+    classes: dict[str, str],
+    pretrained: bool,
+    reporter: Reporter,
+) -> str | None:
+    """As the data spells it. It checks that enough classes are left."""
+    wanted = reading.abstain_label
+    if not wanted and classes and OTHER in examples.counts and OTHER not in classes:
+        wanted = OTHER
+        reporter.info(f"{quoted(OTHER)} is not in --classes, so it is the abstain label.")
+    label = wanted and (examples.set_apart(wanted) or wanted)
+    if classes:
+        _check_list(classes, examples, label, pretrained, reporter)
+    else:
+        _check_classes(examples, label, pretrained)
+    return label
+
+
+def _targets(
+    dataset: Dataset, classes: list[list[str]], aside: list[str | None], reporter: Reporter
+) -> Iterator[Targets]:
+    """For each question, as yet of no row."""
+    labels = [[x for x in own if x != label] for own, label in zip(classes, aside, strict=True)]
+    for index, examples in enumerate(dataset.by_question):
+        asked, label = examples.question, aside[index]
+        details: dict[str, Any] = {}
+        if asked.parent:
+            parent = dataset.names.index(asked.parent)
+            details = {
+                "parent": asked.parent,
+                "children": _children(dataset, index, parent, labels, reporter),
+            }
+        question = KINDS[asked.kind](asked.name, labels[index], **details)
+        yield Targets.empty(question, label, label in (*classes[index], *examples.counts))
+
+
+def _children(
+    dataset: Dataset, child: int, parent: int, labels: list[list[str]], reporter: Reporter
+) -> dict[str, list[str]]:
+    """For each of the parent's labels, those that any row has beside it."""
+    above, own = (
+        dict(zip(dataset.rows_of(at), dataset.by_question[at].labels, strict=True))
+        for at in (parent, child)
+    )
+    pairs = {(above.get(row), label) for row, label in own.items()}
+    children = {x: [y for y in labels[child] if (x, y) in pairs] for x in labels[parent]}
+    names = quoted(dataset.names[child]), quoted(dataset.names[parent])
+    if not (placed := {label for some in children.values() for label in some}):
+        raise AttnserveError(
+            f"No row answers both {names[0]} and {names[1]}, so nothing says which label belongs "
+            "under which. Fill in both in some rows."
         )
+    if orphans := [label for label in labels[child] if label not in placed]:
+        reporter.warn(
+            f"No row with {listed(orphans)} for {names[0]} has a class for {names[1]}, so that is "
+            "never the answer."
+        )
+    return children
 
-    first: dict[str, int] = {}
-    named = enumerate(examples.groups or [""] * len(examples.texts))
-    group = np.array([first.setdefault(name, row) if name else row for row, name in named])
-    rows = added(Role.LABELLED, examples, labels, group)
-    if sources:
-        rows = with_descriptions(rows, classes)
-    for role, some in _dev_by_role(rows, dev, reporter) if dev.texts else ():
-        rows = added(role, some, [{*rows.classes} & {*names_in(x)} for x in some.labels])
-    rows = with_copies_grouped(rows, reporter)
-    return examples, added(Role.UNLABELLED, Examples(unlabelled, []), ())
+
+def _answers(dataset: Dataset, question: int, targets: Targets) -> Targets:
+    examples, rows = dataset.by_question[question], np.array(dataset.rows_of(question), np.int64)
+    labels = dict(zip(rows.tolist(), map(names_in, examples.labels), strict=True))
+    marks = np.zeros(len(dataset.texts), np.int64)
+    marks[rows[list(examples.chosen)]] |= Mark.CHOSEN
+    marks[rows[list(examples.model_labelled)]] |= Mark.MODEL_LABELLED
+    return targets.of(list(map(labels.get, range(len(marks)))), marks)
 
 
 def _examples_from(classes: dict[str, str], options: TrainingOptions) -> Examples:
     """With no labelled row, each class's description or name is its one row."""
+    if options.questions:
+        raise AttnserveError("--question names a column, so it needs a file of labelled rows.")
     if not classes:
         raise AttnserveError(
             "Give the data: a path, a DataFrame or (text, label) pairs. Or give --classes, with "
@@ -105,13 +186,17 @@ def _examples_from(classes: dict[str, str], options: TrainingOptions) -> Example
     names = class_names(list(classes))
     texts = {label: text for label in classes if (text := classes[label] or names.get(label))}
     labels: list[Label] = [(label,) if options.multi_label else label for label in texts]
-    return Examples(list(texts.values()), labels, places=list(texts), unit="place")
+    asked = Asked(kind="multi" if options.multi_label else "single")
+    return Examples(list(texts.values()), labels, places=list(texts), unit="place", question=asked)
 
 
 def with_descriptions(rows: Rows, classes: dict[str, str]) -> Rows:
     described = {label: text for label, text in classes.items() if not is_blank(text)}
-    rows = rows.added(Role.CLASS_NAME, list(described.values()), [[label] for label in described])
-    return replace(rows, lists_all_classes=bool(classes))
+    first, *others = rows.answers
+    rows = replace(rows, answers=(replace(first, lists_all_classes=bool(classes)), *others))
+    return rows.added(
+        Role.CLASS_NAME, list(described.values()), [first.of([[x] for x in described])]
+    )
 
 
 def _check_list(
@@ -137,19 +222,19 @@ def _check_list(
         raise AttnserveError("Training needs at least two classes besides the --abstain-label.")
 
 
-def _dev_by_role(rows: Rows, dev: Examples, reporter: Reporter) -> list[tuple[Role, Examples]]:
-    if rows.abstain_label:
-        dev.set_apart(rows.abstain_label)
-    if all(dev.off_topic(rows.labels)):
+def _check_dev(own: Targets, dev: Examples, reporter: Reporter) -> None:
+    labels, aside = own.question.labels, own.abstain_label
+    if aside and not dev.set_apart(aside) and aside not in own.classes:
+        raise AttnserveError(
+            f"No row has the --abstain-label {quoted(aside)}. There are {listed(own.classes)}."
+        )
+    if dev.texts and all(dev.off_topic(labels)):
         raise AttnserveError(
             f"The --dev file has none of the training rows' labels. It has {listed(dev.classes)}, "
-            f"and they have {listed(rows.labels)}."
+            f"and they have {listed(labels)}."
         )
-    if unknown := sorted(set(dev.counts) - {*rows.classes, rows.abstain_label}):
+    if unknown := sorted(set(dev.counts) - {*own.classes, aside}):
         reporter.warn(f"Only --dev has these labels, so they are off-topic: {listed(unknown)}.")
-    off_topic = np.array(dev.off_topic(rows.classes))
-    roles = (Role.DEV, ~off_topic), (Role.OFF_TOPIC, off_topic)
-    return [(role, dev.at(np.flatnonzero(flags).tolist())) for role, flags in roles]
 
 
 def _check_classes(examples: Examples, abstain_label: str | None, pretrained: bool) -> None:
@@ -182,22 +267,24 @@ def class_names(labels: Sequence[str]) -> dict[str, str]:
 
 def with_class_names(rows: Rows) -> Rows:
     """A lone class's name joins its group, so that a trial without those rows lacks the class."""
-    names, lone = class_names(rows.labels), rows[rows.lone]
-    alone = {
-        rows.classes[label]: lone.group[row]
-        for row, label in zip(*lone.targets.nonzero(), strict=True)
-        if not rows.multi_label
-    }
-    group = [alone.get(label, new) for new, label in enumerate(names, rows.group.max() + 1)]
-    labels = [[label] for label in names]
-    return rows.added(Role.CLASS_NAME, list(names.values()), labels, np.array(group, np.int64))
+    for index, own in enumerate(rows.by_question):
+        names, lone = class_names(own.question.labels), own[own.lone]
+        alone = {
+            own.classes[label]: lone.group[row]
+            for row, label in zip(*lone.targets.nonzero(), strict=True)
+            if not own.multi_label
+        }
+        group = [alone.get(label, new) for new, label in enumerate(names, rows.group.max() + 1)]
+        answers = [*[None] * index, own.own.of([[label] for label in names])]
+        rows = rows.added(Role.CLASS_NAME, list(names.values()), answers, np.array(group, np.int64))
+    return rows
 
 
 def with_labels_masked(rows: Rows) -> Rows | None:
-    """The same rows without their own labels in their texts, if many have them there."""
+    """The same texts without their own labels for one question, if many have them there."""
     given, labels = rows.where(Role.LABELLED, Role.DEV), [list[str]() for _ in range(len(rows))]
     for row, label in zip(*rows.targets[given].nonzero(), strict=True):
         labels[given[row]].append(rows.classes[label])
     if not (texts := without_own_labels(rows.read.tolist(), labels)):
         return None
-    return Rows.empty(rows.classes, rows.multi_label).added(Role.DEV, texts, max_tokens=MAX_TOKENS)
+    return Rows.empty().added(Role.DEV, texts, max_tokens=MAX_TOKENS)

@@ -6,8 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from attnserve._data.examples import Examples
+from attnserve._data.dataset import Dataset
 from attnserve._errors import AttnserveError, first_line
+from attnserve._evaluate.abstaining import targets_for
 from attnserve._system.reporter import Reporter
 from attnserve._train.options import TrainingOptions
 from attnserve._train.read import read
@@ -25,7 +26,7 @@ class Run:
     """What the steps work with, beside the rows."""
 
     options: TrainingOptions
-    examples: Examples
+    dataset: Dataset
     device: str
     base: Base | None  # the model's, or with `teacher="auto"` its teacher's
     teacher: Teacher | None  # one that was given
@@ -41,7 +42,8 @@ def carry_out(
     reporter: Reporter,
 ) -> _T:
     """Do the work on the best device that can, in a folder inside `unfinished`."""
-    examples, rows = read(sources, options, reporter)
+    dataset, rows = read(sources, options, reporter)
+    targets_for(options.target_accuracy, dataset.names)  # so that a wrong name shows at once
 
     def on(device: str) -> _T:
         base = teacher = None
@@ -52,7 +54,7 @@ def carry_out(
         models = bool(options.base), base and base.source, teacher and teacher.revision
         folder = unfinished / fingerprint(rows, models, options.overrides())
         with workspace(folder, options.resume, reporter):
-            return work(rows, Run(options, examples, device, base, teacher, folder, reporter))
+            return work(rows, Run(options, dataset, device, base, teacher, folder, reporter))
 
     device = choose_device(options.device, reporter)
     try:

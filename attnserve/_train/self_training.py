@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from attnserve._evaluate.calibration import fit_scores
-from attnserve._train.fit import MakeTrainer, Outcome
+from attnserve._train.fit import MakeTrainer, Outcome, without_lone
 from attnserve._train.propagation import neighbours, pseudo_labelled
 from attnserve._train.run import Run
 from attnserve._train.split import Split
@@ -58,12 +58,12 @@ def _teaching(pool: Rows, make: MakeTrainer, run: Run) -> MakeTrainer:
 
 def _brier_score(outcome: Outcome, rows: Rows, split: Split) -> float:
     """Of the calibrated scores. It is steadier than accuracy, and bounded unlike the log loss."""
-    held_out = rows[split.held_out]
-    known = ~held_out.off_topic & ~split.unseen
-    logits, targets = outcome.logits[known], held_out[known].in_scope().targets.toarray()
-    if not len(logits):
-        return 0.0
-    calibration, decision = fit_scores(logits, targets, rows.multi_label)
-    return float(
-        np.square(np.exp(decision.log_scores(calibration(logits))) - targets).sum(1).mean()
-    )
+    errors = []
+    for own, found in zip(without_lone(rows), outcome.found, strict=True):
+        held_out = own[split.held_out]
+        if (known := held_out.known & ~held_out.off_topic).any():
+            logits, targets = found["logits"][known], held_out[known].in_scope().targets.toarray()
+            calibration, question = fit_scores(logits, targets, own.question)
+            scores = np.exp(question.log_scores(calibration(logits)))
+            errors.append(np.square(scores - targets).sum(1).mean())
+    return float(np.mean(errors or [0]))

@@ -12,13 +12,13 @@ import numpy as np
 from scipy import sparse
 
 from attnserve._evaluate.calibration import fit_temperature
-from attnserve._runtime.decision import Labels, best_labels
 from attnserve._runtime.familiarity import Floats
+from attnserve._runtime.questions import Labels, best_labels
 from attnserve._system.reporter import Reporter
 from attnserve._text.tokenizer import is_blank, key_of, plain_text, tokenize, without_tags
 from attnserve._train.teacher import Teacher, sample
 from attnserve._train.workspace import cached
-from attnserve.models._fit.rows import Role, Rows
+from attnserve.models._fit.rows import Indices, Mark, Role, Rows, Targets
 
 _MAX_SPAN_TOKENS = 12
 _CLAUSE_ENDS = frozenset(".,;:!?()。、…")
@@ -27,15 +27,14 @@ _SPANS_A_TEXT, _MIN_SPANS, _MAX_SPANS = 3, 4_000, 30_000
 # Only a text's likeliest classes are kept, so that memory does not grow with their number.
 _LIKELIEST = 16
 _CHUNK_TEXTS = 1024
+_PARTS = ("classes", "logits", "off_topic")
 _BALANCING_STEPS = 30
 
 
 def with_spans(rows: Rows, seed: int) -> Rows:
     """They teach what a word or a phrase means alone. A longer text gives more of them."""
-    random, whole = (
-        np.random.default_rng(seed),
-        rows.having(Role.LABELLED, Role.UNLABELLED).in_scope(),
-    )
+    random, whole = np.random.default_rng(seed), rows.having(Role.LABELLED, Role.UNLABELLED)
+    whole = whole[~whole.by_question[0].off_topic]
     wanted = int(np.clip(_SPANS_A_TEXT * len(whole), _MIN_SPANS, _MAX_SPANS))
     draws = random.choice(len(whole), wanted, p=whole.lengths / whole.lengths.sum())
     sources: dict[str, int] = {}
@@ -65,24 +64,23 @@ def _spans_of(text: str, count: int, random: np.random.Generator) -> Iterator[st
 def with_soft_labels(rows: Rows, teacher: Teacher, folder: Path, reporter: Reporter) -> Rows:
     taught, spans = rows.where(Role.UNLABELLED, Role.SPAN), len(rows.where(Role.SPAN))
     reporter.info(f"The teacher labels {len(taught) - spans:,} texts and {spans:,} spans.")
-    temperature = _softening(teacher, rows.having(Role.LABELLED).in_scope(), reporter)
-    kept = max(_LIKELIEST, rows.targets.count_nonzero(1).max())
+    temperatures = []
+    for index, (question, _) in enumerate(rows.heads):
+        with reporter.about(question.name, rows.answers) as about:
+            labelled = rows.about(index).having(Role.LABELLED).in_scope()
+            temperatures.append(_softening(teacher, index, labelled, about))
+    kept = max(_LIKELIEST, *(own.values.count_nonzero(1).max() for own in rows.answers))
 
     def likeliest(chunk: Rows) -> dict[str, Any]:
-        logits = teacher.logits(chunk.read, rows.labels)
-        classes, off_topic = best_labels(logits, kept), np.zeros(len(chunk), bool)
-        # A span is no text: most would be unfamiliar.
-        if (
-            teacher.abstains
-            and rows.learns_abstaining
-            and len(texts := chunk.where(Role.UNLABELLED))
-        ):
-            off_topic[texts] = teacher.abstains(chunk.text[texts].tolist())
-        return {
-            "classes": classes,
-            "logits": np.take_along_axis(logits, classes, 1),
-            "off": off_topic,
-        }
+        found: dict[str, Any] = {}
+        texts = chunk.where(Role.UNLABELLED)  # not spans, of which most are unfamiliar
+        for index, logits in enumerate(teacher.logits(chunk.read)):
+            classes, off_topic = best_labels(logits, kept), np.zeros(len(chunk), bool)
+            if (abstains := teacher.abstains[index]) and rows.heads[index][1] and len(texts):
+                off_topic[texts] = abstains(chunk.text[texts].tolist())
+            own = classes, np.take_along_axis(logits, classes, 1), off_topic
+            found |= {f"{index}/{name}": x for name, x in zip(_PARTS, own, strict=True)}
+        return found
 
     # By length, so that a batch has little padding.
     taught = taught[np.argsort(list(map(len, rows.read[taught])), kind="stable")]
@@ -91,24 +89,37 @@ def with_soft_labels(rows: Rows, teacher: Teacher, folder: Path, reporter: Repor
         reporter.progress("The teacher is labelling", done[start], done[-1])
         chunk = rows[taught[start : start + _CHUNK_TEXTS]]
         chunks.append(cached(folder / f"taught-{start}.npz", partial(likeliest, chunk)))
-    # [taught rows, kept], twice, and [taught rows]
-    classes, logits, off_topic = (np.concatenate([c[name] for c in chunks]) for name in chunks[0])
-    scores = np.exp(teacher.decision.log_scores(logits / temperature))
+    answers = []
+    for index, (own, temperature) in enumerate(zip(rows.by_question, temperatures, strict=True)):
+        classes, logits, off_topic = (
+            np.concatenate([c[f"{index}/{x}"] for c in chunks]) for x in _PARTS
+        )
+        scores = np.exp(own.question.log_scores(logits / temperature))
+        answers.append(_soft_targets(own, taught, classes, scores, off_topic))
+    return replace(rows, answers=tuple(answers))
+
+
+def _soft_targets(
+    rows: Rows, taught: Indices, classes: Labels, scores: Floats, off_topic: Any
+) -> Targets:
+    """`classes` and `scores` are [taught rows, kept]."""
+    labels, marks = len(rows.question.labels), rows.own.marks.copy()
     if not rows.multi_label:  # where a fragment that says nothing can get no label
         is_span = rows.role[taught] == Role.SPAN
-        wanted = np.bincount(classes[~is_span].ravel(), scores[~is_span].ravel(), len(rows.labels))
+        wanted = np.bincount(classes[~is_span].ravel(), scores[~is_span].ravel(), labels)
         wanted = wanted + rows.in_scope().targets.sum(0)
         scores[is_span] = balanced(classes[is_span], scores[is_span], wanted)
-    classes[off_topic], scores[off_topic] = len(rows.labels), np.arange(scores.shape[1]) == 0
+    classes[off_topic], scores[off_topic] = labels, np.arange(scores.shape[1]) == 0
     places = taught.repeat(classes.shape[1]), classes.ravel()
     soft = sparse.csr_array((scores.ravel(), places), rows.targets.shape, np.float32)
-    return replace(rows, targets=rows.targets + soft)
+    marks[taught] |= Mark.KNOWN
+    return replace(rows.own, values=rows.targets + soft, marks=marks)
 
 
-def _softening(teacher: Teacher, rows: Rows, reporter: Reporter) -> float:
+def _softening(teacher: Teacher, question: int, rows: Rows, reporter: Reporter) -> float:
     """The teacher's temperature. Never under 1, as it may have learned these rows by heart."""
     rows = rows[sample(rows)]
-    logits, targets = teacher.logits(rows.read, rows.classes), rows.targets.toarray()
+    logits, targets = teacher.logits(rows.read)[question], rows.targets.toarray()
     right = targets[np.arange(len(rows)), logits.argmax(1)].mean()
     if right <= targets.mean(0).max():
         reporter.warn(

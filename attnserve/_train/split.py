@@ -1,11 +1,11 @@
 """Which rows are held out."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from attnserve._errors import AttnserveError, counted
-from attnserve._runtime.decision import Flags
 from attnserve._system.reporter import Reporter
 from attnserve._train.options import TrainingOptions
 from attnserve.models._fit.rows import Indices, Mark, Role, Rows
@@ -22,7 +22,6 @@ class Split(NamedTuple):
     folds: list[Indices]
     refit: bool  # whether the model to keep is one more run, on every row; or else the one trial
     method: str
-    unseen: Flags  # for each held-out row, whether its trial lacks its one class
 
     @property
     def held_out(self) -> Indices:
@@ -45,12 +44,7 @@ _FOR_A_STUDENT = Budget(5, 0, 20_000)  # one fold, since it gives no verdict
 
 def split(rows: Rows, options: TrainingOptions, measured: bool, reporter: Reporter) -> Split:
     labelled = rows.where(Role.LABELLED)
-
-    def of(folds: list[Indices], refit: bool, method: str) -> Split:
-        held_out = np.concatenate([np.empty(0, np.int64), *folds])
-        return Split(folds, refit, method, rows.lone[held_out] & (not rows.multi_label))
-
-    if len(dev := rows.where(Role.DEV, Role.OFF_TOPIC)):
+    if len(dev := rows.where(Role.DEV)):
         if not (kept := len(rows.apart_from(dev).where(Role.LABELLED))):
             raise AttnserveError("Every training text is also in the --dev file. Give other rows.")
         if lost := len(labelled) - kept:
@@ -58,28 +52,35 @@ def split(rows: Rows, options: TrainingOptions, measured: bool, reporter: Report
                 f"--dev has the text of {counted(lost, 'training row')}, or nearly. "
                 "Those are left out."
             )
-        return of([dev], False, "dev file")
+        return Split([dev], False, "dev file")
     if not measured:
-        return of([], True, "not measured")
+        return Split([], True, "not measured")
     new = rows.where(Role.UNLABELLED)
     if len(new := new[rows.duplicates[new] == new]) >= _MIN_UNLABELLED_TO_HOLD_OUT:
         shuffled = np.random.default_rng(options.seed).permutation(new)
-        return of([np.sort(shuffled[: np.clip(len(new) // 20, 50, 1000)])], False, "new texts")
+        return Split([np.sort(shuffled[: np.clip(len(new) // 20, 50, 1000)])], False, "new texts")
 
     budget = _ON_A_BASE if options.base else _FOR_A_STUDENT if options.teacher else FROM_SCRATCH
     if options.target_accuracy:  # which rests on the few mistakes among the surest rows
         budget = budget._replace(enough_scored=2 * FROM_SCRATCH.enough_scored)
-    lone = rows.lone[labelled[~rows.off_topic[labelled]]].mean()
-    every_row = bool(_LONE_SHARES[0] <= lone <= _LONE_SHARES[1]) or rows.lists_all_classes
+    each = [own[labelled[own.known[labelled]]] for own in rows.by_question]
+    lone = [own.lone[~own.off_topic].mean() for own in each]
+    every_row = any(_LONE_SHARES[0] <= share <= _LONE_SHARES[1] for share in lone)
+    every_row |= any(own.lists_all_classes for own in rows.answers)
     every_row &= not options.teacher
-    if fair := 1 - rows.marked(Mark.CHOSEN)[labelled].mean():  # only those give the verdict
+    # Only rows that answer a question, and were drawn at random, give its verdict.
+    shares = [min(1, 2 * len(x) / len(labelled)) * (1 - x.marked(Mark.CHOSEN).mean()) for x in each]
+    if fair := min(filter(None, shares), default=0):
         budget = budget._replace(enough_scored=round(budget.enough_scored / fair))
     folds = folds_to_score(rows[labelled], options.seed, budget, every_row)
-    if folds and lone > _LONE_SHARES[1]:
-        reporter.warn(
-            f"{lone:.0%} of the rows are the only text or group of their class, and cannot be held "
-            "out. So the verdict speaks only for the other classes, and is optimistic."
-        )
+    for own, share in zip(each, lone, strict=True):
+        with reporter.about(own.question.name, each) as about:
+            if folds and share > _LONE_SHARES[1]:
+                about.warn(
+                    f"{share:.0%} of the rows are the only text or group of their class, and "
+                    "cannot be held out. So the verdict speaks only for the other classes, and is "
+                    "optimistic."
+                )
     if not folds and not options.pretrained:
         raise AttnserveError(
             "No row can be held out to test the model: each class has only one text, with "
@@ -87,7 +88,7 @@ def split(rows: Rows, options: TrainingOptions, measured: bool, reporter: Report
             "file, or start from a pretrained encoder with --base auto."
         )
     refit = not folds or every_row or len(labelled) < budget.large_data
-    return of(
+    return Split(
         [labelled[fold] for fold in folds],
         refit,
         "cross-validation" if len(folds) > 1 else "held-out rows",
@@ -103,10 +104,17 @@ def folds_to_score(
     folds = stratified_folds(rows, count, seed, every_row)
     # One very large group makes a very large fold, which would leave too little to learn from.
     # With several labels, the first fold stays first unless it is that far off.
-    tolerance = size / count / 2 if rows.multi_label else 0
+    tolerance = size / count / 2 if _strata(rows).ndim > 1 else 0
     folds.sort(key=lambda fold: max(tolerance, abs(len(fold) - size / count)))
     scored = np.cumsum(list(map(len, folds)))
     return folds[: 1 if large else np.searchsorted(scored, 0.95 * budget.enough_scored) + 1]
+
+
+def _strata(rows: Rows) -> NDArray[Any]:
+    """Each row's class [rows]; or if it has several, also of several questions, flags."""
+    if len(rows.answers) == 1:
+        return rows.truth
+    return np.hstack([(own.values >= 0.5).toarray() for own in rows.answers])
 
 
 def stratified_folds(rows: Rows, count: int, seed: int, every_row: bool = False) -> list[Indices]:
@@ -115,17 +123,17 @@ def stratified_folds(rows: Rows, count: int, seed: int, every_row: bool = False)
     Unless `every_row` is wanted, a class's only group is in no fold. scikit-learn's splitters
     would hold it out, refuse classes smaller than `count`, and take only one label a row.
     """
-    groups, truth = rows.group, rows.truth
+    groups, truth = rows.group, _strata(rows)
     order = np.argsort(groups, kind="stable")
     members = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
     members = [members[index] for index in np.random.default_rng(seed).permutation(len(members))]
 
     def classes_of(group: Indices) -> Indices:
-        return truth[group].nonzero()[1] if rows.multi_label else truth[group]
+        return truth[group].nonzero()[1] if truth.ndim > 1 else truth[group]
 
     class_sizes = np.bincount(classes_of(order), minlength=1)
     held = np.zeros((len(class_sizes), count))
-    if rows.multi_label:
+    if truth.ndim > 1:
         # The rarest labels choose first (Sechidis et al., 2011), and each puts its first row in
         # the first fold, which may be the only one that is scored.
         members.sort(key=lambda group: class_sizes[classes_of(group)].min(initial=len(rows)))

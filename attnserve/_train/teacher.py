@@ -4,22 +4,23 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import regex
 
 from attnserve._classify.job import logits_even_if_blank, results_for
 from attnserve._classify.options import Options
-from attnserve._data.profile import fold_label
+from attnserve._data.profile import fold, fold_label
 from attnserve._errors import AttnserveError, listed, quoted
 from attnserve._evaluate.overlap import has_seen
 from attnserve._model import Model
 from attnserve._runtime.card import Training
-from attnserve._runtime.decision import Decision, Flags
 from attnserve._runtime.loading import open_predictor
 from attnserve._runtime.model_file import BUILT_IN
 from attnserve._runtime.predictor import Floats, Predictor
+from attnserve._runtime.questions import NO_LABEL, Flags, MultiLabel, Question
+from attnserve._runtime.verdict import Verdict
 from attnserve._system.reporter import Reporter
 from attnserve._text.tokenizer import plain_text
 from attnserve.models._fit.rows import Indices, Role, Rows
@@ -31,35 +32,70 @@ _UNNAMED = regex.compile(r"LABEL_\d+")
 
 @dataclass(frozen=True)
 class Teacher:
+    """Once it is `matched`, its questions and their labels are the student's, in their order."""
+
     name: str
     revision: str
     licence: str | None
-    labels: list[str]
-    predict: Callable[[list[str]], Floats]  # logits [texts, labels]
-    decision: Decision
+    questions: list[Question]
+    predict: Callable[[list[str]], list[Floats]]  # for each question, logits [texts, labels]
+    verdicts: list[Verdict | None]
     training: Training | None = None  # if it is one of ours
-    accuracy: float | None = None  # by its own verdict
-    model_labelled: bool = False  # whether that is only agreement
-    abstains: Callable[[list[str]], list[bool]] | None = None  # if it learned an abstain label
+    # For each question whose abstain label it has learned, what finds the texts of that label.
+    abstains: Sequence[Callable[[list[str]], Flags] | None] = (None,)
 
-    def logits(self, texts: Sequence[str] | np.ndarray, classes: list[str]) -> Floats:
-        return self.predict(list(map(plain_text, texts)))[:, self._columns(classes)]
+    def logits(self, texts: Sequence[str] | np.ndarray) -> list[Floats]:
+        return self.predict(list(map(plain_text, texts)))
 
-    def chosen(self, rows: Rows) -> Flags:
-        answers = self.predict(list(map(plain_text, rows.read)))
-        return self.decision.chosen(answers)[:, self._columns(rows.classes)]
+    def chosen(self, logits: list[Floats], index: int) -> Flags:
+        question, own = self.questions[index], logits[index]
+        if question.parent:
+            parent = [x.name for x in self.questions].index(question.parent)
+            above = self.chosen(logits, parent)
+            own = question.given(np.where(above.any(1), above.argmax(1), NO_LABEL), own)
+        return question.chosen(own)
 
     def has_learned(self, rows: Rows) -> bool:
         own = self.training
         return own is not None and has_seen(own.texts_digest, own.rows, rows.text.tolist())
 
-    def _columns(self, classes: list[str]) -> list[int]:
-        column = {fold_label(label): place for place, label in enumerate(self.labels)}
-        return [column[fold_label(label)] for label in classes]
-
     def matched(self, rows: Rows, reporter: Reporter) -> Self:
+        """Questions match by name. A student of one question may take the teacher's first."""
+        names, heads, columns, questions = [fold(x.name) for x in self.questions], [], [], []
+        for index, (question, _) in enumerate(rows.heads):
+            if fold(question.name) not in names and rows.answers[1:]:
+                raise AttnserveError(
+                    f"The teacher {self.name} does not answer {quoted(question.name)}. Take one "
+                    "that has all the questions, such as --teacher auto.",
+                    "bad_teacher",
+                )
+            heads.append(
+                head := names.index(fold(question.name)) if fold(question.name) in names else 0
+            )
+            with reporter.about(question.name, rows.answers) as about:
+                labels = self._labels_for(head, rows.about(index).in_scope(), about)
+            columns.append(
+                [list(map(fold_label, labels)).index(fold_label(x)) for x in question.labels]
+            )
+            if isinstance(own := self.questions[head], MultiLabel):
+                question = MultiLabel(
+                    question.name, question.labels, own.cuts[columns[-1]].tolist()
+                )
+            questions.append(question)
+
+        def predict(texts: list[str]) -> list[Floats]:
+            found = self.predict(texts)
+            return [found[head][:, own] for head, own in zip(heads, columns, strict=True)]
+
+        kept: Any = {
+            x: [getattr(self, x)[head] for head in heads] for x in ("verdicts", "abstains")
+        }
+        return replace(self, questions=questions, predict=predict, **kept)
+
+    def _labels_for(self, head: int, rows: Rows, reporter: Reporter) -> list[str]:
         """Labels match by name, whatever their case; and those without a name, by the rows."""
-        if rows.multi_label != self.decision.multi_label:
+        labels = self.questions[head].labels
+        if rows.multi_label != self.questions[head].multi_label:
             kinds = ("one label", "several labels")[:: -1 if rows.multi_label else 1]
             raise AttnserveError(
                 f"The teacher {self.name} gives a text {kinds[1]}, and the student would give it "
@@ -67,14 +103,14 @@ class Teacher:
                 "take another teacher.",
                 "bad_teacher",
             )
-        own, wanted = (set(map(fold_label, side)) for side in (self.labels, rows.classes))
+        own, wanted = (set(map(fold_label, side)) for side in (labels, rows.classes))
         if own == wanted:
-            return self
-        if len(own) == len(wanted) and any(map(_UNNAMED.fullmatch, self.labels)):
-            return replace(self, labels=self._names_by(rows.having(Role.LABELLED), reporter))
+            return labels
+        if len(own) == len(wanted) and any(map(_UNNAMED.fullmatch, labels)):
+            return self._names_by(head, rows.having(Role.LABELLED), reporter)
         sides = (
             ("the data", [label for label in rows.classes if fold_label(label) not in own]),
-            ("the teacher", [label for label in self.labels if fold_label(label) not in wanted]),
+            ("the teacher", [label for label in labels if fold_label(label) not in wanted]),
         )
         differences = [f"Only {side} has {listed(names)}." for side, names in sides if names]
         raise AttnserveError(
@@ -83,10 +119,11 @@ class Teacher:
             "bad_teacher",
         )
 
-    def _names_by(self, rows: Rows, reporter: Reporter) -> list[str]:
+    def _names_by(self, head: int, rows: Rows, reporter: Reporter) -> list[str]:
         """Each label is named for the class whose rows it gives the most to."""
         rows = rows[np.union1d(sample(rows), rows.targets.argmax(0))]  # with a row of every class
-        scores = np.exp(self.decision.log_scores(self.logits(rows.read, self.labels)))
+        own = self.questions[head]
+        scores = np.exp(own.log_scores(self.logits(rows.read)[head]))
         names = dict(zip((rows.targets.T @ scores).argmax(1).tolist(), rows.classes, strict=True))
         if len(names) < len(rows.classes):
             raise AttnserveError(
@@ -95,7 +132,7 @@ class Teacher:
                 "its config.json, and give that folder to --teacher.",
                 "bad_teacher",
             )
-        pairs = [f"{quoted(label)} is {quoted(names[i])}" for i, label in enumerate(self.labels)]
+        pairs = [f"{quoted(label)} is {quoted(names[i])}" for i, label in enumerate(own.labels)]
         reporter.warn(f"By its answers to the labelled rows, the teacher's {', '.join(pairs)}.")
         return [names[index] for index in range(len(names))]
 
@@ -108,28 +145,31 @@ def open_teacher(name: str | Path | Model, rows: Rows, device: str, reporter: Re
     else:
         from attnserve.models._pretrained.teacher import TextClassifier  # late: it needs the extra
 
-        found = TextClassifier(name, rows.multi_label, device, reporter)
-        decision = Decision(np.full(len(found.labels), 0.5) if found.multi_label else None)
-        teacher = Teacher(found.name, found.revision, found.licence, found.labels, found, decision)
-    return teacher.matched(rows.in_scope(), reporter)
+        found = TextClassifier(name, rows.answers[0].question.multi_label, device, reporter)
+        question = (MultiLabel if found.multi_label else Question)("", found.labels)
+        source = found.name, found.revision, found.licence
+        teacher = Teacher(*source, [question], lambda texts: [found(texts)], [None])
+    return teacher.matched(rows, reporter)
 
 
 def _of_predictor(predictor: Predictor) -> Teacher:
     card, predict = predictor.card, partial(logits_even_if_blank, predictor)
-    source = predictor.name, predictor.version, card.base.licence if card.base else None
-    verdict = card.verdict
-    known = (
-        card.training,
-        verdict.accuracy if verdict else None,
-        bool(verdict and verdict.model_labelled_rows),
-    )
 
-    def abstains(texts: list[str]) -> list[bool]:
+    def abstains(head: int, texts: list[str]) -> Flags:
         found = results_for(predictor, texts, Options(explain=False))
-        return [reason == "unfamiliar" for reason in found.abstain]
+        return np.asarray(found.answers[head].abstain == "unfamiliar")
 
-    taught = abstains if card.architecture.off_topic_head else None
-    return Teacher(*source, card.labels, predict, card.decision, *known, taught)
+    return Teacher(
+        *(predictor.name, predictor.version, card.base.licence if card.base else None),
+        [head.question for head in card.heads],
+        predict,
+        [head.verdict for head in card.heads],
+        card.training,
+        [
+            partial(abstains, at) if x.learned_abstaining else None
+            for at, x in enumerate(card.heads)
+        ],
+    )
 
 
 def sample(rows: Rows) -> Indices:

@@ -7,14 +7,13 @@ import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 
-from attnserve._evaluate import metrics
 from attnserve._evaluate.calibration import fit_scores
-from attnserve._evaluate.predictions import Predictions
-from attnserve._runtime.verdict import PeerScores
+from attnserve._evaluate.metrics import macro_f1
+from attnserve._runtime.familiarity import Floats
 from attnserve._system.reporter import Reporter
-from attnserve._train.split import Split, stratified_folds
+from attnserve._train.split import stratified_folds
 from attnserve.models._fit.linear import one_vs_rest, svm
-from attnserve.models._fit.rows import Role, Rows
+from attnserve.models._fit.rows import Indices, Role, Rows
 
 # Beyond this, character n-grams take gigabytes, and add little.
 _MAX_TOKENS_FOR_CHARACTERS = 500_000
@@ -23,35 +22,47 @@ _MAX_ROWS_FOR_THE_OPENING = 1000
 _MAX_LOSS, _MIN_LEAD = 0.03, 0.15
 
 
-def tfidf_scores(
-    rows: Rows, split: Split, reporter: Reporter, characters: bool = True
-) -> PeerScores:
-    margins: list[Any] = []
-    for fold in split.folds:
+def tfidf_margins(
+    rows: Rows, folds: list[Indices], reporter: Reporter, characters: bool = True
+) -> list[Floats]:
+    """For each question, [the folds' rows, classes], each by an SVM that has not learned it."""
+    margins: list[list[Floats]] = [[] for _ in rows.answers]
+    for fold in folds:
         learned = rows.apart_from(fold).having(Role.LABELLED, Role.CLASS_NAME)
         features, held_out = _features(learned, rows[fold], characters)
-        columns = []
-        for weights, bias in one_vs_rest(svm(), features, learned):
-            reporter.progress("Scoring TF-IDF", 0, None)
-            columns.append(held_out @ weights + bias)
-        margins.append(np.column_stack(columns))
-    known = (rows.role[split.held_out] != Role.OFF_TOPIC) & ~split.unseen
-    scored, raw = rows[split.held_out[known]], np.concatenate(margins)[known]
-    calibration, decision = fit_scores(raw, scored.targets.toarray(), rows.multi_label)
-    found = metrics.summary(Predictions.of(rows.classes, scored.truth, decision, calibration(raw)))
-    return PeerScores(found.accuracy, found.macro_f1, found.micro_f1)
+        for found, own in zip(margins, learned.by_question, strict=True):
+            columns = []
+            for weights, bias in one_vs_rest(svm(), features[own.known], own[own.known]):
+                reporter.progress("Scoring TF-IDF", 0, None)
+                columns.append(held_out @ weights + bias)
+            found.append(np.column_stack(columns))
+    return list(map(np.concatenate, margins))
 
 
 def opening_decides(rows: Rows, tokens: int, reporter: Reporter) -> bool:
-    """Whether a text's first tokens, such as a ticket's title, tell as much as all of it."""
+    """Whether a text's first tokens, such as a title, answer each question as well as all."""
     rows = rows.having(Role.LABELLED)
     rows = rows[np.random.default_rng(0).permutation(len(rows))[:_MAX_ROWS_FOR_THE_OPENING]]
     if len(folds := stratified_folds(rows, 5, 0)) < 2:
         return False
-    split = Split(folds, False, "cross-validation", np.zeros(sum(map(len, folds)), bool))
     openings = replace(rows, tokens=np.fromiter((keys[:tokens] for keys in rows.tokens), object))
-    whole, opening = (tfidf_scores(x, split, reporter, False).macro_f1 for x in (rows, openings))
-    return opening >= max(whole - _MAX_LOSS, 1 / len(rows.classes) + _MIN_LEAD)
+
+    def figure(own: Rows, margins: Floats) -> float:
+        truth, margins = own.truth[own.known], margins[own.known]
+        if not own.multi_label:
+            return macro_f1(truth, margins.argmax(1))
+        calibration, question = fit_scores(margins, truth.astype(float), own.question)
+        return macro_f1(truth, question.chosen(calibration(margins)))
+
+    margins = (tfidf_margins(x, folds, reporter, False) for x in (rows, openings))
+    return all(
+        figure(own, opening)
+        >= max(figure(own, whole) - _MAX_LOSS, 1 / len(own.classes) + _MIN_LEAD)
+        for own, whole, opening in zip(
+            rows[np.concatenate(folds)].by_question, *margins, strict=True
+        )
+        if own.known.any()
+    )
 
 
 def _features(learned: Rows, held_out: Rows, characters: bool) -> list[Any]:

@@ -20,6 +20,7 @@ class TrainedModel(Model):
     Attributes:
         verdict: Its scores on rows that it had not learned from. None if nothing could be
             measured: each class had one row, or a teacher may have learned from them all.
+        verdicts: The same for each question, by its name. `verdict` is the first one's.
         teacher: Its teacher's `name`, and their `agreement`. None without a teacher.
         warnings: What in the data was skipped, guessed at or likely to spoil the model.
         rows: How many labelled rows it learned from.
@@ -32,11 +33,15 @@ class TrainedModel(Model):
 
     @property
     def verdict(self) -> Verdict | None:
-        return self._predictor.card.verdict
+        return self._predictor.card.heads[0].verdict
+
+    @property
+    def verdicts(self) -> dict[str, Verdict | None]:
+        return {head.name: head.verdict for head in self._predictor.card.heads}
 
     @property
     def teacher(self) -> Teaching | None:
-        return self._predictor.card.training.teacher
+        return self._predictor.card.heads[0].teacher
 
     @property
     def rows(self) -> int:

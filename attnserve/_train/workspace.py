@@ -17,7 +17,7 @@ from scipy import sparse
 from attnserve._errors import AttnserveError, first_line
 from attnserve._system.files import replacing
 from attnserve._system.reporter import Reporter
-from attnserve.models._fit.rows import Rows
+from attnserve.models._fit.rows import Rows, Targets
 
 
 @contextmanager
@@ -44,7 +44,7 @@ def fingerprint(*parts: object) -> str:
     digest = hashlib.sha256()
 
     def add(part: Any) -> None:
-        if isinstance(part, Rows):
+        if isinstance(part, Rows | Targets):
             for each in fields(part):
                 add(getattr(part, each.name))
         elif sparse.issparse(part):

@@ -18,19 +18,19 @@ from attnserve.models._fit.device import mixed_precision
 from attnserve.models._fit.linear import linear_probe, subword_path
 from attnserve.models._fit.optimizer import Optimizer
 from attnserve.models._fit.rows import Indices, Role, Rows
-from attnserve.models._fit.sharpness import fitted_sharpness, window_scores
-from attnserve.models._fit.trainer import Trainer
+from attnserve.models._fit.sharpness import fitted_sharpness, safe_sharpness, window_scores
+from attnserve.models._fit.trainer import Given, Trainer
 from attnserve.models._hyperparameters import OPENING, FineTuning
 from attnserve.models._networks.base_embedding import BaseEmbedding
-from attnserve.models._networks.classifier import Terms, WindowBatch, joined
+from attnserve.models._networks.classifier import WindowBatch, joined
 from attnserve.models._networks.contributions import effects
+from attnserve.models._networks.heads import Attended
 from attnserve.models._networks.prototypes import Centroids, Prototypes
 
 _MAX_OCCLUDED_TEXTS, _OCCLUDED_TOKENS = 3, 5  # in a step, and of each text
 _MAX_SHORTENED_TOKENS = 400  # in all their copies, so that long texts get fewer
 _SHARPNESS_STEP = 0.25  # towards what suits each batch
 _SHARPNESS_ROWS, _SHARPNESS_TOKENS = 200, 4000  # at most, to fit it on
-_MAX_LOST_ROWS = 0.02  # the share of those that sharper attention may turn wrong
 _ROWS_A_CENTROID, _ROWS_FOR_THE_SUBSPACE = 64, 1024
 
 
@@ -52,8 +52,7 @@ class FineTuner(Trainer):
     ) -> None:
         self.vocabulary = base.inputs
         super().__init__(rows, held_out, hparams, device)
-        self.classifier = hparams.classifier_on(copy.deepcopy(base.embedding), len(rows.classes))
-        self.classifier.encoder.start_as_mean()
+        self.classifier = hparams.classifier_on(copy.deepcopy(base.embedding), rows.heads)
         self._optimizer = Optimizer(self.classifier.to(device), hparams, hparams.base_rate)
         self._linear = None
         if hparams.linear_share:
@@ -70,8 +69,7 @@ class FineTuner(Trainer):
             self._probe(on_tokens)
         super().train_epoch(on_tokens)
         if self.epochs_done == self._hparams.epochs:
-            if not self._hparams.multi_label:
-                self._fit_sharpness()
+            self._fit_sharpness()
             # To 16 bits, so that the checkpoint and the model file are the same model.
             for parameter in self.classifier.embedding.parameters():
                 parameter.data.copy_(parameter.half())
@@ -86,32 +84,30 @@ class FineTuner(Trainer):
     def _probe(self, on_tokens: Callable[[int], None]) -> None:
         """A random head's first gradients would undo what the base knows (Kumar et al., 2022)."""
 
+        net, heads = self.classifier.eval(), list(self.classifier.each_head())
+
         def pooled(batch: WindowBatch) -> Tensor:
             on_tokens(0)
-            return joined(self.classifier.eval().encode(self._embed(batch), batch), batch)
+            even = net.attend(
+                heads[0], net.encode(self._embed(batch), batch)
+            )  # as yet in all heads
+            return joined((even.pooled, even.weight[:, None]), batch)
 
-        features = self.batches.each(pooled, self.classifier.encoder.output_size)
-        weight, bias = map(torch.tensor, linear_probe(features.numpy(), self._rows))
-        self.classifier.head.load_state_dict({"weight": weight, "bias": bias})
+        features = self.batches.each(pooled, net.encoder.output_size).numpy()
+        for head, own in zip(heads, self._rows.by_question, strict=True):
+            weight, bias = map(torch.tensor, linear_probe(features[own.known], own[own.known]))
+            head.output.load_state_dict({"weight": weight, "bias": bias})
 
     @torch.no_grad()
     def _fit_sharpness(self) -> None:
-        """Less than is wanted, if that loses rows: some classes rest on several weak words."""
-        served, sample, windows = self.served(), [], []
+        served, sample = self.served(), []
         for rows in self.batches.by_length(self._sharpness_rows(), 64):
             batch = self.batches.load(rows)
-            x = served.embedding(**batch.inputs)
-            sample.append((x, batch, torch.as_tensor(self._rows.truth[rows], device=self._device)))
-            windows += window_scores(served, served.encoder(x, batch.mask), batch.mask)
-
-        def accuracy(sharpness: float) -> float:
-            served.sharpness.fill_(sharpness)
-            right = [served.logits(x, batch).argmax(1) == truth for x, batch, truth in sample]
-            return float(torch.cat(right).float().mean())
-
-        wanted, least = fitted_sharpness(windows), accuracy(0) - _MAX_LOST_ROWS
-        tried = (wanted * share for share in (1, 0.75, 0.5, 0.25))
-        self.classifier.sharpness.fill_(next((x for x in tried if accuracy(x) >= least), 0.0))
+            sample.append((rows, served.encode(served.embedding(**batch.inputs), batch)))
+        heads = zip(self.classifier.each_head(), served.each_head(), strict=True)
+        for (head, as_served), own in zip(heads, self._rows.by_question, strict=True):
+            if not head.multi_label:
+                head.sharpness.fill_(safe_sharpness(served, as_served, own, sample))
 
     def _sharpness_rows(self) -> Indices:
         """A sample of the texts that are like traffic, as class names are not."""
@@ -121,19 +117,18 @@ class FineTuner(Trainer):
         sizes = self.batches.sizes[rows].clip(min=_SHARPNESS_TOKENS // _SHARPNESS_ROWS)
         return rows[: 1 + sizes.cumsum().searchsorted(_SHARPNESS_TOKENS)]
 
-    def _prototypes(self) -> Prototypes:
-        # Not texts without labels, which may be off-topic.
-        rows = self._rows.having(Role.LABELLED, Role.CLASS_NAME).in_scope()
-        members = defaultdict[int, list[int]](list)
-        for row in np.random.default_rng(0).permutation(len(rows)).tolist():
-            for label in rows.classes_of(row).tolist():
-                members[label].append(row)
-        enough = max(_ROWS_A_CENTROID, _ROWS_FOR_THE_SUBSPACE // len(members))
-        samples = [some[:enough] for some in members.values()]
-        sampled = np.unique(np.concatenate(samples))
-        loader, size = self._training_loader(rows[sampled]), self._hparams.embedding_size
+    def _prototypes(self) -> list[Prototypes]:
+        samples = list(map(_class_samples, self._rows.by_question))
+        sampled = np.unique(np.concatenate([some for own in samples for some in own]))
+        loader, size = self._training_loader(self._rows[sampled]), self._hparams.embedding_size
         vectors = loader.each(lambda batch: batch.directions(self._embed(batch)), size)
-        return Centroids.of(vectors, [torch.from_numpy(sampled.searchsorted(s)) for s in samples])
+
+        def centroids(members: list[Indices]) -> Prototypes:
+            own = np.unique(np.concatenate(members))
+            places = [torch.from_numpy(own.searchsorted(some)) for some in members]
+            return Centroids.of(vectors[sampled.searchsorted(own)], places)
+
+        return list(map(centroids, samples))
 
     def _embed(self, batch: WindowBatch) -> Tensor:
         with mixed_precision(self._device):
@@ -141,26 +136,33 @@ class FineTuner(Trainer):
         return x
 
     def _backward(
-        self, batch: Indices, texts: list[Tokens], targets: Tensor, progress: float
+        self, batch: Indices, texts: list[Tokens], targets: list[Given], progress: float
     ) -> None:
-        self.classifier.embedding.train(self._hparams.base_dropout)
-        windows = self.batches.batch_of(texts)
-        x, net, hparams = self._embed(windows), self.classifier, self._hparams
-        even = net.encode(x, windows, by_evidence=False)
-        if not hparams.multi_label:
-            own = net.encoder(x, windows.mask) if hparams.reach else even
-            fitted = fitted_sharpness(window_scores(net, own, windows.mask))
-            net.sharpness.lerp_(torch.tensor(fitted).to(x), _SHARPNESS_STEP if fitted else 0)
-        encoded = net.encode(x, windows) if net.sharpness else even
-        loss = self._loss(net.classify(encoded, windows), targets, hparams)
-        if encoded is not even:
-            with_even = self._loss(net.classify(even, windows), targets, hparams)
-            loss = loss.lerp(with_even, hparams.even_share)
-        terms = net.terms(encoded, windows.mask)
-        loss += hparams.occlusion_weight * self._occlusion_loss(texts, windows, terms)
+        net, hparams, windows = self.classifier, self._hparams, self.batches.batch_of(texts)
+        net.embedding.train(hparams.base_dropout)
+        encoded, heads = net.encode(self._embed(windows), windows), list(net.each_head())
+        even = [net.attend(head, encoded, by_evidence=False) for head in heads]
+        for head, own in zip(heads, even, strict=True):
+            if not head.multi_label:
+                own = net.attend(head, encoded, False, fading=False) if hparams.reach else own
+                fitted = fitted_sharpness(window_scores(head, own))
+                head.sharpness.lerp_(
+                    head.sharpness.new_tensor(fitted), _SHARPNESS_STEP * (fitted > 0)
+                )
+
+        def loss_of(attended: list[Attended]) -> Tensor:
+            logits = [joined(head(own), windows) for head, own in zip(heads, attended, strict=True)]
+            return self._loss(logits, targets, hparams)
+
+        is_sharp = any(head.sharpness for head in heads)
+        sharp = [net.attend(head, encoded) for head in heads] if is_sharp else even
+        loss = loss_of(sharp).lerp(loss_of(even), hparams.even_share) if is_sharp else loss_of(even)
+        loss += hparams.occlusion_weight * self._occlusion_loss(texts, windows, sharp)
         torch.autograd.backward(loss)
 
-    def _occlusion_loss(self, texts: list[Tokens], windows: WindowBatch, terms: Terms) -> Tensor:
+    def _occlusion_loss(
+        self, texts: list[Tokens], windows: WindowBatch, attended: list[Attended]
+    ) -> Tensor:
         """1 - the cosine of some tokens' estimated effects on all logits, and their measured ones.
 
         A transformer spreads what one word says over the states of all. Contributions would still
@@ -182,7 +184,26 @@ class FineTuner(Trainer):
         net.embedding.eval()
         shortened = self.batches.batch_of([texts[i].part(0, sizes[i]).without(p) for i, p in pairs])
         owners, places = torch.tensor(pairs).T
-        without = net.explained(net.logits(self._embed(shortened), shortened) - net.head.bias)
-        measured = terms.total[first[owners], 0] - without
-        estimated = effects(*terms, windows.mask, self._hparams.context)[first[owners], places]
-        return 1 - functional.cosine_similarity(estimated.flatten(), measured.flatten(), dim=0)
+        without, losses = net.logits(self._embed(shortened), shortened), []
+        for head, own, logits in zip(net.each_head(), attended, without, strict=True):
+            terms = head.terms(own, head.centred(head.output.weight.T))
+            measured = terms.total[first[owners], 0] - head.centred(logits - head.output.bias)
+            estimated = effects(*terms[:2], windows.mask, self._hparams.context)[
+                first[owners], places
+            ]
+            losses.append(
+                1 - functional.cosine_similarity(estimated.flatten(), measured.flatten(), 0)
+            )
+        return torch.stack(losses).sum()
+
+
+def _class_samples(rows: Rows) -> list[Indices]:
+    """Some rows of each class. Not texts without labels, which may be off-topic."""
+    usable = rows.where(Role.LABELLED, Role.CLASS_NAME)
+    usable = usable[rows.known[usable] & ~rows.off_topic[usable]]
+    members, in_scope = defaultdict[int, list[int]](list), rows[usable].in_scope()
+    for place in np.random.default_rng(0).permutation(len(usable)).tolist():
+        for label in in_scope.classes_of(place).tolist():
+            members[label].append(usable[place])
+    enough = max(_ROWS_A_CENTROID, _ROWS_FOR_THE_SUBSPACE // max(1, len(members)))
+    return [np.array(some[:enough]) for some in members.values()]

@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from attnserve._text.tokenizer import Tokens
 from attnserve._text.vocabulary import Vocabulary
@@ -10,7 +9,7 @@ from attnserve.models._fit.batches import TokenLoader
 from attnserve.models._fit.linear import linear_path
 from attnserve.models._fit.optimizer import TableOptimizer
 from attnserve.models._fit.rows import Indices, Role, Rows
-from attnserve.models._fit.trainer import Trainer
+from attnserve.models._fit.trainer import Given, Trainer
 from attnserve.models._fit.vocabulary import build_vocabulary
 from attnserve.models._fit.word_profiles import fit_word_profiles
 from attnserve.models._hyperparameters import FromScratch
@@ -33,10 +32,11 @@ class ScratchTrainer(Trainer):
         self._whole = rows[rows.role != Role.SPAN]  # a span is no second text for a word to be in
         self.vocabulary = vocabulary = build_vocabulary(self._whole, hparams)
         super().__init__(rows, held_out, hparams, device)
-        self.classifier = hparams.make_classifier(vocabulary, len(rows.classes)).to(device)
-        if hparams.multi_label:  # most texts lack most labels, which need not be learned slowly
-            given = torch.from_numpy(rows.having(Role.LABELLED).truth)
-            self.classifier.head.bias.data.copy_(((given.sum(0) + 0.5) / (len(given) + 1)).logit())
+        self.classifier = hparams.make_classifier(vocabulary, rows.heads).to(device)
+        for index, head in enumerate(self.classifier.each_head()):
+            if head.multi_label:  # most texts lack most labels, which need not be learned slowly
+                given = torch.from_numpy(rows.about(index).having(Role.LABELLED).truth)
+                head.output.bias.data.copy_(((given.sum(0) + 0.5) / (len(given) + 1)).logit())
         self._optimizer = TableOptimizer(self.classifier, hparams)
         self._linear = linear_path(rows, vocabulary) if hparams.linear_share else None
         # Half of the distractors are drawn as words occur, and half evenly, so mostly rare ones.
@@ -46,8 +46,9 @@ class ScratchTrainer(Trainer):
     def loader(self, rows: Rows) -> TokenLoader:
         return TokenLoader(rows, self.vocabulary, self._hparams.window, self._device)
 
-    def _prototypes(self) -> Prototypes:
-        return fit_word_profiles(self._whole.in_scope(), self.vocabulary)
+    def _prototypes(self) -> list[Prototypes]:
+        each = (own[own.known].in_scope() for own in self._whole.by_question)
+        return [fit_word_profiles(own, self.vocabulary) for own in each]
 
     def _recipe(self, batch: Indices) -> FromScratch:
         short = self._rows.lengths[batch[0]] <= self._hparams.phrase_length
@@ -62,8 +63,8 @@ class ScratchTrainer(Trainer):
         return [batches[index] for index in random.permutation(len(batches))]
 
     def _augmented(
-        self, batch: Indices, targets: Tensor, random: np.random.Generator
-    ) -> tuple[list[Tokens], Tensor]:
+        self, batch: Indices, targets: list[Given], random: np.random.Generator
+    ) -> tuple[list[Tokens], list[Given]]:
         # All texts of a batch or none, so that the others need no more padding.
         if random.random() >= self._recipe(batch).distracted:
             return super()._augmented(batch, targets, random)
@@ -77,7 +78,7 @@ class ScratchTrainer(Trainer):
         return self.batches.spelled(np.r_[words[:before], self._rows.tokens[row], words[before:]])
 
     def _backward(
-        self, batch: Indices, texts: list[Tokens], targets: Tensor, progress: float
+        self, batch: Indices, texts: list[Tokens], targets: list[Given], progress: float
     ) -> None:
         """Gradients of the loss on the texts, plus the loss on their worst small perturbation."""
         recipe, embedding = self._recipe(batch), self.classifier.embedding

@@ -16,6 +16,7 @@ from attnserve._text.vocabulary import FIRST_WORD, NOTHING, Vocabulary
 from attnserve.models._fit.batches import Loader
 from attnserve.models._fit.rows import Role, Rows
 from attnserve.models._fit.vocabulary import left_neighbours
+from attnserve.models._hyperparameters import BALANCED_KINDS
 from attnserve.models._networks.base_embedding import TABLE_ROWS, subword_shares, table_rows
 
 # For features of total variance 1. So weak a fit leaves the base a gradient.
@@ -24,11 +25,13 @@ _PSEUDO_LABEL_WEIGHT = 0.3
 _FEATURE_WEIGHTS = (1.0, 2.5, 0.7)  # of words, pieces and pairs, beside their IDF
 _LOGITS_A_MARGIN = 4.0  # brings an SVM's outputs to about a network's scale
 
+LinearPath = tuple[Floats, Floats]  # a head's table [table rows, classes or 0], and its bias
+
 
 def _fit(model: Any, features: Any, answers: Any, rows: Rows) -> tuple[Floats, Floats]:
-    """With one label a text, all classes count alike."""
+    """Of one question."""
     weights = np.where(rows.role == Role.UNLABELLED, _PSEUDO_LABEL_WEIGHT, 1.0)
-    if not rows.multi_label:
+    if rows.question.kind in BALANCED_KINDS:
         totals = np.bincount(rows.truth, weights)
         weights *= weights.sum() / np.count_nonzero(totals) / totals[rows.truth]
     with warnings.catch_warnings():
@@ -71,7 +74,7 @@ def linear_probe(features: Floats, rows: Rows) -> tuple[Floats, Floats]:
     return weight / spread, bias - weight @ mean / spread
 
 
-def linear_path(rows: Rows, vocabulary: Vocabulary) -> tuple[Floats, Floats]:
+def linear_path(rows: Rows, vocabulary: Vocabulary) -> list[LinearPath]:
     """An SVM on TF-IDF, as an embedding table [rows, classes] and a bias [classes].
 
     With that table, the mean of a text's token vectors is its logits, up to a factor near 1.
@@ -81,7 +84,7 @@ def linear_path(rows: Rows, vocabulary: Vocabulary) -> tuple[Floats, Floats]:
     return _svm_table(features, np.repeat([0, *_FEATURE_WEIGHTS], sizes), rows)
 
 
-def subword_path(rows: Rows, loader: Loader, reach: int | None) -> tuple[Floats, Floats]:
+def subword_path(rows: Rows, loader: Loader, reach: int | None) -> list[LinearPath]:
     """The same beside a base, on subwords and their pairs, as far as attention reaches."""
     parts = []
     for chosen in loader.in_order():
@@ -101,15 +104,21 @@ def subword_path(rows: Rows, loader: Loader, reach: int | None) -> tuple[Floats,
     return _svm_table(features, (by_group @ features).count_nonzero(0) > 1, rows)
 
 
-def _svm_table(features: Any, scales: Any, rows: Rows) -> tuple[Floats, Floats]:
+def _svm_table(features: Any, scales: Any, rows: Rows) -> list[LinearPath]:
     idf = scales * np.log((len(rows) + 1) / (1 + features.count_nonzero(0)))
     features = features @ sparse.diags_array(idf)
     norms = sparse.linalg.norm(features, axis=1)
     typical = float(np.median(norms[norms > 0])) if norms.any() else 1.0
     normalised = sparse.diags_array(1 / norms.clip(min=0.3 * typical)) @ features
-    weights, bias = map(np.array, zip(*one_vs_rest(svm(), normalised, rows), strict=True))
-    table, bias = ((weights - weights.mean(0)) * idf / typical).T, bias - bias.mean()
-    return _LOGITS_A_MARGIN * table, _LOGITS_A_MARGIN * bias
+
+    def path(own: Rows) -> LinearPath:
+        if own.multi_label:
+            return np.empty((len(idf), 0)), np.empty(0)
+        fits = one_vs_rest(svm(), normalised[own.known], own[own.known])
+        weights, bias = (_LOGITS_A_MARGIN * np.array(part) for part in zip(*fits, strict=True))
+        return ((weights - weights.mean(0)) * idf / typical).T, bias - bias.mean()
+
+    return list(map(path, rows.by_question))
 
 
 def _matrix(values: Any, first: Any, second: Any, shape: tuple[int, ...]) -> Any:

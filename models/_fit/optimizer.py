@@ -8,6 +8,7 @@ from attnserve.models._networks.classifier import Classifier
 from attnserve.models._networks.embedding import TokenEmbedding
 
 _WARM_UP = 0.1
+_ATTENTION = {"query", "luong", "key"}  # the parts that decide where it goes
 
 
 class Optimizer:
@@ -16,9 +17,10 @@ class Optimizer:
     def __init__(
         self, classifier: Classifier, hparams: Hyperparameters, embedding_rate: float | None = None
     ) -> None:
-        own = [*classifier.encoder.parameters(), *classifier.head.parameters()]
+        named = [*classifier.encoder.named_parameters(), *classifier.heads.named_parameters()]
+        own = [parameter for _, parameter in named if parameter.requires_grad]
         # Attention that sharpens early fixes on a few words of each text, and overfits.
-        attention = classifier.encoder.attention_parameters()
+        attention = {p for name, p in named if _ATTENTION & set(name.split("."))}
         groups = [[p for p in own if (p in attention) == slow] for slow in (False, True)]
         self._rates = [hparams.learning_rate, hparams.attention_rate]
         if embedding_rate is not None:

@@ -14,20 +14,19 @@ from torch.nn import functional
 
 from attnserve._errors import AttnserveError, first_line
 from attnserve._evaluate.calibration import fit_temperature
-from attnserve._evaluate.predictions import Outputs
-from attnserve._runtime.familiarity import Floats, Signals
+from attnserve._runtime.familiarity import Floats
 from attnserve._system.files import replacing_path
 from attnserve._text.subwords import SubwordInputs
 from attnserve._text.tokenizer import Tokens
 from attnserve._text.vocabulary import Vocabulary
 from attnserve.models._fit.batches import Loader
 from attnserve.models._fit.device import seed_device
+from attnserve.models._fit.linear import LinearPath
 from attnserve.models._fit.optimizer import Optimizer
-from attnserve.models._fit.rows import Indices, Role, Rows
-from attnserve.models._hyperparameters import Hyperparameters
-from attnserve.models._networks.classifier import Classifier
-from attnserve.models._networks.linear_path import add_linear_path
-from attnserve.models._networks.multi_label import MultiLabelClassifier
+from attnserve.models._fit.rows import Indices, Mark, Rows
+from attnserve.models._hyperparameters import BALANCED_KINDS, Hyperparameters
+from attnserve.models._networks.classifier import Classifier, joined
+from attnserve.models._networks.heads import MultiLabelHead
 from attnserve.models._networks.prototypes import Prototypes
 
 # The share of training over which each label's evidence comes to draw its attention. Random
@@ -35,14 +34,24 @@ from attnserve.models._networks.prototypes import Prototypes
 _FOCUS_RAMP = 0.3
 _JOINED_TEXTS = (2, 4, 8)
 
+Found = list[dict[str, Floats]]  # for each head, by name, something for each row
+
+
+class Given(NamedTuple):
+    """One question's targets for a batch."""
+
+    values: Tensor  # [B, classes]
+    known: Tensor  # [B]
+
 
 class Fitted(NamedTuple):
     classifier: Classifier
     vocabulary: Vocabulary | SubwordInputs
-    # For the held-out rows: each signal of familiarity [rows], and "logits" [rows, scored epochs,
-    # classes]. The scored epochs are the last ones.
-    outputs: dict[str, Floats]
-    score: Callable[[Rows], Outputs]  # for any other rows
+    # For any rows: "logits" [rows, labels], and each signal of familiarity [rows].
+    score: Callable[[Rows], Found]
+    # The same for the held-out rows, with "history": their logits [rows, epochs, labels] after each
+    # epoch that there is to choose from.
+    outputs: Found
 
 
 class Trainer:
@@ -51,22 +60,18 @@ class Trainer:
     vocabulary: Vocabulary | SubwordInputs
     classifier: Classifier
     _optimizer: Optimizer
-    _linear: tuple[Floats, Floats] | None  # the table and the bias of a linear path
+    _linear: list[LinearPath] | None
     chooses_epoch = True  # on the held-out rows. If not, only the last epoch is scored and kept.
     seconds_between_saves = 0.0  # at least
 
     def __init__(self, rows: Rows, held_out: Rows, hparams: Hyperparameters, device: str) -> None:
         self._rows, self._held_out, self._hparams, self._device = rows, held_out, hparams, device
         self.batches, self._held_out_batches = self._training_loader(rows), self.loader(held_out)
-        adjusted = hparams.logit_adjustment and not rows.multi_label
-        counts = rows.targets.sum(0) if adjusted else np.ones(len(rows.classes))
-        self._offsets = _rare_class_offsets(torch.tensor(counts).float()).to(device)
-        if rows.learns_abstaining:  # its signal's scale must be the same in every run
+        self._offsets = [_rare_class_offsets(own, hparams).to(device) for own in rows.by_question]
+        if any(abstains for _, abstains in rows.heads):  # whose signal needs one scale in all runs
             self.chooses_epoch = False
         self.epochs_done, self.tokens = 0, int(rows.lengths.sum())  # those that an epoch reports
-        self._history: list[
-            Floats
-        ] = []  # after each epoch to choose from, the held-out rows' logits
+        self._history: list[list[Floats]] = [[] for _ in rows.answers]  # by head, and then by epoch
         self._best: dict[str, Tensor] = {}
         seed_device(device, hparams.seed)
 
@@ -89,63 +94,80 @@ class Trainer:
         for step, batch in enumerate(batches):
             progress = (epoch + (step + 0.5) / len(batches)) / hparams.epochs
             self._focus(min(1.0, progress / _FOCUS_RAMP))
-            targets = torch.from_numpy(self._rows.targets[batch].toarray()).to(self._device)
+            targets = [self._given(own, batch) for own in self._rows.by_question]
             self._backward(batch, *self._augmented(batch, targets, random), progress)
             self._optimizer.step(progress)
             on_tokens(tokens[step])
         self.epochs_done += 1
         self._focus(1.0)  # as it will be served
-        if self.chooses_epoch:
-            self._history.append(self._logits(self._held_out_batches))
-        choosing = self.chooses_epoch and len(self._held_out)
-        if choosing and best_epoch(np.stack(self._history), self._held_out) == epoch:
+        if not self.chooses_epoch:
+            return
+        found = self._outputs(self.served(), self._held_out_batches)
+        for history, own in zip(self._history, found, strict=True):
+            history.append(own["logits"])
+        histories = [np.stack(history, 1) for history in self._history]
+        if len(self._held_out) and best_epoch(histories, self._held_out.by_question) == epoch:
             self._best = {name: p.clone() for name, p in self.classifier.state_dict().items()}
 
-    def _logits(self, loader: Loader) -> Floats:
-        """[rows, classes], as they would be served but for the calibration."""
-        found = loader.each(self.served(), len(self._rows.classes))
-        return self.classifier.explained(found).numpy()
+    def _given(self, own: Rows, batch: Indices) -> Given:
+        arrays = own.targets[batch].toarray(), own.own.marks[batch] & Mark.KNOWN > 0
+        return Given(*(torch.from_numpy(array).to(self._device) for array in arrays))
 
     def _focus(self, focus: float) -> None:
-        if isinstance(self.classifier, MultiLabelClassifier):
-            self.classifier.focus = focus
+        for head in self.classifier.heads:
+            if isinstance(head, MultiLabelHead):
+                head.focus = focus
 
     def _shuffled(self, random: np.random.Generator) -> list[Indices]:
         return self.batches.shuffled(np.arange(len(self._rows)), self._hparams.batch_size, random)
 
     def _augmented(
-        self, batch: Indices, targets: Tensor, random: np.random.Generator
-    ) -> tuple[list[Tokens], Tensor]:
+        self, batch: Indices, targets: list[Given], random: np.random.Generator
+    ) -> tuple[list[Tokens], list[Given]]:
         texts = list(map(self.batches.tokens, batch.tolist()))
         if not self._hparams.joined or random.random() >= self._hparams.joined:
             return texts, targets
         size = int(random.choice(_JOINED_TEXTS))
-        joined = [_joined(texts[start : start + size]) for start in range(0, len(texts), size)]
-        return joined, torch.stack([part.amax(0) for part in torch.split(targets, size)])
+        longer = [_in_a_row(texts[start : start + size]) for start in range(0, len(texts), size)]
+        # They have the labels of all their parts, and so no answer that must be one label.
+        return longer, [
+            Given(
+                torch.stack([part.amax(0) for part in torch.split(values, size)]),
+                torch.stack([part.all() & head.multi_label for part in torch.split(known, size)]),
+            )
+            for head, (values, known) in zip(self.classifier.each_head(), targets, strict=True)
+        ]
 
     def _backward(
-        self, batch: Indices, texts: list[Tokens], targets: Tensor, progress: float
+        self, batch: Indices, texts: list[Tokens], targets: list[Given], progress: float
     ) -> None:
         raise NotImplementedError
 
-    def _loss(self, logits: Tensor, targets: Tensor, hparams: Hyperparameters) -> Tensor:
-        if hparams.multi_label:
-            total = functional.binary_cross_entropy_with_logits(logits, targets, reduction="sum")
-            return total / hparams.batch_size
-        # Smoothing follows the offsets. Spread evenly, it would hand every doubtful text to the
-        # rarest class once they are taken off.
-        sharpened = functional.normalize(targets**hparams.sharpening, p=1)
-        smoothed = sharpened.lerp(self._offsets.softmax(0), hparams.label_smoothing)
-        total = functional.cross_entropy(logits + self._offsets, smoothed, reduction="sum")
-        return total / hparams.batch_size
+    def _loss(self, logits: list[Tensor], targets: list[Given], hparams: Hyperparameters) -> Tensor:
+        """All questions count alike."""
+        losses, heads = [], self.classifier.each_head()
+        for head, own, (wanted, known), offsets in zip(
+            heads, logits, targets, self._offsets, strict=True
+        ):
+            if not head.multi_label:
+                # Smoothing follows the offsets. Spread evenly, it would hand every doubtful text to
+                # the rarest class once they are taken off.
+                wanted = functional.normalize(wanted**hparams.sharpening, p=1)
+                wanted = wanted.lerp(offsets.softmax(0), hparams.label_smoothing)
+            losses.append((head.loss(own + offsets, wanted) * known).sum())
+        return torch.stack(losses).sum() / hparams.batch_size
 
+    @torch.no_grad()
     def served(self) -> Classifier:
-        """The linear path stays out of training, whose steps only make it worse."""
+        """A linear path stays out of training, whose steps only make it worse."""
         if self._linear is None:
             return self.classifier.eval()
-        table, bias = (torch.tensor(part).float() for part in self._linear)
-        classifier = copy.deepcopy(self.classifier.eval()).cpu()
-        add_linear_path(classifier, table, bias, self._hparams.linear_share)
+        classifier, share = copy.deepcopy(self.classifier.eval()).cpu(), self._hparams.linear_share
+        scale = classifier.add_linear_paths([torch.tensor(x).float() for x, _ in self._linear])
+        for head, (_, bias) in zip(classifier.each_head(), self._linear, strict=True):
+            if size := len(bias):
+                head.output.weight.mul_(1 - share)[:, -size:] = share * scale * torch.eye(size)
+                head.output.bias.lerp_(torch.tensor(bias).float(), share)
         return classifier.to(self._device)
 
     def finish(self) -> Fitted:
@@ -153,34 +175,38 @@ class Trainer:
         if self._best:
             self.classifier.load_state_dict(self._best)
         classifier = self.served()
-        classifier.prototypes = self._prototypes().to(self._device)
-        if self._rows.learns_abstaining:
-            classifier.set_last_class_apart()
+        for head, prototypes in zip(classifier.each_head(), self._prototypes(), strict=True):
+            head.prototypes = prototypes
 
-        def score(rows: Rows, loader: Loader | None = None) -> Outputs:
+        def score(rows: Rows, loader: Loader | None = None) -> Found:
             try:
-                return self._outputs(classifier.to(self._device), rows, loader or self.loader(rows))
+                return self._outputs(classifier.to(self._device), loader or self.loader(rows))
             finally:
                 classifier.cpu()
 
-        logits, signals, *_ = score(self._held_out, self._held_out_batches)
-        outputs = signals | {"logits": np.stack(self._history or [logits], 1)}
-        return Fitted(classifier, self.vocabulary, outputs, score)
+        outputs = score(self._held_out, self._held_out_batches)
+        for own, history in zip(outputs, self._history, strict=True):
+            own["history"] = np.stack(history or [own["logits"]], 1)
+        return Fitted(classifier, self.vocabulary, score, outputs)
 
     @torch.no_grad()
-    def _outputs(self, classifier: Classifier, some: Rows, loader: Loader) -> Outputs:
+    def _outputs(self, classifier: Classifier, loader: Loader) -> Found:
         """In one pass, which on a base and long texts is much of a run's time."""
-        logits = torch.empty(len(some), len(self._rows.labels))
-        found: Signals = defaultdict(lambda: np.empty(len(some)))
+        heads, count = list(classifier.each_head()), len(loader.sizes)
+        found: Found = [defaultdict(lambda: np.empty(count)) for _ in heads]
+        for head, own in zip(heads, found, strict=True):
+            own["logits"] = np.empty((count, head.labels), np.float32)
         for rows in loader.in_order():
             batch = loader.load(rows)
-            x = classifier.embedding(**batch.inputs)
-            logits[rows] = classifier.explained(classifier.logits(x, batch)).cpu()
-            for name, signal in classifier.signals(x, batch).items():
-                found[name][rows] = signal.cpu().numpy()
-        return Outputs.of(logits.numpy(), dict(found), some.lengths)
+            encoded = classifier.encode(x := classifier.embedding(**batch.inputs), batch)
+            for head, own in zip(heads, found, strict=True):
+                logits = joined(head(classifier.attend(head, encoded)), batch)
+                own["logits"][rows] = head.served(logits).cpu().numpy()
+                for name, signal in classifier.window_signals(head, x, encoded).items():
+                    own[name][rows] = batch.mean(signal).cpu().numpy()
+        return list(map(dict, found))
 
-    def _prototypes(self) -> Prototypes:
+    def _prototypes(self) -> list[Prototypes]:
         raise NotImplementedError
 
     def save(self, path: Path) -> None:
@@ -188,7 +214,9 @@ class Trainer:
             "weights": {name: p.detach() for name, p in self.classifier.named_parameters()},
             "best": self._best,
             "optimizer": self._optimizer.tensors(),
-            "history": {f"{i:09}": torch.tensor(logits) for i, logits in enumerate(self._history)},
+            "history": {
+                str(i): torch.tensor(np.array(x)) for i, x in enumerate(self._history) if x
+            },
             "progress": {"epochs": torch.tensor(self.epochs_done)},
         }
         tensors = {f"{part}/{name}": t for part in parts for name, t in parts[part].items()}
@@ -207,27 +235,35 @@ class Trainer:
         self.classifier.load_state_dict(self.classifier.state_dict() | parts["weights"])
         self._optimizer.restore(parts["optimizer"])
         self.epochs_done, self._best = int(parts["progress"]["epochs"]), parts["best"]
-        self._history = [logits.numpy() for _, logits in sorted(parts["history"].items())]
+        for head, history in parts["history"].items():
+            self._history[int(head)] = list(history.numpy())
 
 
-def best_epoch(logits: Floats, held_out: Rows) -> int:
+def best_epoch(histories: list[Floats], held_out: list[Rows]) -> int:
     """By calibrated loss, which is far less noisy than accuracy. Counted from 0."""
-    known = held_out.role != Role.OFF_TOPIC
-    targets, several = held_out.targets[known].toarray(), held_out.multi_label
-    return int(np.argmin([fit_temperature(x[known], targets, several).loss for x in logits]))
+    losses = np.zeros(histories[0].shape[1])
+    for history, own in zip(histories, held_out, strict=True):
+        if (known := own.known & ~own.off_topic).any():
+            targets, epochs = own[known].in_scope().targets.toarray(), history[known].swapaxes(0, 1)
+            fits = (fit_temperature(logits, targets, own.multi_label) for logits in epochs)
+            losses += [fit.loss * known.sum() for fit in fits]
+    return int(losses.argmin())
 
 
-def _joined(texts: list[Tokens]) -> Tokens:
+def _in_a_row(texts: list[Tokens]) -> Tokens:
     """As if written one after the other, with a space between."""
     starts = np.cumsum([0, *(1 + text.spans.max(initial=0) for text in texts)])
     spans = [text.spans + start for text, start in zip(texts, starts, strict=False)]
     return Tokens([token for text in texts for token in text.texts], np.concatenate(spans))
 
 
-def _rare_class_offsets(counts: Tensor) -> Tensor:
+def _rare_class_offsets(rows: Rows, hparams: Hyperparameters) -> Tensor:
     """Logit adjustment (Menon et al., 2021) for classes much rarer than the commonest.
 
     Added in training only, so the network has to win a rare class by a wider margin. The
     margin is bounded, or a class of a few rows would claim many texts that are not its own.
     """
+    if not hparams.logit_adjustment or rows.question.kind not in BALANCED_KINDS:
+        return torch.zeros(len(rows.classes))
+    counts = torch.tensor(rows.targets.sum(0)).float()
     return (3 * counts.clamp(min=1) / counts.max()).clamp(0.2, 1).log()

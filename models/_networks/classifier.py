@@ -1,17 +1,18 @@
-"""The whole network: embed, encode each window, join the windows, classify."""
+"""The whole network: embed, encode each window once, and let each head attend and classify."""
 
-from copy import deepcopy
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from attnserve.models._networks.contributions import Context, adding_up_to, effects, over_rivals
-from attnserve.models._networks.encoder import Encoder, EncoderOutput
-from attnserve.models._networks.prototypes import Prototypes
-
-SMALLEST_SQUARE = 1e-6  # of a token's evidence, whose log is taken
+from attnserve.models._networks.base_embedding import BaseEmbedding
+from attnserve.models._networks.contributions import Context
+from attnserve.models._networks.embedding import TokenEmbedding
+from attnserve.models._networks.encoder import Encoder, States
+from attnserve.models._networks.heads import Attended, Head
 
 
 class WindowBatch(NamedTuple):
@@ -25,6 +26,11 @@ class WindowBatch(NamedTuple):
         """Of each text's summed vectors. [W, T, E] -> [B, E], of length 1"""
         return functional.normalize(self.membership.float() @ x.sum(1))
 
+    def mean(self, of_windows: Tensor) -> Tensor:
+        """Over each text's windows, by their lengths. [W] -> [B]"""
+        lengths = self.membership * self.mask.sum(1).float()
+        return lengths @ of_windows / lengths.sum(1)
+
     def fading(self, reach: int | None) -> Tensor:
         """[W, T]: the log of what a token's attention is divided by, for its place in its text."""
         lengths = self.membership * self.mask.sum(1)  # [B, W]
@@ -33,131 +39,92 @@ class WindowBatch(NamedTuple):
         return ((places / (reach or torch.inf)) ** 4).log1p()
 
 
-class Terms(NamedTuple):
-    """A window's `explained` logits are the sum of their product over the tokens, and the bias."""
+class Encoded(NamedTuple):
+    """What all heads share."""
 
-    attention: Tensor  # [W, T, 1], or with several labels [W, T, classes]
-    evidence: Tensor  # [W, T, classes]
-
-    @property
-    def total(self) -> Tensor:
-        return (self.attention * self.evidence).sum(1, keepdim=True)
+    states: States
+    linear: Tensor  # [W, T, L] the columns of the tokens' vectors that the encoder does not read
+    batch: WindowBatch
 
 
 class Classifier(nn.Module):
-    multi_label = False
-
     def __init__(
         self,
         embedding: nn.Module,
         encoder: Encoder,
-        classes: int,
-        dropout: float,
+        heads: Iterable[Head],
         context: Context | None,
         reach: int | None = None,
+        even_linear_path: bool = False,
     ) -> None:
         """`embedding` is any module that turns a batch's `inputs` into vectors [W, T, E].
 
-        Without a `context`, as in formats 1 and 2, a contribution is attention times evidence.
-        With a `reach`, attention fades after that many tokens of a text.
+        Without a `context`, a contribution is attention times evidence. With a `reach`, attention
+        fades after that many tokens of a text.
         """
         super().__init__()
-        self.embedding, self.encoder, self.context, self.reach = embedding, encoder, context, reach
-        self.dropout = nn.Dropout(dropout)
-        # Linear, so that a logit splits exactly into one term for each token.
-        self.head = nn.Linear(encoder.output_size, classes)
-        # The power of its evidence with which a token draws attention. It is fitted, not descended.
-        self.sharpness = nn.Parameter(torch.zeros(()), requires_grad=False)
-        self.prototypes: Prototypes | None = None  # fitted after training
-        self.off_topic_head: nn.Linear | None = None
+        self.embedding, self.encoder, self.heads = embedding, encoder, nn.ModuleList(heads)
+        self.context, self.reach, self.even_linear_path = context, reach, even_linear_path
+        self.linear_size = 0
+        del encoder.query  # each head has a copy
 
-    @torch.no_grad()
-    def set_last_class_apart(self) -> None:
-        """An abstain label is learned as one more class. From here on it is only a signal."""
-        weight, bias, self.off_topic_head = self.head.weight, self.head.bias, deepcopy(self.head)
-        for head, part in ((self.head, slice(-1)), (self.off_topic_head, slice(-1, None))):
-            head.weight, head.bias = (nn.Parameter(p[part].clone()) for p in (weight, bias))
+    def each_head(self) -> Iterator[Head]:
+        return (head for head in self.heads if isinstance(head, Head))
 
-    def forward(self, batch: WindowBatch) -> Tensor:
+    def forward(self, batch: WindowBatch) -> list[Tensor]:
         return self.logits(self.embedding(**batch.inputs), batch)
 
-    def logits(self, x: Tensor, batch: WindowBatch) -> Tensor:
-        """[W, T, E] -> [B, classes]"""
-        return self.classify(self.encode(x, batch), batch)
+    def logits(self, x: Tensor, batch: WindowBatch) -> list[Tensor]:
+        """[W, T, E] -> for each head, [B, classes]"""
+        encoded = self.encode(x, batch)
+        return [joined(head(self.attend(head, encoded)), batch) for head in self.each_head()]
 
-    def classify(self, windows: EncoderOutput, batch: WindowBatch) -> Tensor:
-        logits: Tensor = self.head(self.dropout(joined(windows, batch)))
-        return logits
+    def encode(self, x: Tensor, batch: WindowBatch) -> Encoded:
+        size = x.shape[-1] - self.linear_size
+        read = x[..., :size] if self.linear_size else x
+        return Encoded(self.encoder.read(read, batch.mask), x[..., size:], batch)
 
-    def encode(self, x: Tensor, batch: WindowBatch, by_evidence: bool = True) -> EncoderOutput:
-        def prior(values: Tensor) -> Tensor:
-            return self.sharpness * by_evidence * self.salience(values) - batch.fading(self.reach)
+    def attend(
+        self, head: Head, encoded: Encoded, by_evidence: bool = True, fading: bool = True
+    ) -> Attended:
+        (states, linear, batch), even = encoded, None
+        values, mask = states.values, states.mask
+        if head.linear.stop and self.even_linear_path:
+            even = linear[..., head.linear] * (mask / mask.sum(1, keepdim=True).sqrt())[..., None]
+        elif head.linear.stop:
+            values = torch.cat([values, linear[..., head.linear]], -1)
+        prior = head.sharpness * head.salience(values) if by_evidence and head.sharpness else None
+        if self.reach and fading:
+            prior = (0 if prior is None else prior) - batch.fading(self.reach)
+        attention, _, weight = self.encoder.attend(states, head.query, prior)
+        return Attended(attention, values, weight, mask, even)
 
-        wanted = self.reach or (by_evidence and self.sharpness)
-        windows: EncoderOutput = self.encoder(x, batch.mask, prior if wanted else None)
-        return windows
-
-    def whole_head(self) -> tuple[Tensor, Tensor]:
-        """The weight [D, classes] and the bias, centred, with any abstain label, as in training."""
-        heads = [self.head, *filter(None, [self.off_topic_head])]
-        weight, bias = torch.cat([h.weight for h in heads]), torch.cat([h.bias for h in heads])
-        return self.explained(weight.T), self.explained(bias)
-
-    @torch.no_grad()
-    def salience(self, values: Tensor) -> Tensor:
-        """The log of how much each token says, for any class or against it. -> [W, T]
-
-        A gradient through it would teach the network to stake each text on one word.
-        """
-        weight, bias = self.whole_head()
-        squares = (values @ weight + bias).square().mean(-1)
-        return (squares + SMALLEST_SQUARE).log() / 2
-
-    def window_signals(self, x: Tensor, batch: WindowBatch) -> dict[str, Tensor]:
+    def window_signals(self, head: Head, x: Tensor, encoded: Encoded) -> dict[str, Tensor]:
         """Of familiarity, each [W]."""
-        signals: dict[str, Tensor] = {}
-        if self.prototypes:
-            signals = self.prototypes(batch.inputs, x, batch.mask)
-        if self.off_topic_head:
-            signals["scope_margin"] = self._scope_margin(x, batch, self.off_topic_head)
+        batch, signals = encoded.batch, dict[str, Tensor]()
+        if head.prototypes:
+            signals = head.prototypes(batch.inputs, x, batch.mask)
+        if head.learns_abstaining:
+            signals["scope_margin"] = head.scope_margin(head(self.attend(head, encoded))[0])
         return signals
 
-    def _scope_margin(self, x: Tensor, batch: WindowBatch, off_topic: nn.Linear) -> Tensor:
-        """The best class's logit less the abstain label's."""
-        pooled = self.encode(x, batch).pooled
-        margin: Tensor = (self.head(pooled) - off_topic(pooled)).amax(1)
-        return margin
+    @torch.no_grad()
+    def add_linear_paths(self, tables: Sequence[Tensor]) -> float:
+        """Each head's table [rows, classes or 0] gives the tokens' vectors further columns.
 
-    def signals(self, x: Tensor, batch: WindowBatch) -> dict[str, Tensor]:
-        """Each [B]: the mean of a text's windows, by their lengths."""
-        lengths = batch.membership * batch.mask.sum(1).float()  # [B, W]
-        windows = self.window_signals(x, batch)
-        return {name: lengths @ signal / lengths.sum(1) for name, signal in windows.items()}
-
-    def probabilities(self, logits: Tensor) -> Tensor:
-        return logits.softmax(-1)
-
-    def explained(self, logits: Tensor) -> Tensor:
-        """What contributions add up to. Centring changes no probability: log p - mean(log p)."""
-        return logits - logits.mean(-1, keepdim=True)
-
-    def terms(self, windows: EncoderOutput, mask: Tensor) -> Terms:
-        evidence = windows.values @ self.explained(self.head.weight.T)
-        return Terms(windows.attention[..., None], evidence)
-
-    def contributions(self, x: Tensor, batch: WindowBatch, temperature: float = 1.0) -> Tensor:
-        """Each token's share of its window's `explained` logits. -> [W, T, classes]"""
-        attention, evidence = self.terms(self.encode(x, batch), batch.mask)
-        terms = Terms(attention, evidence / temperature)
-        if self.context is None:
-            return attention * terms.evidence
-        effect = effects(*terms, batch.mask, self.context)
-        if not self.multi_label:
-            effect = over_rivals(effect, terms.total + self.head.bias / temperature)
-        return adding_up_to(terms.total, effect, attention)
+        A head's linear layer takes those with weights of 0. Returns what they were divided by.
+        """
+        assert isinstance(self.embedding, TokenEmbedding | BaseEmbedding)
+        ends = list(accumulate((table.shape[1] for table in tables), initial=0))
+        for head, (start, end) in zip(self.each_head(), pairwise(ends), strict=True):
+            head.linear = slice(start, end) if end > start else slice(0)
+            head.output.weight = nn.Parameter(functional.pad(head.output.weight, (0, end - start)))
+        self.linear_size = ends[-1]
+        return self.embedding.widen(torch.cat(list(tables), 1))
 
 
-def joined(windows: EncoderOutput, batch: WindowBatch) -> Tensor:
-    """Each text's pooled values. -> [B, D]"""
-    shares = windows.weight.where(batch.membership, -torch.inf).softmax(-1)  # [B, W]
-    return shares @ windows.pooled
+def joined(of_windows: tuple[Tensor, Tensor], batch: WindowBatch) -> Tensor:
+    """The texts' logits [B, classes], from what a head gives for their windows."""
+    logits, weights = of_windows
+    shares = weights.where(batch.membership[..., None], -torch.inf).softmax(1)  # [B, W, attentions]
+    return shares[..., 0] @ logits if weights.shape[1] == 1 else (shares * logits).sum(1)

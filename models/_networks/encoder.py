@@ -8,6 +8,15 @@ from torch import Tensor, nn
 
 # From the values [W, T, D] to numbers [W, T] that are added to the scores of attention.
 Prior = Callable[[Tensor], Tensor]
+Query = nn.Parameter | nn.Linear  # what says where attention goes, for one question
+
+
+class States(NamedTuple):
+    """What an encoder finds before any query."""
+
+    values: Tensor  # [W, T, D]
+    mask: Tensor  # [W, T]
+    shared: tuple[Tensor, ...]  # whatever else its attention goes by
 
 
 class EncoderOutput(NamedTuple):
@@ -24,18 +33,33 @@ class EncoderOutput(NamedTuple):
 
 
 class Encoder(nn.Module):
-    """Called with vectors [W, T, E], a mask [W, T] and any `Prior`, it gives its output."""
+    """It reads vectors [W, T, E] once, and can then attend to them with any number of queries."""
 
     output_size: int  # D
+    query: Query
+
+    def read(self, x: Tensor, mask: Tensor) -> States:
+        raise NotImplementedError
+
+    def attend(self, states: States, query: Query, prior: Tensor | None = None) -> EncoderOutput:
+        """`prior` [W, T] is added to the scores of attention."""
+        raise NotImplementedError
+
+    def forward(
+        self, x: Tensor, mask: Tensor | None = None, prior: Prior | None = None
+    ) -> EncoderOutput:
+        """Encode vectors `x` [batch, tokens, input_size], with the encoder's own query.
+
+        `mask` [batch, tokens] is true on tokens and false on padding, which for TextRNNAtt must
+        come last. Every row needs a token. `prior` takes the values, and gives each token a number
+        that is added to its attention score; in mixed attention, to the soft one.
+        """
+        states = self.read(x, token_mask(x, mask))
+        return self.attend(states, self.query, prior(states.values) if prior else None)
 
     def start_as_mean(self) -> None:
         """Make attention even, so that pretrained vectors are at first simply averaged."""
         raise NotImplementedError
-
-    def attention_parameters(self) -> set[nn.Parameter]:
-        """Those that decide where attention goes, which train at a rate of their own."""
-        parts = {"query", "luong", "key"}
-        return {p for name, p in self.named_parameters() if parts & set(name.split("."))}
 
 
 def token_mask(x: Tensor, mask: Tensor | None) -> Tensor:

@@ -11,7 +11,7 @@ With n the window's length, for s in {+, -}:
 import torch
 from torch import Tensor, nn
 
-from attnserve.models._networks.encoder import Encoder, EncoderOutput, Prior, token_mask
+from attnserve.models._networks.encoder import Encoder, EncoderOutput, Query, States, token_mask
 
 
 class SparseAttention(nn.Module):
@@ -67,6 +67,7 @@ class MixedAttention(Encoder):
 
     def start_as_mean(self) -> None:
         # With no queries the soft term is even, and the two sparse terms cancel.
+        assert isinstance(self.query, nn.Linear)
         for query in (self.query, self.enhancement.query, self.reduction.query):
             for parameter in query.parameters():
                 nn.init.zeros_(parameter)
@@ -79,30 +80,31 @@ class MixedAttention(Encoder):
 
         `bias` [batch, tokens] is added to each token's column of the soft term's scores.
         """
-        mask, z = token_mask(x, mask), self.norm(x)
+        states = self.read(x, token_mask(x, mask))
+        enhancement, reduction = states.shared[-2:]
+        return self._soft(states, self.query, bias), enhancement, reduction
+
+    def read(self, x: Tensor, mask: Tensor) -> States:
+        z, n = self.norm(x), mask.sum(1)
         keys = self.key(z) / self.output_size**0.5
         padding = torch.where(mask, 0.0, -torch.inf).to(z.dtype)[:, None, :]  # [W, 1, T]
-        n = mask.sum(1)
-        columns = padding if bias is None else padding + bias[:, None, :]
-        soft = (self.query(z) @ keys.mT + columns).softmax(-1)
-        return soft, self.enhancement(z, keys, padding, n), self.reduction(z, keys, padding, n)
+        sparse = self.enhancement(z, keys, padding, n), self.reduction(z, keys, padding, n)
+        return States(self.value(x), mask, (z, keys, padding, *sparse))
 
-    def combined(self, x: Tensor, mask: Tensor, bias: Tensor | None = None) -> Tensor:
-        soft, enhancement, reduction = self.matrices(x, mask, bias)
+    def _soft(self, states: States, query: Query, prior: Tensor | None) -> Tensor:
+        assert isinstance(query, nn.Linear)
+        z, keys, padding = states.shared[:3]
+        columns = padding if prior is None else padding + prior[:, None, :]
+        soft: Tensor = (query(z) @ keys.mT + columns).softmax(-1)
+        return soft
+
+    def combined(self, soft: Tensor, enhancement: Tensor, reduction: Tensor) -> Tensor:
         return soft + enhancement - reduction
 
-    def forward(
-        self, x: Tensor, mask: Tensor | None = None, prior: Prior | None = None
-    ) -> EncoderOutput:
-        """Encode vectors `x` [batch, tokens, input_size].
-
-        `mask` [batch, tokens] is true on tokens and false on padding. Every row needs a token.
-        `prior` takes the values, and gives each token a number that is added to its soft scores.
-        """
-        mask, values = token_mask(x, mask), self.value(x)
-        n = mask.sum(1).to(x.dtype)
-        bias = prior(values) if prior else None
+    def attend(self, states: States, query: Query, prior: Tensor | None = None) -> EncoderOutput:
+        values, mask, shared = states
+        n, matrix = mask.sum(1).to(values.dtype), self._soft(states, query, prior)
         # The mean of A V over real rows is (the column means of A) V, so A V is never formed.
-        attention = ((mask / n[:, None])[:, None, :] @ self.combined(x, mask, bias)).squeeze(1)
-        weight = n.log() if bias is None else bias.masked_fill(~mask, -torch.inf).logsumexp(-1)
-        return EncoderOutput(attention, values, weight)
+        attention = (mask / n[:, None])[:, None, :] @ self.combined(matrix, *shared[-2:])
+        weight = n.log() if prior is None else prior.masked_fill(~mask, -torch.inf).logsumexp(-1)
+        return EncoderOutput(attention.squeeze(1), values, weight)

@@ -62,7 +62,7 @@ class Centroids(Prototypes):
 
     centroids: Tensor  # [classes, E] damped, and of length 1
     widest: Tensor  # [directions, E] orthogonal. Their squared lengths are the share taken off.
-    subspace: Tensor | None  # [directions, E] u, times the root of its weight. Not in format 2.
+    subspace: Tensor | None  # [directions, E] u, times the root of its weight
 
     def __init__(self, centroids: Tensor, widest: Tensor, subspace: Tensor | None = None) -> None:
         super().__init__()

@@ -11,7 +11,7 @@ and keeps evidence on the word that gave it.
 import torch
 from torch import Tensor, nn
 
-from attnserve.models._networks.encoder import Encoder, EncoderOutput, Prior, token_mask
+from attnserve.models._networks.encoder import Encoder, EncoderOutput, Query, States
 
 _CELLS = {"rnn": nn.RNN, "lstm": nn.LSTM, "gru": nn.GRU}
 
@@ -89,21 +89,15 @@ class TextRNNAtt(Encoder):
             x = layer(x, mask)
         return x  # [W, T, D]
 
-    def forward(
-        self, x: Tensor, mask: Tensor | None = None, prior: Prior | None = None
-    ) -> EncoderOutput:
-        """Encode vectors `x` [batch, tokens, input_size].
-
-        `mask` [batch, tokens] is true on tokens and false on padding, which must come last. Every
-        row needs a token. `prior` takes the values, and gives each token a number that is added to
-        its attention score.
-        """
-        mask = token_mask(x, mask)
+    def read(self, x: Tensor, mask: Tensor) -> States:
         if not torch.compiler.is_compiling() and (mask[:, 1:] & ~mask[:, :-1]).any():
             raise ValueError("TextRNNAtt needs each row's padding to follow its tokens.")
         h = self.states(x, mask)
-        values = torch.cat([h, x], -1)
-        scores = h @ self.luong(self.query) + (prior(values) if prior else 0)  # [W, T]
+        return States(torch.cat([h, x], -1), mask, (h,))
+
+    def attend(self, states: States, query: Query, prior: Tensor | None = None) -> EncoderOutput:
+        values, mask, [h] = states
+        scores = h @ self.luong(query) + (0 if prior is None else prior)  # [W, T]
         scores = scores.masked_fill(~mask, -torch.inf)
         # With this weight, joining the windows equals one softmax over the whole text.
         return EncoderOutput(scores.softmax(-1), values, scores.logsumexp(-1))

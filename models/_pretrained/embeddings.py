@@ -16,7 +16,7 @@ from attnserve.models._networks.classifier import WindowBatch
 
 def embeddings(base: Base, texts: Sequence[str], device: str) -> Floats:
     """[texts, E], of length 1. A long text is known by its opening."""
-    rows = Rows.empty([], False).added(Role.UNLABELLED, texts, max_tokens=OPENING)
+    rows = Rows.empty().added(Role.UNLABELLED, texts, max_tokens=OPENING)
     loader = SubwordLoader(rows, base.inputs, device, OPENING)
     embedding = base.embedding.eval().to(device)
 

@@ -25,8 +25,8 @@ class Task(NamedTuple):
 
     def label_tokens(self) -> int:
         """What a text's labels cost: all are scored, and those that are shown are rendered too."""
-        classes = len(self.predictor.card.labels)
-        return classes // 32 + min(self.options.top_k, classes) // 4
+        card, top_k = self.predictor.card, self.options.top_k
+        return card.label_count // 32 + sum([min(top_k, len(x.labels)) for x in card.heads]) // 4
 
 
 class Member(NamedTuple):

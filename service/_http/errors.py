@@ -29,6 +29,7 @@ STATUS_OF = {
     "invalid_field": 422,
     "unknown_field": 422,
     "unknown_label": 422,
+    "unknown_question": 422,
     "queue_full": 429,
     "client_left": 499,  # nginx's number for it. Only the metrics and the log ever see it.
     "internal_error": 500,

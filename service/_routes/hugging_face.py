@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from attnserve._classify.job import Job
 from attnserve._classify.options import MAX_TOP_K, Options, check_texts
-from attnserve._classify.results import Results
+from attnserve._classify.results import Results, answer_fields
 from attnserve._classify.work import Work
 from attnserve._errors import AttnserveError
 from attnserve._result import LabelScore
@@ -28,7 +28,7 @@ from attnserve.service._routes.parsing import (
     json_object,
     validated,
 )
-from attnserve.service._routes.schemas import EXAMPLE, TopK, Whole, holding
+from attnserve.service._routes.schemas import ABOUT_QUESTION, EXAMPLE, TopK, Whole, holding
 
 _UNUSED = "Accepted, and not used."
 _SHAPE = '{"inputs": "..."}'
@@ -38,6 +38,7 @@ class Parameters(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
     top_k: TopK | None = Field(default=None, description="Default: every label.")
+    question: str | None = Field(default=None, description=ABOUT_QUESTION)
     function_to_apply: Literal["softmax", "sigmoid", "none"] | None = Field(
         default=None, description="`none` gives logits. Otherwise it must be the model's own."
     )
@@ -64,6 +65,7 @@ class PredictRequest(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
     inputs: Any = holding("text or rows", description="One text, or a batch: [[text], [text]].")
+    question: str | None = Field(default=None, description=ABOUT_QUESTION)
     raw_scores: bool = Field(False, description="Logits, in place of probabilities.")
     truncate: bool | None = Field(default=None, description=_UNUSED)
     truncation_direction: Literal["left", "right", "Left", "Right"] | None = Field(
@@ -72,11 +74,11 @@ class PredictRequest(BaseModel):
 
 
 def _render(raw: bool, _: Job, results: Results) -> Work[list[bytes]]:
-    parts, labels = [], results.predictor.card.labels
-    for head, row in zip(results.heads(), results.logits, strict=True):
-        logits = dict(zip(labels, row.tolist(), strict=True)) if raw else {}
-        scores = [x | {"score": logits[x["label"]]} for x in head["scores"]] if raw else None
-        parts.append(orjson.dumps(scores or head["scores"]))
+    parts, own = [], results.own
+    for answer, row in zip(answer_fields(own, results.top_k), own.logits, strict=True):
+        logits = dict(zip(own.question.labels, row.tolist(), strict=True)) if raw else {}
+        scores = [x | {"score": logits[x["label"]]} for x in answer["scores"]] if raw else None
+        parts.append(orjson.dumps(scores or answer["scores"]))
         yield None
     return parts
 
@@ -89,11 +91,12 @@ def hugging_face_routes(engine: Engine) -> APIRouter:
     example = {"One text": {"inputs": EXAMPLE, "parameters": {"top_k": 1}}}
 
     async def scores(
-        call: InFlight, predictor: Predictor, texts: list[Any], top_k: int | None, raw: bool
+        call: InFlight, predictor: Predictor, texts: list[Any], given: Parameters
     ) -> bytes:
         check_sizes("inputs", texts, engine.settings)
         check_texts(texts, "inputs")
-        task = Task(predictor, Options(top_k or MAX_TOP_K, explain=False))
+        task = Task(predictor, Options(given.top_k or MAX_TOP_K, False, question=given.question))
+        raw = given.function_to_apply == "none"
         return b",".join(await engine.answer(call, task, texts, _LOGITS if raw else _SCORES))
 
     @router.post(
@@ -112,11 +115,13 @@ def hugging_face_routes(engine: Engine) -> APIRouter:
         if not isinstance(texts, list) or not texts:
             raise AttnserveError("inputs must be a string or a list of strings.", "invalid_field")
         predictor, given = engine.registry.get(name), body.parameters or Parameters()
-        own = "sigmoid" if predictor.decision.multi_label else "softmax"
+        given.question = given.question or request.query_params.get("question")
+        asked = predictor.card.heads[predictor.card.index_of(given.question)].question
+        own = "sigmoid" if asked.multi_label else "softmax"
         if given.function_to_apply not in (None, "none", own):
             message = f"parameters.function_to_apply must be {own} or none for this model."
             raise AttnserveError(message, "invalid_field")
-        found = await scores(call, predictor, texts, given.top_k, given.function_to_apply == "none")
+        found = await scores(call, predictor, texts, given)
         return Response(b"[%b]" % found, media_type="application/json")
 
     examples = {"One text": {"inputs": EXAMPLE}, "A batch": {"inputs": [[EXAMPLE], ["Another."]]}}
@@ -142,7 +147,9 @@ def hugging_face_routes(engine: Engine) -> APIRouter:
                 "invalid_field",
             )
         texts = [text for [text] in rows]
-        found = await scores(call, engine.registry.get(None), texts, None, body.raw_scores)
+        given = Parameters(question=body.question or request.query_params.get("question"))
+        given.function_to_apply = "none" if body.raw_scores else None
+        found = await scores(call, engine.registry.get(None), texts, given)
         return Response(b"[%b]" % found if is_batch else found, media_type="application/json")
 
     return router

@@ -8,11 +8,14 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, with_config
 from attnserve import _result
 from attnserve._classify.options import MAX_TOP_K, Options
 from attnserve._explain.job import MAX_OCCLUDED_TOKENS, MAX_PHRASES, ExplainOptions
-from attnserve._result import NULLABLE, LabelScore, Phrase, Result, Token
+from attnserve._result import NULLABLE, Answer, LabelScore, Phrase, Result, Token
 
 _DEFAULTS = Options()
 # Of no field, and with no model's labels, since the schema needs no key.
 EXAMPLE = "The text to classify."
+ABOUT_QUESTION = (
+    "Of a model's several questions, the one to explain and answer. Default: the first."
+)
 
 # In JSON, 5.0 is the integer 5.
 Whole = BeforeValidator(lambda n: int(n) if isinstance(n, float) and n.is_integer() else n)
@@ -25,10 +28,11 @@ def holding(kind: str, default: Any = ..., **checks: Any) -> Any:
     return Field(default, json_schema_extra={"holds": kind}, **checks)
 
 
-class Question(BaseModel):
+class _Request(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
     model: str | None = Field(None, description="A name from /models. Default: the default model.")
+    question: str | None = Field(None, description=ABOUT_QUESTION)
     top_k: TopK = Field(_DEFAULTS.top_k, description="How many `scores`.")
     target: str | None = Field(
         None, description="The label that contributions speak for. Default: the predicted one."
@@ -39,14 +43,14 @@ class Question(BaseModel):
     )
 
     def options(self, explain: bool) -> Options:
-        return Options(self.top_k, explain, self.target, self.versus, self.min_score)
+        return Options(self.top_k, explain, self.target, self.versus, self.min_score, self.question)
 
 
-class _Classify(Question):
+class _Classify(_Request):
     explain: bool = Field(_DEFAULTS.explain, description="Whether the reply has `tokens`.")
 
 
-class ExplainRequest(Question):
+class ExplainRequest(_Request):
     text: str = holding("text")
     phrases: Annotated[int, Field(ge=1, le=MAX_PHRASES), Whole] = Field(
         ExplainOptions().phrases, description="How many a side."
@@ -87,7 +91,7 @@ def _absent_for_none(schema: dict[str, Any]) -> None:
 
 
 _DESCRIBED = ConfigDict(use_attribute_docstrings=True, json_schema_extra=_absent_for_none)
-for _shape in (LabelScore, Token, Phrase, Result, Explanation):
+for _shape in (LabelScore, Token, Phrase, Answer, Result, Explanation):
     with_config(_DESCRIBED)(_shape)
 
 
@@ -97,7 +101,22 @@ class Results(BaseModel):
     results: list[Result] = Field(description="One for each text, in order.")
 
 
+class QuestionInfo(BaseModel):
+    name: str
+    kind: str = Field(description="single, multi, ordered or under.")
+    labels: list[str] = Field(description="Ordered levels stand from the lowest up.")
+    parent: str | None = Field(description="The question that it is under, if any.")
+    children: dict[str, list[str]] | None = Field(description="If so, by the parent's label.")
+    scores: dict[str, Any] = Field(description="Measured on rows held out of training.")
+    label_thresholds: list[float] | None
+    min_score: float | None
+    target_accuracy: float | None
+    abstain_label: str | None
+
+
 class ModelInfo(BaseModel):
+    """Whatever is said of labels outside `questions` is about the first question."""
+
     name: str
     version: str = Field(description="A hash of the model file's content.")
     default: bool = Field(description="Whether it answers requests that name no model.")
@@ -114,6 +133,7 @@ class ModelInfo(BaseModel):
     min_score: float | None = Field(None, description="The stored threshold for abstaining.")
     target_accuracy: float | None = Field(None, description="What its answers are meant to reach.")
     abstain_label: str | None = Field(None, description="The label of texts that a person gets.")
+    questions: list[QuestionInfo] = Field(description="All that it answers.")
 
 
 class ModelList(BaseModel):

@@ -6,11 +6,13 @@ from fastapi import APIRouter, Response
 from prometheus_client import generate_latest
 
 from attnserve._errors import AttnserveError
+from attnserve._runtime.card import Head
 from attnserve._runtime.model_file import BUILT_IN, locate
 from attnserve._runtime.predictor import Predictor
+from attnserve._runtime.questions import MultiLabel, Nested
 from attnserve.service._engine.engine import Engine
 from attnserve.service._routes.openapi import LOOK_UP_ERRORS, error_responses, new_router
-from attnserve.service._routes.schemas import ModelInfo, ModelList, Probe
+from attnserve.service._routes.schemas import ModelInfo, ModelList, Probe, QuestionInfo
 
 
 def probe_routes(engine: Engine) -> APIRouter:
@@ -35,11 +37,28 @@ def probe_routes(engine: Engine) -> APIRouter:
     return router
 
 
+def _question_info(head: Head) -> QuestionInfo:
+    question, decision = head.question, head.decision
+    return QuestionInfo(
+        name=question.name,
+        kind=question.kind,
+        labels=question.labels,
+        parent=question.parent,
+        children=question.children if isinstance(question, Nested) else None,
+        scores=head.to_json()["scores"],
+        label_thresholds=question.cuts.tolist() if isinstance(question, MultiLabel) else None,
+        min_score=decision.min_score,
+        target_accuracy=decision.target_accuracy,
+        abstain_label=decision.abstain_label,
+    )
+
+
 def status_routes(engine: Engine) -> APIRouter:
     router, registry = new_router("Status", engine.settings.api_key), engine.registry
 
     def describe(predictor: Predictor) -> ModelInfo:
-        card = predictor.card.to_json()
+        card, first = predictor.card.to_json(), predictor.card.heads[0]
+        questions = list(map(_question_info, predictor.card.heads))
         return ModelInfo(
             name=predictor.name,
             version=predictor.version,
@@ -47,16 +66,12 @@ def status_routes(engine: Engine) -> APIRouter:
             device=predictor.device,
             precision=predictor.precision,
             load_error=registry.errors.get(predictor.name),
-            labels=predictor.card.labels,
-            architecture=card["architecture"],
-            training=card["training"],
-            scores=card["scores"],
+            architecture=card["architecture"] | {"multi_label": first.question.multi_label},
+            training=card["training"] | first.training_json(),
             built_in=predictor.name in BUILT_IN and predictor.source == locate(predictor.name),
-            multi_label=predictor.decision.multi_label,
-            label_thresholds=card["decision"].get("label_thresholds"),
-            min_score=predictor.decision.min_score,
-            target_accuracy=predictor.decision.target_accuracy,
-            abstain_label=predictor.decision.abstain_label,
+            multi_label=first.question.multi_label,
+            questions=questions,
+            **questions[0].model_dump(exclude={"name", "kind", "parent", "children"}),
         )
 
     @router.get("/models")

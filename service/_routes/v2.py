@@ -35,13 +35,15 @@ from attnserve.service._routes.v2_tensors import (
 _BINARY = "application/octet-stream"
 
 
-def _usual_outputs(predictor: Predictor, min_score: float | None = None) -> list[str]:
+def _usual_outputs(predictor: Predictor, given: v2.RequestParameters) -> list[str]:
     """All that can say anything, since a tensor has no null."""
-    decision = predictor.decision
+    decision = predictor.card.heads[predictor.card.index_of(given.question)].decision
+    may_abstain = decision.familiarity or decision.min_score or decision.question.parent
     has = {
         "familiarity": decision.familiarity,
-        "abstain": decision.familiarity or decision.min_score or min_score is not None,
-        "chosen": decision.multi_label,
+        "abstain": may_abstain or given.min_score is not None,
+        "chosen": decision.question.multi_label,
+        "value": decision.question.kind == "ordered",
     }
     return [name for name in v2.OUTPUTS if has.get(name, True)]
 
@@ -70,16 +72,16 @@ def _render(
         for name in columns.keys() & writers.keys():
             writers[name].add(columns[name])
 
-    labels = job.predictor.card.labels
+    labels = results.own.question.labels
     add(labels=labels)
     add(token_count=[end - start for start, end in pairwise(results.bounds)])
-    add(familiarity=results.familiarity, abstain=[reason or "" for reason in results.abstain])
-    for head in results.heads():
+    for reply in results.summaries():
+        add(label=[reply["label"] or ""], abstain=[reply["abstain"] or ""])
         if "chosen" in writers:
-            chosen = set(head.get("labels", [head["label"]]))
+            chosen = set(reply.get("labels", [reply["label"]]))
             add(chosen=[label in chosen for label in labels])
-        scores = {entry["label"]: entry["score"] for entry in head["scores"]}
-        add(**{name: [head[name]] for name in ("label", "score", "bias", "coverage")})
+        scores = {entry["label"]: entry["score"] for entry in reply["scores"]}
+        add(**{x: [reply.get(x)] for x in ("score", "bias", "coverage", "familiarity", "value")})
         add(scores=[scores.get(label, 0.0) for label in labels])
         yield None
     for _, block in results.tokens.blocks() if results.tokens else ():
@@ -101,8 +103,8 @@ def _render(
     )
     if binary := b"".join(content for _, content in finished):
         headers = {JSON_SIZE_HEADER: str(len(text))}
-        return [Response(text + binary, 200, headers, _BINARY)] * len(results.best)
-    return [Response(text, media_type="application/json")] * len(results.best)
+        return [Response(text + binary, 200, headers, _BINARY)] * len(results)
+    return [Response(text, media_type="application/json")] * len(results)
 
 
 def v2_routes(engine: Engine) -> APIRouter:
@@ -126,7 +128,7 @@ def v2_routes(engine: Engine) -> APIRouter:
     async def v2_model(name: str, request: Request) -> v2.ModelMetadata:
         """A model's input and outputs."""
         predictor = predictor_of(name, request)
-        labels = len(predictor.card.labels)
+        labels = len(predictor.card.heads[0].labels)
         shapes = {"label": [labels], "text and label": [-1, labels]}
         return v2.ModelMetadata(
             name=name,
@@ -136,7 +138,7 @@ def v2_routes(engine: Engine) -> APIRouter:
             outputs=[
                 v2.TensorMetadata(name=output, datatype=datatype, shape=shapes.get(per, [-1]))
                 for output, (datatype, per) in v2.OUTPUTS.items()
-                if output in _usual_outputs(predictor)
+                if output in _usual_outputs(predictor, v2.RequestParameters())
             ],
         )
 
@@ -152,11 +154,11 @@ def v2_routes(engine: Engine) -> APIRouter:
         body, texts = read_request(await call.body(), json_size, engine.settings)
         predictor = predictor_of(name, request)
         given = body.parameters or v2.RequestParameters()
-        writers = _writers(
-            body, _usual_outputs(predictor, given.min_score), given.binary_data_output
-        )
+        writers = _writers(body, _usual_outputs(predictor, given), given.binary_data_output)
         explain = any(v2.OUTPUTS[output].per == "token" for output in writers)
-        options = Options(MAX_TOP_K, explain, given.target, given.versus, given.min_score)
+        options = Options(
+            MAX_TOP_K, explain, given.target, given.versus, given.min_score, given.question
+        )
         render = partial(_render, body.id, writers)
         reply: Response = (await engine.answer(call, Task(predictor, options), texts, render))[0]
         return reply

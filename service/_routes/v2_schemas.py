@@ -15,7 +15,7 @@ class Output(NamedTuple):
 
 # Texts differ in length, so the tokens of all of them stand end to end; `token_count` parts them.
 OUTPUTS = {
-    "label": Output("BYTES", "text"),
+    "label": Output("BYTES", "text"),  # empty for null
     "score": Output("FP32", "text"),
     "labels": Output("BYTES", "label"),
     "scores": Output("FP32", "text and label"),
@@ -30,6 +30,7 @@ OUTPUTS = {
     "familiarity": Output("FP32", "text"),
     "abstain": Output("BYTES", "text"),  # empty for null
     "chosen": Output("BOOL", "text and label"),  # the `labels` of /classify
+    "value": Output("FP32", "text"),
 }
 
 
@@ -66,6 +67,7 @@ class RequestOutput(_Strict):
 
 class RequestParameters(_Strict):
     binary_data_output: bool = False
+    question: str | None = None
     target: str | None = None
     versus: str | None = None
     min_score: MinScore | None = None

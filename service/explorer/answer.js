@@ -4,6 +4,7 @@ import { ClassList } from "./classes.js";
 import { className, element, largest, notice, percent, signed, tint } from "./elements.js";
 import { HeatMap } from "./heat-map.js";
 import { Matrices } from "./matrices.js";
+import { showQuestions } from "./questions.js";
 
 const LOW_COVERAGE = 0.5;
 
@@ -11,11 +12,12 @@ export class Answer {
   #root;
   #heatMap;
   #matrices;
+  #ask;
   #shown = null;
   #mode = "contribution";
 
-  constructor(root, choose) {
-    this.#root = root;
+  constructor(root, choose, ask) {
+    [this.#root, this.#ask] = [root, ask];
     this.classes = new ClassList(this.#part("classes"), choose);
     this.#heatMap = new HeatMap(this.#part("heat"));
     this.#matrices = new Matrices(this.#part("matrices"));
@@ -43,13 +45,17 @@ export class Answer {
   show(model, text, reply, chosen) {
     this.#shown = { text, reply };
     this.#root.hidden = false;
-    const labels = (reply.labels ?? [reply.label]).flatMap((label) => [", ", className(label)]).slice(1);
+    showQuestions(this.#part("questions"), model, reply, this.#ask);
+    const question = model.questions.find(({ name }) => name === reply.question) ?? model.questions[0];
+    const given = (reply.labels ?? [reply.label]).filter((label) => label !== null);
+    const labels = given.flatMap((label) => [", ", className(label)]).slice(1);
     this.#part("label").replaceChildren(...(labels.length ? labels : ["No label applies"]));
-    this.#part("score").textContent = reply.labels ? "" : percent(reply.score);
-    notice(this.#part("abstain"), abstention(reply));
+    this.#part("score").textContent = reply.labels || !given.length ? "" : percent(reply.score);
+    notice(this.#part("detail"), detail(question, reply));
+    notice(this.#part("abstain"), abstention(reply, question.parent));
     const unknown = `This model knows only ${Math.round(100 * reply.coverage)}% of these tokens, so do not trust this answer. Is it the right model for this language?`;
     notice(this.#part("coverage"), reply.coverage < LOW_COVERAGE ? unknown : null);
-    this.classes.show(model, reply, chosen);
+    this.classes.show(question, reply, chosen);
     this.#showHeatMap();
     this.#showPhrases(reply);
     this.#matrices.show(model.architecture, reply);
@@ -58,6 +64,7 @@ export class Answer {
   #showHeatMap() {
     const { text, reply } = this.#shown;
     let why = reply.versus ? `Why ${reply.target}, and not ${reply.versus}?` : `Why ${reply.target}?`;
+    if (reply.label === null) why = `What would speak for ${reply.target}?`;
     if (reply.labels && !reply.labels.includes(reply.target)) why = `Why not ${reply.target}?`;
     const attention = this.#mode === "attention";
     const negative = !attention || reply.tokens.some((token) => token.attention < 0);
@@ -86,8 +93,19 @@ export class Answer {
   }
 }
 
-function abstention({ abstain, familiarity }) {
+function detail({ parent, labels }, { value, label, answers }) {
+  if (parent) {
+    const above = `${parent} is ${answers[parent].label ?? "none"}`;
+    return label === null ? `Since ${above}, which has nothing under it.` : `Given that ${above}.`;
+  }
+  if (value === undefined) return null;
+  const scale = labels.every((level) => Number.isFinite(Number(level))) ? "" : `, where ${labels[0]} is 0 and ${labels.at(-1)} is ${labels.length - 1}`;
+  return `The median level. The expected one is ${value.toFixed(2)}${scale}.`;
+}
+
+function abstention({ abstain, familiarity, answers }, parent) {
   if (!abstain) return null;
+  if (parent && answers[parent].abstain) return `The model abstains on ${parent}, and so on this too. Give this text to a person.`;
   const reason =
     abstain === "unfamiliar"
       ? `this text is unlike those that it learned from (familiarity ${familiarity.toFixed(2)})`

@@ -3,6 +3,7 @@
 import { className, element, notice, percent, search } from "./elements.js";
 
 const USUAL_BARS = 6;
+const USUAL_LEVELS = 11;
 const MAX_BARS = 200;
 
 export class ClassList {
@@ -25,19 +26,21 @@ export class ClassList {
     this.#search.value = "";
   }
 
-  show(model, reply, chosen) {
-    this.#shown = { model, reply, chosen };
-    this.#root.querySelector(".finder").hidden = model.labels.length <= USUAL_BARS;
-    this.#search.placeholder = `Find one of ${model.labels.length.toLocaleString("en")} classes`;
+  show(question, reply, chosen) {
+    this.#shown = { question, reply, chosen };
+    this.#root.querySelector(".finder").hidden = reply.scores.length <= (question.kind === "ordered" ? USUAL_LEVELS : USUAL_BARS);
+    this.#search.placeholder = `Find one of ${reply.scores.length.toLocaleString("en")} classes`;
     this.#draw();
   }
 
   #draw() {
-    const { model, reply, chosen } = this.#shown;
+    const { question, reply, chosen } = this.#shown;
     const given = new Set(reply.labels ?? [reply.label]);
     const query = this.#search.value.trim();
-    const usual = ({ label }, rank) => this.#all.checked || rank < USUAL_BARS || given.has(label) || label === chosen;
+    const shown = question.kind === "ordered" ? USUAL_LEVELS : USUAL_BARS;
+    const usual = ({ label }, rank) => this.#all.checked || rank < shown || given.has(label) || label === chosen;
     const found = query ? search(reply.scores, query) : reply.scores.filter(usual);
+    if (question.kind === "ordered") found.sort((a, b) => question.labels.indexOf(a.label) - question.labels.indexOf(b.label));
     const list = this.#root.querySelector(".bars");
     const focused = list.contains(document.activeElement) && document.activeElement.value;
     const bars = found.slice(0, MAX_BARS).map((entry) => this.#bar(entry, given.has(entry.label)));
@@ -45,16 +48,16 @@ export class ClassList {
     bars.find((bar) => bar.value === focused)?.focus();
 
     let hint = "Choose another class to see why not that one.";
-    if (model.multi_label) hint = "A label is given if its score passes the tick. Choose one to see why, or why not.";
+    if (question.kind === "multi") hint = "A label is given if its score passes the tick. Choose one to see why, or why not.";
     if (found.length > MAX_BARS) hint = `These are the likeliest ${MAX_BARS}. Search for any other.`;
-    notice(this.#root.querySelector(".hint"), found.length ? hint : "No class has that in its name.");
+    notice(this.#root.querySelector(".hint"), found.length ? hint : query && "No class has that in its name.");
   }
 
   #bar({ label, score }, isGiven) {
-    const { model, chosen } = this.#shown;
-    const track = element("span", { className: model.multi_label ? "track with-tick" : "track" });
+    const { question, chosen } = this.#shown;
+    const track = element("span", { className: question.kind === "multi" ? "track with-tick" : "track" });
     track.style.setProperty("--share", percent(score));
-    if (model.multi_label) track.style.setProperty("--tick", percent(model.label_thresholds[model.labels.indexOf(label)]));
+    if (question.kind === "multi") track.style.setProperty("--tick", percent(question.label_thresholds[question.labels.indexOf(label)]));
     const properties = {
       className: isGiven ? "bar given" : "bar",
       value: label,

@@ -66,12 +66,13 @@ function chooseModel() {
   update();
 }
 
-function describe({ name, labels, multi_label, training }) {
+function describe({ name, labels, multi_label, training, questions }) {
   const count = labels.length.toLocaleString("en");
   $("empty-title").textContent = `Type a text like those that ${name} learned from`;
   const rows = training.rows ? `It learned from ${training.rows.toLocaleString("en")} rows. ` : "";
+  const asks = questions[1] ? `It answers ${questions.map((question) => question.name).join(", ")}. For the first: ` : "";
   $("empty-classes").textContent =
-    rows + (multi_label ? `It gives a text any of these ${count} labels:` : `It chooses one of these ${count} classes:`);
+    rows + asks + (multi_label ? `It gives a text any of these ${count} labels:` : `It chooses one of these ${count} classes:`);
   const more = labels.length - CLASSES_SHOWN;
   $("empty-labels").replaceChildren(
     ...labels.slice(0, CLASSES_SHOWN).map(className),

@@ -11,9 +11,10 @@ const PASSING_FAULTS = ["unreachable", "unauthorized", "unknown_model", "not_rea
 
 export class Panel {
   root = document.querySelector("#panel").content.firstElementChild.cloneNode(true);
-  answer = new Answer(this.root.querySelector(".answer"), (label) => this.#choose(label));
+  answer = new Answer(this.root.querySelector(".answer"), (label) => this.#choose(label), (name) => this.#turnTo(name));
   #asking = new AbortController();
   #chosen = null; // the class that the user has asked about, for this text
+  #question = null; // the one that the user has asked about, which stays from text to text
   #contrast = {};
   #fault = null;
   #model;
@@ -28,7 +29,11 @@ export class Panel {
 
   /** The body of the equivalent POST /classify. */
   get request() {
-    return { model: this.#model.name, text: this.#text, ...this.#contrast };
+    return { model: this.#model.name, text: this.#text, ...(this.#question && { question: this.#question }), ...this.#contrast };
+  }
+
+  get #asked() {
+    return this.#model?.questions.find(({ name }) => name === this.#question) ?? this.#model?.questions[0];
   }
 
   /** With no model or no text, the panel goes away. A fault that may have passed is tried again. */
@@ -36,13 +41,21 @@ export class Panel {
     const sameModel = model?.name === this.#model?.name && model?.version === this.#model?.version;
     if (sameModel && text === this.#text && !PASSING_FAULTS.includes(this.#fault)) return;
     if (!sameModel) this.answer.classes.reset();
-    if (text !== this.#text || !model?.labels.includes(this.#chosen)) this.#chosen = null;
+    if (text !== this.#text) this.#chosen = null;
     [this.#model, this.#text] = [model, text];
+    if (this.#asked?.name !== this.#question) this.#question = null;
+    if (!this.#asked?.labels.includes(this.#chosen)) this.#chosen = null;
+    this.#refresh();
+  }
+
+  #turnTo(question) {
+    [this.#question, this.#chosen] = [question, null];
+    this.answer.classes.reset();
     this.#refresh();
   }
 
   async #choose(label) {
-    const isTheAnswer = !this.#model.multi_label && this.root.querySelector(".given")?.value === label;
+    const isTheAnswer = this.#asked.kind !== "multi" && this.root.querySelector(".given")?.value === label;
     this.#chosen = label === this.#chosen || isTheAnswer ? null : label;
     await this.#refresh();
     this.answer.reveal();
@@ -53,7 +66,7 @@ export class Panel {
     this.#asking.abort();
     const { signal } = (this.#asking = new AbortController());
     this.#fault = null;
-    this.#contrast = this.#chosen === null ? {} : { [this.#model.multi_label ? "target" : "versus"]: this.#chosen };
+    this.#contrast = this.#chosen === null ? {} : { [this.#asked.kind === "multi" ? "target" : "versus"]: this.#chosen };
     this.root.hidden = !this.#model || !this.#text.trim();
     this.#events.changed();
     if (this.root.hidden) return this.#say(null, null);

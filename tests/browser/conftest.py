@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from attnserve.export._export import export
-from tests.helpers import random_checkpoint
+from tests.helpers import random_checkpoint, with_labels
 from tests.servers import PATIENCE
 
 NAMES = ("chromium", "chromium-browser", "google-chrome")
@@ -51,5 +51,5 @@ def many_classes(tmp_path_factory):
     """An untrained model of 77 classes, whose long names differ only at their ends."""
     checkpoint, path = random_checkpoint(77), tmp_path_factory.mktemp("many") / "many.onnx"
     labels = [f"top_up_by_card_or_bank_transfer_{number:02}" for number in range(77)]
-    export(replace(checkpoint, card=replace(checkpoint.card, labels=labels)), path)
+    export(replace(checkpoint, card=with_labels(checkpoint.card, labels)), path)
     return path

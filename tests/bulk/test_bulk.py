@@ -105,7 +105,7 @@ def test_parquet_keeps_its_types_and_excel_becomes_text(classify, tmp_path):
 
 def test_many_rows_keep_their_order_across_workers(classify, tmp_path, monkeypatch):
     monkeypatch.setattr("attnserve._cli.classify.usable_cores", lambda: 2)
-    monkeypatch.setattr("attnserve._bulk.added_columns.classify", None)  # workers have their own
+    monkeypatch.setattr("attnserve._bulk.added_columns.results_for", None)  # workers have theirs
     rows = tickets(9000, seed=2)
     classified = classify(write_csv(tmp_path / "in.csv", rows))
     assert [(row["text"], row["predicted_label"]) for row in classified] == rows

@@ -16,7 +16,9 @@ LONG = " ".join(text for text, _ in tickets(1500))
 def wide(tmp_path_factory):
     path = tmp_path_factory.mktemp("wide") / "wide.onnx"
     checkpoint = random_checkpoint(classes=2000)
-    checkpoint.classifier.head.bias.data.zero_()  # or one label would win in every window
+    checkpoint.classifier.heads[
+        0
+    ].output.bias.data.zero_()  # or one label would win in every window
     export(checkpoint, path)
     return attnserve.load(path, device="cpu")
 

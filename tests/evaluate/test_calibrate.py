@@ -11,9 +11,9 @@ import pytest
 
 import attnserve
 from attnserve._evaluate.abstaining import with_target
-from attnserve._evaluate.predictions import Predictions
 from attnserve._runtime.decision import Decision
-from tests.helpers import ROOT, off_topic, refusal, succeeds, tagged, tickets, write_csv
+from attnserve._runtime.questions import Question
+from tests.helpers import ROOT, judged, off_topic, refusal, succeeds, tagged, tickets, write_csv
 from tests.servers import PATIENCE, post, serving, wait_until
 
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -131,14 +131,14 @@ def simulated(random, rows):
     odds, familiarity = random.uniform(0, 5, rows), random.uniform(0.05, 1, rows)
     wrong = random.random(rows) > 1 / (1 + np.exp(-odds - np.log(familiarity)))
     logits = np.stack([odds, np.zeros(rows)], 1)
-    return lambda rule: Predictions.of(["a", "b"], wrong.astype(int), rule, logits, familiarity)
+    return lambda rule: judged("ab", wrong.astype(int), logits, familiarity, rule)
 
 
 def test_a_target_usually_comes_true_and_familiarity_counts():
     random, met, weights = np.random.default_rng(0), [], []
-    fresh, plain = simulated(random, 20_000), Decision()
+    fresh, plain = simulated(random, 20_000), Decision(Question("label", ["a", "b"]))
     for _ in range(60):
-        rule, _ = with_target(plain, simulated(random, 200)(plain), 2, 0.85)
+        rule, _ = with_target(plain, simulated(random, 200)(plain), 0.85)
         found = fresh(rule)
         met.append(found.answer_is_right[found.answered].mean() >= 0.85)
         weights.append(rule.familiarity_weight)
@@ -146,7 +146,7 @@ def test_a_target_usually_comes_true_and_familiarity_counts():
     assert np.mean(met) >= 0.75
     assert 0.6 < np.median(weights) < 1.4
     with pytest.raises(attnserve.AttnserveError, match="out of reach"):  # a few prove nothing
-        with_target(plain, simulated(random, 10)(plain), 2, 0.95)
+        with_target(plain, simulated(random, 10)(plain), 0.95)
 
 
 def test_a_label_that_is_often_wrong_in_traffic_needs_a_higher_score():
@@ -154,11 +154,11 @@ def test_a_label_that_is_often_wrong_in_traffic_needs_a_higher_score():
     best, odds = random.integers(3, size=600), random.uniform(3, 4, 600)
     truth = np.where(random.random(600) < np.where(best == 0, 0.6, 0.03), (best + 1) % 3, best)
     logits = np.eye(3)[best] * odds[:, None]
-    case = Predictions.of(list("abc"), truth, Decision(), logits)
-    rule, judged = with_target(Decision(), case, 3, 0.93)
-    served = Predictions.of(list("abc"), truth, rule, logits)
+    plain = Decision(Question("label", list("abc")))
+    rule, left_out = with_target(plain, judged("abc", truth, logits), 0.93)
+    served = judged("abc", truth, logits, rule=rule)
     assert served.answered[best == 0].mean() < 0.2 < 0.95 < served.answered[best > 0].mean()
-    assert (served.answered == judged.answered).mean() > 0.95
+    assert (served.answered == left_out.answered).mean() > 0.95
 
 
 def test_copies_count_once(trained, tmp_path):

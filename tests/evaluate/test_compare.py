@@ -7,7 +7,17 @@ import pytest
 import attnserve
 from attnserve._runtime.loading import open_predictor
 from attnserve._runtime.model_file import with_card
-from tests.helpers import CUES, off_topic, refusal, run, succeeds, tagged, tickets, write_csv
+from tests.helpers import (
+    CUES,
+    off_topic,
+    refusal,
+    run,
+    succeeds,
+    tagged,
+    tickets,
+    with_labels,
+    write_csv,
+)
 
 ROWS = tickets(120, seed=9)
 
@@ -56,7 +66,7 @@ def relabelled(trained, folder, labels):
     old = open_predictor(trained / "rnn.onnx", "cpu")
     metadata = old.session.get_modelmeta().custom_metadata_map
     (folder / "new.onnx").write_bytes(
-        with_card(old.content, metadata, replace(old.card, labels=labels))
+        with_card(old.content, metadata, with_labels(old.card, labels))
     )
     return folder / "new.onnx"
 
@@ -106,7 +116,7 @@ def test_a_model_with_the_same_labels_fails_if_it_answers_less_or_more_wrongly(t
     old = open_predictor(trained / "rnn.onnx", "cpu")
 
     def gate(rows, **changes):
-        card = replace(old.card, decision=replace(old.decision, **changes))
+        card = old.card.with_head(0, decision=replace(old.card.heads[0].decision, **changes))
         metadata = old.session.get_modelmeta().custom_metadata_map
         (tmp_path / "new.onnx").write_bytes(with_card(old.content, metadata, card))
         data = write_csv(tmp_path / "d.csv", rows)

@@ -8,11 +8,11 @@ import pytest
 import attnserve
 from attnserve._evaluate import metrics
 from attnserve._evaluate.overlap import digests_of, has_seen
-from attnserve._evaluate.predictions import Predictions
 from attnserve._evaluate.scores import Confusion
 from attnserve._runtime.decision import Decision
+from attnserve._runtime.questions import Question
 from attnserve._runtime.verdict import Baseline, ClassScores, Threshold
-from tests.helpers import ROOT, succeeds, tickets, write_csv
+from tests.helpers import ROOT, judged, succeeds, tickets, write_csv
 
 FRESH = tickets(45, seed=7)
 
@@ -99,8 +99,8 @@ def test_what_would_be_served_on_a_case_worked_out_on_paper():
     # In scope: right, wrong, right but unfamiliar, right but unsure. Off-topic: caught, answered.
     best = np.array([0.9, 0.9, 0.9, 0.6, 0.9, 0.9])
     logits, truth = np.log(np.stack([best, 1 - best], 1)), np.array([0, 1, 0, 0, 2, 2])
-    rule, ranks = Decision(min_score=0.7, target_accuracy=0.9), np.array([1, 1, 0, 1, 0, 1])
-    case = Predictions.of(list("abc"), truth, rule, logits, ranks)
+    rule = Decision(Question("label", ["a", "b"]), min_score=0.7, target_accuracy=0.9)
+    case = judged("abc", truth, logits, np.array([1, 1, 0, 1, 0, 1]), rule)
     found = metrics.abstentions(case, rule)
     shares = found.answered_rightly, found.answered_wrongly, found.given_to_a_person
     assert shares == pytest.approx((1 / 6, 2 / 6, 3 / 6))
@@ -114,7 +114,7 @@ def test_metrics_on_a_case_worked_out_on_paper():
     truth, predicted = np.array([0, 0, 0, 1, 1]), np.array([0, 0, 1, 1, 2])
     best = np.array([0.9, 0.9, 0.9, 0.5, 0.5])[:, None]
     probabilities = np.where(np.eye(3)[predicted], best, (1 - best) / 2)
-    case = Predictions.of(list("abc"), truth, Decision(), np.log(probabilities))
+    case = judged("abc", truth, np.log(probabilities))
     scores = metrics.summary(case)
     assert scores.accuracy == 0.6
     assert scores.macro_f1 == pytest.approx((0.8 + 0.5 + 0) / 3)

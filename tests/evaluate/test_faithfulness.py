@@ -5,7 +5,12 @@ import numpy as np
 import pytest
 
 import attnserve
-from attnserve._evaluate.faithfulness import average_precision, erasure_scores, sign_agreement
+from attnserve._evaluate.faithfulness import (
+    average_precision,
+    erasure_scores,
+    explained,
+    sign_agreement,
+)
 from attnserve._evaluate.scores import SignAgreement
 from attnserve._runtime.loading import open_predictor
 from tests.explain.test_explanations import probability
@@ -14,7 +19,9 @@ from tests.helpers import CUES, refusal, succeeds, tickets
 
 def test_erasure_scores_on_a_text_worked_out_by_its_definition(trained):
     model, text = attnserve.load(trained / "rnn.onnx"), "please help,refund today"
-    scores = erasure_scores(open_predictor(trained / "rnn.onnx"), text, np.array([1, 2, 3, 5, 4]))
+    scores = erasure_scores(
+        explained(open_predictor(trained / "rnn.onnx"), text), np.array([1, 2, 3, 5, 4])
+    )
 
     def fall(rest):
         return probability(model, text, "billing") - probability(model, rest, "billing")

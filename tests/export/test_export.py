@@ -17,12 +17,12 @@ from tests.models.test_networks import SHAPES, TEXTS
 
 def assert_answers_alike(checkpoint, path):
     batch = training_batch(checkpoint, TEXTS)
-    expected = checkpoint.calibration(checkpoint.classifier(batch)).softmax(-1).tolist()
+    expected = checkpoint.calibrations[0](checkpoint.classifier(batch)[0]).softmax(-1).tolist()
     results = attnserve.load(path).classify_many(TEXTS)
     for result, scores in zip(results, expected, strict=True):
         served = {score.label: score.score for score in result.scores}
         assert served == pytest.approx(
-            dict(zip(checkpoint.card.labels, scores, strict=True)), abs=0.02
+            dict(zip(checkpoint.card.heads[0].labels, scores, strict=True)), abs=0.02
         )
 
 
@@ -54,7 +54,7 @@ def test_stock_onnx_runtime_opens_the_file_and_finds_its_metadata(trained):
     card = json.loads(metadata["attnserve.card"])
     assert metadata["attnserve.format_version"] == "4"
     assert card["labels"] == ["billing", "login", "shipping"]
-    assert set(card) == {"labels", "architecture", "training", "scores", "tokenizer", "decision"}
+    assert set(card) == {"labels", "architecture", "training", "tokenizer", "heads"}
     assert "refund" in json.loads(metadata["attnserve.vocabulary"])["words"]
 
 
@@ -115,7 +115,7 @@ def test_files_of_every_format_version_still_give_their_answers(version, arch, t
         attnserve.load(p)._predictor for p in (folder / f"{arch}.onnx", tmp_path / "m.onnx")
     )
     assert exported.card.to_json() == stored.card.to_json()
-    assert exported.card.training.label_columns == ["label"]
+    assert exported.card.heads[0].label_columns == ["label"]
     assert exported.session.get_modelmeta().custom_metadata_map["attnserve.format_version"] == "4"
     error = 0.02 if stored.precision == "int8" else 1e-3  # another CPU may round a tie otherwise
     for path in (folder / f"{arch}.onnx", tmp_path / "m.onnx"):
@@ -135,7 +135,7 @@ def test_a_model_that_8_bits_would_change_is_stored_in_more(tmp_path):
     with torch.no_grad():
         # One large number in each row, which the network ignores, makes the others round coarsely.
         checkpoint.classifier.embedding.table[1:, 0] = 100
-        checkpoint.classifier.head.weight[:, -6] = 0
+        checkpoint.classifier.heads[0].output.weight[:, -6] = 0
         for cell in checkpoint.classifier.encoder.layers[0].directions:
             cell.weight_ih_l0[:, 0] = 0
     checkpoint.save(tmp_path / "c")

@@ -44,7 +44,7 @@ def test_evidence_against_is_told_by_more_than_its_colour():
 def test_tokens_and_labels_stay_text():
     markup = '"><script>alert(1)</script>{{ 7 * 7 }}'
     tokens = [Token(markup, 0, len(markup), 1.0, 1.0)]
-    page = Page(result_html(result_of(tokens, [markup, markup], versus=markup)))
+    page = Page(result_html(result_of(tokens, [markup, f"{markup}!"], versus=markup)))
     assert set(page.tags) == {"div", "b", "bdi", "span", "p", "mark"}
     assert page.text.count(markup) == 5
 

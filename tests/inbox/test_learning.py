@@ -4,7 +4,6 @@ import random
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import attnserve
@@ -47,14 +46,14 @@ def test_held_out_rows_decide_whether_the_inbox_is_used(inbox, tiny, monkeypatch
     def teach(known, _, pool, *__):
         taught_by.append(len(known))
         labels = [(known.classes.index(inbox[text]) + misleads) % 3 for text in pool.text]
-        return replace(pool, targets=type(pool.targets)(np.eye(3, dtype=np.float32)[labels]))
+        return replace(pool, answers=(pool.own.of([[known.classes[x]] for x in labels]),))
 
     monkeypatch.setattr(self_training, "pseudo_labelled", teach)
     data = write_csv(Path("d.csv"), tickets(18))
     shown = succeeds("train", data, "--base", tiny, "--unlabelled", "inbox.csv", "--out", "m.onnx")
     assert ("labels do not help" if misleads else "labels help") in shown.err
     assert taught_by == [12 + 3] * 3 + [18 + 3] * (not misleads), "no held-out label is passed on"
-    assert misleads or Checkpoint.load(Path("m.checkpoint")).card.verdict.accuracy > 0.9
+    assert misleads or Checkpoint.load(Path("m.checkpoint")).card.heads[0].verdict.accuracy > 0.9
 
 
 def test_the_verdict_is_of_the_random_rows_alone(tmp_path):

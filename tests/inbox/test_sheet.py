@@ -7,7 +7,9 @@ import pandas
 import pytest
 
 import attnserve
-from attnserve._inbox.sheet import Layout, Sheet
+from attnserve._data.asked import Asked
+from attnserve._inbox.layout import Layout
+from attnserve._inbox.sheet import Sheet
 from attnserve._system.reporter import Reporter
 from attnserve._train.workspace import exclusive
 from tests.helpers import read_csv, refusal, succeeds, write_csv
@@ -16,7 +18,8 @@ from tests.servers import labelling
 
 
 def opened(path, multi_label=False):
-    sheet = Sheet(Path(path), Layout(["text"], ["text"], False), multi_label, Reporter())
+    asked = Asked(kind="multi" if multi_label else "single")
+    sheet = Sheet(Path(path), Layout(["text"], ["text"], False), asked, Reporter())
     sheet.sync()
     return sheet
 

@@ -40,7 +40,7 @@ def test_an_interrupted_run_resumes_to_the_model_of_an_unbroken_one(tmp_path, mo
 
     def checkpoint(*flags):
         succeeds(*command, *flags)
-        verdict = Checkpoint.load(tmp_path / "m.checkpoint").card.verdict
+        verdict = Checkpoint.load(tmp_path / "m.checkpoint").card.heads[0].verdict
         assert (verdict.rows, verdict.method) == (40, "cross-validation")
         return [path.read_bytes() for path in sorted((tmp_path / "m.checkpoint").iterdir())]
 
@@ -89,7 +89,7 @@ def test_one_column_is_a_list_of_class_names(tmp_path, monkeypatch, name, conten
     shown = succeeds(*command, "--base", tiny_base(tmp_path / "tiny"))
     assert "each row is taken for the name of a class" in shown.err
     card = Checkpoint.load(tmp_path / "m.checkpoint").card
-    assert card.labels == ["invoice refund", "parcel", "password"]
+    assert card.heads[0].labels == ["invoice refund", "parcel", "password"]
 
 
 def test_a_step_reads_a_bounded_number_of_subwords_however_few_the_words(tmp_path, monkeypatch):

@@ -126,30 +126,32 @@ SHAPES = [{"arch": "mixed-attention"}] + [
 @torch.no_grad()
 def test_a_padded_batch_matches_loops_over_each_text_alone(shape):
     checkpoint = random_checkpoint(**shape)
-    checkpoint.classifier.sharpness.zero_()  # the encoder's own equations
+    checkpoint.classifier.heads[0].sharpness.zero_()  # the encoder's own equations
     hparams, vocabulary = checkpoint.card.architecture, checkpoint.vocabulary
     batch = training_batch(checkpoint, TEXTS)
     assert len(batch.mask) > len(TEXTS), "one text should need several windows"
     w = {name: p.double().numpy() for name, p in checkpoint.classifier.state_dict().items()}
+    w |= {name.replace("heads.0.query", "encoder.query"): p for name, p in w.items()}
     slow = slow_textrnn if hparams.arch == "textrnn-att" else slow_mixed
-    for text, logits in zip(TEXTS, checkpoint.classifier(batch), strict=True):
+    for text, logits in zip(TEXTS, checkpoint.classifier(batch)[0], strict=True):
         xs = slow_vectors(vocabulary, w["embedding.table"], text)
         n, count = len(xs), math.ceil(len(xs) / hparams.window)
         windows = [
             slow_window(xs[n * part // count : n * (part + 1) // count]) for part in range(count)
         ]
-        expected = w["head.weight"] @ slow(w, hparams, windows) + w["head.bias"]
+        expected = w["heads.0.output.weight"] @ slow(w, hparams, windows) + w["heads.0.output.bias"]
         np.testing.assert_allclose(logits, expected, atol=1e-4)
 
 
 def test_a_threshold_above_every_entry_still_keeps_each_rows_maximum():
-    encoder = random_checkpoint(arch="mixed-attention", threshold=100.0).classifier.encoder
+    encoder = MixedAttention(6, 5, threshold=100.0)
     _, enhancement, _ = encoder.matrices(torch.randn(1, 7, 6), torch.ones(1, 7, dtype=torch.bool))
     assert enhancement.amax(-1).tolist() == [[1.0] * 7]
 
 
 def test_every_parameter_of_mixed_attention_gets_a_gradient():
-    encoder = random_checkpoint(arch="mixed-attention").classifier.encoder
+    torch.manual_seed(0)
+    encoder = MixedAttention(6, 5)
     output = encoder(torch.randn(2, 9, 6), torch.ones(2, 9, dtype=torch.bool))
     (output.attention[..., None] * output.values).sum().backward()
     assert [name for name, p in encoder.named_parameters() if p.grad is None] == []

@@ -62,8 +62,8 @@ def trained_for_an_epoch(texts, **hparams):
     rows = rows_of((text, str(number % 3)) for number, text in enumerate(texts))
     trainer = ScratchTrainer(rows, rows[np.arange(0)], FromScratch(**hparams), "cpu")
     seen, progress = [], []
-    trainer.classifier.encoder.register_forward_pre_hook(
-        lambda _, inputs: seen.append(inputs[1].sum(1).tolist())
+    trainer.classifier.heads[0].register_forward_pre_hook(
+        lambda _, inputs: seen.append(inputs[0].mask.sum(1).tolist())
     )
     trainer.train_epoch(progress.append)
     return seen, progress
@@ -98,9 +98,9 @@ def test_the_best_epoch_is_kept_and_not_the_last():
     for _ in range(12):
         trainer.train_epoch(lambda _: None)
     fitted = trainer.finish()
-    logits = fitted.outputs["logits"].swapaxes(0, 1)
+    logits = fitted.outputs[0]["history"].swapaxes(0, 1)
     losses = [fit_temperature(x, held_out.targets.toarray()).loss for x in logits]
-    kept = fitted.classifier.explained(trainer.loader(held_out).each(fitted.classifier, 3))
+    kept = fitted.score(held_out)[0]["logits"]
     assert np.array_equal(kept, logits[np.argmin(losses)])
     assert min(losses) < losses[-1]
 
@@ -189,7 +189,7 @@ def test_rows_that_are_also_in_the_dev_file_are_not_trained_on(tmp_path):
     result = succeeds("train", data, "--dev", dev, "--out", tmp_path / "m.onnx", "--epochs", 1)
     assert "the text of 9 training rows" in result.err
     card = json.loads((tmp_path / "m.checkpoint" / "model.json").read_bytes())["card"]
-    assert (card["training"]["rows"], card["scores"]["rows"]) == (len(rows) - 9, 9)
+    assert (card["training"]["rows"], card["heads"][0]["scores"]["rows"]) == (len(rows) - 9, 9)
 
 
 def test_four_rows_with_no_word_in_common_still_give_a_model(tmp_path):

@@ -240,7 +240,7 @@ def test_the_self_test_notices_nan(trained, monkeypatch):
     monkeypatch.setattr(
         predictor,
         "run_batch",
-        lambda windows: [out._replace(weight=np.nan) for out in real(windows)],
+        lambda windows: [out._replace(weights=np.nan) for out in real(windows)],
     )
     with pytest.raises(AttnserveError, match="nan"):
         self_test(predictor)

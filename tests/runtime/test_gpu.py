@@ -45,7 +45,7 @@ def test_pytorch_agrees_with_the_cpu(changes, monkeypatch):
     checkpoint = random_checkpoint(**changes)
 
     def scores(device):
-        logits = checkpoint.classifier.to(device)(training_batch(checkpoint, TEXTS, device))
+        [logits] = checkpoint.classifier.to(device)(training_batch(checkpoint, TEXTS, device))
         return logits.softmax(-1).cpu().numpy()
 
     assert_close(scores("cuda"), scores("cpu"))

@@ -14,7 +14,7 @@ from attnserve._runtime.session import Runtime
 from attnserve.export._export import export
 from attnserve.service._engine.registry import Registry
 from attnserve.service._engine.sources import Sources
-from tests.helpers import linux_only, random_checkpoint, refusal
+from tests.helpers import linux_only, random_checkpoint, refusal, with_labels
 from tests.servers import assert_error, logged, metric, post, serving, wait_until
 
 
@@ -22,7 +22,7 @@ from tests.servers import assert_error, logged, metric, post, serving, wait_unti
 def versions(trained, tmp_path_factory):
     """Two models with no label in common."""
     checkpoint, other = random_checkpoint(), tmp_path_factory.mktemp("other") / "other.onnx"
-    export(replace(checkpoint, card=replace(checkpoint.card, labels=["x", "y", "z"])), other)
+    export(replace(checkpoint, card=with_labels(checkpoint.card, ["x", "y", "z"])), other)
     return [(path, attnserve.load(path)) for path in (trained / "rnn.onnx", other)]
 
 

@@ -10,6 +10,7 @@ import transformers
 
 import attnserve
 from attnserve._runtime.loading import open_predictor
+from attnserve._runtime.questions import Question
 from attnserve._system.reporter import Reporter
 from attnserve._text.tokenizer import tokenize
 from attnserve._train import pipeline, soft_labels
@@ -50,7 +51,7 @@ def test_a_student_learns_words_that_only_its_teacher_knew(trained, command, inb
     assert "95% interval" not in shown
     predictor = open_predictor(tmp_path / "m.onnx")
     assert (predictor.card.base, predictor.card.training.rows) == (None, 30)
-    assert predictor.card.verdict is None
+    assert predictor.card.heads[0].verdict is None
     assert str(trained).encode() not in predictor.content
 
 
@@ -89,11 +90,11 @@ def test_the_teachers_work_survives_an_interruption(trained, command, inbox, tmp
     command += ["--teacher", trained / "rnn.onnx", "--unlabelled", inbox, "--epochs", 2]
     logits, asked = Teacher.logits, []
 
-    def counted(teacher, texts, labels):
+    def counted(teacher, texts):
         asked.append(len(texts))
         if len(asked) == stop:
             raise KeyboardInterrupt
-        return logits(teacher, texts, labels)
+        return logits(teacher, texts)
 
     monkeypatch.setattr(Teacher, "logits", counted)
     stop = 0
@@ -135,13 +136,11 @@ def test_a_hugging_face_teachers_labels_are_matched_by_name(command, tmp_path):
     theirs = transformers.pipeline("text-classification", str(folder), top_k=None, device="cpu")
     teacher = open_teacher(folder, rows_of(tickets(9)), "cpu", Reporter())
     expected = [{s["label"].lower(): s["score"] for s in row} for row in theirs(INBOX[:9])]
-    found = torch.tensor(teacher.logits(INBOX[:9], list(CUES))).softmax(1)
+    found = torch.tensor(teacher.logits(INBOX[:9])[0]).softmax(1)
     assert torch.allclose(
         found, torch.tensor([[row[c] for c in CUES] for row in expected]), atol=1e-4
     )
-    ends = teacher.logits(
-        ["my " * 200 + end for end in ("parcel " * 40, "refund " * 40)], list(CUES)
-    )
+    [ends] = teacher.logits(["my " * 200 + end for end in ("parcel " * 40, "refund " * 40)])
     assert not np.allclose(*ends), "a long text is read to its end"
     assert "agrees with its teacher" in succeeds(*command, "--teacher", folder, "--epochs", 1).out
 
@@ -181,13 +180,13 @@ def test_labels_without_names_are_matched_by_the_rows_or_refused(trained):
     named, rows = _of_predictor(open_predictor(trained / "rnn.onnx")), rows_of(tickets(30))
     unnamed = replace(
         named,
-        labels=["LABEL_0", "LABEL_1", "LABEL_2"],
-        predict=lambda texts: named.predict(texts)[:, [2, 0, 1]],
+        questions=[Question("", ["LABEL_0", "LABEL_1", "LABEL_2"])],
+        predict=lambda texts: [named.predict(texts)[0][:, [2, 0, 1]]],
     )
     reporter = Reporter()
-    assert unnamed.matched(rows, reporter).labels == ["shipping", "billing", "login"]
+    assert np.array_equal(unnamed.matched(rows, reporter).logits(INBOX), named.logits(INBOX))
     assert "'LABEL_0' is 'shipping'" in reporter.warnings[0]
-    useless = replace(unnamed, predict=lambda texts: np.tile([1.0, 0, 0], (len(texts), 1)))
+    useless = replace(unnamed, predict=lambda texts: [np.tile([1.0, 0, 0], (len(texts), 1))])
     with pytest.raises(attnserve.AttnserveError, match="write the classes into id2label"):
         useless.matched(rows, reporter)
 
@@ -202,7 +201,7 @@ def test_one_logit_is_the_log_odds_of_one_class_of_two(tmp_path):
 def test_a_teacher_that_does_not_say_its_kind_can_give_several_labels(tmp_path):
     rows = rows_of([("refund parcel", ["billing", "shipping"]), ("locked", ["login"])])
     teacher = open_teacher(tiny_classifier(tmp_path, CUES), rows, "cpu", Reporter())
-    assert teacher.decision.multi_label
+    assert teacher.questions[0].multi_label
 
 
 def test_a_teacher_without_a_padding_token_labels_batches(tmp_path):
@@ -215,7 +214,7 @@ def test_a_teacher_without_a_padding_token_labels_batches(tmp_path):
     texts = ["my parcel", "my refund"]
     alone = [model(**tokenizer(text, return_tensors="pt")).logits[0].tolist() for text in texts]
     teacher = open_teacher(tmp_path, rows_of(tickets(9)), "cpu", Reporter())
-    np.testing.assert_allclose(teacher.logits(texts, list(CUES)), alone, atol=1e-5)
+    np.testing.assert_allclose(teacher.logits(texts)[0], alone, atol=1e-5)
 
 
 def test_a_teachers_favourite_class_is_taken_off_the_spans():

@@ -53,7 +53,8 @@ def test_the_result_is_a_model_with_its_verdict_and_warnings(tmp_path, caplog):
     verdict = pickle.loads(pickle.dumps(model)).verdict
     assert (verdict.method, verdict.rows) == ("cross-validation", 90)
     assert verdict.accuracy_interval[0] < verdict.accuracy > verdict.majority.accuracy
-    stored = json.loads((model.checkpoint / "model.json").read_bytes())["card"]["scores"]
+    card = json.loads((model.checkpoint / "model.json").read_bytes())["card"]
+    stored = card["heads"][0]["scores"]
     assert stored == verdict.to_dict()
     assert any("without a label: 1, first at row 91" in text for text in model.warnings)
     assert [r.message for r in caplog.records if r.levelname == "WARNING"] == model.warnings

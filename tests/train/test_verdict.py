@@ -71,7 +71,7 @@ def test_a_label_in_the_text_is_said_with_the_accuracy_without_it(tmp_path):
     rows = [(f"[{label.upper()}] {text}", label) for text, label in nonsense(90)]
     data = write_csv(tmp_path / "d.csv", rows)
     result = succeeds("train", data, "--epochs", 3, "--out", tmp_path / "m.onnx")
-    verdict = attnserve.load(tmp_path / "m.onnx")._predictor.card.verdict
+    verdict = attnserve.load(tmp_path / "m.onnx")._predictor.card.heads[0].verdict
     assert verdict.accuracy > 0.9 > 0.55 > verdict.accuracy_without_label
     assert f"taken out of each text, accuracy is {verdict.accuracy_without_label:.1%}" in result.out
     assert "hold their own label" in result.err

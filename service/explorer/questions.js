@@ -1,0 +1,25 @@
+// A model's answer to each of its questions. The one that is pressed is explained below them.
+
+import { className, element, percent } from "./elements.js";
+
+/** `choose(name)` is called when the user asks about another question. */
+export function showQuestions(root, model, reply, choose) {
+  const focused = root.contains(document.activeElement) && document.activeElement.value;
+  root.hidden = !reply.answers;
+  const buttons = (reply.answers ? model.questions : []).map(({ name }) => {
+    const answer = reply.answers[name];
+    const given = (answer.labels ?? [answer.label]).filter((label) => label !== null);
+    const labels = given.flatMap((label) => [", ", className(label)]).slice(1);
+    const score = answer.labels || !given.length ? "" : percent(answer.score);
+    const properties = { value: name, ariaPressed: String(name === reply.question), onclick: () => choose(name) };
+    return element(
+      "button",
+      properties,
+      element("small", {}, element("bdi", {}, name)),
+      element("b", {}, ...(labels.length ? labels : ["None"])),
+      element("small", {}, [score, answer.abstain && "for a person"].filter(Boolean).join(" · ") || "\u00a0"),
+    );
+  });
+  root.replaceChildren(...buttons);
+  buttons.find((button) => button.value === focused)?.focus();
+}
