@@ -92,8 +92,8 @@ def _measure(data: Path, variant: Variant, seed: int) -> common.Figures:
     trainer = ScratchTrainer(rows.apart_from(fold), held_out := rows[fold], hparams, "cpu")
     for _ in range(hparams.epochs):
         trainer.train_epoch(lambda _: None)
-    classifier, _, score, _ = trainer.finish()
-    on_held_out, on_test = (score(part)[0]["logits"].argmax(1) for part in (held_out, test))
+    classifier, _, score, *_ = trainer.finish()
+    on_held_out, on_test = (score(part)[0]["logits"][:, 0].argmax(1) for part in (held_out, test))
     figures = {
         "held_out": accuracy(held_out.truth, on_held_out),
         "accuracy": accuracy(test.truth, on_test),

@@ -60,8 +60,7 @@ def _attended(
         bounds = [own.start - net.linear_size], [own.stop - net.linear_size or _END]
         linear = g("Slice", windows.x, *bounds, [2])
         if net.even_linear_path:
-            each = g("Div", windows.mask, g("Sqrt", g("ReduceSum", windows.mask, [1])))
-            even = g("Mul", linear, g("Unsqueeze", each, [2]))
+            even = linear
         else:
             values = g("Concat", values, linear, axis=2)
     prior = _salience(g, head, values) if head.sharpness else None

@@ -43,6 +43,7 @@ _JOINED_SHARE = 0.15
 # That widens the table by a number for each class. The last is for that on a base.
 _FEW_ROWS, _MAX_LINEAR_CLASSES, _MAX_SUBWORD_CLASSES = 3000, 256, 32
 _ROWS_FOR_EQUAL_SHARES = 500
+_LINEAR_SHARES = tuple(tenths / 10 for tenths in range(11))
 
 _SHAPE = {field.name for field in fields(Architecture)}
 
@@ -71,12 +72,12 @@ class Hyperparameters:
     attention_rate: float = 1e-3
     dropout: float = 0.3
     label_smoothing: float = 0.0
-    sharpening: float = 1.0  # the power to which a teacher's probabilities are raised
     # With several labels: the share of batches whose texts are joined into fewer, longer ones.
     joined: float = 0.0
     logit_adjustment: bool = True
     class_names: bool = False  # whether each is learned as one more row of its class
-    linear_share: float = 0.0  # of a linear model in the logits
+    # Of a linear model in the logits. Held-out rows choose one; if there are none, the middle one.
+    linear_shares: tuple[float, ...] = (0.0,)
     seed: int = 0
 
     context: ClassVar[Context] = Context()
@@ -144,7 +145,6 @@ class FromScratch(Hyperparameters):
             adversarial_norm=0.0,
             distracted=0.0,
             label_smoothing=0.1,
-            sharpening=1.0,
         )
 
     def make_classifier(self, vocabulary: Vocabulary, heads: Heads) -> Classifier:
@@ -211,7 +211,7 @@ def choose_fine_tuning(
         # With those in a linear path, more epochs gain little.
         rules["epochs"] = 2
         if rows < _FEW_ROWS and 0 < _linear_size(heads) <= _MAX_SUBWORD_CLASSES:
-            rules["linear_share"] = _ROWS_FOR_EQUAL_SHARES / (_ROWS_FOR_EQUAL_SHARES + rows)
+            rules["linear_shares"] = (_ROWS_FOR_EQUAL_SHARES / (_ROWS_FOR_EQUAL_SHARES + rows),)
     return FineTuning(**rules | overrides)
 
 
@@ -256,12 +256,13 @@ def choose_from_scratch(
     if rows < _FEW_ROWS:
         rules["class_names"] = True
         if 0 < _linear_size(heads) <= _MAX_LINEAR_CLASSES:
-            rules["linear_share"] = share = _ROWS_FOR_EQUAL_SHARES / (_ROWS_FOR_EQUAL_SHARES + rows)
+            rules |= {"linear_shares": _LINEAR_SHARES, "even_linear_path": True}
+            share = _ROWS_FOR_EQUAL_SHARES / (_ROWS_FOR_EQUAL_SHARES + rows)
             # The SVM already fits every row, so the network can afford to be more robust.
             rules["adversarial_norm"] = rules.get("adversarial_norm", 1.0) + 2.5 * share
     rules["epochs"] = min(15, max(passes, math.ceil(steps * batch_size / rows)))
     hparams = FromScratch(**rules | overrides)
-    width = hparams.embedding_size + _linear_size(heads) * bool(hparams.linear_share)
+    width = hparams.embedding_size + _linear_size(heads) * any(hparams.linear_shares)
     at_least = 60_000 * hparams.embedding_size // width
     return replace(hparams, table_rows=max(at_least, _TABLE_BYTES // (width + _BYTES_BESIDE_A_ROW)))
 
@@ -270,6 +271,6 @@ def choose_for_a_student(
     lengths: NDArray[np.int64], heads: Heads, overrides: dict[str, Any]
 ) -> FromScratch:
     """`lengths` are of all its rows, spans included. A teacher's labels have their own margins."""
-    rules = {"label_smoothing": 0.0, "sharpening": 2.0, "logit_adjustment": False}
-    rules |= {"class_names": False, "linear_share": 0.0}
+    rules: dict[str, Any] = {"label_smoothing": 0.0, "logit_adjustment": False}
+    rules |= {"class_names": False, "linear_shares": (0.0,), "even_linear_path": False}
     return choose_from_scratch(lengths, heads, rules | overrides)

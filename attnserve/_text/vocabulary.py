@@ -1,8 +1,10 @@
 """Which rows of the embedding table stand for a token.
 
 The table holds, in order: a zero row, the unknown word, words, pieces of words, pairs of words.
+A model of few rows needs the pieces of its rare words too, and knows pieces only by a short hash.
 """
 
+import zlib
 from functools import cache
 from itertools import repeat
 from typing import Any, Self
@@ -16,6 +18,7 @@ NOTHING, UNKNOWN, FIRST_WORD = 0, 1, 2
 
 TableRows = NDArray[np.int32]
 PairCodes = NDArray[np.int64]
+Piece = str | int
 
 
 def rows_from(codes: list[str], width: int = 0) -> TableRows:
@@ -28,21 +31,33 @@ def rows_from(codes: list[str], width: int = 0) -> TableRows:
     return np.array(codes, f"U{width}").view(np.int32).reshape(-1, width)
 
 
-def pieces_of(key: str) -> list[str]:
-    """The character 3-, 4- and 5-grams of a word's first 16 characters, with its ends marked."""
+def pieces_of(key: str, buckets: int = 0) -> list[Piece]:
+    """The character 3-, 4- and 5-grams of a word's first 16 characters, with its ends marked.
+
+    With `buckets`, its 2-grams too, and each as the number of its bucket.
+    """
     if key in PLACEHOLDERS:
         return []
     marked = f"<{key}>"[:18]
-    return [marked[piece] for piece in _piece_slices(len(marked))]
+    if not buckets:
+        return [marked[piece] for piece in _piece_slices(len(marked), 3, len(marked) - 1)]
+    # Four bytes a character, so that one encoding serves every piece.
+    content, slices = (
+        marked.encode("utf-32-le", "surrogatepass"),
+        _piece_slices(len(marked), 2, 5, 4),
+    )
+    return [zlib.crc32(content[piece]) % buckets for piece in slices]
 
 
 @cache
-def _piece_slices(length: int) -> list[slice]:
-    sizes = range(3, min(6, length))
-    return [slice(start, start + size) for size in sizes for start in range(length - size + 1)]
+def _piece_slices(length: int, least: int, most: int, width: int = 1) -> list[slice]:
+    spans = (
+        (x, x + size) for size in range(least, min(5, most) + 1) for x in range(length - size + 1)
+    )
+    return [slice(width * start, width * end) for start, end in spans]
 
 
-MAX_PIECES = len(pieces_of("a" * 100))
+MAX_PIECES = len(pieces_of("a" * 100, buckets=1))
 
 
 def pair_codes(left: TableRows, right: TableRows, word_count: int) -> PairCodes:
@@ -52,10 +67,16 @@ def pair_codes(left: TableRows, right: TableRows, word_count: int) -> PairCodes:
 
 class Vocabulary:
     def __init__(
-        self, words: list[str], pieces: list[str], pairs: PairCodes, npmi: str = ""
+        self,
+        words: list[str],
+        pieces: list[Piece],
+        pairs: PairCodes,
+        npmi: str = "",
+        buckets: int = 0,
     ) -> None:
         """`npmi` has a digit for each pair: normalised pointwise mutual information, in tenths."""
         self.words, self.pieces, self.pairs, self._npmi = words, pieces, pairs, npmi
+        self.buckets = buckets
         self.first_piece = FIRST_WORD + len(words)
         self.first_pair = self.first_piece + len(pieces)
         self.size = self.first_pair + len(pairs)
@@ -69,7 +90,7 @@ class Vocabulary:
 
     def spelling(self, key: str) -> str:
         """The rows of its known pieces, as code points."""
-        return "".join(map(self._piece_codes.get, pieces_of(key), repeat("")))
+        return "".join(map(self._piece_codes.get, pieces_of(key, self.buckets), repeat("")))
 
     def piece_rows(self, keys: list[str]) -> TableRows:
         """[keys, most pieces]"""
@@ -91,9 +112,10 @@ class Vocabulary:
     def to_json(self) -> dict[str, Any]:
         # Gaps between sorted codes take a third of the digits that the codes would.
         gaps = np.diff(self.pairs, prepend=0).tolist()
-        return {"words": self.words, "pieces": self.pieces, "pair_gaps": gaps, "npmi": self._npmi}
+        pieces = {"pieces": self.pieces, "buckets": self.buckets}
+        return {"words": self.words, **pieces, "pair_gaps": gaps, "npmi": self._npmi}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         pairs = np.cumsum(np.array(stored["pair_gaps"], np.int64))
-        return cls(stored["words"], stored["pieces"], pairs, stored["npmi"])
+        return cls(stored["words"], stored["pieces"], pairs, stored["npmi"], stored["buckets"])

@@ -12,7 +12,7 @@ from attnserve._text.tokenizer import thread_in
 from attnserve._train.readings import as_served
 from attnserve._train.scoring import fitted_scores
 from attnserve.models._fit.rows import Indices, Role, Rows
-from attnserve.models._fit.trainer import Fitted, Found
+from attnserve.models._fit.trainer import Fitted, Found, at_share
 from attnserve.models._hyperparameters import MAX_TOKENS
 
 
@@ -41,12 +41,13 @@ def examine(
         return trial.score(some), some.lengths
 
     first, typical = held_out.by_question[0], int(np.median(rows.having(Role.LABELLED).lengths))
-    usual = outputs_in(trial.outputs[0], held_out.lengths).at(first.known)
+    middle = trial.outputs[0]["logits"].shape[1] // 2  # since the share is not chosen yet
+    usual = outputs_in(at_share(trial.outputs[0], middle), held_out.lengths).at(first.known)
     calibration, decision = fitted_scores(first[first.known], usual, on_a_base)
 
     def evidence_for(texts: list[str]) -> list[Evidence]:
         (own, *_), sizes = score(texts)
-        return evidence_of(decision, typical, outputs_in(own, sizes, calibration))
+        return evidence_of(decision, typical, outputs_in(at_share(own, middle), sizes, calibration))
 
     choices = as_served(threads, evidence_for)
     in_doubt[list(choices)] = [choice.in_doubt for choice in choices.values()]

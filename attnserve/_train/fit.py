@@ -15,7 +15,8 @@ from attnserve._system.reporter import Reporter
 from attnserve._train.split import Split
 from attnserve._train.workspace import cached, fingerprint, resuming
 from attnserve.models._fit.rows import Indices, Rows
-from attnserve.models._fit.trainer import Fitted, Found, Trainer, best_epoch
+from attnserve.models._fit.trainer import Fitted, Found, Trainer, at_share, best_epoch, losses_of
+from attnserve.models._hyperparameters import Hyperparameters
 
 MakeTrainer = Callable[[Rows, Rows], Trainer]  # from the rows to learn, and those held out
 
@@ -26,6 +27,7 @@ class Outcome(NamedTuple):
     keep: Callable[[], Fitted]  # trains the model to keep, unless a trial was that already
     learned: Rows
     epochs: int
+    shares: list[float]  # of each head's linear path
     found: Found  # by the trials, for the split's held-out rows. "logits" are after as many epochs.
 
 
@@ -33,12 +35,13 @@ def fit(
     rows: Rows,
     split: Split,
     make: MakeTrainer,
-    epochs: int,
+    hparams: Hyperparameters,
     examine: Callable[[Fitted, Indices], Found],
     folder: Path,
     reporter: Reporter,
 ) -> Outcome:
     """`examine` gives further outputs for a trial's fold, while its network is still there."""
+    epochs, shares = hparams.epochs, hparams.linear_shares
     folds = split.folds + [split.held_out[:0]] * split.refit
     tokens = [int(rows.apart_from(fold).lengths.sum()) for fold in folds]
     progress = _Progress(reporter, epochs * sum(tokens))
@@ -85,16 +88,30 @@ def fit(
         {name: np.concatenate([outputs[name] for outputs in own]) for name in own[0]}
         for own in zip(*trials, strict=True)
     ]
-    histories = [own.pop("history") for own in found]  # [rows, scored epochs, labels]
-    scored, fair = histories[0].shape[1], [own[split.held_out] for own in without_lone(rows)]
-    best = best_epoch(histories, fair) if split.folds and scored > 1 else scored - 1
-    for own, history in zip(found, histories, strict=True):
-        own["logits"] = history[:, best]
-    stop = epochs - scored + best + 1
+    fair, stop = [own[split.held_out] for own in without_lone(rows)], epochs
+    if "history" in found[0] and split.folds:
+        stop = 1 + best_epoch([own["history"] for own in found], fair)
+        for own in found:  # the last share is 1, and so has the linear path alone
+            network, linear = own["history"][:, stop - 1, None], own["logits"][:, -1:]
+            own["logits"] = network + np.array(shares, np.float32)[:, None] * (linear - network)
+    places = [
+        _best_share(own["logits"], held_out) for own, held_out in zip(found, fair, strict=True)
+    ]
     progress.total = progress.done + stop * tokens[-1]
-    keep = (lambda: kept) if kept else partial(run, len(folds) - 1, stop)
-    learned = rows.apart_from(folds[-1])
-    return Outcome(keep, learned, stop, found)
+
+    def keep() -> Fitted:
+        fitted = kept or run(len(folds) - 1, stop)
+        for head, place in enumerate(places):
+            fitted.blend(head, shares[place])
+        return fitted
+
+    learned, chosen = rows.apart_from(folds[-1]), [shares[place] for place in places]
+    return Outcome(keep, learned, stop, chosen, list(map(at_share, found, places)))
+
+
+def _best_share(logits: Floats, held_out: Rows) -> int:
+    losses = losses_of(logits, held_out) if logits.shape[1] > 1 else np.zeros(1)
+    return int(losses.argmin()) if losses.any() else len(losses) // 2
 
 
 def without_lone(rows: Rows) -> list[Rows]:

@@ -56,7 +56,7 @@ def learn(rows: Rows, run: Run, measured: bool = True) -> Checkpoint:
     reporter.info(f"Training {hparams.arch} on {run.device}.")
     masked = [with_labels_masked(own) if measured else None for own in rows.by_question]
     further = partial(examine, rows, masked, bool(options.base))
-    fitting = partial(fit, rows, folds, epochs=hparams.epochs, examine=further, reporter=reporter)
+    fitting = partial(fit, rows, folds, hparams=hparams, examine=further, reporter=reporter)
     if options.base and measured and len(pool):
         outcome = with_or_without(pool, rows, folds, fitting, make_trainer, run)
     else:
@@ -65,8 +65,9 @@ def learn(rows: Rows, run: Run, measured: bool = True) -> Checkpoint:
 
     heads, dev = [], rows.having(Role.DEV).text.tolist()
     taught = _teaching(teacher, rows[folds.held_out], judgements, run) if teacher else repeat(None)
-    for network, judged, examples, teaching in zip(
-        kept.classifier.each_head(), judgements, run.dataset.by_question, taught, strict=False
+    networks, each = kept.classifier.each_head(), run.dataset.by_question
+    for network, share, judged, examples, teaching in zip(
+        networks, outcome.shares, judgements, each, taught, strict=False
     ):
         head = Head(
             judged.decision,
@@ -74,6 +75,7 @@ def learn(rows: Rows, run: Run, measured: bool = True) -> Checkpoint:
             *judged.calibration[:2],
             learned_abstaining=network.learns_abstaining,
             linear_size=network.linear.stop - (network.linear.start or 0),
+            linear_share=share if network.linear.stop else None,
             label_columns=examples.label_columns,
             named=bool(examples.question.flag),
             calibration_digest=digests_of(dev) if dev else None,

@@ -55,7 +55,7 @@ class FineTuner(Trainer):
         self.classifier = hparams.classifier_on(copy.deepcopy(base.embedding), rows.heads)
         self._optimizer = Optimizer(self.classifier.to(device), hparams, hparams.base_rate)
         self._linear = None
-        if hparams.linear_share:
+        if any(hparams.linear_shares):
             self._linear = subword_path(rows, self.batches, hparams.reach)
 
     def loader(self, rows: Rows) -> SubwordLoader:
@@ -100,7 +100,7 @@ class FineTuner(Trainer):
 
     @torch.no_grad()
     def _fit_sharpness(self) -> None:
-        served, sample = self.served(), []
+        served, sample = self.served()[0], []
         for rows in self.batches.by_length(self._sharpness_rows(), 64):
             batch = self.batches.load(rows)
             sample.append((rows, served.encode(served.embedding(**batch.inputs), batch)))

@@ -38,7 +38,9 @@ class ScratchTrainer(Trainer):
                 given = torch.from_numpy(rows.about(index).having(Role.LABELLED).truth)
                 head.output.bias.data.copy_(((given.sum(0) + 0.5) / (len(given) + 1)).logit())
         self._optimizer = TableOptimizer(self.classifier, hparams)
-        self._linear = linear_path(rows, vocabulary) if hparams.linear_share else None
+        self._linear = (
+            linear_path(rows, vocabulary, hparams.window) if any(hparams.linear_shares) else None
+        )
         # Half of the distractors are drawn as words occur, and half evenly, so mostly rare ones.
         counts = np.bincount(np.concatenate(self._whole.tokens))
         self._chances = (counts / counts.sum() + (counts > 0) / np.count_nonzero(counts)).cumsum()

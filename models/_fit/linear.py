@@ -9,10 +9,12 @@ import torch
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import ComplementNB
 from sklearn.svm import LinearSVC
 
 from attnserve._runtime.familiarity import Floats
-from attnserve._text.vocabulary import FIRST_WORD, NOTHING, Vocabulary
+from attnserve._text.vocabulary import FIRST_WORD, NOTHING, TableRows, Vocabulary
+from attnserve._text.windows import window_spans
 from attnserve.models._fit.batches import Loader
 from attnserve.models._fit.rows import Role, Rows
 from attnserve.models._fit.vocabulary import left_neighbours
@@ -22,18 +24,26 @@ from attnserve.models._networks.base_embedding import TABLE_ROWS, subword_shares
 # For features of total variance 1. So weak a fit leaves the base a gradient.
 _PROBE_C = 3.0
 _PSEUDO_LABEL_WEIGHT = 0.3
-_FEATURE_WEIGHTS = (1.0, 2.5, 0.7)  # of words, pieces and pairs, beside their IDF
-_LOGITS_A_MARGIN = 4.0  # brings an SVM's outputs to about a network's scale
+# A piece's weight beside a word's or a pair's. In texts of more tokens than the second, the same few
+# pieces come again and again, and count for less.
+_PIECE_WEIGHT, _SHORT_TEXT = 0.6, 40
+_PATH_C = 1.0  # for features of length 1, this is the verdict's SVM on its two blocks of them
+_SVM_BALANCE = 0.5  # any more costs accuracy where the classes' sizes are skewed
+# Naive Bayes makes more of rare features than an SVM does. This is its size beside the SVM's.
+_BAYES_SHARE, _BAYES_SMOOTHING = 0.5, 0.015
+_LOGITS_A_MARGIN = 2.6  # brings an SVM's outputs to about a network's scale
 
 LinearPath = tuple[Floats, Floats]  # a head's table [table rows, classes or 0], and its bias
 
 
-def _fit(model: Any, features: Any, answers: Any, rows: Rows) -> tuple[Floats, Floats]:
-    """Of one question."""
+def _fit(
+    model: Any, features: Any, answers: Any, rows: Rows, balance: float = 1.0
+) -> tuple[Floats, Floats]:
+    """With a `balance` of 1 all classes count alike, and with 0 all rows."""
     weights = np.where(rows.role == Role.UNLABELLED, _PSEUDO_LABEL_WEIGHT, 1.0)
     if rows.question.kind in BALANCED_KINDS:
-        totals = np.bincount(rows.truth, weights)
-        weights *= weights.sum() / np.count_nonzero(totals) / totals[rows.truth]
+        balanced = weights / np.bincount(rows.truth, weights)[rows.truth] ** balance
+        weights = balanced * weights.sum() / balanced.sum()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")  # of one row each
@@ -47,12 +57,12 @@ def one_vs_rest(model: Any, features: Any, rows: Rows) -> Iterator[tuple[Floats,
         if has.nnz in (0, len(rows)):
             yield np.zeros(features.shape[1]), 1.0 if has.nnz else -1.0
         else:
-            [weights], [bias] = _fit(model, features, has.toarray(), rows)
+            [weights], [bias] = _fit(model, features, has.toarray(), rows, _SVM_BALANCE)
             yield weights, bias
 
 
-def svm() -> Any:
-    return LinearSVC(C=0.5, tol=1e-2, random_state=0)
+def svm(penalty: float = 0.5) -> Any:
+    return LinearSVC(C=penalty, tol=1e-2, random_state=0)
 
 
 def linear_probe(features: Floats, rows: Rows) -> tuple[Floats, Floats]:
@@ -74,14 +84,15 @@ def linear_probe(features: Floats, rows: Rows) -> tuple[Floats, Floats]:
     return weight / spread, bias - weight @ mean / spread
 
 
-def linear_path(rows: Rows, vocabulary: Vocabulary) -> list[LinearPath]:
-    """An SVM on TF-IDF, as an embedding table [rows, classes] and a bias [classes].
+def linear_path(rows: Rows, vocabulary: Vocabulary, window: int) -> list[LinearPath]:
+    """A linear model on TF-IDF for each question, as an embedding table and a bias.
 
-    With that table, the mean of a text's token vectors is its logits, up to a factor near 1.
+    With that table, the sum of a text's token vectors is its logits.
     """
-    features = _mean_features(rows, vocabulary)
+    features = _summed_features(rows, vocabulary, window)
     sizes = FIRST_WORD, len(vocabulary.words), len(vocabulary.pieces), len(vocabulary.pairs)
-    return _svm_table(features, np.repeat([0, *_FEATURE_WEIGHTS], sizes), rows)
+    of_pieces = _PIECE_WEIGHT * min(1, _SHORT_TEXT / np.median(rows.lengths)) ** 0.5
+    return _svm_table(features, np.repeat([0, 1, of_pieces, 1], sizes), rows)
 
 
 def subword_path(rows: Rows, loader: Loader, reach: int | None) -> list[LinearPath]:
@@ -105,37 +116,60 @@ def subword_path(rows: Rows, loader: Loader, reach: int | None) -> list[LinearPa
 
 
 def _svm_table(features: Any, scales: Any, rows: Rows) -> list[LinearPath]:
-    idf = scales * np.log((len(rows) + 1) / (1 + features.count_nonzero(0)))
-    features = features @ sparse.diags_array(idf)
+    idf = scales * (1 + np.log((len(rows) + 1) / (1 + features.count_nonzero(0))))
+    used = np.flatnonzero(idf * features.count_nonzero(0))
+    features = (features @ sparse.diags_array(idf)).tocsr()[:, used]
     norms = sparse.linalg.norm(features, axis=1)
+    # One length for all rows, since a served model cannot divide each text by its own.
     typical = float(np.median(norms[norms > 0])) if norms.any() else 1.0
-    normalised = sparse.diags_array(1 / norms.clip(min=0.3 * typical)) @ features
 
     def path(own: Rows) -> LinearPath:
-        if own.multi_label:
-            return np.empty((len(idf), 0)), np.empty(0)
-        fits = one_vs_rest(svm(), normalised[own.known], own[own.known])
-        weights, bias = (_LOGITS_A_MARGIN * np.array(part) for part in zip(*fits, strict=True))
-        return ((weights - weights.mean(0)) * idf / typical).T, bias - bias.mean()
+        size = 0 if own.multi_label else len(own.classes)
+        table = np.zeros((len(idf), size))
+        bias: Floats = np.zeros(size)
+        if size and (given := features[own.known] / typical).nnz:
+            weights, bias = _svm_and_bayes(given, own[own.known])
+            table[used] = (weights * idf[used] / typical).T
+        return _LOGITS_A_MARGIN * table, _LOGITS_A_MARGIN * bias
 
     return list(map(path, rows.by_question))
+
+
+def _svm_and_bayes(features: Any, rows: Rows) -> tuple[Floats, Floats]:
+    """The weights [classes, features] and the bias, both centred."""
+    fits = one_vs_rest(svm(_PATH_C), features, rows)
+    weights, bias = (np.array(part) - np.mean(part, 0) for part in zip(*fits, strict=True))
+    bayes = ComplementNB(alpha=_BAYES_SMOOTHING)
+    logs = bayes.partial_fit(features, rows.truth, range(len(rows.classes))).feature_log_prob_
+    logs -= logs.mean(0)
+    scale = np.linalg.norm(weights) / max(1e-9, float(np.linalg.norm(logs)))
+    return weights + _BAYES_SHARE * scale * logs, bias
 
 
 def _matrix(values: Any, first: Any, second: Any, shape: tuple[int, ...]) -> Any:
     return sparse.csr_array((values, (first.astype(np.int32), second.astype(np.int32))), shape)
 
 
-def _mean_features(rows: Rows, vocabulary: Vocabulary) -> Any:
-    """Sparse [rows, table rows]: each one's share in the mean of `TokenEmbedding`'s vectors."""
+def _summed_features(rows: Rows, vocabulary: Vocabulary, window: int) -> Any:
+    """Sparse [rows, table rows]: each one's weight in the sum of `TokenEmbedding`'s vectors."""
     pieces, words = vocabulary.piece_rows(rows.keys), vocabulary.word_rows(rows.keys)
     own = np.column_stack([words, pieces])  # [keys, 1 + pieces]
     key, place = own.nonzero()
-    shares = np.where(place, np.count_nonzero(pieces, 1).clip(min=1)[key] ** -0.5, 1)
-    of_keys = _matrix(shares, key, own[key, place], (len(own), vocabulary.size))
+    of_keys = _matrix(np.ones(len(key)), key, own[key, place], (len(own), vocabulary.size))
 
     tokens, row = np.concatenate(rows.tokens), np.arange(len(rows)).repeat(rows.lengths)
     left = np.concatenate([left_neighbours(words[text]) for text in rows.tokens])
-    pairs, each = vocabulary.pair_rows(left, words[tokens]), 1 / rows.lengths[row]
-    halved = np.where(left == NOTHING, each / 2, each)  # no token carries its other half
+    each = np.concatenate([x for text in rows.tokens for x in _term_weights(words[text], window)])
+    pairs = vocabulary.pair_rows(left, words[tokens])
+    halved = (each + np.roll(each, 1) * (left != NOTHING)) / 2  # both of its tokens carry a pair
     found = _matrix(each, row, tokens, (len(rows), len(own))) @ of_keys
     return found + _matrix(halved, row, pairs, (len(rows), vocabulary.size))
+
+
+def _term_weights(words: TableRows, window: int) -> Iterator[Floats]:
+    """Of each window's tokens, if the windows count alike."""
+    for start, end in (spans := window_spans(len(words), window)):
+        own = words[start:end]
+        _, places, counts = np.unique(own, return_inverse=True, return_counts=True)
+        weights = np.where(own >= FIRST_WORD, counts[places], 1) ** -0.5
+        yield weights / np.sqrt(weights.sum()) / len(spans)

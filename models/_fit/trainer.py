@@ -3,6 +3,7 @@
 import copy
 from collections import defaultdict
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,6 +37,8 @@ _JOINED_TEXTS = (2, 4, 8)
 
 Found = list[dict[str, Floats]]  # for each head, by name, something for each row
 
+Blend = Callable[[int, float], None]  # gives a head's linear path this share of its logits
+
 
 class Given(NamedTuple):
     """One question's targets for a batch."""
@@ -47,11 +50,13 @@ class Given(NamedTuple):
 class Fitted(NamedTuple):
     classifier: Classifier
     vocabulary: Vocabulary | SubwordInputs
-    # For any rows: "logits" [rows, labels], and each signal of familiarity [rows].
+    # For any rows, at each of the linear path's shares: "logits" [rows, shares, labels], and each
+    # signal of familiarity [rows, shares].
     score: Callable[[Rows], Found]
-    # The same for the held-out rows, with "history": their logits [rows, epochs, labels] after each
-    # epoch that there is to choose from.
+    # The same for the held-out rows, with "history": the network's own logits [rows, epochs,
+    # labels] after each epoch, if there are any to choose from.
     outputs: Found
+    blend: Blend
 
 
 class Trainer:
@@ -102,9 +107,9 @@ class Trainer:
         self._focus(1.0)  # as it will be served
         if not self.chooses_epoch:
             return
-        found = self._outputs(self.served(), self._held_out_batches)
+        found = self._outputs(self.classifier.eval(), self._held_out_batches)
         for history, own in zip(self._history, found, strict=True):
-            history.append(own["logits"])
+            history.append(own["logits"][:, 0])
         histories = [np.stack(history, 1) for history in self._history]
         if len(self._held_out) and best_epoch(histories, self._held_out.by_question) == epoch:
             self._best = {name: p.clone() for name, p in self.classifier.state_dict().items()}
@@ -152,58 +157,73 @@ class Trainer:
             if not head.multi_label:
                 # Smoothing follows the offsets. Spread evenly, it would hand every doubtful text to
                 # the rarest class once they are taken off.
-                wanted = functional.normalize(wanted**hparams.sharpening, p=1)
+                wanted = functional.normalize(wanted, p=1)
                 wanted = wanted.lerp(offsets.softmax(0), hparams.label_smoothing)
             losses.append((head.loss(own + offsets, wanted) * known).sum())
         return torch.stack(losses).sum() / hparams.batch_size
 
     @torch.no_grad()
-    def served(self) -> Classifier:
+    def served(self) -> tuple[Classifier, Blend]:
         """A linear path stays out of training, whose steps only make it worse."""
         if self._linear is None:
-            return self.classifier.eval()
-        classifier, share = copy.deepcopy(self.classifier.eval()).cpu(), self._hparams.linear_share
-        scale = classifier.add_linear_paths([torch.tensor(x).float() for x, _ in self._linear])
-        for head, (_, bias) in zip(classifier.each_head(), self._linear, strict=True):
-            if size := len(bias):
-                head.output.weight.mul_(1 - share)[:, -size:] = share * scale * torch.eye(size)
-                head.output.bias.lerp_(torch.tensor(bias).float(), share)
-        return classifier.to(self._device)
+            return self.classifier.eval(), lambda *_: None
+        classifier, paths = copy.deepcopy(self.classifier.eval()).cpu(), self._linear
+        scale = classifier.add_linear_paths([torch.tensor(table).float() for table, _ in paths])
+        layers = [head.output for head in classifier.each_head()]
+        alone = [(layer.weight.clone(), layer.bias.clone()) for layer in layers]
+
+        @torch.no_grad()
+        def blend(head: int, share: float) -> None:
+            (weight, bias), layer, (_, own) = alone[head], layers[head], paths[head]
+            if size := len(own):
+                layer.weight.copy_((1 - share) * weight)[:, -size:] = (
+                    share * scale * torch.eye(size)
+                )
+                layer.bias.copy_(bias.lerp(torch.tensor(own).float(), share))
+
+        for head in range(len(layers)):
+            blend(head, self._hparams.linear_shares[-1])
+        return classifier.to(self._device), blend
 
     def finish(self) -> Fitted:
         """The network of the best epoch, with its prototypes, on the CPU."""
         if self._best:
             self.classifier.load_state_dict(self._best)
-        classifier = self.served()
+        classifier, blend = self.served()
         for head, prototypes in zip(classifier.each_head(), self._prototypes(), strict=True):
             head.prototypes = prototypes
 
         def score(rows: Rows, loader: Loader | None = None) -> Found:
             try:
-                return self._outputs(classifier.to(self._device), loader or self.loader(rows))
+                return self._outputs(
+                    classifier.to(self._device), loader or self.loader(rows), blend
+                )
             finally:
                 classifier.cpu()
 
         outputs = score(self._held_out, self._held_out_batches)
         for own, history in zip(outputs, self._history, strict=True):
-            own["history"] = np.stack(history or [own["logits"]], 1)
-        return Fitted(classifier, self.vocabulary, score, outputs)
+            own |= {"history": np.stack(history, 1)} if history else {}
+        return Fitted(classifier, self.vocabulary, score, outputs, blend)
 
     @torch.no_grad()
-    def _outputs(self, classifier: Classifier, loader: Loader) -> Found:
+    def _outputs(self, classifier: Classifier, loader: Loader, blend: Blend | None = None) -> Found:
         """In one pass, which on a base and long texts is much of a run's time."""
-        heads, count = list(classifier.each_head()), len(loader.sizes)
-        found: Found = [defaultdict(lambda: np.empty(count)) for _ in heads]
+        heads, shares = list(classifier.each_head()), self._hparams.linear_shares if blend else (0,)
+        shape = len(loader.sizes), len(shares)
+        found: Found = [defaultdict(lambda: np.empty(shape)) for _ in heads]
         for head, own in zip(heads, found, strict=True):
-            own["logits"] = np.empty((count, head.labels), np.float32)
+            own["logits"] = np.empty((*shape, head.labels), np.float32)
         for rows in loader.in_order():
             batch = loader.load(rows)
             encoded = classifier.encode(x := classifier.embedding(**batch.inputs), batch)
-            for head, own in zip(heads, found, strict=True):
+            for (index, head), (place, share) in product(enumerate(heads), enumerate(shares)):
+                if blend:
+                    blend(index, share)
                 logits = joined(head(classifier.attend(head, encoded)), batch)
-                own["logits"][rows] = head.served(logits).cpu().numpy()
+                found[index]["logits"][rows, place] = head.served(logits).cpu().numpy()
                 for name, signal in classifier.window_signals(head, x, encoded).items():
-                    own[name][rows] = batch.mean(signal).cpu().numpy()
+                    found[index][name][rows, place] = batch.mean(signal).cpu().numpy()
         return list(map(dict, found))
 
     def _prototypes(self) -> list[Prototypes]:
@@ -239,15 +259,25 @@ class Trainer:
             self._history[int(head)] = list(history.numpy())
 
 
+def at_share(found: dict[str, Floats], place: int) -> dict[str, Floats]:
+    """One head's outputs, at one of the linear path's shares."""
+    return {
+        name: x[:, place] if x.ndim > 1 else x for name, x in found.items() if name != "history"
+    }
+
+
+def losses_of(candidates: Floats, held_out: Rows) -> Floats:
+    """Calibrated, and far less noisy than accuracy. [rows, candidates, labels] -> [candidates]"""
+    if not (known := held_out.known & ~held_out.off_topic).any():
+        return np.zeros(candidates.shape[1])
+    targets, several = held_out[known].in_scope().targets.toarray(), held_out.multi_label
+    fits = (fit_temperature(x, targets, several) for x in candidates[known].swapaxes(0, 1))
+    return np.array([fit.loss * known.sum() for fit in fits])
+
+
 def best_epoch(histories: list[Floats], held_out: list[Rows]) -> int:
-    """By calibrated loss, which is far less noisy than accuracy. Counted from 0."""
-    losses = np.zeros(histories[0].shape[1])
-    for history, own in zip(histories, held_out, strict=True):
-        if (known := own.known & ~own.off_topic).any():
-            targets, epochs = own[known].in_scope().targets.toarray(), history[known].swapaxes(0, 1)
-            fits = (fit_temperature(logits, targets, own.multi_label) for logits in epochs)
-            losses += [fit.loss * known.sum() for fit in fits]
-    return int(losses.argmin())
+    """For all questions together. Counted from 0."""
+    return int(np.sum(list(map(losses_of, histories, held_out)), 0).argmin())
 
 
 def _in_a_row(texts: list[Tokens]) -> Tokens:

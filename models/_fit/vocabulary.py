@@ -1,12 +1,14 @@
 """The vocabulary that a small network learns from its rows."""
 
 from collections import Counter
+from itertools import compress
 
 import numpy as np
 
 from attnserve._text.vocabulary import (
     FIRST_WORD,
     NOTHING,
+    Piece,
     TableRows,
     Vocabulary,
     pair_codes,
@@ -15,13 +17,15 @@ from attnserve._text.vocabulary import (
 from attnserve.models._fit.rows import Indices, Rows
 from attnserve.models._hyperparameters import FromScratch
 
+_BUCKETS_A_PIECE = 3
+
 
 def left_neighbours(words: TableRows) -> TableRows:
     return np.concatenate([np.array([NOTHING], np.int32), words[:-1]])
 
 
 def build_vocabulary(rows: Rows, hparams: FromScratch) -> Vocabulary:
-    """The commonest words, pieces and pairs that fit the table. Each is in two different texts."""
+    """The commonest words, pieces and pairs that fit. Each that can be read is in two texts."""
     rows, room = rows[np.unique(rows.duplicates)], hparams.table_rows
     seen_in = np.zeros(len(rows.keys), np.int64)
     source = np.zeros(len(rows.keys), np.int64)  # one text that has the key
@@ -33,7 +37,10 @@ def build_vocabulary(rows: Rows, hparams: FromScratch) -> Vocabulary:
     only_words = Vocabulary(words, [], np.zeros(0, np.int64))
     if not hparams.pieces_and_pairs:
         return only_words
-    pieces = _common_pieces(rows.keys, seen_in, source, hparams.max_pieces)
+    if hparams.even_linear_path:
+        pieces, buckets = _hashed_pieces(list(compress(rows.keys, seen_in)), room // 2)
+    else:
+        pieces, buckets = _common_pieces(rows.keys, seen_in, source, hparams.max_pieces), 0
     word_rows = only_words.word_rows(rows.keys)
     is_number = np.array([False] * FIRST_WORD + [word.isdigit() for word in words])
 
@@ -49,7 +56,7 @@ def build_vocabulary(rows: Rows, hparams: FromScratch) -> Vocabulary:
     pairs, pair_seen_in = np.unique(codes[:filled], return_counts=True)
     kept = np.sort(_commonest(pair_seen_in, room - len(words) - len(pieces)))
     npmi = _npmi(pairs, pair_seen_in, FIRST_WORD + len(words))[kept]
-    return Vocabulary(words, pieces, pairs[kept], "".join(map(str, npmi.tolist())))
+    return Vocabulary(words, pieces, pairs[kept], "".join(map(str, npmi.tolist())), buckets)
 
 
 def _npmi(pairs: Indices, counts: Indices, base: int) -> Indices:
@@ -65,11 +72,21 @@ def _commonest(seen_in: Indices, limit: int) -> Indices:
     return order[seen_in[order] >= 2]
 
 
-def _common_pieces(keys: list[str], seen_in: Indices, source: Indices, limit: int) -> list[str]:
+def _hashed_pieces(keys: list[str], limit: int) -> tuple[list[Piece], int]:
+    """The buckets that these words fill, and how many there are.
+
+    So few that a piece which was never seen often finds its bucket filled too.
+    """
+    distinct = len({piece for key in keys for piece in pieces_of(key, 2**32)})
+    buckets = max(1, min(_BUCKETS_A_PIECE * distinct, limit if distinct > limit else 2**32))
+    return sorted({piece for key in keys for piece in pieces_of(key, buckets)}), buckets
+
+
+def _common_pieces(keys: list[str], seen_in: Indices, source: Indices, limit: int) -> list[Piece]:
     """Ranked by the words that share them, since a piece of one word says nothing new."""
-    words_with: Counter[str] = Counter()
-    first_source: dict[str, int] = {}
-    in_two_texts: set[str] = set()
+    words_with: Counter[Piece] = Counter()
+    first_source: dict[Piece, int] = {}
+    in_two_texts: set[Piece] = set()
     for key in np.flatnonzero(seen_in):
         pieces, text, repeated = pieces_of(keys[key]), int(source[key]), seen_in[key] >= 2
         words_with.update(pieces)

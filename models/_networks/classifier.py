@@ -90,7 +90,7 @@ class Classifier(nn.Module):
         (states, linear, batch), even = encoded, None
         values, mask = states.values, states.mask
         if head.linear.stop and self.even_linear_path:
-            even = linear[..., head.linear] * (mask / mask.sum(1, keepdim=True).sqrt())[..., None]
+            even = linear[..., head.linear]
         elif head.linear.stop:
             values = torch.cat([values, linear[..., head.linear]], -1)
         prior = head.sharpness * head.salience(values) if by_evidence and head.sharpness else None
@@ -120,6 +120,8 @@ class Classifier(nn.Module):
             head.linear = slice(start, end) if end > start else slice(0)
             head.output.weight = nn.Parameter(functional.pad(head.output.weight, (0, end - start)))
         self.linear_size = ends[-1]
+        if self.even_linear_path and isinstance(self.embedding, TokenEmbedding):
+            self.embedding.summed = self.linear_size
         return self.embedding.widen(torch.cat(list(tables), 1))
 
 

@@ -4,13 +4,17 @@ x_t = E[word_t] + sum(E[pieces_t]) / sqrt(count(pieces_t))
       + (E[word_t-1, word_t] + E[word_t, word_t+1]) / 2
 
 A pair needs both of its words, so both carry its evidence. A window's last token has no next.
+
+Any columns of a linear path add up to TF-IDF's features. There, pieces are summed without the root,
+and a token's vector is multiplied by r_t / sqrt(sum(r)), where r_t is 1 over the root of how often
+its word is in the window.
 """
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from attnserve._text.vocabulary import NOTHING, Vocabulary
+from attnserve._text.vocabulary import FIRST_WORD, NOTHING, Vocabulary
 
 
 class TokenEmbedding(nn.Module):
@@ -22,13 +26,22 @@ class TokenEmbedding(nn.Module):
         table = torch.zeros(vocabulary.size, size)
         table[NOTHING + 1 : vocabulary.first_piece].normal_(std=0.02)
         self.table = nn.Parameter(table)
+        self.summed = 0  # how many of the last columns are those of TF-IDF
 
     def forward(self, words: Tensor, pairs: Tensor, spelling: Tensor, pieces: Tensor) -> Tensor:
         """[W, T] rows of words, and of pairs with the left neighbour; [W, T] rows of `pieces`."""
         own = self._look_up(words) + functional.embedding(spelling, self.spell(pieces))
         with_left = self._drop(self._look_up(pairs))  # [W, T, E]
         with_right = functional.pad(with_left[:, 1:], (0, 0, 0, 1))
-        return self._drop(own) + (with_left + with_right) / 2
+        x = self._drop(own) + (with_left + with_right) / 2
+        if not self.summed:
+            return x
+        repeats = ((words[:, None] == words[..., None]).sum(-1) * (words >= FIRST_WORD)).clamp(
+            min=1
+        )
+        weights = (words != NOTHING) / repeats.sqrt()
+        weights = (weights / weights.sum(1, keepdim=True).sqrt())[..., None]
+        return torch.cat([x[..., : -self.summed], x[..., -self.summed :] * weights], -1)
 
     def widen(self, columns: Tensor) -> float:
         """Give each token's vector these columns too. Returns what they were divided by."""
@@ -45,7 +58,10 @@ class TokenEmbedding(nn.Module):
         sums = functional.embedding_bag(
             places, self._look_up(rows), counts.cumsum(0) - counts, mode="sum"
         )
-        return sums / counts.clamp(min=1).sqrt()[:, None]
+        divided = sums / counts.clamp(min=1).sqrt()[:, None]
+        if not self.summed:
+            return divided
+        return torch.cat([divided[:, : -self.summed], sums[:, -self.summed :]], 1)
 
     def _look_up(self, rows: Tensor) -> Tensor:
         # Sparse gradients make a step's cost follow the batch, and not the size of the table.

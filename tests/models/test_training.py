@@ -10,11 +10,12 @@ import attnserve
 from attnserve._evaluate.calibration import TEMPERATURE_BOUNDS, fit_temperature
 from attnserve._runtime.loading import open_predictor
 from attnserve._system.reporter import Reporter
+from attnserve._train.fit import _best_share
 from attnserve._train.near_duplicates import with_copies_grouped
 from attnserve._train.split import folds_to_score
 from attnserve.models._fit.batches import TokenLoader
 from attnserve.models._fit.from_scratch import ScratchTrainer
-from attnserve.models._fit.linear import _mean_features
+from attnserve.models._fit.linear import _summed_features
 from attnserve.models._fit.vocabulary import build_vocabulary
 from attnserve.models._hyperparameters import FromScratch
 from attnserve.models._networks.embedding import TokenEmbedding
@@ -100,7 +101,7 @@ def test_the_best_epoch_is_kept_and_not_the_last():
     fitted = trainer.finish()
     logits = fitted.outputs[0]["history"].swapaxes(0, 1)
     losses = [fit_temperature(x, held_out.targets.toarray()).loss for x in logits]
-    kept = fitted.score(held_out)[0]["logits"]
+    kept = fitted.score(held_out)[0]["logits"][:, 0]
     assert np.array_equal(kept, logits[np.argmin(losses)])
     assert min(losses) < losses[-1]
 
@@ -144,13 +145,30 @@ def test_the_vocabulary_holds_nothing_seen_in_only_one_text():
 
 def test_the_linear_paths_features_are_what_the_embedding_adds_up():
     rows = rows_of([*tickets(40), ("refunded invoices qq", "billing")])
-    vocabulary = build_vocabulary(rows, FromScratch())
+    vocabulary = build_vocabulary(rows, FromScratch(even_linear_path=True))
     embedding = TokenEmbedding(vocabulary, 4, 0.0)
+    embedding.summed = 4
     embedding.table.data[1:].normal_()
     batch = TokenLoader(rows, vocabulary, 256, "cpu").load(np.arange(len(rows)))
-    means = embedding(**batch.inputs).sum(1).detach().numpy() / rows.lengths[:, None]
-    found = _mean_features(rows, vocabulary) @ embedding.table.detach().numpy()
-    np.testing.assert_allclose(found, means, atol=1e-4)
+    sums = embedding(**batch.inputs).sum(1).detach().numpy()
+    found = _summed_features(rows, vocabulary, 256) @ embedding.table.detach().numpy()
+    np.testing.assert_allclose(found, sums, atol=1e-4)
+
+
+def test_a_word_of_one_row_counts_but_cannot_be_read(tmp_path):
+    rows = [*tickets(45), ("xylophone", "billing"), ("quagmire", "login")]
+    model = attnserve.train(rows, tmp_path / "m.onnx", epochs=1)
+    assert [model.classify(x).label for x in ("xylophones", "quagmires")] == ["billing", "login"]
+    assert b"xylo" not in model.path.read_bytes()
+
+
+def test_the_folds_give_the_linear_path_the_share_that_it_earns():
+    held_out, random = rows_of(tickets(90)), np.random.default_rng(0)
+    good, noise = 3 * np.eye(3)[held_out.truth], 9 * random.normal(size=(90, 3))
+    shares = np.linspace(0, 1, 11)[:, None]
+    for network, linear, place in ((noise, good, 10), (good, noise, 0)):
+        logits = network[:, None] + shares * (linear - network)[:, None]
+        assert _best_share(logits, held_out) == place
 
 
 def test_on_few_rows_the_linear_path_lifts_the_network_to_tfidf(tmp_path):
