@@ -85,7 +85,7 @@ def follow(*pages):
 
 @needs_curl
 def test_the_readmes_commands_and_its_reply(clone):
-    printed = follow("README", "data", "explanations", "abstaining")
+    printed = follow("README", "data", "explanations", "abstaining", "questions")
     [reply] = [json.loads(text) for line, text in printed.items() if line.startswith("curl")]
     assert reply == about(json.loads(*blocks("README", "json")), 1e-3)
     assert "billing" in printed['attnserve classify tickets.onnx "I was charged twice"']

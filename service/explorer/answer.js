@@ -45,6 +45,7 @@ export class Answer {
   show(model, text, reply, chosen) {
     this.#shown = { text, reply };
     this.#root.hidden = false;
+    this.#root.classList.toggle("no-label", reply.label === null);
     showQuestions(this.#part("questions"), model, reply, this.#ask);
     const question = model.questions.find(({ name }) => name === reply.question) ?? model.questions[0];
     const given = (reply.labels ?? [reply.label]).filter((label) => label !== null);
@@ -64,7 +65,6 @@ export class Answer {
   #showHeatMap() {
     const { text, reply } = this.#shown;
     let why = reply.versus ? `Why ${reply.target}, and not ${reply.versus}?` : `Why ${reply.target}?`;
-    if (reply.label === null) why = `What would speak for ${reply.target}?`;
     if (reply.labels && !reply.labels.includes(reply.target)) why = `Why not ${reply.target}?`;
     const attention = this.#mode === "attention";
     const negative = !attention || reply.tokens.some((token) => token.attention < 0);

@@ -119,6 +119,7 @@ def test_audit_finds_a_wrong_cell_and_its_output_corrects_only_that(tmp_path):
 
 def test_a_teacher_on_a_base_passes_on_every_question(tiny, tmp_path, monkeypatch):
     monkeypatch.setattr("attnserve.models._pretrained.base.choose_base", lambda _: (tiny, "Tiny"))
+    monkeypatch.setattr("attnserve._train.soft_labels._MIN_SPANS", 0)
     data, dev = (
         write_rows(tmp_path / "d.csv", rows(300)),
         write_rows(tmp_path / "v.csv", rows(80, 1)),
