@@ -9,6 +9,7 @@ from filelock import FileLock
 
 import attnserve
 from tests.helpers import succeeds, tagged, tickets, write_csv
+from tests.questions.data import QUESTIONS, rows, write_rows
 from tests.servers import serving
 
 # The real program. A batch that starts with "hold" waits for a file; with "boom", it fails.
@@ -85,6 +86,16 @@ def several(folder):
         attnserve.train(
             tagged(500), folder / f"{name}.onnx", multi_label=True, arch=arch, **options
         )
+
+
+@once_for_all_workers
+def asking(folder):
+    """A folder with test.csv, and rnn.onnx and mixed.onnx, which answer five questions."""
+    data, dev = write_rows(folder / "d.csv", rows(400)), write_rows(folder / "v.csv", rows(90, 1))
+    write_rows(folder / "test.csv", rows(200, 2))
+    for name, arch in (("rnn", "textrnn-att"), ("mixed", "mixed-attention")):
+        out = folder / f"{name}.onnx"
+        attnserve.train(data, out, questions=QUESTIONS, dev=dev, arch=arch, epochs=12)
 
 
 @once_for_all_workers

@@ -19,19 +19,13 @@ _MAX_LABELS_SHOWN = 100
 
 def inspect(context: typer.Context, data: FilesArgument, as_json: JsonOption = False) -> None:
     """Show how data files are understood, and what in them would spoil a model."""
+    reporter, found = Reporter(), {}
     with showing_progress():
-        reading, reporter, found = (
-            replace(DataOptions(**context.obj).reading(), noticing=True),
-            Reporter(),
-            {},
-        )
+        reading = replace(DataOptions(**context.obj).reading(), noticing=True)
         dataset = load_dataset(data, reading, reporter)
-        for index, (name, examples) in enumerate(
-            zip(dataset.names, dataset.by_question, strict=True)
-        ):
+        for name, examples in zip(dataset.names, dataset.by_question, strict=True):
             with reporter.about(name, dataset.names) as about:
-                own = reading.about(dataset.names, index) if reading.questions else reading
-                own.relabelling.check(examples.written_labels)
+                dataset.options(reading, name).relabelling.check(examples.written_labels)
                 about.warn(*(warnings := quality_warnings(examples)))
             found[name] = _summary(examples, warnings)
     first = dataset.by_question[0]

@@ -25,6 +25,7 @@ class Asked:
     levels: tuple[str, ...] = ()  # of an ordered one. Without, they are the column's numbers.
     parent: str | None = None
     flag: str | None = None  # what was given to --question
+    abstain_label: str | None = None  # a model's own
 
     @classmethod
     def parse(cls, flag: str) -> Self:
@@ -45,7 +46,7 @@ class Asked:
         question = head.question
         levels = tuple(question.labels) if question.kind == "ordered" else ()
         flag = question.name if head.named else None
-        return cls(question.name, question.kind, levels, flag=flag)
+        return cls(question.name, question.kind, levels, None, flag, head.decision.abstain_label)
 
     def in_order(self, labels: Iterable[str]) -> list[str]:
         """Levels from the lowest up, and any others by their names."""

@@ -3,12 +3,13 @@
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from attnserve._data.examples import Examples
+from attnserve._data.options import ReadOptions
 from attnserve._data.provenance import LABELLED_BY, PERSON, QUESTION
 from attnserve._data.writers import STRINGS, write_table
 
@@ -22,6 +23,11 @@ class Dataset:
     @property
     def names(self) -> list[str]:
         return [examples.question.name for examples in self.by_question]
+
+    def options(self, reading: ReadOptions, question: str) -> ReadOptions:
+        """Those that are about one question. Only --question makes its name one that flags take."""
+        named = self.by_question[0].question.flag
+        return replace(reading, question_names=self.names if named else [""]).about(question)
 
     @cached_property
     def _joined(self) -> tuple[list[str], list[str], list[list[int]]]:

@@ -212,7 +212,7 @@ def _for_each_question(table: Table, options: ReadOptions) -> list[ReadOptions]:
         several = asked.kind == "multi"
         found.append(
             replace(
-                options.about(names, index),
+                replace(options, questions=questions).about(asked.name),
                 question=asked,
                 label_columns=() if is_elsewhere else (columns[index],),
                 labelled=not is_elsewhere,

@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any, Self
 
 from attnserve._data.asked import KINDS_IN_WORDS, Asked, about_question, parsed_questions
+from attnserve._data.profile import fold
 from attnserve._data.relabelling import Relabelling
 from attnserve._errors import AttnserveError, listed
 from attnserve._runtime.card import Card
@@ -33,6 +34,7 @@ class ReadOptions:
     relabelling: Relabelling = field(default_factory=Relabelling)
     abstain_labels: tuple[str, ...] = ()
     questions: tuple[Asked, ...] = ()  # each has its own column, in place of `label_columns`
+    question_names: Sequence[str] = ()  # that flags may name, if there are more than are read
     question: Asked | None = None  # the one that is being read, if more is known of it
     labelled: bool = True
     class_list: bool = False  # whether a single column may be the names of the classes
@@ -51,8 +53,10 @@ class ReadOptions:
             multi_label=self.multi_label or own.question.multi_label,
         )
 
-    def about(self, names: Sequence[str], index: int) -> Self:
-        """With only this question's part of the flags that can name one."""
+    def about(self, question: str = "") -> Self:
+        """With only this question's part of the flags that name one. By default, the first's."""
+        names = self.question_names or [asked.name for asked in self.questions] or [question]
+        index = next((at for at, name in enumerate(names) if fold(name) == fold(question)), 0)
         aside = about_question(self.abstain_labels, names, index)
         if len(set(aside.values())) > 1:
             raise AttnserveError(
@@ -61,20 +65,6 @@ class ReadOptions:
             )
         changes = self.relabelling.about(names, index)
         return replace(self, relabelling=changes, abstain_labels=tuple(aside.values()))
-
-    def joining(
-        self, questions: Sequence[Asked], each: Sequence[Self], abstain_labels: Sequence[str | None]
-    ) -> Self:
-        """To read just these questions, with options that are `about` each."""
-        renamed, removed, aside = dict[str, str](), set[str](), list[str]()
-        for asked, own, label in zip(questions, each, abstain_labels, strict=True):
-            renamed |= {f"{asked.name}:{old}": new for old, new in own.relabelling.renamed.items()}
-            removed |= {f"{asked.name}:{old}" for old in own.relabelling.removed}
-            aside += [f"{asked.name}:{label}"] * bool(label)
-        changes = Relabelling(renamed, frozenset(removed))
-        return replace(
-            self, questions=tuple(questions), relabelling=changes, abstain_labels=tuple(aside)
-        )
 
     @property
     def abstain_label(self) -> str | None:

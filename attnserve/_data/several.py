@@ -84,7 +84,7 @@ def load_dataset(
                 f"None of the files has the column {listed(sorted(absent))}. Check its spelling."
             )
         with reporter.about(names[index], names) as about:
-            reading = options.about(names, index) if options.questions else options
+            reading = options.about(names[index]) if options.questions else options
             found.append(examples := _as_one(places, list(own), reading, about))
             if not partly:
                 examples.check_labelled("the files" if files[1:] else name_of(sources[0]))
@@ -123,7 +123,8 @@ def _as_one(
     if removed := set(filter(options.relabelling.removes, examples.counts)):
         examples = _without_labels(examples, removed, reporter)
     if examples.question.kind == "ordered":
-        examples = only_levels(examples, options.abstain_label, reporter)
+        aside = options.abstain_label or examples.question.abstain_label
+        examples = only_levels(examples, aside, reporter)
     return examples
 
 

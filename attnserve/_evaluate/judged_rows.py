@@ -58,45 +58,43 @@ def counterparts(cards: list[Card]) -> dict[int, list[int]]:
 
 def read_for(cards: list[Card], data: Data, options: DataOptions, reporter: Reporter) -> Read:
     reading, places = options.reading(), counterparts(cards)
+    wanted = [places[index] for index in _wanted(cards[-1], reading, places)]
+    heads = [[card.heads[at] for card, at in zip(cards, own, strict=True)] for own in wanted]
     names = [head.name for head in cards[-1].heads]
-    wanted = _wanted(cards[-1], reading, places)
-    heads = [[card.heads[at] for card, at in zip(cards, places[x], strict=True)] for x in wanted]
-    each = [reading.about(names, index) for index in wanted]
-    stored = [[label for head in own if (label := head.decision.abstain_label)] for own in heads]
-    known = [
-        [*x, *labels_of([head.labels for head in own])]
-        for x, own in zip(stored, heads, strict=True)
-    ]
-    aside = [
-        own.abstain_label or next(reversed(x), None) for own, x in zip(each, stored, strict=True)
-    ]
-    asked = [_asked(own, flags) for own, flags in zip(heads, each, strict=True)]
-    by_name = any(card.heads[1:] for card in cards) and not reading.label_columns
-    whole = replace(reading if by_name else each[0], questions=(), question=asked[0])
-    for card, head in zip(cards, places[wanted[0]], strict=True):
-        whole = whole.preferring_columns_of(card, head)
-    if by_name:
-        whole = replace(whole.joining(asked, each, aside), multi_label=False)
-    else:
-        whole = replace(whole, abstain_labels=tuple(filter(None, aside)))
-    dataset = load_dataset([data], whole, reporter, known, partly=True)
+    for own, alike in zip(wanted, heads, strict=True):  # a column has the name of a --question
+        names[own[-1]] = next((x for x in reversed(alike) if x.named), alike[-1]).name
+    reading = replace(reading, questions=(), question_names=names)
+    asked = [_asked(names[own[-1]], x, reading) for own, x in zip(wanted, heads, strict=True)]
 
-    found, judged, absent = [], [list[Judged]() for _ in cards], []
-    for at, examples in enumerate(dataset.by_question):
+    whole = replace(reading, questions=tuple(asked))
+    if reading.label_columns or not any(card.heads[1:] for card in cards):
+        whole = replace(reading.about(asked[0].name), question=asked[0])
+    for card, head in zip(cards, wanted[0], strict=True):
+        whole = whole.preferring_columns_of(card, head)
+    whole = replace(whole, multi_label=whole.multi_label and not whole.questions)
+    dataset = load_dataset([data], whole, reporter, list(map(_known_labels, heads)), partly=True)
+
+    found = Read(Dataset([]), [[] for _ in cards], [])
+    for examples, question, own, alike in zip(
+        dataset.by_question, asked, wanted, heads, strict=True
+    ):
         if not examples.texts:
-            absent.append(asked[at].name)
+            found.absent.append(question.name)
             continue
-        with reporter.about(asked[at].name, names) as about:
-            label = _set_apart(examples, heads[at], each[at], aside[at], known[at], about)
-            found.append(_each_once(examples, about))
-        changes = each[at].relabelling
-        own = [list(map(changes.name_of, head.labels)) for head in heads[at][:-1]]
-        labels = list(dict.fromkeys([*labels_of([*own, heads[at][-1].labels]), *examples.counts]))
-        for side, head in enumerate(places[wanted[at]]):
-            judged[side].append(Judged(head, labels, label, *[changes] * (side < len(own))))
-    if absent:
-        reporter.warn(f"No row of {name_of(data)} answers {listed(absent)}, which is left out.")
-    return Read(Dataset(found), judged, absent)
+        flags, examples.question = reading.about(question.name), question
+        with reporter.about(question.name, names) as about:
+            aside = _set_apart(examples, alike, flags, about)
+            found.dataset.by_question.append(_each_once(examples, about))
+        older = [list(map(flags.relabelling.name_of, head.labels)) for head in alike[:-1]]
+        labels = list(dict.fromkeys([*labels_of([*older, alike[-1].labels]), *examples.counts]))
+        for judged, head in zip(found.judged[:-1], own, strict=False):
+            judged.append(Judged(head, labels, aside, flags.relabelling))
+        found.judged[-1].append(Judged(own[-1], labels, aside))
+    if found.absent:
+        reporter.warn(
+            f"No row of {name_of(data)} answers {listed(found.absent)}. That is left out."
+        )
+    return found
 
 
 def _wanted(card: Card, reading: ReadOptions, shared: dict[int, list[int]]) -> list[int]:
@@ -115,27 +113,23 @@ def _wanted(card: Card, reading: ReadOptions, shared: dict[int, list[int]]) -> l
     return wanted[:1] if reading.label_columns else wanted
 
 
-def _asked(heads: list[Head], reading: ReadOptions) -> Asked:
-    """As the newest has it, with any levels or any column's name that only an older one has."""
-    name = next((head for head in reversed(heads) if head.named), heads[-1]).name
-    asked = replace(Asked.of(heads[-1]), name=name)
+def _asked(name: str, heads: list[Head], reading: ReadOptions) -> Asked:
+    """As the newest has it, with any levels or abstain label that only an older one has."""
+    stored = (head.decision.abstain_label for head in reversed(heads))
+    asked = replace(Asked.of(heads[-1]), name=name, abstain_label=next(filter(None, stored), None))
     if any(head.question.multi_label for head in heads):
         return replace(asked, kind="multi", levels=())
-    older = [list(map(reading.relabelling.name_of, head.labels)) for head in heads[:-1]]
-    return (
-        replace(asked, levels=tuple(labels_of([*older, [*asked.levels]])))
-        if asked.levels
-        else asked
-    )
+    older = [list(map(reading.about(name).relabelling.name_of, x.labels)) for x in heads[:-1]]
+    return replace(asked, levels=asked.levels and tuple(labels_of([*older, [*asked.levels]])))
+
+
+def _known_labels(heads: list[Head]) -> list[str]:
+    stored = filter(None, (head.decision.abstain_label for head in heads))
+    return [*stored, *labels_of([head.labels for head in heads])]
 
 
 def _set_apart(
-    examples: Examples,
-    heads: list[Head],
-    reading: ReadOptions,
-    label: str | None,
-    known: list[str],
-    reporter: Reporter,
+    examples: Examples, heads: list[Head], reading: ReadOptions, reporter: Reporter
 ) -> str | None:
     """Checks the flags that name labels. Returns the abstain label as the data spells it."""
     older = (label for head in heads[:-1] for label in head.labels)
@@ -145,8 +139,9 @@ def _set_apart(
             f"--rename changes the data's labels, and {'the new' if heads[1:] else 'this'} model "
             f"still answers {listed(kept)}. Those answers now count as mistakes."
         )
+    label = reading.abstain_label or examples.question.abstain_label
     found = examples.set_apart(label) if label else None
-    if reading.abstain_label and not found and label not in known:
+    if reading.abstain_label and not found and label not in _known_labels(heads):
         raise AttnserveError(
             f"No row has the --abstain-label {quoted(label)}. There are {listed(examples.classes)}."
         )

@@ -30,8 +30,8 @@ from attnserve._runtime.questions import Flags
 from attnserve._system.arguments import many_texts
 from attnserve._system.reporter import Reporter
 from attnserve._text.tokenizer import is_blank
+from attnserve._train.class_names import class_names
 from attnserve._train.near_duplicates import with_copies_grouped
-from attnserve._train.read import class_names
 from attnserve._train.readings import as_read
 from attnserve._train.vectors import vectors_of
 from attnserve.models._fit.device import choose_device, run_isolated
@@ -91,7 +91,7 @@ class Inbox:
             words += [x for name in self.sheet.layout.text_columns for x in ("--text-column", name)]
         if any(self.other in answer.labels for answer in answers.values()):
             words += ["--abstain-label", start + self.other]
-        changes = options.reading().about([self.sheet.asked.name], 0).relabelling
+        changes = options.reading().about(self.sheet.asked.name).relabelling
         words += [
             x for pair in changes.renamed.items() for x in ("--rename", start + "=".join(pair))
         ]
@@ -104,7 +104,7 @@ class Inbox:
 def open_inbox(source: Any, output: Path, options: InboxOptions, reporter: Reporter) -> Inbox:
     predictor = _predictor(options)
     asked, head = _question(options, predictor)
-    reading = replace(options.reading().about([asked.name], 0), multi_label=asked.kind == "multi")
+    reading = replace(options.reading().about(asked.name), multi_label=asked.kind == "multi")
     reading = reading.preferring_columns_of(predictor.card, head) if predictor else reading
     changes = reading.relabelling
     listed = {} if options.classes is None else load_classes(options.classes, reporter)

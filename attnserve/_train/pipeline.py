@@ -16,11 +16,12 @@ from attnserve._runtime.verdict import Teaching
 from attnserve._system.files import replacing
 from attnserve._system.reporter import Reporter
 from attnserve._text.tokenizer import is_blank
+from attnserve._train.class_names import with_class_names
 from attnserve._train.examine import examine
 from attnserve._train.fit import MakeTrainer, fit
 from attnserve._train.judge import Judgement, judge
 from attnserve._train.options import TEACHER_FILE, TrainingOptions
-from attnserve._train.read import with_class_names, with_labels_masked
+from attnserve._train.read import with_labels_masked
 from attnserve._train.run import Run
 from attnserve._train.self_training import with_or_without
 from attnserve._train.soft_labels import with_soft_labels, with_spans

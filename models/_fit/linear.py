@@ -24,8 +24,8 @@ from attnserve.models._networks.base_embedding import TABLE_ROWS, subword_shares
 # For features of total variance 1. So weak a fit leaves the base a gradient.
 _PROBE_C = 3.0
 _PSEUDO_LABEL_WEIGHT = 0.3
-# A piece's weight beside a word's or a pair's. In texts of more tokens than the second, the same few
-# pieces come again and again, and count for less.
+# A piece's weight beside a word's or a pair's. In texts of more tokens than the second, the same
+# few pieces come again and again, and count for less.
 _PIECE_WEIGHT, _SHORT_TEXT = 0.6, 40
 _PATH_C = 1.0  # for features of length 1, this is the verdict's SVM on its two blocks of them
 _SVM_BALANCE = 0.5  # any more costs accuracy where the classes' sizes are skewed

@@ -270,3 +270,19 @@ def test_the_reference_runs_a_request_with_no_other_host(tab, server):
     operation.get_by_role("button", name="Try it out").click()
     operation.get_by_role("button", name="Execute").click()
     expect(operation.locator(".live-responses-table")).to_contain_text('"contribution"')
+
+
+def test_it_shows_every_answer_and_the_evidence_for_the_one_chosen(tab, asking):
+    with serving(asking / "rnn.onnx") as server:
+        tab.goto(str(server.base_url))
+        enter(tab, "my visa now")
+        answers = tab.locator(".questions button b")
+        expect(answers).to_have_text(["billing", "payments", "cards", "high", "None"])
+        tab.click(".questions [value=urgency]")
+        expect(tab.locator(".question").first).to_have_text("Why high?")
+        expect(tab.locator(".bar bdi")).to_have_text(["low", "normal", "high"])
+        expect(tab.locator("#curl")).to_contain_text('"question":"urgency"')
+        tab.click(".questions [value=team]")
+        tab.fill("#text", "my password now")
+        expect(tab.locator(".detail").first).to_contain_text("queue is login")
+        expect(tab.locator(".heat").first).to_be_hidden()

@@ -15,7 +15,7 @@ from attnserve._classify import job
 from attnserve._runtime.head_weights import HeadWeights, head_weights, with_head_weights
 from attnserve._runtime.model_file import locate
 from tests.helpers import FILLER, about, read_csv, refusal, succeeds
-from tests.questions.conftest import PATHS, TAGS, URGENCIES, rows
+from tests.questions.data import PATHS, TAGS, URGENCIES, rows
 from tests.servers import PATIENCE, serving
 
 WORDS = [*PATHS, *URGENCIES, *TAGS, *FILLER, "zebra"]

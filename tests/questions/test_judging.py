@@ -12,7 +12,7 @@ import attnserve
 from attnserve._runtime.model_file import with_card
 from tests.helpers import read_csv, refusal, run, succeeds, write_csv
 from tests.inbox.test_page_server import answer
-from tests.questions.conftest import FLAGS, HEADER, QUESTIONS, rows, write_rows
+from tests.questions.data import FLAGS, HEADER, QUESTIONS, rows, write_rows
 from tests.servers import labelling
 
 

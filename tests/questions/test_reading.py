@@ -8,7 +8,7 @@ from attnserve._system.reporter import Reporter
 from attnserve._train.options import TrainingOptions
 from attnserve._train.read import read
 from tests.helpers import ROOT, refusal, succeeds, write_csv
-from tests.questions.conftest import QUESTIONS, rows, write_rows
+from tests.questions.data import QUESTIONS, rows, write_rows
 
 
 def table(*sources, **options):

@@ -86,6 +86,11 @@ def test_familiarity_and_several_labels_use_only_what_runs_on_cuda(trained, seve
         check_operators((folder / f"{name}.onnx").read_bytes())
 
 
+@pytest.mark.parametrize("name", ["rnn", "mixed"])
+def test_several_questions_use_only_what_runs_on_cuda(asking, name):
+    check_operators((asking / f"{name}.onnx").read_bytes())
+
+
 @pytest.mark.parametrize(
     ("needed", "driver", "cause"),
     [

@@ -111,6 +111,15 @@ def test_shards_equal_one_process_although_a_worker_is_killed(cluster, trained, 
             assert json.loads(got) == pytest.approx(json.loads(want), abs=1e-4)
 
 
+def test_shards_get_the_answers_to_every_question(cluster, asking, tmp_path):
+    from attnserve.ray_data import classify_shards
+
+    model, shard = asking / "rnn.onnx", asking / "test.csv"
+    [output] = classify_shards(model, [shard], tmp_path, evidence=1, question="urgency")
+    alone = succeeds("classify", model, "--input", shard, "--evidence", 1, "--question", "urgency")
+    assert output.read_text() == alone.out
+
+
 def test_bad_shards_are_named(cluster, trained, tmp_path):
     from attnserve.ray_data import classify_shards
 
