@@ -105,6 +105,12 @@ def test_a_bad_checkpoint_is_refused(file, damage, reason, trained, tmp_path):
     assert reason in refusal("export", folder, "--out", tmp_path / "m.onnx")
 
 
+def each_answer(recorded):
+    for text, first in recorded.items():
+        for question, answer in {None: first, **first.get("others", {})}.items():
+            yield text, question, answer
+
+
 @pytest.mark.parametrize("arch", ["textrnn-att", "mixed-attention"])
 @pytest.mark.parametrize("version", sorted(p.name for p in ROOT.glob("tests/fixtures/format-*")))
 def test_files_of_every_format_version_still_give_their_answers(version, arch, tmp_path):
@@ -119,8 +125,9 @@ def test_files_of_every_format_version_still_give_their_answers(version, arch, t
     assert exported.session.get_modelmeta().custom_metadata_map["attnserve.format_version"] == "4"
     error = 0.02 if stored.precision == "int8" else 1e-3  # another CPU may round a tie otherwise
     for path in (folder / f"{arch}.onnx", tmp_path / "m.onnx"):
-        for text, answer in recorded.items():
-            result = attnserve.load(path).classify(text)
+        model = attnserve.load(path)
+        for text, question, answer in each_answer(recorded):
+            result = model.classify(text, question=question)
             assert result.label == answer["label"]
             numbers = [result.score, *(token.contribution for token in result.tokens)]
             expected = [answer["score"], *answer["contributions"]]
