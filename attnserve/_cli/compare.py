@@ -12,7 +12,7 @@ from attnserve._cli.terminal import cell, say, show_table, showing_progress
 from attnserve._data.writers import STANDARD_OUTPUT
 from attnserve._errors import AttnserveError, counted, listed
 from attnserve._evaluate import compare as library
-from attnserve._evaluate.comparison import Comparison
+from attnserve._evaluate.comparison import Comparison, Difference
 from attnserve._runtime.verdict import Scores
 
 _MAX_SHOWN, _MAX_CLASSES = 5, 20
@@ -80,10 +80,7 @@ def _show(found: Comparison) -> None:
         [
             [
                 names[row.figure],
-                *(
-                    x.shown(row.figure, (vars(x.abstentions) | vars(x))[row.figure])
-                    for x in (old, new)
-                ),
+                *(new.shown(row.figure, value) for value in _both(found, row)),
                 _signed(row.figure, row.difference),
                 " to ".join(_signed(row.figure, end) for end in row.interval),
             ]
@@ -123,6 +120,12 @@ def _show(found: Comparison) -> None:
         agrees = f"agrees {'more' if sign > 0 else 'less'} with the model that gave these labels"
         claim = agrees if old.model_labelled_rows else f"is {found.verdict}"
         say(f"The new model {claim}, beyond chance: {moved}.", "bold")
+
+
+def _both(found: Comparison, row: Difference) -> tuple[float, float]:
+    """An old model that knew of no order has no mean error of its own to show."""
+    old, new = ((vars(x.abstentions) | vars(x))[row.figure] for x in (found.old, found.new))
+    return new - row.difference if old is None and new is not None else old, new
 
 
 def _signed(figure: str, difference: float) -> str:

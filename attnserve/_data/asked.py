@@ -33,9 +33,8 @@ class Asked:
             return cls(flag, flag=flag)
         name, multi, ordered, levels, under, parent = (x and x.strip() for x in found.groups())
         named = () if levels is None else tuple(level.strip() for level in levels.split(","))
-        if levels is not None and not 1 < len(set(map(fold_label, filter(None, named)))) == len(
-            named
-        ):
+        different = set(map(fold_label, filter(None, named)))
+        if levels is not None and not 1 < len(different) == len(named):
             raise wrong_argument(
                 "--question", "COLUMN:ordered=low,normal,high, each level once", flag
             )

@@ -104,13 +104,14 @@ class _Chooser:
             labels = self._unless_questions(others)
         if options.labelled and len(labels) == 1:
             labels = guessing.with_siblings(labels[0], others, several, guessed)
+        noticed = likely_questions(others, labels) if options.noticing and not labels[1:] else []
         if guessed:
-            rivals = [column for column in others if column not in labels][:_MAX_SHOWN]
+            asked = [x.name for x in noticed]
+            rivals = [x for x in others if x not in labels and x.name not in asked][:_MAX_SHOWN]
             rivals = [column for column in rivals if not _is_further(column, labels[0])]
             table.notices += guessing.label_rivals(labels[0], rivals)
         text_at, labels_at, group_at = ([x.index for x in some] for some in (text, labels, group))
         flags = guessing.are_flags(labels, several) and self._ours.written.isdisjoint(labels_at)
-        noticed = likely_questions(others, labels) if options.noticing and not labels[1:] else []
         found = text_at, labels_at, next(iter(group_at), None), flags
         return ChosenColumns(*found, self._absent, noticed)
 

@@ -1,19 +1,22 @@
 """Texts with their answers to each question, as they were read."""
 
 import json
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from attnserve._data.examples import Examples
+from attnserve._data.examples import Examples, plain_key
 from attnserve._data.options import ReadOptions
 from attnserve._data.provenance import LABELLED_BY, PERSON, QUESTION
 from attnserve._data.writers import STRINGS, write_table
 
 LABELS = "labels"  # the type of a column that holds a row's label, or with several, a list
+
+_Row = tuple[str, Any]  # a text, and its place in its file
 
 
 @dataclass(frozen=True)
@@ -31,19 +34,16 @@ class Dataset:
 
     @cached_property
     def _joined(self) -> tuple[list[str], list[str], list[list[int]]]:
-        rows: dict[Any, int] = {}
-        texts, groups, places = list[str](), list[str](), []
+        rows, groups, places = list[_Row](), list[str](), []
         for examples in self.by_question:
-            own, seen = [], Counter[Any]()  # one line of JSON may hold a text twice
-            for row, text in enumerate(examples.texts):
-                key = examples.places[row] if examples.places else None, text
-                own.append(rows.setdefault((key, seen[key]), len(texts)))
-                seen[key] += 1
-                if own[-1] == len(texts):
-                    texts.append(text)
-                    groups.append(examples.groups[row] if examples.groups else "")
-            places.append(own)
-        return texts, groups, places
+            own = list(zip_longest(examples.texts, examples.places))
+            found = _same_rows(own, rows) if rows else {}
+            for index, row in enumerate(own):
+                if found.setdefault(index, len(rows)) == len(rows):
+                    rows.append(row)
+                    groups.append(examples.groups[index] if examples.groups else "")
+            places.append([found[index] for index in range(len(own))])
+        return [text for text, _ in rows], groups, places
 
     @property
     def texts(self) -> list[str]:
@@ -64,6 +64,20 @@ class Dataset:
         found = max((examples.unlabelled for examples in self.by_question), key=len)
         labelled = set(self.texts) if self.by_question[1:] else ()
         return [text for text in found if text not in labelled]
+
+
+def _same_rows(some: list[_Row], among: list[_Row]) -> dict[int, int]:
+    """Each with its very own row, or else with a copy of its text, as from another file."""
+    found: dict[int, int] = {}
+    keys: list[Callable[[_Row], Any]] = [lambda row: row, lambda row: plain_key(row[0])]
+    for key in keys:
+        free = defaultdict(list)
+        for index in sorted(set(range(len(among))) - set(found.values()), reverse=True):
+            free[key(among[index])].append(index)
+        for index, row in enumerate(some):
+            if index not in found and (alike := free.get(key(row))):
+                found[index] = alike.pop()
+    return found
 
 
 def write_listed(

@@ -203,10 +203,8 @@ def _for_each_question(table: Table, options: ReadOptions) -> list[ReadOptions]:
     is_here = [name in table.columns or bool(table.fields_of(name)) for name in names]
     columns = list(names)
     if options.one_of_several and not any(is_here):  # a plain file has the first question's labels
-        columns[0], is_here[0] = (
-            next((x for x in table.columns if fold(x) == "label"), names[0]),
-            True,
-        )
+        columns[0] = next((x for x in table.columns if fold(x) == "label"), names[0])
+        is_here[0] = True
     for index, asked in enumerate(questions):
         is_elsewhere = options.one_of_several and not is_here[index]
         several = asked.kind == "multi"

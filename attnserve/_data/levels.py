@@ -33,7 +33,8 @@ def only_levels(examples: Examples, abstain_label: str | None, reporter: Reporte
         raise AttnserveError(
             f"{rows:,} of the {counts.total():,} values of {quoted(asked.name)} are no level: "
             f"{listed(stray) or 'none'}. The levels are {listed(list(levels)) or 'not numbers'}. "
-            f"Name them all from the lowest up, as in {name_them}, or use --rename or --remove."
+            f"Name them all from the lowest up, as in {name_them}, or use --rename or --remove "
+            f"with {examples.question.name}:LABEL."
         )
     kept = [row for row, label in enumerate(examples.labels) if names_in(label)[0] not in stray]
     places = [

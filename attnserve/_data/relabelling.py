@@ -17,6 +17,7 @@ _EQUALS = re.compile(r"(?<=[^<>!=])=")  # not that of a label such as <=50K
 class Relabelling:
     renamed: dict[str, str] = field(default_factory=dict)  # by the old label, folded
     removed: frozenset[str] = frozenset()
+    has_other_questions: bool = False
 
     @classmethod
     def of(cls, rename: Any, remove: Any) -> Self:
@@ -44,7 +45,11 @@ class Relabelling:
             for given, old in about_question(self.renamed, names, index).items()
             for new in [self.renamed[given]]
         }
-        return type(self)(renamed, frozenset(about_question(self.removed, names, index).values()))
+        removed = frozenset(about_question(self.removed, names, index).values())
+        return type(self)(renamed, removed, len(names) > 1)
+
+    def __bool__(self) -> bool:
+        return bool(self.renamed or self.removed)
 
     def name_of(self, label: str) -> str:
         return self.renamed.get(fold_label(label), label)
@@ -73,4 +78,6 @@ class Relabelling:
                 raise AttnserveError(
                     f"{flag} names {listed(unknown)}, which is no label here. There are "
                     f"{listed(labels) or 'none'}."
+                    + " For another question's, write QUESTION:LABEL."
+                    * self.has_other_questions
                 )

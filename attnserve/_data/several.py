@@ -20,7 +20,7 @@ from attnserve._data.levels import only_levels
 from attnserve._data.memory import is_data_frame
 from attnserve._data.options import ReadOptions
 from attnserve._data.table import where
-from attnserve._errors import AttnserveError, counted, listed
+from attnserve._errors import AttnserveError, counted, listed, quoted
 from attnserve._system.reporter import Reporter
 
 _FILE_NAME = re.compile(r".+\.(?:csv|tsv|txt|jsonl?|xlsx?|ods|parquet|gz|zip|mbox)", re.IGNORECASE)
@@ -77,6 +77,8 @@ def load_dataset(
             options = replace(options, questions=tuple(part.question for part in parts))
     places = [name_of(s) if is_path(s) else f"input {n}" for n, s in enumerate(sources, 1)]
     names, found = [part.question.name for part in files[0]], []
+    if options.questions:
+        _check_plain_files(places, files)
     for index, own in enumerate(zip(*files, strict=True)):
         absent = set.intersection(*(set(part.absent_columns) for part in own))
         if absent and len(own) > 1:
@@ -84,12 +86,32 @@ def load_dataset(
                 f"None of the files has the column {listed(sorted(absent))}. Check its spelling."
             )
         with reporter.about(names[index], names) as about:
+            lacking = [x for x, part in zip(places, own, strict=True) if not part.description]
+            if lacking and files[1:]:
+                about.warn(f"There is no column of that name in {', '.join(lacking)}.")
             reading = options.about(names[index]) if options.questions else options
             found.append(examples := _as_one(places, list(own), reading, about))
             if not partly:
                 examples.check_labelled("the files" if files[1:] else name_of(sources[0]))
     max(found, key=lambda examples: len(examples.texts)).check_labelled(name_of(sources[0]))
     return Dataset(found)
+
+
+def _check_plain_files(places: list[str], files: list[list[Examples]]) -> None:
+    """A column `label` goes to the first question, unless it has another's labels."""
+    names = [part.question.name for part in files[0]]
+    for place, (own, *_) in zip(places, files, strict=True):
+        if own.label_columns == names[:1]:
+            continue
+        others = [parts for parts in files if parts[0] is not own]
+        known = [{x for parts in others for x in parts[at].counts} for at in range(len(names))]
+        fits = [sum(own.counts[label] for label in labels) for labels in known]
+        if likely := fits.index(max(fits)):
+            raise AttnserveError(
+                f"{place} has no question's column, so its labels would answer the first, "
+                f"{quoted(names[0])}. They look like those of {quoted(names[likely])}. Give the "
+                "column its question's name."
+            )
 
 
 def _describe(source: Any, parts: list[Examples], reporter: Reporter) -> None:
@@ -100,8 +122,9 @@ def _describe(source: Any, parts: list[Examples], reporter: Reporter) -> None:
     for examples, own in zip(read, notes, strict=True):
         with reporter.about(examples.question.name, parts) as about:
             about.info(
-                f"Read {len(examples.texts):,} rows with {len(examples.counts):,} labels from "
-                f"{name_of(source)}: {examples.description}."
+                f"Read {counted(len(examples.texts), 'row')} with "
+                f"{counted(len(examples.counts), 'label')} from {name_of(source)}: "
+                f"{examples.description}."
             )
             if examples.texts and examples is read[0]:
                 label = listed(list(names_in(examples.labels[0]))) or "none"

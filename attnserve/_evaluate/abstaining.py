@@ -105,16 +105,16 @@ def parsed_targets(given: Accuracies) -> list[tuple[str | None, float]]:
     return found
 
 
-def targets_for(given: Accuracies, questions: list[str]) -> list[float | None]:
-    """A bare share is the first question's."""
+def targets_for(given: Accuracies, questions: list[str], first: int = 0) -> list[float | None]:
+    """A bare share is the `first` question's."""
     found: list[float | None] = [None] * len(questions)
     for name, share in parsed_targets(given):
-        if fold(name or questions[0]) not in (folded := list(map(fold, questions))):
+        if fold(name or questions[first]) not in (folded := list(map(fold, questions))):
             raise AttnserveError(
                 f"--target-accuracy names {quoted(name)}, which is not among the questions, "
                 f"{listed(questions)}."
             )
-        if found[index := folded.index(fold(name or questions[0]))] not in (None, share):
+        if found[index := folded.index(fold(name or questions[first]))] not in (None, share):
             raise AttnserveError(
                 f"--target-accuracy gives {quoted(questions[index])} two targets. Give each "
                 "question its own, as in QUESTION=0.9."

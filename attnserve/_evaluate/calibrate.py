@@ -21,7 +21,7 @@ from attnserve._evaluate.abstaining import (
     with_target,
 )
 from attnserve._evaluate.calibration import fit_temperature, sigmoid
-from attnserve._evaluate.judged_rows import has_learned, loaded, own_answers, read_for
+from attnserve._evaluate.judged_rows import has_learned, loaded, own_answers, read_for, wanted_heads
 from attnserve._evaluate.overlap import digests_of
 from attnserve._evaluate.predictions import Judged, Predictions, outputs_for
 from attnserve._model import Model
@@ -109,11 +109,15 @@ def calibrate(
     reporter, path = Reporter(progress), file_to_write("--out", out, ".onnx")
     given, predictor = DataOptions(**options), loaded("model", model, device)._predictor
     old = card = predictor.card
-    targets = targets_for(target_accuracy, [head.name for head in card.heads])
+    first = wanted_heads([card], given.reading())[0]
+    targets = targets_for(target_accuracy, [head.name for head in card.heads], first)
     dataset, [judged], _ = read_for([card], data, given, reporter)
     places, usable = {own.head: place for place, own in enumerate(judged)}, []
     if idle := [x.name for at, x in enumerate(card.heads) if targets[at] and at not in places]:
-        raise AttnserveError(f"--target-accuracy needs rows that answer {listed(idle)}.")
+        raise AttnserveError(
+            f"--target-accuracy needs rows that answer {listed(idle)}. For another question, "
+            "write QUESTION=SHARE."
+        )
     for examples, own in zip(dataset.by_question, judged, strict=True):
         with reporter.about(card.heads[own.head].name, card.heads) as about:
             usable.append(_fair_rows(card, own, examples, about))

@@ -58,12 +58,13 @@ def counterparts(cards: list[Card]) -> dict[int, list[int]]:
 
 def read_for(cards: list[Card], data: Data, options: DataOptions, reporter: Reporter) -> Read:
     reading, places = options.reading(), counterparts(cards)
-    wanted = [places[index] for index in _wanted(cards[-1], reading, places)]
+    wanted = [places[index] for index in wanted_heads(cards, reading)]
     heads = [[card.heads[at] for card, at in zip(cards, own, strict=True)] for own in wanted]
     names = [head.name for head in cards[-1].heads]
     for own, alike in zip(wanted, heads, strict=True):  # a column has the name of a --question
         names[own[-1]] = next((x for x in reversed(alike) if x.named), alike[-1]).name
-    reading = replace(reading, questions=(), question_names=names)
+    first = names[wanted[0][-1]]  # which a flag means if it names none
+    reading = replace(reading, questions=(), question_names=sorted(names, key=first.__ne__))
     asked = [_asked(names[own[-1]], x, reading) for own, x in zip(wanted, heads, strict=True)]
 
     whole = replace(reading, questions=tuple(asked))
@@ -78,10 +79,15 @@ def read_for(cards: list[Card], data: Data, options: DataOptions, reporter: Repo
     for examples, question, own, alike in zip(
         dataset.by_question, asked, wanted, heads, strict=True
     ):
+        flags, examples.question = reading.about(question.name), question
         if not examples.texts:
+            if question.name == first and (flags.abstain_label or flags.relabelling):
+                raise AttnserveError(
+                    f"A flag names a label of {quoted(first)}, which no row answers. For another "
+                    "question's label, write QUESTION:LABEL."
+                )
             found.absent.append(question.name)
             continue
-        flags, examples.question = reading.about(question.name), question
         with reporter.about(question.name, names) as about:
             aside = _set_apart(examples, alike, flags, about)
             found.dataset.by_question.append(_each_once(examples, about))
@@ -97,12 +103,13 @@ def read_for(cards: list[Card], data: Data, options: DataOptions, reporter: Repo
     return found
 
 
-def _wanted(card: Card, reading: ReadOptions, shared: dict[int, list[int]]) -> list[int]:
-    """A question may be named as it was for `train`, with its kind."""
+def wanted_heads(cards: list[Card], reading: ReadOptions) -> list[int]:
+    """Of the last model. A question may be named with its kind, or by its --label-column."""
+    card, shared = cards[-1], counterparts(cards)
     names = {fold(head.name): head.name for head in card.heads}
-    given = (
+    given = [
         names.get(fold(x.flag or ""), names.get(fold(x.name), x.name)) for x in reading.questions
-    )
+    ] or [names[fold(x)] for x in reading.label_columns[:1] if fold(x) in names]
     wanted = list(dict.fromkeys(map(card.index_of, given))) or list(shared)
     if lacking := [card.heads[index].name for index in wanted if index not in shared]:
         raise AttnserveError(

@@ -81,6 +81,8 @@ class Inbox:
         words = ["attnserve", "train", *filter(is_path, options.labelled_sources())]
         words += [self.sheet.path, "--base", options.base]
         questions = self.sheet.questions()
+        answered = [None, *(asked.name for asked in questions)]  # only those can be parents
+        questions = [x if x.parent in answered else Asked(x.name) for x in questions]
         named = bool(self.sheet.asked.flag or questions[1:])
         start = f"{self.sheet.asked.name}:" * bool(questions[1:])  # of a label in a flag
         classes = options.classes if questions[0].name == self.sheet.asked.name else None

@@ -141,7 +141,7 @@ class Scores:
 
     @staticmethod
     def shown(figure: str, value: float | None) -> str:
-        return "-" if value is None else format(value, ".2f" if figure in _OF_LEVELS else ".1%")
+        return "-" if value is None else format(value, "z.2f" if figure in _OF_LEVELS else ".1%")
 
     def agreement_in_words(self) -> str:
         return (

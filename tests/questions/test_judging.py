@@ -51,6 +51,19 @@ def test_each_question_has_its_own_figures_and_its_part_of_the_report(asking, tm
     assert (list(plain.questions), plain.accuracy) == (["queue"], found.accuracy)
 
 
+def test_a_flag_that_names_no_question_is_about_the_first_that_is_asked(asking, tmp_path):
+    some, model = list({row[0]: row for row in rows(200, 5)}.values()), asking / "rnn.onnx"
+    data = write_rows(tmp_path / "d.csv", some, "text", "urgency")
+    for way in ({"questions": ["urgency"]}, {"label_column": "urgency"}):
+        found = attnserve.evaluate(model, data, remove=["high"], **way)
+        assert (found.question, found.rows) == ("urgency", sum(row[4] != "high" for row in some))
+    assert "write QUESTION:LABEL" in refusal("evaluate", model, data, "--remove", "high")
+    out = tmp_path / "m.onnx"
+    new = attnserve.calibrate(model, data, out, questions=["urgency"], target_accuracy=0.8)
+    targets = [head.decision.target_accuracy for head in new._predictor.card.heads]
+    assert targets == [None, None, None, 0.8, None]
+
+
 def test_a_child_that_gets_no_label_is_a_mistake(asking, tmp_path):
     some = [[f"my password {word}", "", "invoices", "", "", ""] for word in ("is", "not", "again")]
     data = write_rows(tmp_path / "d.csv", some)
@@ -143,6 +156,10 @@ def test_one_file_is_labelled_for_one_question_after_another(tiny, tmp_path, mon
     write_csv(Path("s.csv"), [row.values() for row in first], list(first[0]))
     assert "Give --question" in refusal(*words)
     assert "would be lost" in refusal(*words, "--question", "queue")
+    assert (
+        "--question team --out"
+        in succeeds(*words, "--question", QUESTIONS[1], "--output", "t.csv").out
+    )
     for _ in range(2):
         shown = succeeds(*words, "--question", QUESTIONS[3]).out
     assert f"--question queue --question {QUESTIONS[3]}" in shown

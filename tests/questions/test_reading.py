@@ -42,6 +42,28 @@ def test_a_later_file_corrects_only_the_question_that_it_answers(tmp_path):
         assert [own.classes[x] for x in own.truth[own.text == some[0][0]]] == [label]
 
 
+def test_answers_to_one_text_are_joined_across_files(tmp_path):
+    some = list({row[0]: row for row in rows(60)}.values())
+    moved = [[row[0].upper(), "login"] for row in some if row[2] == "freight"]
+    files = [write_rows(tmp_path / f"{name}.csv", some, "text", name) for name in ("queue", "team")]
+    files.append(write_csv(tmp_path / "moved.csv", moved))
+    found, warnings = table(*files, questions=QUESTIONS[:2])
+    assert len(found) == len(some)
+    assert found.answers[1].question.children == {
+        "billing": ["invoices", "payments"],
+        "login": ["freight"],
+        "shipping": ["parcels"],
+    }
+    assert any("'queue': There is no column" in x and "team.csv" in x for x in warnings)
+
+
+def test_a_plain_file_of_another_questions_labels_is_refused(tmp_path):
+    data = write_rows(tmp_path / "d.csv", rows(60))
+    plain = write_csv(tmp_path / "queues.csv", [row[:2] for row in rows(20, 1)])
+    flags = ["--question", "urgency", "--question", "queue"]
+    assert "look like those of 'queue'" in refusal("inspect", data, plain, *flags)
+
+
 def test_a_few_values_that_are_no_level_are_counted_and_skipped(tmp_path):
     values = [*["-1", "0", "1.0", "+2", "\N{MINUS SIGN}1"] * 30, "3", "-9", "NA", "-o"]
     some = [(f"text {n}", value, "ab"[n % 2]) for n, value in enumerate(values)]
