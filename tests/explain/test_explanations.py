@@ -32,7 +32,8 @@ def test_occlusion_equals_deleting_each_token_and_asking_again(any_model, length
 
 def test_the_only_token_is_occluded_by_an_unknown_one(model):
     [fall] = model.explain("refund", occlusion=True).occlusion
-    expected = probability(model, "refund", "billing") - probability(model, "zzz", "billing")
+    # Unseen letters may share a hash bucket with seen ones. This sign has no spelling.
+    expected = probability(model, "refund", "billing") - probability(model, "§", "billing")
     assert fall == pytest.approx(expected, abs=1e-5)
 
 

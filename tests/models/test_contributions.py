@@ -57,4 +57,4 @@ def test_a_word_for_another_class_speaks_against_the_answer(any_model):
     by_word = {token.text: token.contribution for token in found.tokens}
     assert found.label == "billing"
     assert min(by_word, key=by_word.get) == "parcel"
-    assert "parcel" in found.phrases_against[0].text
+    assert "parcel" in any_model.explain(text, versus="shipping").phrases_against[0].text

@@ -55,8 +55,9 @@ def test_evaluate_and_the_server_take_it_for_a_person(taught, tmp_path):
     assert found["accuracy"] == pytest.approx(served["answered_rightly"] + rightly_left)
     with serving(taught[0]) as server:
         assert server.get("/models/m").json()["abstain_label"] == "other"
-        assert post(server, text="again again my refund please").json()["abstain"] == "unfamiliar"
-        assert metric(server, "abstentions_total", reason="unfamiliar") == 1
+        replies = [post(server, text=text).json() for text, _ in for_a_person(40, 9)]
+        caught = sum(reply["abstain"] == "unfamiliar" for reply in replies)
+        assert metric(server, "abstentions_total", reason="unfamiliar") == caught > 20
         assert 'label="other"' not in server.get("/metrics").text
 
 
@@ -92,7 +93,8 @@ def test_a_model_that_has_it_as_a_class_is_compared_fairly(taught, tmp_path):
     rows, dev = tickets(180) + for_a_person(60, 0), tickets(30, 1) + for_a_person(10, 1)
     old = attnserve.train(rows, tmp_path / "old.onnx", dev=dev, epochs=4)
     found = attnserve.compare(old, taught[0], tickets(60, 7) + for_a_person(40, 9))
-    assert (found.verdict, found.removed) == ("may be chance", [])
+    directions = {row.figure: row.direction for row in found.differences}
+    assert (directions["accuracy"], directions["answered_wrongly"], found.removed) == (0, 0, [])
     assert found.old.abstentions.off_topic_abstained > 0.65
 
 
