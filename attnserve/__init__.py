@@ -15,8 +15,10 @@ from attnserve._evaluate.scores import Evaluation
 from attnserve._inbox.label import Labelling, label
 from attnserve._inbox.suggest import Group, Suggestion, Suggestions, suggest
 from attnserve._model import Model, load
-from attnserve._result import Answer, Explanation, LabelScore, Phrase, Result, Span, Token
+from attnserve._result import Answer, Explanation, LabelScore, Phrase, Result, Similar, Span, Token
 from attnserve._runtime.verdict import Abstentions, Verdict
+from attnserve._teach.account import Miss, Taught
+from attnserve._teach.teach import TaughtModel, teach
 from attnserve._train.audit import Audit, Suspect, audit
 from attnserve._train.training import TrainedModel, train
 
@@ -32,13 +34,17 @@ __all__ = [
     "Group",
     "LabelScore",
     "Labelling",
+    "Miss",
     "Model",
     "Phrase",
     "Result",
+    "Similar",
     "Span",
     "Suggestion",
     "Suggestions",
     "Suspect",
+    "Taught",
+    "TaughtModel",
     "Token",
     "TrainedModel",
     "Verdict",
@@ -49,5 +55,6 @@ __all__ = [
     "label",
     "load",
     "suggest",
+    "teach",
     "train",
 ]

@@ -8,13 +8,16 @@ from typing import Any
 from attnserve._classify.job import Job, classify
 from attnserve._classify.options import Options, check_text
 from attnserve._classify.work import finish
+from attnserve._data.examples import Data
 from attnserve._errors import AttnserveError
 from attnserve._explain.job import ExplainOptions, check_explainable, explanation
 from attnserve._result import Explanation, Result, typed_fields
 from attnserve._runtime.loading import open_content, open_predictor
 from attnserve._runtime.predictor import Predictor
 from attnserve._runtime.session import Device
-from attnserve._system.arguments import many_texts
+from attnserve._similar.examples import ExampleTexts
+from attnserve._system.arguments import many_texts, user_errors
+from attnserve._system.reporter import Reporter
 
 
 class Model:
@@ -38,6 +41,7 @@ class Model:
 
     def __init__(self, _predictor: Predictor) -> None:
         self._predictor = _predictor
+        self._examples: ExampleTexts | None = None
         self.name: str = _predictor.name
         self.version: str = _predictor.version
         heads = _predictor.card.heads
@@ -54,10 +58,12 @@ class Model:
 
     def __getstate__(self) -> tuple[Any, ...]:
         predictor = self._predictor
-        return predictor.content, predictor.source, replace(predictor.runtime, threads=0)
+        kept = {x: value for x, value in vars(self).items() if x not in ("_predictor", "device")}
+        return predictor.content, predictor.source, replace(predictor.runtime, threads=0), kept
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        Model.__init__(self, open_content(*state))
+        Model.__init__(self, open_content(*state[:-1]))
+        vars(self).update(state[-1])
 
     def classify(
         self,
@@ -69,6 +75,7 @@ class Model:
         versus: str | None = None,
         min_score: float | None = None,
         question: str | None = None,
+        similar: int = 0,
     ) -> Result:
         """The class of one text, and why.
 
@@ -80,11 +87,14 @@ class Model:
             versus: A label to contrast `target` with: why this, and not that?
             min_score: Under this score, `abstain` is "unsure". By default, the model's own.
             question: The one that all fields but `answers` are about. By default, the first.
+            similar: How many of the `examples` that `load` was given to look up.
         """
         if not isinstance(text, str):
             raise AttnserveError("text must be a string. For a list, call classify_many.")
         check_text(text)
-        options = Options(top_k, explain, target, versus, min_score, question)
+        options = Options(
+            top_k, explain, target, versus, min_score, question, similar, self._examples
+        )
         [reply] = classify(self._predictor, [text], options)
         return Result(**typed_fields(reply))
 
@@ -98,6 +108,7 @@ class Model:
         versus: str | None = None,
         min_score: float | None = None,
         question: str | None = None,
+        similar: int = 0,
     ) -> list[Result]:
         """One result a text, in order. Batching makes this faster than a loop over `classify`.
 
@@ -109,10 +120,13 @@ class Model:
             versus: A label to contrast `target` with.
             min_score: Under this score, `abstain` is "unsure". By default, the model's own.
             question: The one that all fields but `answers` are about. By default, the first.
+            similar: How many of the `examples` that `load` was given to look up.
         """
         if isinstance(texts, str):
             raise AttnserveError("texts must be a list. For one text, call classify.")
-        options = Options(top_k, explain, target, versus, min_score, question)
+        options = Options(
+            top_k, explain, target, versus, min_score, question, similar, self._examples
+        )
         replies = classify(self._predictor, many_texts("texts", texts), options)
         return [Result(**typed_fields(reply)) for reply in replies]
 
@@ -125,6 +139,7 @@ class Model:
         versus: str | None = None,
         min_score: float | None = None,
         question: str | None = None,
+        similar: int = 0,
         phrases: int = 5,
         occlusion: bool = False,
         matrices: bool = False,
@@ -138,12 +153,13 @@ class Model:
             versus: A label to contrast `target` with.
             min_score: Under this score, `abstain` is "unsure". By default, the model's own.
             question: The one that all fields but `answers` are about. By default, the first.
+            similar: How many of the `examples` that `load` was given to look up.
             phrases: How many phrases to give for `target`, and how many against.
             occlusion: Also run the text without each token in turn. For up to 4,000 tokens.
             matrices: Also give mixed attention's matrices. For a text of one window.
         """
         check_text(text)
-        options = Options(top_k, True, target, versus, min_score, question)
+        options = Options(top_k, True, target, versus, min_score, question, similar, self._examples)
         job = Job(self._predictor, [text], options)
         finish(job.read())
         check_explainable(job, asked := ExplainOptions(phrases, occlusion, matrices))
@@ -151,14 +167,19 @@ class Model:
         return Explanation(**typed_fields(reply))
 
 
-def load(model: str | Path, *, device: Device = "auto") -> Model:
+@user_errors()
+def load(model: str | Path, *, device: Device = "auto", examples: Data | None = None) -> Model:
     """Open a model.
 
     Args:
         model: The path of an .onnx file that `train` wrote, or the name of a built-in model.
         device: "cpu", "cuda", or "auto", which takes a GPU if one can be used.
+        examples: Labelled texts for `similar` to choose from, given as to `train`.
 
     Raises:
         AttnserveError: The file is missing, damaged or too new, or the device cannot be used.
     """
-    return Model(open_predictor(model, device))
+    opened = Model(predictor := open_predictor(model, device))
+    if examples is not None:
+        opened._examples = ExampleTexts(examples, predictor.card, Reporter())
+    return opened

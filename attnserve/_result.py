@@ -43,6 +43,18 @@ class Span:
 
 
 @dataclass(frozen=True, slots=True)
+class Similar:
+    """One of your labelled texts that is like the one which was classified."""
+
+    text: str
+    """Its first 10,000 characters."""
+    label: str | list[str]
+    """A list, if a text can have several."""
+    similarity: float
+    """From 0 to 1: the cosine of the two texts' TF-IDF vectors."""
+
+
+@dataclass(frozen=True, slots=True)
 class Answer:
     """To one of a model's questions. Its fields mean what a result's do."""
 
@@ -100,6 +112,9 @@ class Result:
     """Only from a model of several questions: the one that the other fields are about."""
     answers: dict[str, Answer] | None = None
     """Only from a model of several questions: the answer to each, by its name."""
+    similar: list[Similar] | None = None
+    """Only if they were asked for: the nearest examples, best first. Each shares a word with the
+    text, so there may be fewer."""
 
     def to_dict(self) -> dict[str, Any]:
         """The reply that `POST /classify` gives; or for an `Explanation`, `POST /explain`."""
@@ -145,6 +160,7 @@ _ITEMS = {
     "scores": LabelScore,
     "tokens": Token,
     "unread": Span,
+    "similar": Similar,
     "phrases_for": Phrase,
     "phrases_against": Phrase,
 }

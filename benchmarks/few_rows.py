@@ -71,7 +71,7 @@ class Case:
         return {"accuracy": scores["accuracy"], "ece": scores["ece"], "verdict": verdict}
 
     def frozen(self, with_names: bool = False) -> common.Figures:
-        from attnserve._train.class_names import class_names
+        from attnserve._data.classes import class_names
 
         classes = sorted(set(self.train.labels))
         names = class_names(classes) if with_names else {}

@@ -81,7 +81,7 @@ def tfidf_svm(
 
 def tfidf_svm_with_names(train: Examples, test: list[str], metric: Metric) -> tuple[list[str], str]:
     """It also learns from the names of the classes, as attnserve does."""
-    from attnserve._train.class_names import class_names
+    from attnserve._data.classes import class_names
 
     return tfidf_svm(train, test, metric, class_names(train.classes))
 

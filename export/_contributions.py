@@ -1,5 +1,6 @@
 """Contributions as ONNX nodes. `models/_networks/contributions.py` has their equations."""
 
+from functools import partial, reduce
 from typing import NamedTuple
 
 from attnserve.export._builder import Graph
@@ -8,34 +9,41 @@ from attnserve.models._networks.heads import Head
 
 
 class TermNodes(NamedTuple):
-    """As `Terms`, after the calibration."""
+    """As in `Terms`, after the calibration."""
 
     attention: str  # [W, T, 1 or C]
     evidence: str  # [W, T, C]
-    direct: str | None  # [W, T, C]
 
 
 def contribution_nodes(
     g: Graph,
     head: Head,
     context: Context | None,
-    parts: TermNodes,
+    terms: list[TermNodes],
+    direct: str | None,
     mask: str,
     total: str,
     bias: str,
 ) -> str:
-    """The split [W, T, C] of `total`, which is the logits without their bias [W, 1, C]."""
-    attention, evidence, direct = parts
-    effect = g("Mul", attention, evidence)
-    if context and context != Context():
-        effect = _effects(g, effect, attention, evidence, mask, context)
-    effect = g("Add", effect, direct) if direct else effect
-    # With two classes and no context, each term already is the effect on the log-odds.
-    has_rivals = not head.multi_label and head.labels > 2
-    if context is None or (context == Context() and not has_rivals):
+    """The split [W, T, C] of `total`, which is the logits without their bias [W, 1, C].
+
+    That is the sum over the tokens of all `terms`, and of any `direct` part [W, T, C]. The last
+    term's attention is the one that is shown.
+    """
+    has_context, parts = context not in (None, Context()), []
+    for attention, evidence in terms:
+        own = g("Mul", attention, evidence)
+        if context and has_context:
+            own = _effects(g, own, attention, evidence, mask, context)
+        parts.append(own)
+    effect = reduce(partial(g, "Add"), [*parts, direct] if direct else parts)
+    # With two classes and no context, each term already is the effect on the log-odds. A base
+    # can afford the step all the same, and may be taught a third class.
+    has_rivals = not head.multi_label and (head.labels > 2 or has_context)
+    if context is None or not (has_context or has_rivals):
         return effect
     effect = _over_rivals(g, effect, total, bias) if has_rivals else effect
-    return _adding_up_to(g, total, effect, attention)
+    return _adding_up_to(g, total, effect, terms[-1].attention)
 
 
 def _effects(

@@ -9,11 +9,12 @@ from attnserve._runtime.predictor import Predictor
 from attnserve._runtime.session import Runtime
 from attnserve._system.files import write_whole
 from attnserve._system.reporter import Reporter
+from attnserve._text.sentences import varied_texts
 from attnserve._text.subwords import SubwordInputs
 from attnserve.export._graph import model_bytes
 from attnserve.export._parity import parity_failure
 from attnserve.export._quantization import PRECISIONS, stored_table
-from attnserve.export._rounding import real_texts, rounding_failure
+from attnserve.export._rounding import rounding_failure
 from attnserve.export._tracing import traced
 from attnserve.models._checkpoint import Checkpoint
 from attnserve.models._fit.device import run_isolated
@@ -54,7 +55,7 @@ def _on_a_base(
     embedding, inputs = checkpoint.classifier.embedding, checkpoint.vocabulary
     assert isinstance(embedding, BaseEmbedding)
     assert isinstance(inputs, SubwordInputs)
-    transformer, usual = traced(embedding, inputs.longest), real_texts()
+    transformer, usual = traced(embedding, inputs.longest), varied_texts()
     exact = Predictor(model_bytes(checkpoint, transformer), out, _CPU)
     if failure := parity_failure(checkpoint, None, exact, [*texts[:8], *usual[::4]]):
         raise _unverified(failure)

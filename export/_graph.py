@@ -77,5 +77,7 @@ def _with_metadata(model: onnx.ModelProto, checkpoint: Checkpoint) -> bytes:
     vocabulary_key = model_file.SUBWORDS_KEY if checkpoint.card.base else model_file.VOCABULARY_KEY
     metadata = model_file.card_metadata(checkpoint.card)
     metadata[vocabulary_key] = compact_json(checkpoint.vocabulary.to_json())
+    if checkpoint.summaries:
+        metadata[model_file.SUMMARIES_KEY] = checkpoint.summaries
     onnx.checker.check_model(model, full_check=True)
     return model_file.with_metadata(model.SerializeToString(), metadata)

@@ -4,10 +4,12 @@ from functools import singledispatch
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from attnserve._evaluate.calibration import Calibration
-from attnserve._runtime.head_weights import tensor_names
+from attnserve._runtime.familiarity import TAUGHT_OUTPUTS, UNTAUGHT
+from attnserve._runtime.head_weights import tensor_name
 from attnserve._runtime.model_file import of_head
 from attnserve._runtime.predictor import EXPLAIN
 from attnserve.export._builder import Graph, Shape
@@ -66,9 +68,19 @@ def _attended(
     prior = _salience(g, head, values) if head.sharpness else None
     prior = g("Sub", prior or 0.0, fading) if fading else prior
     attention, weight = states.attend(index, head.query, prior)
+    if head.multi_label:
+        attention, weight = _before_evidence(g, windows, attention, weight)
     pooled = g("MatMul", g("Unsqueeze", attention, [1]), values)
     pooled = g("Concat", pooled, g("ReduceSum", even, [1]), axis=2) if even else pooled
     return _Attended(attention, values, weight, even, pooled)
+
+
+def _before_evidence(g: Graph, windows: Windows, attention: str, weight: str) -> tuple[str, str]:
+    """With several labels: the attention and the weight of one that no token has evidence for."""
+    even = g("Div", windows.mask, g("ReduceSum", windows.mask, [1]))
+    raised = g("Add", g("Relu", attention), even)
+    total = g("ReduceSum", raised, [1])
+    return g("Div", raised, total), g("Add", weight, g("Log", g("Squeeze", total, [1])))
 
 
 def _salience(g: Graph, head: Head, values: str) -> str:
@@ -95,29 +107,31 @@ def _outputs(
     windows: Windows,
     seen: _Attended,
 ) -> dict[str, tuple[str, Shape]]:
-    """Nothing here has the number of labels in it, but for the two named tensors."""
-    layer, scale = (head.output.weight.T, head.output.bias), calibration.temperature
-    weight, own_bias = map(g.constant, map(head.served, layer), tensor_names(index))
-    bias = g("Add", g("Div", own_bias, scale), calibration.shift)
+    """Nothing here has the number of labels in it, but for the named tensors."""
+
+    def named(part: str, value: Tensor) -> str:
+        return g.constant(value, tensor_name(index, part))
+
+    layer, scale = head.served(head.output.weight.T), calibration.temperature
+    weight = named("weight", torch.zeros_like(layer) if head.multi_label else layer)
+    bias = named("bias", head.served(head.output.bias))
+    bias = g("Add", g("Div", bias, scale), calibration.shift)
     labels, size = of_head("labels", index), net.encoder.output_size
+    attention, claim, raw = seen.attention, seen.weight, g("MatMul", seen.pooled, weight)
     if head.multi_label:
-        evidence = g("MatMul", seen.values, weight)
-        attention, claim, raw = _by_label(g, windows, seen, evidence)
-    else:
-        attention, claim, raw = seen.attention, seen.weight, g("MatMul", seen.pooled, weight)
+        evidence = g("MatMul", seen.values, named("by_label", layer))
+        attention, claim, own = _by_label(g, windows, seen, evidence)
+        raw = g("Add", raw, own)
     total = g("Div", raw, scale)  # [W, 1, C]
 
     def split() -> str:
+        scaled = g("Div", weight, scale)
+        direct = seen.even and g("MatMul", seen.even, g("Slice", scaled, [size], [_END], [0]))
+        scaled = g("Slice", scaled, [0], [size], [0]) if direct else scaled
+        terms = [TermNodes(g("Unsqueeze", seen.attention, [2]), g("MatMul", seen.values, scaled))]
         if head.multi_label:
-            terms = TermNodes(attention, g("Div", evidence, scale), None)
-        else:
-            scaled = g("Div", weight, scale)
-            direct = seen.even and g("MatMul", seen.even, g("Slice", scaled, [size], [_END], [0]))
-            scaled = g("Slice", scaled, [0], [size], [0]) if direct else scaled
-            terms = TermNodes(
-                g("Unsqueeze", attention, [2]), g("MatMul", seen.values, scaled), direct
-            )
-        return contribution_nodes(g, head, net.context, terms, windows.mask, total, bias)
+            terms.append(TermNodes(attention, g("Div", evidence, scale)))
+        return contribution_nodes(g, head, net.context, terms, direct, windows.mask, total, bias)
 
     # ONNX Runtime runs every node, whichever outputs are fetched.
     contributions = g.either(g.flag(of_head(EXPLAIN, index)), split, lambda: g("Identity", total))
@@ -128,35 +142,34 @@ def _outputs(
         "attention": (attention, ["windows", "tokens", *by_label]),
         "contributions": (contributions, ["windows", "tokens", labels]),
         "bias": (bias, [labels]),
-        "pooled": (g("Squeeze", seen.pooled, [1]), ["windows", len(layer[0])]),
+        "pooled": (pooled := g("Squeeze", seen.pooled, [1]), ["windows", len(layer)]),
     }
+    scope = g("MatMul", pooled, named("scope_weight", torch.zeros(len(layer), len(TAUGHT_OUTPUTS))))
+    scope = g("Add", scope, named("scope_bias", torch.full([len(TAUGHT_OUTPUTS)], UNTAUGHT)))
+    for column, name in enumerate(TAUGHT_OUTPUTS):
+        outputs[name] = g("Gather", scope, np.array(column), axis=1), ["windows"]
     if head.learns_abstaining:
-        margin = _scope_margin(g, head, windows, seen, g("Add", raw, own_bias))
-        outputs["scope_margin"] = margin, ["windows"]
+        outputs["scope_margin"] = _scope_margin(g, head, windows, seen), ["windows"]
     return outputs
 
 
-def _scope_margin(g: Graph, head: Head, windows: Windows, seen: _Attended, logits: str) -> str:
-    """`logits` [W, 1, C] are before the calibration."""
-
-    def of_the_last(layer: Tensor) -> Tensor:
-        """Moved as the others were, when they were centred."""
-        return layer[..., -1:] - (layer[..., :1] - head.served(layer)[..., :1])
-
-    weight, bias = of_the_last(head.output.weight.T), of_the_last(head.output.bias)
+def _scope_margin(g: Graph, head: Head, windows: Windows, seen: _Attended) -> str:
+    """With its own copy of the linear layer, so that replacing that moves no familiarity."""
+    weight, bias = head.output.weight.T, head.output.bias
     if head.multi_label:
-        margins = g("Sub", -bias, _by_label(g, windows, seen, g("MatMul", seen.values, weight))[2])
+        evidence = g("MatMul", seen.values, weight[:, -1:])
+        margins = g("Sub", -bias[-1:], _by_label(g, windows, seen, evidence)[2])
     else:
-        margins = g("Sub", logits, g("Add", g("MatMul", seen.pooled, weight), bias))
+        leads = g("MatMul", seen.pooled, weight[:, :-1] - weight[:, -1:])
+        margins = g("Add", leads, bias[:-1] - bias[-1])
     return g("ReduceMax", margins, [1, 2], keepdims=0)
 
 
 def _by_label(g: Graph, windows: Windows, seen: _Attended, evidence: str) -> tuple[str, str, str]:
     """Attention [W, T, C], the windows' weights [W, C], and the evidence pooled [W, 1, C]."""
-    even = g("Div", 1.0, g("ReduceSum", windows.mask, [1]))
-    shared = g("Log", g("Add", g("Relu", seen.attention), even))
-    shared = g("Add", shared, g("Unsqueeze", seen.weight, [1]))
-    shared = g("Unsqueeze", g("Add", shared, exclude_zeros(g, windows.mask)), [2])
+    padding = g("Sub", 1.0, windows.mask)  # which has no attention, and so no log
+    shared = g("Add", g("Log", g("Add", seen.attention, padding)), exclude_zeros(g, windows.mask))
+    shared = g("Unsqueeze", g("Add", shared, g("Unsqueeze", seen.weight, [1])), [2])
     scores = g("Add", shared, evidence)
     top = g("ReduceMax", scores, [1])
     powers = g("Exp", g("Sub", scores, top))

@@ -5,7 +5,6 @@ move far less than held-out rows can measure.
 """
 
 from collections.abc import Sequence
-from importlib.resources import files
 
 import numpy as np
 
@@ -16,11 +15,6 @@ from attnserve._runtime.predictor import Predictor
 # Of the mean over texts. The `auto` bases move by under half as much.
 _MAX_SCORE_CHANGE, _MAX_COSINE_CHANGE = 0.03, 0.02
 _COSINES = ("similarity", "projection")
-
-
-def real_texts() -> list[str]:
-    """Of several fields and languages, since a checkpoint has none of its own."""
-    return files("attnserve.export").joinpath("sentences.txt").read_text("utf-8").splitlines()
 
 
 def rounding_failure(exact: Predictor, rounded: Predictor, texts: Sequence[str]) -> str | None:

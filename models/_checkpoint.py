@@ -30,6 +30,7 @@ class Checkpoint:
     classifier: Classifier
     vocabulary: Vocabulary | SubwordInputs
     card: Card
+    summaries: str | None = None  # for `teach`, as the model file has them
 
     @property
     def calibrations(self) -> list[Calibration]:
@@ -42,6 +43,7 @@ class Checkpoint:
             "weights_sha256": hashlib.sha256(weights).hexdigest(),
             "card": self.card.to_json(),
             "vocabulary": self.vocabulary.to_json(),
+            "summaries": self.summaries,
         }
         if isinstance(embedding := self.classifier.embedding, BaseEmbedding):
             description["base_config"] = embedding.config()
@@ -69,7 +71,7 @@ class Checkpoint:
                 f"{folder} is not a whole checkpoint ({first_line(error)}). Give the "
                 "NAME.checkpoint folder that `attnserve train` leaves beside the model."
             ) from error
-        return cls(classifier.eval(), vocabulary, card)
+        return cls(classifier.eval(), vocabulary, card, description.get("summaries"))
 
 
 def _untrained(

@@ -48,6 +48,11 @@ class Settings(BaseSettings):
     mount: Path | None = _field(
         None, None, "A folder to serve, if it exists, and not the built-ins."
     )
+    examples: _Words = _field(
+        [],
+        None,
+        "FILE or MODEL=FILE: labelled texts, of which a request may ask for the nearest.",
+    )
     watch_seconds: float = _field(1, None, "How often to look for new files. 0: never.", ge=0)
     access_log: bool = _field(False, None, "Log each request.")
 

@@ -6,7 +6,14 @@ from itertools import count, repeat
 from typing import Any
 
 from attnserve._classify.job import results_for
-from attnserve._classify.options import MAX_TOP_K, Options, check_count, check_min_score
+from attnserve._classify.options import (
+    MAX_TOP_K,
+    ExampleLookUp,
+    Options,
+    check_count,
+    check_min_score,
+    check_similar,
+)
 from attnserve._classify.results import Reply, answer_fields
 from attnserve._classify.work import finish
 from attnserve._data.writers import STRINGS
@@ -20,12 +27,15 @@ class AddedColumns:
     top_k: int = 1  # labels, each with its score
     evidence: int = 0  # phrases
     min_score: float | None = None
-    question: str | None = None  # the one that the evidence is for
+    question: str | None = None  # the one that the evidence and the similar texts are for
+    similar: int = 0
+    examples: ExampleLookUp | None = None
 
     def __post_init__(self) -> None:
         check_count("top_k", self.top_k, MAX_TOP_K)
         whole_number("evidence", self.evidence, 0)
         check_min_score(self.min_score)
+        check_similar(self.similar, self.examples)
 
     def types(self, predictor: Predictor, existing: Sequence[str] = ()) -> dict[str, str]:
         """Each one's name and Arrow type. All get one suffix, if the input has any of the names."""
@@ -39,6 +49,10 @@ class AddedColumns:
             for rank in range(2, min(self.top_k, len(head.labels)) + 1):
                 own |= {f"rank_{rank}_label": "string", f"rank_{rank}_score": "float64"}
             own |= {"evidence": "string"} if self.evidence and head is explained else {}
+            for rank in range(1, 1 + self.similar * (head is explained)):
+                label = STRINGS if head.question.multi_label else "string"
+                kinds = {"text": "string", "label": label, "similarity": "float64"}
+                own |= {f"similar_{rank}_{name}": kind for name, kind in kinds.items()}
             types |= {f"{head.name}_" * bool(heads[1:]) + name: kind for name, kind in own.items()}
         types["skip_reason"] = "string"
         suffixes = ("" if number == 1 else f"_{number}" for number in count(1))
@@ -49,6 +63,7 @@ class AddedColumns:
         if not texts:
             return []
         options = Options(1, self.evidence > 0, min_score=self.min_score, question=self.question)
+        options = options._replace(similar=self.similar, examples=self.examples)
         results, rows = results_for(predictor, texts, options), [list[Any]() for _ in texts]
         for answers in results.answers:
             ranks = repeat(None) if answers.familiarity is None else answers.familiarity.tolist()
@@ -62,6 +77,9 @@ class AddedColumns:
                     row.append(
                         reply["label"] and evidence_line(text, reply, predictor, self.evidence)
                     )
+            for row, some in zip(rows, results.similar * (answers is results.own), strict=False):
+                row += [cell for found in some for cell in found.values()]
+                row += [None] * 3 * (self.similar - len(some))
         return [[*row, None] for row in rows]
 
     def skipped(self, predictor: Predictor, fault: str) -> list[Any]:

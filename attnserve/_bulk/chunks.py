@@ -78,11 +78,13 @@ def classified(
             yield chunk, added.cells(predictor, chunk.texts)
         return
     spawn = multiprocessing.get_context("spawn")
-    pool = ProcessPoolExecutor(workers, spawn, _start_worker, (predictor.source, predictor.version))
+    pool = ProcessPoolExecutor(
+        workers, spawn, _start_worker, (predictor.source, predictor.version, added)
+    )
     pending: deque[tuple[Chunk, Future[list[list[Any]]]]] = deque()
     try:
         for chunk in chain(first, chunks):
-            pending.append((chunk, pool.submit(_work, chunk.texts, added)))
+            pending.append((chunk, pool.submit(_work, chunk.texts)))
             if len(pending) > 2 * workers:
                 oldest, answers = pending.popleft()
                 yield oldest, answers.result()
@@ -97,10 +99,12 @@ def classified(
 
 
 _worker_predictor: Predictor
+_worker_columns: AddedColumns
 
 
-def _start_worker(model: Path, version: str) -> None:
-    global _worker_predictor
+def _start_worker(model: Path, version: str, added: AddedColumns) -> None:
+    global _worker_predictor, _worker_columns
+    _worker_columns = added
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C for all
     exit_with_parent()
     _worker_predictor = open_predictor(model, Runtime("cpu", threads=1))
@@ -108,5 +112,5 @@ def _start_worker(model: Path, version: str) -> None:
         os._exit(1)
 
 
-def _work(texts: list[str], added: AddedColumns) -> list[list[Any]]:
-    return added.cells(_worker_predictor, texts)
+def _work(texts: list[str]) -> list[list[Any]]:
+    return _worker_columns.cells(_worker_predictor, texts)

@@ -11,6 +11,7 @@ from attnserve._classify.options import (
     Options,
     check_count,
     check_min_score,
+    check_similar,
     check_texts,
     label_index,
     only_markup,
@@ -21,7 +22,7 @@ from attnserve._classify.token_columns import TokenColumns
 from attnserve._classify.work import Inference, Work, finish
 from attnserve._runtime.decision import Answers, Outputs
 from attnserve._runtime.predictor import Floats, Predictor, WindowOutput
-from attnserve._runtime.questions import NO_LABEL, best_labels
+from attnserve._runtime.questions import NO_LABEL, RULED_OUT, best_labels
 from attnserve._runtime.reading import evidence_of
 from attnserve._text.tokenizer import is_blank, tokenize_all
 from attnserve._text.windows import Window
@@ -31,6 +32,7 @@ from attnserve._text.windows import Window
 # likeliest labels, and runs again if its text's label is not among them.
 _MAX_KEPT, _LIKELY_LABELS = 2**20, 8
 _POSITIONS_A_STEP = 1024
+_FLOOR = 1e-9  # times attention, which takes the place of contributions where a side has none
 
 
 class _Kept(NamedTuple):
@@ -55,6 +57,7 @@ class Job:
     def __init__(self, predictor: Predictor, texts: Sequence[str], options: Options) -> None:
         check_count("top_k", options.top_k, MAX_TOP_K)
         check_min_score(options.min_score)
+        check_similar(options.similar, options.examples)
         self.predictor, self._texts, self._options = predictor, texts, options
         self.asked = predictor.card.index_of(options.question)
         self._question = predictor.card.heads[self.asked].question
@@ -100,6 +103,7 @@ class Job:
         self._weights = np.empty((count, predictor.attention_of[-1] + 1))
         self._signals = np.empty((count, len(predictor.signals)))
         self._kept: dict[int, _Kept] = {}  # by window
+        self._pooled: list[tuple[Floats, ...]] = [()] * count
         yield Inference(predictor, self.windows, self._take, self._explained)
         while self.read_tokens.undecided:
             yield from self._read_further()
@@ -107,11 +111,51 @@ class Job:
         shares, outputs = self._join_windows()
         answers = predictor.card.answers(outputs, options.min_score)
         contrasts = self._contrasts(answers[self.asked], outputs[self.asked])
-        columns = (yield from self._columns(contrasts, shares)) if options.explain else None
+        columns = None
+        if options.explain:
+            lost = self._lost_to_the_bound(contrasts, answers[self.asked], outputs[self.asked])
+            columns = yield from self._columns(contrasts, shares, lost)
         sizes = zip(self._sizes, self._unknown, strict=True)
         coverage = [(size - lost) / size for size, lost in sizes]
         facts = outputs, answers, contrasts, coverage, self.read_tokens.unread(), self.bounds
-        return Results(predictor, options.top_k, self.asked, self._versus, *facts, columns)
+        similar = yield from self._similar()
+        return Results(predictor, options.top_k, self.asked, self._versus, *facts, columns, similar)
+
+    def _similar(self) -> Work[list[list[Reply]]]:
+        """By what was read of each text."""
+        count, examples, found = self._options.similar, self._options.examples, []
+        if count and examples is not None:
+            for text in range(len(self._texts)):
+                tokens = self.read_tokens.of(text).texts
+                found.append(examples.nearest(tokens, self._question.name, count))
+                yield None
+        return found
+
+    def pooled(self, head: int) -> tuple[Floats, Floats]:
+        """After `run` on a `pooling` predictor: the texts' vectors [texts, size], twice.
+
+        Their windows are joined as logits are, and as signals are. With several labels a text, each
+        label has its own shares of the windows, and the second stands in for them.
+        """
+        vectors, firsts = np.stack([x[head] for x in self._pooled]), self._first_windows[:-1]
+        lengths = np.array([[len(window.tokens)] for window in self.windows])
+        even = np.add.reduceat(vectors * lengths, firsts) / np.add.reduceat(lengths, firsts)
+        shares, card = self._join_windows()[0], self.predictor.card
+        if shares is None or card.heads[head].question.multi_label:
+            return even, even
+        return np.add.reduceat(vectors * shares[:, [card.columns[head].start]], firsts), even
+
+    def _lost_to_the_bound(
+        self, contrasts: list[Contrast], answers: Answers, outputs: Outputs
+    ) -> Floats:
+        """For each text, how far `max_score` has lowered what its contributions add up to."""
+        lowered = np.where(answers.logits > RULED_OUT / 2, outputs.logits - answers.logits, 0)
+        lost: Floats = lowered[np.arange(len(contrasts)), [x.target for x in contrasts]]
+        centres = lowered.mean(1) * (not self._question.multi_label)
+        for text, (_, against) in enumerate(contrasts):
+            if against:
+                centres[text] = lowered[text, against].mean()
+        return np.asarray(lost - centres)
 
     def _contrasts(self, answers: Answers, outputs: Outputs) -> list[Contrast]:
         question, targets = self._question, [self._target or 0] * len(self._texts)
@@ -147,7 +191,7 @@ class Job:
                 self._first_windows.append(len(self.windows))
                 sources += range(first, last)
         self._logits, self._weights = self._logits[sources], self._weights[sources]
-        self._signals = self._signals[sources]
+        self._signals, self._pooled = self._signals[sources], [self._pooled[x] for x in sources]
         self._kept = {new: kept[old] for new, old in enumerate(sources) if old in kept}
         yield self._inference([new for new, old in enumerate(sources) if old < 0], self._take)
 
@@ -158,7 +202,7 @@ class Job:
 
     def _take(self, index: int, output: WindowOutput) -> None:
         self._logits[index], self._weights[index] = output.logits, output.weights
-        self._signals[index] = output.signals
+        self._signals[index], self._pooled[index] = output.signals, output.pooled
         if self._explained is None:
             return
         labels = None
@@ -195,7 +239,9 @@ class Job:
             outputs[head].signals[name] = signal
         return shares, outputs
 
-    def _columns(self, contrasts: list[Contrast], shares: Floats | None) -> Work[TokenColumns]:
+    def _columns(
+        self, contrasts: list[Contrast], shares: Floats | None, lost: Floats
+    ) -> Work[TokenColumns]:
         if shares is not None:  # one for each window
             counts = np.diff(self._first_windows).tolist()
             contrasts = [
@@ -226,8 +272,17 @@ class Job:
                 given = given - sum([of(window, label)[1] for label in against]) / len(against)
             parts.append((paid, given))
         kept.clear()
-        weights = (self.read_tokens.spread(np.concatenate(x)) for x in zip(*parts, strict=True))
+        paid, given = map(np.concatenate, zip(*parts, strict=True))
+        given = _less(lost, given, paid, self._sizes) if lost.any() else given
+        weights = map(self.read_tokens.spread, (paid, given))
         return TokenColumns(self._as_sent, self.tokens.spans, *weights)
+
+
+def _less(lost: Floats, contributions: Floats, attention: Floats, sizes: list[int]) -> Floats:
+    """Of texts of these `sizes`, end to end. Those that have the sign of `lost` shrink alike."""
+    parts = np.maximum(contributions * np.sign(lost).repeat(sizes), _FLOOR * np.abs(attention))
+    totals = np.add.reduceat(parts, np.cumsum(sizes) - sizes)
+    return (contributions - parts * (lost / totals).repeat(sizes)).astype(contributions.dtype)
 
 
 def results_for(predictor: Predictor, texts: Sequence[str], options: Options) -> Results:

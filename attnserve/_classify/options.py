@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 from numbers import Integral, Real
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from attnserve._errors import AttnserveError, listed, quoted
 from attnserve._text.tokenizer import is_invisible
 
-MAX_TOP_K = 10_000
+MAX_TOP_K, MAX_SIMILAR = 10_000, 100
+
+
+class ExampleLookUp(Protocol):
+    def nearest(self, tokens: list[str], question: str, count: int) -> list[dict[str, Any]]: ...
 
 
 class Options(NamedTuple):
@@ -17,6 +21,8 @@ class Options(NamedTuple):
     versus: str | None = None
     min_score: float | None = None
     question: str | None = None
+    similar: int = 0
+    examples: ExampleLookUp | None = None  # among which those are looked up
     whole: bool = False  # whether what looks like a quote is read in any case
 
 
@@ -24,6 +30,17 @@ def check_count(field: str, value: object, most: int) -> None:
     if not (isinstance(value, Integral) and 1 <= int(value) <= most):
         message = f"{field} must be a whole number from 1 to {most:,}."
         raise AttnserveError(message, "invalid_field")
+
+
+def check_similar(count: object, examples: ExampleLookUp | None) -> None:
+    if count != 0:
+        check_count("similar", count, MAX_SIMILAR)
+    if count and examples is None:
+        raise AttnserveError(
+            "Similar texts need labelled ones to choose from. Give --examples FILE, or in Python, "
+            "load(model, examples=...).",
+            "no_examples",
+        )
 
 
 def check_min_score(value: object) -> None:

@@ -43,6 +43,7 @@ class Results:
     unread: list[Unread]
     bounds: list[int]  # text i has the tokens from bounds[i] to the next
     tokens: TokenColumns | None  # None unless they were asked for
+    similar: list[list[Reply]]  # of each text, if they were asked for
 
     def __len__(self) -> int:
         return len(self.coverage)
@@ -62,6 +63,7 @@ class Results:
             outputs=[outputs.at(texts) for outputs in self.outputs],
             answers=[answers.at(texts) for answers in self.answers],
             **{name: getattr(self, name)[texts] for name in ("contrasts", "coverage", "unread")},
+            similar=self.similar[texts],
             bounds=[bound - first for bound in self.bounds[start : end + 1]],
             tokens=self.tokens and self.tokens.part(first, last),
         )
@@ -72,7 +74,7 @@ class Results:
         if rivals := question.rivals(self.contrasts[text].target, self.own.logits[text]):
             rivals += self.contrasts[text].against
             logits = np.where(np.isin(range(logits.shape[-1]), rivals), logits, RULED_OUT)
-        return question.log_scores(logits)
+        return question.log_scores(self.predictor.card.heads[self.asked].decision.bounded(logits))
 
     def summaries(self) -> Iterator[Reply]:
         """Each text's reply, without its tokens."""
@@ -85,6 +87,7 @@ class Results:
             *[answer_fields(answers, self.top_k) for answers in self.answers], strict=True
         )
         columns = by_text, self.contrasts, self.coverage, ranks, self.unread
+        similar = iter(self.similar)
         for answers, (target, against), coverage, rank, unread in zip(*columns, strict=False):
             reply = start | answers[self.asked]
             reply["target"], reply["bias"] = labels[target], bias[target]
@@ -98,6 +101,8 @@ class Results:
             if len(names) > 1:
                 reply["question"] = own.question.name
                 reply["answers"] = dict(zip(names, answers, strict=True))
+            if self.similar:
+                reply["similar"] = next(similar)
             yield reply
 
     def replies(self) -> Work[list[Reply]]:

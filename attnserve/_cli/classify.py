@@ -1,5 +1,6 @@
 import signal
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -9,23 +10,25 @@ from attnserve._bulk.added_columns import AddedColumns
 from attnserve._bulk.files import classify_file
 from attnserve._cli.common import (
     DeviceOption,
+    ExamplesOption,
     JsonOption,
     MinScoreOption,
     ModelArgument,
     QuestionOption,
+    SimilarOption,
     TargetOption,
     TextArgument,
     VersusOption,
     given_text,
     print_json,
+    similar_count,
 )
 from attnserve._cli.heat_map import show_result
 from attnserve._cli.terminal import showing_progress
 from attnserve._data.options import DataOptions
-from attnserve._data.writers import STANDARD_OUTPUT, output_format
+from attnserve._data.writers import STANDARD_OUTPUT, check_distinct, output_format
 from attnserve._errors import AttnserveError
 from attnserve._model import load
-from attnserve._runtime.loading import open_predictor
 from attnserve._system.arguments import file_to_write
 from attnserve._system.processes import usable_cores
 from attnserve._system.reporter import Reporter
@@ -52,10 +55,13 @@ def classify(
     evidence: Annotated[
         int, typer.Option(min=0, help="With --input: add this many of the strongest phrases.")
     ] = 0,
+    examples: ExamplesOption = None,
+    similar: SimilarOption = None,
     as_json: JsonOption = False,
     device: DeviceOption = "auto",
 ) -> None:
     """Classify a text and show why, or classify every row of a file."""
+    similar = similar_count(similar, examples)
     if source is not None:
         if (text, target, versus) != (None, None, None):
             raise AttnserveError("A text, --target and --versus do not go with --input.")
@@ -64,7 +70,14 @@ def classify(
         output_format(output)
         if output != STANDARD_OUTPUT:
             file_to_write("--output", output)
-        predictor = open_predictor(model, device)
+            if examples:
+                check_distinct(examples, output)
+        with showing_progress():
+            loaded = load(model, device=device, examples=examples)
+        predictor, added = (
+            loaded._predictor,
+            replace(added, similar=similar, examples=loaded._examples),
+        )
         # An orderly exit removes the temporary files, which the default action would leave.
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         workers = usable_cores() if predictor.device == "cpu" else 1
@@ -74,11 +87,18 @@ def classify(
         return
     if output or evidence:
         raise AttnserveError("--output and --evidence need a file to classify. Add --input FILE.")
-    loaded = load(model, device=device)
+    with showing_progress():
+        loaded = load(model, device=device, examples=examples)
     text = given_text(text, context.obj["encoding"])
     top_k = 5 if top_k is None else top_k
     result = loaded.classify(
-        text, top_k=top_k, target=target, versus=versus, min_score=min_score, question=question
+        text,
+        top_k=top_k,
+        target=target,
+        versus=versus,
+        min_score=min_score,
+        question=question,
+        similar=similar,
     )
     if as_json:
         print_json(result.to_dict())

@@ -12,6 +12,8 @@ from attnserve._data.encoding import choose_encoding, decoded
 from attnserve._errors import AttnserveError
 from attnserve._runtime.session import Device
 
+_SIMILAR = 3
+
 ModelArgument = Annotated[
     str, typer.Argument(metavar="MODEL", help="A model file, or the name of a built-in model.")
 ]
@@ -53,7 +55,17 @@ MinScoreOption = Annotated[
     float | None,
     typer.Option(min=0, max=1, help="Abstain under this score. Default: the model's threshold."),
 ]
+ExamplesOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Labelled texts, of which to show the nearest.")
+]
+SimilarOption = Annotated[
+    int | None, typer.Option(min=0, help="How many of the --examples to show. Default: 3.")
+]
 VersusOption = Annotated[str | None, typer.Option(help="A label to contrast it with.")]
+
+
+def similar_count(similar: int | None, examples: Path | None) -> int:
+    return _SIMILAR * bool(examples) if similar is None else similar
 
 
 def given_text(text: str | None, encoding: str | None = None) -> str:

@@ -4,18 +4,22 @@ import typer
 
 from attnserve._cli.common import (
     DeviceOption,
+    ExamplesOption,
     JsonOption,
     MinScoreOption,
     ModelArgument,
     QuestionOption,
+    SimilarOption,
     TargetOption,
     TextArgument,
     TopKOption,
     VersusOption,
     given_text,
     print_json,
+    similar_count,
 )
 from attnserve._cli.heat_map import show_explanation
+from attnserve._cli.terminal import showing_progress
 from attnserve._model import load
 
 
@@ -34,11 +38,15 @@ def explain(
     matrices: Annotated[
         bool, typer.Option("--matrices", help="Also show mixed attention's matrices.")
     ] = False,
+    examples: ExamplesOption = None,
+    similar: SimilarOption = None,
     as_json: JsonOption = False,
     device: DeviceOption = "auto",
 ) -> None:
     """Explain one text in depth, with the phrases for and against its class."""
-    loaded, text = load(model, device=device), given_text(text)
+    with showing_progress():
+        loaded = load(model, device=device, examples=examples)
+    text = given_text(text)
     explanation = loaded.explain(
         text,
         top_k=top_k,
@@ -46,6 +54,7 @@ def explain(
         versus=versus,
         min_score=min_score,
         question=question,
+        similar=similar_count(similar, examples),
         phrases=phrases,
         occlusion=occlusion,
         matrices=matrices,

@@ -4,7 +4,7 @@ from bisect import bisect
 
 from rich.text import Text
 
-from attnserve._cli.terminal import say, show_table, stdout, warn
+from attnserve._cli.terminal import cell, say, show_table, stdout, warn
 from attnserve._errors import quoted
 from attnserve._result import Explanation, Result, Span, Token, abstention_in_words, answer_in_words
 from attnserve._text.escaping import printable
@@ -50,6 +50,11 @@ def show_result(text: str, result: Result, occlusion: list[float] | None = None)
             for index, token in strongest[:_STRONGEST]
         ],
     )
+    if result.similar:
+        rows = [[cell(x.text), cell(x.label), f"{x.similarity:.2f}"] for x in result.similar]
+        show_table("Similar texts", ["Text", "Label", "Similarity"], rows, left=2)
+    elif result.similar is not None:
+        say("No example shares a word with this text.")
 
 
 def show_explanation(text: str, explanation: Explanation) -> None:

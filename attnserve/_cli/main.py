@@ -21,6 +21,7 @@ from attnserve._cli.inspect import inspect
 from attnserve._cli.label import label
 from attnserve._cli.serve import serve
 from attnserve._cli.suggest import suggest
+from attnserve._cli.teach import teach
 from attnserve._cli.terminal import notify
 from attnserve._cli.train import train
 from attnserve._data.options import DataOptions
@@ -53,6 +54,7 @@ for command, flags, example in (
     (suggest, _CHOOSES, "inbox.csv --count 200 --output to-label.csv"),
     (label, _CHOOSES, "inbox.csv --classes queues.txt --output labelled.csv"),
     (train, _TRAINS, "tickets.csv --out tickets.onnx"),
+    (teach, _SCORES, "tickets.onnx corrections.csv --rename bills=billing --out next.onnx"),
     (export, None, "tickets.checkpoint --out tickets.onnx"),
     (evaluate, _SCORES, "tickets.onnx last-week.csv"),
     (calibrate, _SCORES, "tickets.onnx last-week.csv --target-accuracy 0.9 --out next.onnx"),

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+import regex
+
 from attnserve._data.formats import open_table
 from attnserve._data.options import ReadOptions
 from attnserve._data.profile import LABEL_NAMES, TEXT_NAMES, fold, fold_label
@@ -12,6 +14,7 @@ from attnserve._data.table import cell_text, is_empty
 from attnserve._errors import AttnserveError, listed, quoted
 from attnserve._system.arguments import wrong_argument
 from attnserve._system.reporter import Reporter
+from attnserve._text.tokenizer import is_blank
 
 # A path; or names, or descriptions by name.
 Classes = str | os.PathLike[str] | Iterable[str] | Mapping[str, str]
@@ -19,10 +22,18 @@ Classes = str | os.PathLike[str] | Iterable[str] | Mapping[str, str]
 _HEADINGS = LABEL_NAMES | {"name", "names", "classes", "queue", "queues", "class name"}
 _DESCRIPTION_HEADINGS = TEXT_NAMES | {"descriptions", "definition", "meaning"}
 _MAX_CLASSES, _MAX_NAME = 1000, 80
+_WORD_BREAK = regex.compile(r"[_./\-\s]+|(?<=\p{Ll})(?=\p{Lu})")
+_WORD = regex.compile(r"\p{L}{3}|\p{Lo}")
 _FORM = "Give a class on each line, or a CSV of two columns: its name and a description."
 
 
-def load_classes(source: Classes, reporter: Reporter) -> dict[str, str]:
+def class_names(labels: Iterable[str]) -> dict[str, str]:
+    """Those that are words, as texts: "card_arrival" says what its class is about."""
+    names = {label: _WORD_BREAK.sub(" ", label).strip() for label in labels}
+    return {label: x for label, x in names.items() if _WORD.search(x) and not is_blank(x)}
+
+
+def load_classes(source: Classes, reporter: Reporter, fewest: int = 2) -> dict[str, str]:
     """Each name, with its description or an empty string."""
     if isinstance(source, str | os.PathLike):
         rows, name = _rows_of(Path(source)), os.fspath(source)
@@ -38,9 +49,10 @@ def load_classes(source: Classes, reporter: Reporter) -> dict[str, str]:
         if fold_label(label) in classes:
             raise AttnserveError(f"{name} has the class {quoted(label)} twice. Remove one.")
         classes[fold_label(label)] = label, "".join(rest)
-    if not 2 <= len(classes) <= _MAX_CLASSES:
+    if not fewest <= len(classes) <= _MAX_CLASSES:
         raise AttnserveError(
-            f"{name} must have from 2 to {_MAX_CLASSES:,} classes, not {len(classes):,}. {_FORM}"
+            f"{name} must have from {fewest} to {_MAX_CLASSES:,} classes, not {len(classes):,}. "
+            f"{_FORM}"
         )
     found = dict(classes.values())
     described = sum(map(bool, found.values()))

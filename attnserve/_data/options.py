@@ -95,14 +95,16 @@ class DataOptions(DeclaredOptions):
     label_separator: str | None = _option(None, "What stands between the labels in a cell.")
     rename: Mapping[str, str] | Sequence[str] | None = _option(
         None,
-        "Read a label under another name. An existing name merges the two. Repeatable. In Python: "
-        "also a dictionary. This flag and the next two take QUESTION:LABEL.",
+        "Read a label under another name, and in `teach`, rename the model's class. An existing "
+        "name merges the two. Repeatable. In Python: also a dictionary. This flag and the next two "
+        "take QUESTION:LABEL.",
         flag_type=list[str] | None,
         metavar="OLD=NEW",
     )
     remove: Sequence[str] | None = _option(
         None,
-        "Leave a label out, and with one label a text, its rows. Repeatable.",
+        "Leave a label out, and with one label a text, its rows. In `teach`, the model loses the "
+        "class. Repeatable.",
         flag_type=list[str] | None,
         metavar="LABEL",
     )

@@ -16,7 +16,9 @@ PERSON, MODEL = "person", "model:"  # the second is followed by the model's name
 
 # By a name that only we would write, those that are ours where they stand beside it.
 _BESIDE = {
-    "predicted_(?:labels?|score)": r"predicted_value|abstain|familiarity|evidence|rank_\d+_\w+",
+    "predicted_(?:labels?|score)": (
+        r"predicted_value|abstain|familiarity|evidence|(?:rank|similar)_\d+_\w+"
+    ),
     SUGGESTED: f"{REASON}|{GROUP}|score|evidence|{QUESTION}",
     "(?:old|new)_score": f"(?:old|new)_label|change|{QUESTION}",
     LABELLED_BY: LABELLED_BY,

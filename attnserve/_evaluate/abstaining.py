@@ -15,7 +15,12 @@ from attnserve._evaluate.logistic import fit_logistic
 from attnserve._evaluate.metrics import wilson_bounds
 from attnserve._evaluate.predictions import Predictions
 from attnserve._runtime.decision import Decision, Outputs, log_odds
-from attnserve._runtime.familiarity import UNFAMILIAR_UNDER, Familiarity, with_confidence
+from attnserve._runtime.familiarity import (
+    TAUGHT_OUTPUTS,
+    UNFAMILIAR_UNDER,
+    Familiarity,
+    with_confidence,
+)
 from attnserve._runtime.questions import number_in
 from attnserve._system.arguments import wrong_argument
 
@@ -40,6 +45,13 @@ def fit_familiarity(
     outputs: Outputs, judged: Predictions, on_a_base: bool, growth: float = 1.0
 ) -> Familiarity | None:
     """`growth` is the kept model's rows over those of the models that gave these outputs."""
+    if taught := [outputs.signals[x] > 0 for x in TAUGHT_OUTPUTS if x in outputs.signals]:
+        # A class that was taught lies far from the training texts, and would drag the border along.
+        others = ~np.any(taught, 0)
+        if (others & ~judged.off_topic).sum() >= MIN_ROWS:
+            outputs, judged = outputs.at(others), judged.at(others)
+        trained = {x: signal for x, signal in outputs.signals.items() if x not in TAUGHT_OUTPUTS}
+        outputs = outputs._replace(signals=trained)
     real, classes = ~judged.off_topic, outputs.logits.shape[1]
     if real.sum() < MIN_ROWS or not outputs.signals:
         return unfitted_familiarity(outputs)

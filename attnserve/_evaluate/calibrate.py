@@ -9,6 +9,7 @@ import numpy as np
 
 from attnserve._data.dataset import Dataset
 from attnserve._data.examples import Data, Examples
+from attnserve._data.for_models import wanted_heads
 from attnserve._data.options import DataOptions
 from attnserve._errors import AttnserveError, listed, quoted
 from attnserve._evaluate import metrics
@@ -20,15 +21,16 @@ from attnserve._evaluate.abstaining import (
     targets_for,
     with_target,
 )
-from attnserve._evaluate.calibration import fit_temperature, sigmoid
-from attnserve._evaluate.judged_rows import has_learned, loaded, own_answers, read_for, wanted_heads
-from attnserve._evaluate.overlap import digests_of
+from attnserve._evaluate.calibration import fit_temperature, max_score_for, sigmoid
+from attnserve._evaluate.judged_rows import loaded, own_answers, read_for
+from attnserve._evaluate.overlap import digests_of, has_learned
 from attnserve._evaluate.predictions import Judged, Predictions, outputs_for
 from attnserve._model import Model
 from attnserve._runtime.card import Card, Head
 from attnserve._runtime.decision import Decision, Outputs, log_odds
 from attnserve._runtime.loading import open_content
 from attnserve._runtime.model_file import with_card
+from attnserve._runtime.predictor import Predictor
 from attnserve._runtime.questions import Labels, MultiLabel
 from attnserve._runtime.session import Device
 from attnserve._runtime.verdict import Abstentions, Verdict
@@ -61,19 +63,6 @@ class CalibratedModel(Model):
     @property
     def before(self) -> Abstentions:
         return next(iter(self.before_by_question.values()))
-
-    def __getstate__(self) -> tuple[Any, ...]:
-        return (
-            super().__getstate__(),
-            self.verdicts,
-            self.before_by_question,
-            self.warnings,
-            self.path,
-        )
-
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        model, self.verdicts, self.before_by_question, self.warnings, self.path = state
-        super().__setstate__(model)
 
 
 @user_errors()
@@ -108,10 +97,33 @@ def calibrate(
     parsed_targets(target_accuracy)
     reporter, path = Reporter(progress), file_to_write("--out", out, ".onnx")
     given, predictor = DataOptions(**options), loaded("model", model, device)._predictor
+    targets = targets_of(predictor.card, target_accuracy, given)
+    dataset, [judged], _ = read_for([predictor.card], data, given, reporter)
+    card, before = calibrated(predictor, dataset, judged, targets, reporter)
+    content = with_card(predictor.content, card)
+    new = CalibratedModel(open_content(content, path, predictor.runtime))
+    write_whole(path, content)
+    heads = {own.head: card.heads[own.head] for own in judged}
+    new.verdicts = {head.name: head.verdict for head in heads.values() if head.verdict}
+    new.before_by_question = {head.name: before[index] for index, head in heads.items()}
+    new.warnings, new.path = reporter.warnings, path
+    return new
+
+
+def targets_of(card: Card, given: Accuracies, options: DataOptions) -> list[float | None]:
+    first = wanted_heads([card], options.reading())[0]
+    return targets_for(given, [head.name for head in card.heads], first)
+
+
+def calibrated(
+    predictor: Predictor,
+    dataset: Dataset,
+    judged: list[Judged],
+    targets: list[float | None],
+    reporter: Reporter,
+) -> tuple[Card, dict[int, Abstentions]]:
+    """With what each head that the rows answer did with them before."""
     old = card = predictor.card
-    first = wanted_heads([card], given.reading())[0]
-    targets = targets_for(target_accuracy, [head.name for head in card.heads], first)
-    dataset, [judged], _ = read_for([card], data, given, reporter)
     places, usable = {own.head: place for place, own in enumerate(judged)}, []
     if idle := [x.name for at, x in enumerate(card.heads) if targets[at] and at not in places]:
         raise AttnserveError(
@@ -162,16 +174,7 @@ def calibrate(
             verdict=replace(verdict, model_labelled_rows=len(examples.model_labelled)),
             calibration_digest=digests_of(examples.texts),
         )
-
-    metadata = predictor.session.get_modelmeta().custom_metadata_map
-    content = with_card(predictor.content, metadata, card)
-    new = CalibratedModel(open_content(content, path, predictor.runtime))
-    write_whole(path, content)
-    heads = {index: card.heads[index] for index in places}
-    new.verdicts = {head.name: head.verdict for head in heads.values() if head.verdict}
-    new.before_by_question = {head.name: before[index] for index, head in heads.items()}
-    new.warnings, new.path = reporter.warnings, path
-    return new
+    return card, before
 
 
 def _check_unaffected(head: Head, parent_has_changed: bool) -> None:
@@ -189,7 +192,7 @@ def _fair_rows(card: Card, judged: Judged, examples: Examples, reporter: Reporte
             f"{quoted(judged.abstain_label)} is one of this model's classes, and calibrating "
             "changes no label. Train it again, with --abstain-label."
         )
-    if has_learned(card, examples):
+    if has_learned(card, examples.texts):
         raise AttnserveError(
             "The model learned from these rows, or from many of them, so it would become too "
             "sure of itself. Calibrate on rows that it has not seen."
@@ -233,6 +236,7 @@ def _rescaled(
     decision = Decision(
         question,
         abstain_label=old.abstain_label,
+        max_score=max_score_for(len(logits)),
         temperature=old.temperature * scale.temperature,
         shift=scale(old.shift),
         as_trained=old.as_trained

@@ -17,6 +17,7 @@ _SHIFTS = np.linspace(-4, 4, 161).round(2).tolist()
 _THRESHOLDS = np.arange(5, 96) / 100
 # With this many held-out rows, a label's own best threshold counts as much as that of all labels.
 _ROWS_TO_TRUST = 100
+_LOWEST_MAX_SCORE = 0.95  # or a model that nothing was held out from could never be sure
 
 
 class Calibration(NamedTuple):
@@ -39,11 +40,19 @@ def fit_scores(raw: Floats, targets: Floats, question: Question) -> tuple[Calibr
     return calibration, question
 
 
+def max_score_for(rows: int) -> float:
+    """Laplace's rule of succession: what so many held-out rows would show if all were right.
+
+    No temperature can keep to it, since a text's logits grow with its evidence without end.
+    """
+    return max(_LOWEST_MAX_SCORE, round((rows + 1) / (rows + 2), 6))
+
+
 def fit_temperature(logits: Floats, targets: Floats, multi_label: bool = False) -> Calibration:
     """The best within bounds.
 
     Targets are softened as in Platt scaling: n held-out rows count as if there were one more
-    right answer and one more wrong one. So a tiny or perfect set cannot push scores to 100%.
+    right answer and one more wrong one. So a perfect set cannot push the temperature to 0.
     """
     fit = (_for_sigmoids if multi_label else _for_softmax)(targets)
 

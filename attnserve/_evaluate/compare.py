@@ -12,6 +12,7 @@ import numpy as np
 
 from attnserve._data.dataset import LABELS, write_listed
 from attnserve._data.examples import Data, Examples
+from attnserve._data.for_models import counterparts, labels_of
 from attnserve._data.options import DataOptions
 from attnserve._data.writers import check_nothing_added, table_to_write
 from attnserve._errors import AttnserveError, listed, quoted
@@ -25,15 +26,13 @@ from attnserve._evaluate.comparison import (
     Side,
 )
 from attnserve._evaluate.judged_rows import (
-    counterparts,
-    has_learned,
-    labels_of,
     loaded,
     own_answers,
     read_for,
     warn_of_chosen_rows,
     was_calibrated_on,
 )
+from attnserve._evaluate.overlap import has_learned, was_taught
 from attnserve._evaluate.predictions import Judged, Predictions, places_among, predictions_for
 from attnserve._model import Model
 from attnserve._runtime.card import Card, Head
@@ -46,7 +45,7 @@ from attnserve._system.reporter import Progress, Reporter
 # root of their training rows. A target moves these two further, by the rows that it was fitted on.
 _SEED_SPREAD = 0.25
 _TARGET_SPREADS = {"answered_rightly": 1.0, "answered_wrongly": 0.3}
-_MIN_ROWS = 30
+FEWEST_ROWS = 30
 _FIGURES = ("micro_f1", "mean_error", "kappa", "accuracy", "macro_f1")
 _SIDES = ("old", "new")
 _CHANGES = ("broken", "fixed", "still wrong", "removed class", "added class", "unknown class")
@@ -75,7 +74,8 @@ def compare(
         output: A `.csv`, `.jsonl` or `.parquet` file to write, with the rows that changed.
         device, progress: As in `evaluate`.
         options: `questions`, `abstain_label`, and how to read the data, as in `evaluate`. `rename`
-            and `remove` apply to the old model's answers too.
+            and `remove` apply to the old model's answers too, as does what `teach` renamed or
+            removed in the new one.
 
     Raises:
         AttnserveError: For an argument, a model, data or a file that cannot be used.
@@ -163,10 +163,14 @@ def _comparison(
     had, has = (np.isin(range(len(labels)), places_among(labels, names)) for names in own)
     had, has = (flags | [label == abstain_label for label in labels] for flags in (had, has))
 
-    differences = list(_differences(before, after, cards, heads))
+    differences = list(differences_between(before, after, cards, heads))
     gained, lost = _class_changes(before, after, list(compress(labels, had & has)))
+    # A few corrections are lost among all rows, but stand out among those that only one gets right.
+    only_right = before.correct & ~after.correct, after.correct & ~before.correct
     learned = [
-        side for side, card in zip(_SIDES, cards, strict=True) if has_learned(card, examples)
+        side
+        for side, card, rows in zip(_SIDES, cards, only_right, strict=True)
+        if has_learned(card, examples.texts) or was_taught(card, [*compress(examples.texts, rows)])
     ]
     objections = list(_objections(heads, sides, examples, learned))
     missing = [label for label in compress(labels, had & ~has) if not changes.removes(label)]
@@ -222,12 +226,14 @@ def _side(model: Model, head: Head, predictions: Predictions, examples: Examples
     )
 
 
-def _differences(
+def differences_between(
     old: Predictions, new: Predictions, cards: list[Card], heads: list[Head]
 ) -> Iterator[Difference]:
     size, targets = len(old.truth), {head.decision.target_accuracy for head in heads}
     # By the larger, or a model of very few rows would be forgiven anything.
     of_seeds = _SEED_SPREAD / max(card.training.rows for card in cards) ** 0.5
+    if cards[0].training == cards[1].training and any(head.lessons for head in heads):
+        of_seeds = 0  # one network, which was taught
     fitted_on = max(head.verdict.rows if head.verdict else 1 for head in heads)
     # A model that lacks the levels' order is measured in the other's.
     measures = metrics.measures(ordered := old if new.values is None else new)
@@ -323,8 +329,8 @@ def _objections(
             yield f"The {side} model was calibrated on these rows, which flatters it. {fix}"
         if 2 * own_answers(examples, predictions) > rows:
             yield f"These labels are the {side} model's own answers. Compare on a person's labels."
-    if rows < _MIN_ROWS:
+    if rows < FEWEST_ROWS:
         yield (
-            f"Too few rows to tell two models apart: {rows}. Give at least {_MIN_ROWS} different "
+            f"Too few rows to tell two models apart: {rows}. Give at least {FEWEST_ROWS} different "
             "texts, and better several hundred."
         )

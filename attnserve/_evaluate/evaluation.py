@@ -11,13 +11,13 @@ from attnserve._errors import counted, listed
 from attnserve._evaluate import metrics
 from attnserve._evaluate.faithfulness import faithfulness, sample_rows
 from attnserve._evaluate.judged_rows import (
-    has_learned,
     loaded,
     own_answers,
     read_for,
     warn_of_chosen_rows,
     was_calibrated_on,
 )
+from attnserve._evaluate.overlap import has_learned
 from attnserve._evaluate.predictions import Judged, Predictions, predictions_for
 from attnserve._evaluate.scores import Evaluation
 from attnserve._model import Model
@@ -117,7 +117,7 @@ def _evaluation(
             f"The model does not know the label of {counted(rows, 'row')}: {listed(list(unknown))}."
             f" A text with none of its labels is off-topic.{own}"
         )
-    if has_learned(card, examples):
+    if has_learned(card, examples.texts):
         reporter.warn(
             "The model learned from these rows, or from many of them, so the figures flatter it. "
             "Evaluate on rows that it has not seen, or go by the verdict of `train`. To find wrong "

@@ -15,10 +15,11 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
-from attnserve._runtime.card import Digests
+from attnserve._runtime.card import Card, Digests
 from attnserve._text.tokenizer import plain_text
 
 _BITS, _TEXTS_A_BLOCK, _MAX_BLOCKS = 256, 128, 256
+_FEWEST_IN_A_LESSON = 24
 _MIN_Z = 4.4  # which unrelated texts reach once in 200,000 times
 _MIN_SHARE = 0.2  # of the texts. Any traffic repeats a few.
 _MAX_WORDS = 300  # of a text, whose phrases are looked at
@@ -60,14 +61,34 @@ def digests_of(texts: Sequence[str]) -> Digests:
     return {kind: _digest(hashes) for kind, hashes in _keys(texts, ("words", "phrases"))}
 
 
+def lesson_digests(texts: Sequence[str], secret: str) -> Digests:
+    """The digest of one text would be its hash, so a few are hidden among made-up ones."""
+    decoys = (f"{secret} {n} {n}" for n in range(len(texts), _FEWEST_IN_A_LESSON))
+    return digests_of([*texts, *decoys])
+
+
 def has_seen(digests: Digests | None, seen: int, texts: Sequence[str]) -> bool:
     """Whether a good share of `texts` is among the `seen` many that the digests were made of."""
-    if not digests:
-        return False
+    return _is_in_any([(digests, seen)], texts) if digests else False
+
+
+def has_learned(card: Card, texts: Sequence[str]) -> bool:
+    """In its training, or in a lesson."""
+    training = card.training
+    return has_seen(training.texts_digest, training.rows, texts) or was_taught(card, texts)
+
+
+def was_taught(card: Card, texts: Sequence[str]) -> bool:
+    lessons = (lesson for head in card.heads for lesson in head.lessons)
+    seen = [(x.texts_digest, max(x.rows, _FEWEST_IN_A_LESSON)) for x in lessons if x.texts_digest]
+    return bool(seen and texts) and _is_in_any(seen, texts)
+
+
+def _is_in_any(seen: list[tuple[Digests, int]], texts: Sequence[str]) -> bool:
     distinct = 0
-    for kind, hashes in _keys(texts, digests):
+    for kind, hashes in _keys(texts, seen[0][0]):
         # Where a long template gives most texts the same phrases, those prove nothing.
-        if len(hashes) > 0.8 * distinct and _is_in(digests[kind], seen, hashes):
+        if len(hashes) > 0.8 * distinct and any(_is_in(x[kind], rows, hashes) for x, rows in seen):
             return True
         distinct = len(hashes)
     return False

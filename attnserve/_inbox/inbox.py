@@ -12,7 +12,7 @@ import numpy as np
 from attnserve._classify.job import results_for
 from attnserve._classify.options import Options
 from attnserve._data.asked import Asked
-from attnserve._data.classes import load_classes
+from attnserve._data.classes import class_names, load_classes
 from attnserve._data.examples import Examples, names_in, plain_key
 from attnserve._data.memory import is_data_frame
 from attnserve._data.options import ReadOptions
@@ -30,7 +30,6 @@ from attnserve._runtime.questions import Flags
 from attnserve._system.arguments import many_texts
 from attnserve._system.reporter import Reporter
 from attnserve._text.tokenizer import is_blank
-from attnserve._train.class_names import class_names
 from attnserve._train.near_duplicates import with_copies_grouped
 from attnserve._train.readings import as_read
 from attnserve._train.vectors import vectors_of

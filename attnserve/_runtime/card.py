@@ -74,6 +74,17 @@ class Training:
 
 
 @dataclass(frozen=True)
+class Lesson:
+    """What one `teach` changed in a head."""
+
+    rows: int
+    added: list[str] = field(default_factory=list)
+    renamed: dict[str, str] = field(default_factory=dict)  # by the old name. Two may get one name.
+    removed: list[str] = field(default_factory=list)
+    texts_digest: Digests | None = None
+
+
+@dataclass(frozen=True)
 class Head:
     """The part of a model that answers one question."""
 
@@ -88,6 +99,8 @@ class Head:
     named: bool = False  # whether by --question, under which an empty cell never says "none"
     calibration_digest: Digests | None = None  # of the texts of `calibrate`, or else of --dev
     teacher: Teaching | None = None
+    lessons: list[Lesson] = field(default_factory=list)  # the oldest first
+    taught_scope: bool = False  # whether any of them has fitted the `TAUGHT_OUTPUTS`
 
     @property
     def question(self) -> Question:
@@ -101,16 +114,28 @@ class Head:
     def labels(self) -> list[str]:
         return self.question.labels
 
+    @cached_property
+    def former_labels(self) -> dict[str, str | None]:
+        """Those that `teach` has taken away, each with its name today. None if it was removed."""
+        former: dict[str, str | None] = {}
+        for lesson in self.lessons:
+            changes = lesson.renamed | dict.fromkeys(lesson.removed)
+            former = {old: new and changes.get(new, new) for old, new in former.items()} | changes
+        present = {*self.labels, self.decision.abstain_label}
+        return {old: new for old, new in former.items() if old not in present}
+
     def to_json(self) -> dict[str, Any]:
         stored = {
             "question": self.question.to_json(),
             "decision": self.decision.to_json(),
+            "lessons": [without_none(asdict(lesson)) for lesson in self.lessons],
             "scores": self.verdict.to_dict() if self.verdict else _NOT_MEASURED,
         }
         return stored | self.training_json()
 
     def training_json(self) -> dict[str, Any]:
         plain = {each.name: getattr(self, each.name) for each in fields(self)[2:]}
+        del plain["lessons"]
         return without_none(plain | {"teacher": self.teacher and asdict(self.teacher)})
 
     @classmethod
@@ -119,6 +144,7 @@ class Head:
         question, scores = Question.from_json(own.pop("question")), own.pop("scores")
         own["decision"] = Decision.from_json(question, own["decision"])
         own["teacher"] = Teaching(**own["teacher"]) if "teacher" in own else None
+        own["lessons"] = [Lesson(**lesson) for lesson in own.get("lessons", ())]
         return cls(**own, verdict=Verdict.from_dict(scores) if scores["rows"] else None)
 
 

@@ -1,5 +1,6 @@
 """From a head's outputs to its answers, and whether it gives them or abstains."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -8,7 +9,13 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from attnserve._runtime.familiarity import UNFAMILIAR_UNDER, Familiarity, Floats, Signals
+from attnserve._runtime.familiarity import (
+    UNFAMILIAR_UNDER,
+    Familiarity,
+    Floats,
+    Signals,
+    within_taught_bounds,
+)
 from attnserve._runtime.questions import Flags, Labels, Question
 
 Abstention = Literal["unfamiliar", "unsure"]
@@ -54,7 +61,7 @@ class Answers:
     """One question's, for some texts."""
 
     question: Question
-    logits: Floats  # [texts, labels], given the parent's answer
+    logits: Floats  # [texts, labels], given the parent's answer, and within `max_score`
     familiarity: Floats | None
     abstain: NDArray[Any]  # an `Abstention` or None
     parent: "Answers | None"
@@ -85,6 +92,7 @@ class Decision:
     min_score: float | None = None
     familiarity_weight: float = 0.0
     answer_offsets: list[float] | None = None  # 0 or less, for each label and then for `NO_LABEL`
+    max_score: float | None = None  # that the rows which it was calibrated on can vouch for
     # What `calibrate` adds to the graph's own calibration: logits / temperature + shift.
     temperature: float = 1.0
     shift: float = 0.0
@@ -110,9 +118,8 @@ class Decision:
         self, outputs: Outputs, parent: Answers | None = None, min_score: float | None = None
     ) -> Answers:
         """`min_score` is a plain threshold, in place of the model's own rules."""
-        question, logits = self.question, outputs.logits
-        ranks = self.familiarity(*outputs[:3]) if self.familiarity else None
-        logits = question.given(parent.answer, logits) if parent else logits
+        question, logits, ranks = self.question, outputs.logits, self.ranks(outputs)
+        logits = self.bounded(question.given(parent.answer, logits) if parent else logits)
         # A text that a person gets for the parent question goes to them for this one too.
         abstain = parent.abstain.copy() if parent else np.full(len(logits), None)
         answers, unsure = Answers(question, logits, ranks, abstain, parent), outputs.in_doubt
@@ -124,6 +131,16 @@ class Decision:
         if ranks is not None:
             abstain[ranks < UNFAMILIAR_UNDER] = "unfamiliar"
         return answers
+
+    def ranks(self, outputs: Outputs) -> Floats | None:
+        """Each text's familiarity, if the model can tell."""
+        trained = self.familiarity(*outputs[:3]) if self.familiarity else None
+        return within_taught_bounds(trained, outputs.signals)
+
+    def bounded(self, logits: Floats) -> Floats:
+        if self.max_score is None:
+            return logits
+        return self.question.bounded(logits, math.log(self.max_score / (1 - self.max_score)))
 
     def _trust(self, answers: Answers) -> Floats:
         trust: Floats = log_odds(answers.sureness)

@@ -3,9 +3,9 @@
 A raw score would mean something else after each retraining. A rank does not.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,20 @@ Signals = dict[str, Floats]
 # Those that a graph may give for each window. `models/_networks/` has their equations.
 SIGNAL_OUTPUTS = ("similarity", "projection", "scope_margin")
 UNFAMILIAR_UNDER = 0.05
+# Two more, once `teach` has fitted them: the log-odds that a text is like the rows that it made
+# familiar, and like those that it was told are off-topic.
+TAUGHT_OUTPUTS = ("taught_in", "taught_out")
+UNTAUGHT = -4.0  # their value before that
+_STEEPNESS, _MOST_FAMILIAR = 3.0, 0.5
+
+
+def within_taught_bounds(ranks: Floats | None, signals: Signals) -> Floats | None:
+    """Each of the two moves a rank across the border where its log-odds pass 0."""
+    if TAUGHT_OUTPUTS[0] not in signals:
+        return ranks
+    inside, outside = (np.exp(_STEEPNESS * signals[x].clip(-9, 9)) for x in TAUGHT_OUTPUTS)
+    least, most = np.minimum(UNFAMILIAR_UNDER * inside, _MOST_FAMILIAR), UNFAMILIAR_UNDER / outside
+    return np.asarray(np.clip(1.0 if ranks is None else ranks, least, most)).round(4)
 
 
 def with_confidence(signals: Signals, logits: Floats, lengths: Floats) -> Signals:
@@ -34,6 +48,14 @@ class Familiarity:
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
+
+    def with_confidence_raised(self, rise: float, length: int) -> Self:
+        """What gives a text of this length its old rank, once its best logit is so much higher."""
+        signals = with_confidence(
+            {"similarity": np.zeros(1)}, np.array([[rise]]), np.array([min(length, self.longest)])
+        )
+        shift = self.weights.get("confidence", 0) * float(signals["confidence"][0])
+        return replace(self, quantiles=[round(x + shift, 7) for x in self.quantiles])
 
     @cached_property
     def _curve(self) -> tuple[Floats, Floats]:

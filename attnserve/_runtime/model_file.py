@@ -6,16 +6,18 @@ from pathlib import Path
 
 from attnserve._errors import AttnserveError, quoted
 from attnserve._runtime.card import FORMAT_VERSION, Card, check_format_version, compact_json
-from attnserve._runtime.protobuf import encoded
+from attnserve._runtime.protobuf import encoded, fields_in
 
 PRODUCER = "attnserve"
 VERSION_KEY = "attnserve.format_version"
 CARD_KEY = "attnserve.card"
 VOCABULARY_KEY = "attnserve.vocabulary"  # a small model's
 SUBWORDS_KEY = "attnserve.subwords"  # the tokeniser of a pretrained base
+SUMMARIES_KEY = "attnserve.summaries"  # what `teach` has in place of the training rows
 # The last metadata entry, so that its value is the file's last bytes: the hash of all before it.
 CHECKSUM_KEY = "attnserve.sha256"
 CHECKSUM_SIZE = 64
+_METADATA = 14  # the field of ONNX's ModelProto, which ends the file
 
 BUILT_IN = ("imdb-rnn", "imdb-mixed", "toutiao-rnn")
 _BUILT_IN_FOLDER = Path(__file__).parents[1] / "builtin"
@@ -44,9 +46,16 @@ def checksum_of(content: bytes) -> bytes:
     return hashlib.sha256(memoryview(content)[:-CHECKSUM_SIZE]).hexdigest().encode()
 
 
-def with_metadata(graph: bytes, metadata: dict[str, str]) -> bytes:
-    """A whole file, from a serialised ONNX model that has no metadata yet."""
-    return sealed(graph + _entries(metadata | {CHECKSUM_KEY: "0" * CHECKSUM_SIZE}))
+def with_metadata(content: bytes, changes: dict[str, str]) -> bytes:
+    """A whole file, from one or from a serialised ONNX model that has no metadata yet."""
+    fields, checksum = fields_in(content), CHECKSUM_KEY.encode()
+    stored = (dict(fields_in(value)) for number, value in fields if number == _METADATA)
+    entries = {bytes(entry[1]): entry[2] for entry in stored if entry[1] != checksum}
+    entries |= {key.encode(): value.encode() for key, value in changes.items()}
+    entries[checksum] = b"0" * CHECKSUM_SIZE
+    fields = [field for field in fields if field[0] != _METADATA]
+    fields += [(_METADATA, encoded(enumerate(entry, 1))) for entry in entries.items()]
+    return sealed(encoded(fields))
 
 
 def sealed(content: bytes) -> bytes:
@@ -54,10 +63,9 @@ def sealed(content: bytes) -> bytes:
     return content[:-CHECKSUM_SIZE] + checksum_of(content)
 
 
-def with_card(content: bytes, metadata: dict[str, str], card: Card) -> bytes:
-    """The file of this `metadata`, with the same graph and another card."""
-    kept = {key: value for key, value in sorted(metadata.items()) if key != CHECKSUM_KEY}
-    return with_metadata(content[: -len(_entries(metadata))], kept | card_metadata(card))
+def with_card(content: bytes, card: Card) -> bytes:
+    """The file with the same graph and another card."""
+    return with_metadata(content, card_metadata(card))
 
 
 def switched(content: bytes, precision: str) -> tuple[bytes, str]:
@@ -92,12 +100,6 @@ def of_head(name: str, head: int) -> str:
 
 def card_metadata(card: Card) -> dict[str, str]:
     return {VERSION_KEY: str(FORMAT_VERSION), CARD_KEY: compact_json(card.to_json())}
-
-
-def _entries(metadata: dict[str, str]) -> bytes:
-    """As ONNX's `metadata_props`, which end the file."""
-    pairs = (encoded([(1, key.encode()), (2, value.encode())]) for key, value in metadata.items())
-    return encoded((14, pair) for pair in pairs)
 
 
 def check_whole(content: bytes, source: Path) -> None:

@@ -1,5 +1,6 @@
 """An opened model file, which runs windows of tokens through its graph."""
 
+import copy
 import json
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -7,14 +8,14 @@ from itertools import accumulate, repeat
 from pathlib import Path
 from string import punctuation
 from time import perf_counter
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from attnserve._errors import AttnserveError, first_line
 from attnserve._runtime.batching import batching_for
 from attnserve._runtime.card import Card
-from attnserve._runtime.familiarity import SIGNAL_OUTPUTS
+from attnserve._runtime.familiarity import SIGNAL_OUTPUTS, TAUGHT_OUTPUTS
 from attnserve._runtime.familiarity import Floats as Floats
 from attnserve._runtime.migration import migrated_vocabulary
 from attnserve._runtime.model_file import (
@@ -50,6 +51,7 @@ class WindowOutput(NamedTuple):
     attention: Floats  # [T], or [T, labels]
     contributions: Floats  # [T, labels]
     signals: tuple[float, ...]  # of familiarity, in the order of `Predictor.signals`
+    pooled: tuple[Floats, ...]  # each head's vector, from a predictor that is `pooling`
 
 
 class Predictor:
@@ -72,6 +74,10 @@ class Predictor:
         given = {output.name for output in self.session.get_outputs()}
         heads = range(len(self.card.heads))
         self.signals = [(i, x) for i in heads for x in SIGNAL_OUTPUTS if of_head(x, i) in given]
+        self.signals += [
+            (i, x) for i in heads for x in TAUGHT_OUTPUTS if self.card.heads[i].taught_scope
+        ]
+        self._pooled: list[str] = []
         self._always = [of_head(name, head) for name in OUTPUTS[:2] for head in heads]
         self._always += [of_head(name, head) for head, name in self.signals]
         self._inputs = [wanted.name for wanted in self.session.get_inputs()]
@@ -83,6 +89,12 @@ class Predictor:
     @property
     def content(self) -> bytes:
         return as_stored(self._content, self.precision)
+
+    def pooling(self) -> Self:
+        """The same model, whose outputs also have the vectors that the heads classify."""
+        same = copy.copy(self)
+        same._pooled = [of_head("pooled", head) for head in range(len(self.card.heads))]
+        return same
 
     @cached_property
     def bias(self) -> list[float]:
@@ -135,15 +147,20 @@ class Predictor:
         heads, always = len(self.card.heads), len(self._always)
         names = [] if explain is None else [of_head(name, explain) for name in OUTPUTS[2:]]
         inputs = self.inputs(windows) | self._explaining(explain)
-        found = self.session.run(self._always + names, inputs)
-        attention, contributions = found[always:] or np.empty((2, len(windows), 0, 0))
+        found = self.session.run(self._always + self._pooled + names, inputs)
+        vectors, explained = (
+            found[always:][: len(self._pooled)],
+            found[always + len(self._pooled) :],
+        )
+        attention, contributions = explained or np.empty((2, len(windows), 0, 0))
         if explain is not None and (scale := self.card.heads[explain].decision.temperature) != 1:
             contributions /= scale
         logits = self._calibrated(found[:heads])
         weights = np.concatenate([x.reshape(len(x), -1) for x in found[heads : 2 * heads]], 1)
         by_window = zip(*[signal.tolist() for signal in found[2 * heads : always]], strict=True)
         signals = by_window if self.signals else repeat(())
-        return list(map(WindowOutput, logits, weights, attention, contributions, signals))
+        pooled = zip(*vectors, strict=True) if vectors else repeat(())
+        return list(map(WindowOutput, logits, weights, attention, contributions, signals, pooled))
 
     def _explaining(self, head: int | None) -> Inputs:
         wanted = None if head is None else of_head(EXPLAIN, head)

@@ -28,6 +28,12 @@ def best_labels(logits: Floats, count: int) -> Labels:
     return (-logits).argsort(-1, "stable")[..., :count]
 
 
+def _excess(log_odds: Floats, ceiling: Any) -> Floats:
+    """What to take off them. From 1 under the ceiling they only approach it, in the same order."""
+    over = np.maximum(log_odds - (ceiling - 1), 0)
+    return np.asarray(over * over / (1 + over))
+
+
 @dataclass(frozen=True)
 class Question:
     """One label of several. Each other kind overrides what differs."""
@@ -60,6 +66,16 @@ class Question:
         answer = self.answer(logits)
         own = np.take_along_axis(self.log_scores(logits), answer[..., None], -1)[..., 0]
         return np.where(answer == NO_LABEL, 1.0, np.exp(own))
+
+    def bounded(self, logits: Floats, ceiling: float) -> Floats:
+        """[texts, labels], with no log-odds over the `ceiling`. No answer changes."""
+        best = np.arange(len(logits)), logits.argmax(1)
+        rivals = np.exp(logits - logits[best][:, None], dtype=np.float64)
+        rivals[best], lowered = 0, logits.copy()
+        against = rivals.sum(1)
+        against[against == 0] = 1  # a label whose rivals are all ruled out is certain
+        lowered[best] -= _excess(-np.log(against), ceiling)
+        return lowered
 
     def reply_fields(self, logits: Floats) -> dict[str, list[Any]]:
         """What only this kind's answer has, for each text."""
@@ -111,6 +127,10 @@ class MultiLabel(Question):
         scores = np.exp(self.log_scores(logits))
         given = np.where(scores > self.cuts, scores, 0).max(-1)
         return np.asarray(np.where(given > 0, given, 1 - scores.max(-1)))
+
+    def bounded(self, logits: Floats, ceiling: float) -> Floats:
+        ceilings = np.maximum(ceiling, 1 + np.log(self.cuts / (1 - self.cuts)))
+        return (logits - _excess(logits, ceilings)).astype(logits.dtype)
 
     def reply_fields(self, logits: Floats) -> dict[str, list[Any]]:
         given = (

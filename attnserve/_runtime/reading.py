@@ -41,12 +41,12 @@ class Evidence(NamedTuple):
 def evidence_of(decision: Decision, typical_length: int, outputs: Outputs) -> list[Evidence]:
     """For each text, by the model's first question, as it was before any `calibrate`."""
     older, question = decision.as_trained or decision, decision.question
-    logits, signals, lengths, _ = outputs
+    logits, lengths = outputs.logits, outputs.lengths
     logits = (logits - decision.shift) * decision.temperature / older.temperature + older.shift
     chance = 0 if question.multi_label else 1 / logits.shape[1]
     leads = (np.exp(question.log_scores(logits).max(1)) - chance) / (1 - chance)
-    ranks = np.full(len(leads), _WITHOUT_FAMILIARITY)
-    ranks = older.familiarity(logits, signals, lengths) if older.familiarity else ranks
+    if (ranks := older.ranks(outputs._replace(logits=logits))) is None:
+        ranks = np.full(len(leads), _WITHOUT_FAMILIARITY)
     columns = ranks, leads, logits.argmax(1), np.divide(lengths, max(1, typical_length))
     return list(map(Evidence, *(column.tolist() for column in columns)))
 

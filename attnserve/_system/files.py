@@ -105,6 +105,21 @@ def _in_use(path: Path) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def one_at_a_time(path: Path) -> Iterator[None]:
+    """For reading a file and replacing it. Another process waits, and so starts from the result."""
+    while sys.platform != "win32" and path.is_file():
+        import fcntl
+
+        with path.open("rb") as file:
+            with suppress(OSError):  # a file system without locks
+                fcntl.flock(file, fcntl.LOCK_EX)
+            if os.path.samestat(os.fstat(file.fileno()), path.stat()):
+                yield
+                return
+    yield
+
+
 def write_whole(path: Path, content: bytes) -> None:
     with replacing(path) as file:
         file.write(content)

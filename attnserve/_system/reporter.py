@@ -39,7 +39,7 @@ class Reporter:
     def part(self, name: str, index: int, count: int) -> "Reporter":
         """For one of several like pieces of the work, of which only the progress is told."""
         step = f"{name} {index + 1} of {count}"
-        return _Quiet(lambda _, share: self.progress(step, index + (share or 0), count))
+        return QuietReporter(lambda _, share: self.progress(step, index + (share or 0), count))
 
     @contextmanager
     def about(self, question: str, among: Sized) -> Iterator["Reporter"]:
@@ -69,7 +69,7 @@ class _Prefixed(Reporter):
         self._whole.warn(*(self._prefix + message for message in messages))
 
 
-class _Quiet(Reporter):
+class QuietReporter(Reporter):
     def info(self, message: str) -> None:
         pass
 

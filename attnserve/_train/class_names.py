@@ -1,22 +1,12 @@
 """The names and descriptions of classes, as further rows to learn from."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import regex
 
+from attnserve._data.classes import class_names
 from attnserve._text.tokenizer import is_blank
 from attnserve.models._fit.rows import Role, Rows
-
-_WORD_BREAK = regex.compile(r"[_./\-\s]+|(?<=\p{Ll})(?=\p{Lu})")
-_WORD = regex.compile(r"\p{L}{3}|\p{Lo}")
-
-
-def class_names(labels: Sequence[str]) -> dict[str, str]:
-    """Those that are words, as texts: "card_arrival" says what its class is about."""
-    names = {label: _WORD_BREAK.sub(" ", label).strip() for label in labels}
-    return {label: x for label, x in names.items() if _WORD.search(x) and not is_blank(x)}
 
 
 def with_class_names(rows: Rows) -> Rows:

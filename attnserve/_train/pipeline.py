@@ -8,13 +8,18 @@ from pathlib import Path
 
 import numpy as np
 
+from attnserve._data.classes import class_names
 from attnserve._data.unlabelled import sample_of
 from attnserve._errors import AttnserveError
 from attnserve._evaluate.overlap import digests_of
 from attnserve._runtime.card import Card, Head, Training
+from attnserve._runtime.model_file import SUMMARIES_KEY, with_metadata
+from attnserve._runtime.predictor import Predictor
+from attnserve._runtime.session import Runtime
 from attnserve._runtime.verdict import Teaching
 from attnserve._system.files import replacing
 from attnserve._system.reporter import Reporter
+from attnserve._teach.summary import stored, summarised
 from attnserve._text.tokenizer import is_blank
 from attnserve._train.class_names import with_class_names
 from attnserve._train.examine import examine
@@ -37,6 +42,8 @@ from attnserve.models._fit.from_scratch import ScratchTrainer
 from attnserve.models._fit.rows import Role, Rows
 
 _CHECKED_TEXTS, _CHECKED_CHARACTERS = 64, 400
+_SUMMARISED_TEXTS, _TEXTS_A_CLASS = 1000, 5
+_SUMMARISED_TOKENS = 100_000  # which take a base about half a minute on one core
 
 
 def learn(rows: Rows, run: Run, measured: bool = True) -> Checkpoint:
@@ -115,6 +122,10 @@ def learn_and_write(path: Path, rows: Rows, run: Run) -> None:
         checkpoint.save(saved := run.folder / "checkpoint")
         message = f"{error} The training is saved in {saved}, for `attnserve export`."
         raise AttnserveError(message, error.code) from error
+    predictor = Predictor(content, path, Runtime("cpu"))
+    summaries = stored(summarised(predictor, _texts_to_summarise(rows, predictor), run.reporter))
+    content = with_metadata(content, {SUMMARIES_KEY: summaries})
+    checkpoint = replace(checkpoint, summaries=summaries)
     with replacing(path) as file:
         file.write(content)
         file.flush()
@@ -128,6 +139,17 @@ def _some_texts(rows: Rows) -> list[str]:
     order = np.random.default_rng(0).permutation(len(rows))[:_CHECKED_TEXTS]
     texts = (text.lstrip()[:_CHECKED_CHARACTERS] for text in rows.read[order])
     return [text for text in texts if not is_blank(text)]
+
+
+def _texts_to_summarise(rows: Rows, predictor: Predictor) -> list[str]:
+    """The classes' names, so that a rare one is not left out, and a sample of the other texts."""
+    random, card = np.random.default_rng(0), predictor.card
+    kinds = (random.permutation(rows.where(role)) for role in (Role.LABELLED, Role.UNLABELLED))
+    some = np.concatenate(list(kinds))[: max(_SUMMARISED_TEXTS, _TEXTS_A_CLASS * card.label_count)]
+    if card.base:
+        some = some[: 1 + rows.lengths[some].cumsum().searchsorted(_SUMMARISED_TOKENS)]
+    names = [name for head in card.heads for name in class_names(head.labels).values()]
+    return [*names, *rows.having(Role.CLASS_NAME).text, *rows.text[some]]
 
 
 def _new_teacher(rows: Rows, run: Run, measured: bool) -> Teacher:

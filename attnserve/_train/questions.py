@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from attnserve._data.classes import class_names
 from attnserve._data.dataset import Dataset
 from attnserve._data.examples import Examples
 from attnserve._data.options import ReadOptions
@@ -9,7 +10,6 @@ from attnserve._data.provenance import OTHER
 from attnserve._errors import AttnserveError, listed, quoted
 from attnserve._runtime.questions import KINDS
 from attnserve._system.reporter import Reporter
-from attnserve._train.class_names import class_names
 from attnserve.models._fit.rows import Targets
 
 # With more classes than this, mostly of one row, the labels were probably read from the wrong

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from attnserve._data.asked import Asked
-from attnserve._data.classes import load_classes
+from attnserve._data.classes import class_names, load_classes
 from attnserve._data.dataset import Dataset
 from attnserve._data.examples import Examples, Label, names_in
 from attnserve._data.quality import quality_warnings, without_own_labels
@@ -14,7 +14,7 @@ from attnserve._data.several import load_dataset
 from attnserve._data.unlabelled import load_unlabelled, sample_of
 from attnserve._errors import AttnserveError
 from attnserve._system.reporter import Reporter
-from attnserve._train.class_names import class_names, with_descriptions
+from attnserve._train.class_names import with_descriptions
 from attnserve._train.near_duplicates import with_copies_grouped
 from attnserve._train.options import TrainingOptions
 from attnserve._train.questions import check_dev, questions_in

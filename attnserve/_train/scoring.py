@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from attnserve._evaluate.abstaining import fit_familiarity, unfitted_familiarity
-from attnserve._evaluate.calibration import Calibration, fit_scores
+from attnserve._evaluate.calibration import Calibration, fit_scores, max_score_for
 from attnserve._evaluate.predictions import Predictions
 from attnserve._runtime.decision import Answers, Decision, Outputs
 from attnserve._runtime.questions import Flags
@@ -16,12 +16,15 @@ def fitted_scores(
     held_out: Rows, raw: Outputs, on_a_base: bool, growth: float = 1.0
 ) -> tuple[Calibration, Decision]:
     """With their familiarity. `growth` is the kept model's rows over a trial's."""
-    question, abstain_label = held_out.question, held_out.own.abstain_label
-    if not (known := ~held_out.off_topic).any():
-        return Calibration(), Decision(question, unfitted_familiarity(raw), abstain_label)
+    known, abstain_label = ~held_out.off_topic, held_out.own.abstain_label
+    decision = Decision(
+        held_out.question, abstain_label=abstain_label, max_score=max_score_for(int(known.sum()))
+    )
+    if not known.any():
+        return Calibration(), replace(decision, familiarity=unfitted_familiarity(raw))
     targets = held_out[known].in_scope().targets.toarray()
-    calibration, question = fit_scores(raw.logits[known], targets, question)
-    decision = Decision(question, abstain_label=abstain_label)
+    calibration, question = fit_scores(raw.logits[known], targets, held_out.question)
+    decision = replace(decision, question=question)
     outputs = raw._replace(logits=calibration(raw.logits))
     ranks = fit_familiarity(outputs, predictions(held_out, decision(outputs)), on_a_base, growth)
     return calibration, replace(decision, familiarity=ranks)

@@ -13,9 +13,9 @@ from attnserve._classify.job import logits_even_if_blank, results_for
 from attnserve._classify.options import Options
 from attnserve._data.profile import fold, fold_label
 from attnserve._errors import AttnserveError, listed, quoted
-from attnserve._evaluate.overlap import has_seen
+from attnserve._evaluate.overlap import has_learned
 from attnserve._model import Model
-from attnserve._runtime.card import Training
+from attnserve._runtime.card import Card
 from attnserve._runtime.loading import open_predictor
 from attnserve._runtime.model_file import BUILT_IN
 from attnserve._runtime.predictor import Floats, Predictor
@@ -40,7 +40,7 @@ class Teacher:
     questions: list[Question]
     predict: Callable[[list[str]], list[Floats]]  # for each question, logits [texts, labels]
     verdicts: list[Verdict | None]
-    training: Training | None = None  # if it is one of ours
+    card: Card | None = None  # if it is one of ours
     # For each question whose abstain label it has learned, what finds the texts of that label.
     abstains: Sequence[Callable[[list[str]], Flags] | None] = (None,)
 
@@ -56,8 +56,7 @@ class Teacher:
         return question.chosen(own)
 
     def has_learned(self, rows: Rows) -> bool:
-        own = self.training
-        return own is not None and has_seen(own.texts_digest, own.rows, rows.text.tolist())
+        return self.card is not None and has_learned(self.card, rows.text.tolist())
 
     def matched(self, rows: Rows, reporter: Reporter) -> Self:
         """Questions match by name. A student of one question may take the teacher's first."""
@@ -164,7 +163,7 @@ def _of_predictor(predictor: Predictor) -> Teacher:
         [head.question for head in card.heads],
         predict,
         [head.verdict for head in card.heads],
-        card.training,
+        card,
         [
             partial(abstains, at) if x.learned_abstaining else None
             for at, x in enumerate(card.heads)

@@ -59,13 +59,6 @@ class TrainedModel(Model):
     def checkpoint(self) -> Path:
         return self.path.with_suffix(".checkpoint")
 
-    def __getstate__(self) -> tuple[Any, ...]:
-        return super().__getstate__(), self.warnings
-
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        model, self.warnings = state
-        super().__setstate__(model)
-
 
 @user_errors()
 def train(

@@ -26,7 +26,8 @@ class Task(NamedTuple):
     def label_tokens(self) -> int:
         """What a text's labels cost: all are scored, and those that are shown are rendered too."""
         card, top_k = self.predictor.card, self.options.top_k
-        return card.label_count // 32 + sum([min(top_k, len(x.labels)) for x in card.heads]) // 4
+        shown = sum([min(top_k, len(x.labels)) for x in card.heads]) + 4 * self.options.similar
+        return card.label_count // 32 + shown // 4
 
 
 class Member(NamedTuple):

@@ -9,16 +9,20 @@ from attnserve._errors import AttnserveError, first_line, listed, quoted
 from attnserve._runtime.loading import open_predictor
 from attnserve._runtime.predictor import Predictor
 from attnserve._runtime.session import Runtime
-from attnserve.service._engine.sources import Sources, encodable, model_files, only_file
+from attnserve._similar.examples import ExampleTexts
+from attnserve.service._engine.examples import ExampleFile
+from attnserve.service._engine.sources import (
+    Sources,
+    Stamp,
+    encodable,
+    model_files,
+    only_file,
+    stamp_of,
+)
 from attnserve.service._logs import log
 
-_Stamp = list[tuple[int, int, int, int]]
 # These are the machine's faults and not a file's, and no process should serve with them.
 _DEVICE_FAULTS = ("no_cuda", "self_test")
-
-
-def _stamp(paths: list[Path]) -> _Stamp:
-    return [(s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(Path.stat, paths)]
 
 
 class Registry:
@@ -29,15 +33,16 @@ class Registry:
 
     def __init__(self, sources: Sources, runtime: Runtime, strict: bool = True) -> None:
         """A bad file is an error if `strict`. A replacement for a dead process only reports it."""
-        self._paths, self.default_name = sources
+        self._paths, self.default_name, examples = sources
+        self.examples = {name: ExampleFile(name, path) for name, path in examples}
         self._runtime = runtime
         self.predictors: dict[str, Predictor] = {}
         self.errors: dict[str, str] = {}
-        self._stamps: dict[str, _Stamp] = {}
+        self._stamps: dict[str, Stamp] = {}
         self._missing: set[str] = set()
         self._unreadable = False
         for name, paths in model_files(self._paths).items():
-            self._stamps[name] = _stamp(paths)
+            self._stamps[name] = stamp_of(paths)
             try:
                 self.predictors[name] = self._open(paths)
             except AttnserveError as error:
@@ -46,6 +51,10 @@ class Registry:
                 self._set_error(name, error)
         if strict and self.default_name:
             self.get(None)
+        self._refresh_examples(at_the_start=True)
+        for file in self.examples.values():
+            if strict and file.error:
+                raise AttnserveError(f"--examples cannot be read: {file.error}")
         self.device = self._runtime.device
 
     def announce(self) -> None:
@@ -54,6 +63,8 @@ class Registry:
             log(logging.INFO, "device", message, device=first.device)
         for name in self.predictors | self.errors:
             self._log_state(name)
+        for file in self.examples.values():
+            file.announce()
 
     def status(self) -> tuple[dict[str, Predictor], dict[str, str]]:
         return self.predictors, self.errors
@@ -69,6 +80,13 @@ class Registry:
             raise AttnserveError(f"{fault}. {known}.", "unknown_model")
         return predictors[name]
 
+    async def examples_of(self, name: str) -> ExampleTexts:
+        """It waits for a file that is still being read for the first time."""
+        if name not in self.examples:
+            message = f"Model {quoted(name)} has no similar texts: it is served without --examples."
+            raise AttnserveError(message, "no_examples")
+        return await self.examples[name].ready()
+
     async def keep_up(self, seconds: float) -> None:
         # Polled, since file events are lost on network mounts and behind swapped links.
         while True:
@@ -78,7 +96,7 @@ class Registry:
     def refresh(self) -> None:
         try:
             files = model_files(self._paths)
-            stamps = {name: _stamp(paths) for name, paths in files.items()}
+            stamps = {name: stamp_of(paths) for name, paths in files.items()}
         except OSError as error:
             if not self._unreadable:
                 message = f"The models cannot be listed, and stay as they are: {error}"
@@ -99,6 +117,11 @@ class Registry:
             message = f"Model {quoted(name)} is unloaded, since its file is gone."
             log(logging.INFO, "model_unloaded", message, model=name)
         self._missing = missing
+        self._refresh_examples()
+
+    def _refresh_examples(self, at_the_start: bool = False) -> None:
+        for name in self.examples.keys() & self.predictors.keys():
+            self.examples[name].refresh(self.predictors[name].card, at_the_start)
 
     def _open(self, paths: list[Path]) -> Predictor:
         predictor = open_predictor(only_file(paths), self._runtime)

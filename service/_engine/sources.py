@@ -4,19 +4,22 @@ import ipaddress
 from pathlib import Path
 from typing import NamedTuple
 
-from attnserve._errors import AttnserveError, quoted
+from attnserve._errors import AttnserveError, listed, quoted
 from attnserve._runtime.model_file import BUILT_IN, locate
 from attnserve.service._settings import Settings
+
+Stamp = list[tuple[int, int, int, int]]
 
 
 class Sources(NamedTuple):
     paths: list[Path]  # model files, and folders of them
     # Fixed once for all processes, so that a later one never answers with another model.
     default_name: str | None
+    examples: tuple[tuple[str, Path], ...] = ()  # each with its model's name
 
     @property
     def are_built_in(self) -> bool:
-        return set(self.paths) <= set(map(locate, BUILT_IN))
+        return not self.examples and set(self.paths) <= set(map(locate, BUILT_IN))
 
 
 def find_sources(settings: Settings) -> Sources:
@@ -33,7 +36,31 @@ def find_sources(settings: Settings) -> Sources:
         if not model_files([source]):
             raise AttnserveError(f"The folder {source} has no .onnx file. Put a model in it.")
     first, *others = model_files(sources[:1])  # a folder's order says nothing
-    return Sources(sources, settings.default_model or (None if others else first))
+    default = settings.default_model or (None if others else first)
+    return Sources(sources, default, _examples(settings.examples, [*model_files(sources)], default))
+
+
+def _examples(
+    given: list[str], models: list[str], default: str | None
+) -> tuple[tuple[str, Path], ...]:
+    found: dict[str, Path] = {}
+    for flag in given:
+        name, _, file = flag.partition("=")
+        if not file or (name not in models and Path(flag).exists()):
+            name, file = default or "", flag
+        if name not in models:
+            raise AttnserveError(
+                f"--examples {quoted(flag)} does not say which served model it is for. Give "
+                f"MODEL=FILE, with one of: {listed(models)}."
+            )
+        if name in found:
+            raise AttnserveError(f"--examples gives {quoted(name)} two files. Join them into one.")
+        if not Path(file).exists():
+            raise AttnserveError(
+                f"There is no file {quoted(file, 200)} for --examples.", "file_error"
+            )
+        found[name] = Path(file)
+    return tuple(found.items())
 
 
 def check_access(host: str | None, settings: Settings, sources: Sources) -> str | None:
@@ -67,6 +94,11 @@ def model_files(sources: list[Path]) -> dict[str, list[Path]]:
         for path in filter(Path.is_file, paths):
             found.setdefault(encodable(path.stem), []).append(path)
     return found
+
+
+def stamp_of(paths: list[Path]) -> Stamp:
+    """What changes whenever one of these files does."""
+    return [(s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(Path.stat, paths)]
 
 
 def encodable(text: str) -> str:

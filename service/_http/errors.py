@@ -25,6 +25,7 @@ STATUS_OF = {
     "too_long_to_explain": 413,
     "too_much_work": 413,
     "blank_text": 422,
+    "no_examples": 422,
     "no_matrices": 422,
     "invalid_field": 422,
     "unknown_field": 422,

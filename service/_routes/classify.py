@@ -22,6 +22,7 @@ from attnserve.service._routes.openapi import INFERENCE_ERRORS, new_router, requ
 from attnserve.service._routes.parsing import check_sizes, json_object, validated
 
 _CLASSIFY_FIELDS = {*schemas.OneText.model_fields, *schemas.ManyTexts.model_fields}
+_MAX_SIMILAR_TEXTS = 5000
 _EXAMPLES: dict[str, dict[str, Any]] = {
     "One text": {"text": schemas.EXAMPLE},
     "Many texts, scores only": {"texts": [schemas.EXAMPLE, "Another text."], "explain": False},
@@ -36,6 +37,16 @@ def _render_classify(_: Job, results: Results) -> Work[list[bytes]]:
 def classify_routes(engine: Engine) -> APIRouter:
     router = new_router("Classify", engine.settings.api_key, INFERENCE_ERRORS)
 
+    async def with_examples(task: Task, texts: int) -> Task:
+        if texts * task.options.similar > _MAX_SIMILAR_TEXTS:
+            raise AttnserveError(
+                f"A reply may have {_MAX_SIMILAR_TEXTS:,} similar texts in all. Send fewer texts, "
+                "or ask for fewer.",
+                "too_many_texts",
+            )
+        examples = await engine.registry.examples_of(task.predictor.name)
+        return task._replace(options=task.options._replace(examples=examples))
+
     async def answer(request: Request, known: Set[str]) -> Response:
         call = in_flight(request)
         fields = json_object(await call.body(), known)
@@ -48,6 +59,7 @@ def classify_routes(engine: Engine) -> APIRouter:
         task = Task(engine.registry.get(body.model), body.options(body.explain))
         (check_text if single else check_texts)(fields[name])
         texts = [fields[name]] if single else fields[name]
+        task = await with_examples(task, len(texts)) if body.similar else task
         parts = await engine.answer(call, task, texts, _render_classify)
         if not single:
             head = orjson.dumps({"model": task.predictor.name, "version": task.predictor.version})
@@ -86,6 +98,7 @@ def classify_routes(engine: Engine) -> APIRouter:
         asked = ExplainOptions(body.phrases, body.occlusion, body.matrices)
         task = Task(engine.registry.get(body.model), body.options(explain=True), asked)
         check_text(body.text)
+        task = await with_examples(task, 1) if body.similar else task
 
         def render(job: Job, results: Results) -> Work[list[bytes]]:
             return [orjson.dumps((yield from explanation(job, results, body.text, asked)))]

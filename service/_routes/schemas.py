@@ -6,9 +6,9 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, with_config
 
 from attnserve import _result
-from attnserve._classify.options import MAX_TOP_K, Options
+from attnserve._classify.options import MAX_SIMILAR, MAX_TOP_K, Options
 from attnserve._explain.job import MAX_OCCLUDED_TOKENS, MAX_PHRASES, ExplainOptions
-from attnserve._result import NULLABLE, Answer, LabelScore, Phrase, Result, Token
+from attnserve._result import NULLABLE, Answer, LabelScore, Phrase, Result, Similar, Token
 
 _DEFAULTS = Options()
 # Of no field, and with no model's labels, since the schema needs no key.
@@ -41,9 +41,20 @@ class _Request(BaseModel):
     min_score: MinScore | None = Field(
         None, description="Under this score, `abstain` is `unsure`. Default: the model's own."
     )
+    similar: Annotated[int, Field(ge=0, le=MAX_SIMILAR), Whole] = Field(
+        0, description="How many of the nearest labelled texts to give. It needs `--examples`."
+    )
 
     def options(self, explain: bool) -> Options:
-        return Options(self.top_k, explain, self.target, self.versus, self.min_score, self.question)
+        return Options(
+            self.top_k,
+            explain,
+            self.target,
+            self.versus,
+            self.min_score,
+            self.question,
+            self.similar,
+        )
 
 
 class _Classify(_Request):
@@ -91,7 +102,7 @@ def _absent_for_none(schema: dict[str, Any]) -> None:
 
 
 _DESCRIBED = ConfigDict(use_attribute_docstrings=True, json_schema_extra=_absent_for_none)
-for _shape in (LabelScore, Token, Phrase, Answer, Result, Explanation):
+for _shape in (LabelScore, Token, Phrase, Similar, Answer, Result, Explanation):
     with_config(_DESCRIBED)(_shape)
 
 
@@ -99,6 +110,13 @@ class Results(BaseModel):
     model: str
     version: str = Field(description="A hash of the model file's content.")
     results: list[Result] = Field(description="One for each text, in order.")
+
+
+class LessonInfo(BaseModel):
+    rows: int
+    added: list[str]
+    renamed: dict[str, str] = Field(description="The new names, by the old ones.")
+    removed: list[str]
 
 
 class QuestionInfo(BaseModel):
@@ -112,6 +130,7 @@ class QuestionInfo(BaseModel):
     min_score: float | None
     target_accuracy: float | None
     abstain_label: str | None
+    lessons: list[LessonInfo] = Field(description="What each `teach` changed, the oldest first.")
 
 
 class ModelInfo(BaseModel):
@@ -133,6 +152,8 @@ class ModelInfo(BaseModel):
     min_score: float | None = Field(None, description="The stored threshold for abstaining.")
     target_accuracy: float | None = Field(None, description="What its answers are meant to reach.")
     abstain_label: str | None = Field(None, description="The label of texts that a person gets.")
+    examples: int | None = Field(None, description="How many texts `similar` chooses from, if any.")
+    examples_error: str | None = Field(None, description="Why their file could not be read, if so.")
     questions: list[QuestionInfo] = Field(description="All that it answers.")
 
 

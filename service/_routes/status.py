@@ -12,7 +12,7 @@ from attnserve._runtime.predictor import Predictor
 from attnserve._runtime.questions import MultiLabel, Nested
 from attnserve.service._engine.engine import Engine
 from attnserve.service._routes.openapi import LOOK_UP_ERRORS, error_responses, new_router
-from attnserve.service._routes.schemas import ModelInfo, ModelList, Probe, QuestionInfo
+from attnserve.service._routes.schemas import LessonInfo, ModelInfo, ModelList, Probe, QuestionInfo
 
 
 def probe_routes(engine: Engine) -> APIRouter:
@@ -50,6 +50,7 @@ def _question_info(head: Head) -> QuestionInfo:
         min_score=decision.min_score,
         target_accuracy=decision.target_accuracy,
         abstain_label=decision.abstain_label,
+        lessons=[LessonInfo(**vars(lesson)) for lesson in head.lessons],
     )
 
 
@@ -59,6 +60,7 @@ def status_routes(engine: Engine) -> APIRouter:
     def describe(predictor: Predictor) -> ModelInfo:
         card, first = predictor.card.to_json(), predictor.card.heads[0]
         questions = list(map(_question_info, predictor.card.heads))
+        examples = registry.examples.get(predictor.name)
         return ModelInfo(
             name=predictor.name,
             version=predictor.version,
@@ -70,8 +72,10 @@ def status_routes(engine: Engine) -> APIRouter:
             training=card["training"] | first.training_json(),
             built_in=predictor.name in BUILT_IN and predictor.source == locate(predictor.name),
             multi_label=first.question.multi_label,
+            examples=len(examples.texts) if examples and examples.texts else None,
+            examples_error=examples.error if examples else None,
             questions=questions,
-            **questions[0].model_dump(exclude={"name", "kind", "parent", "children"}),
+            **questions[0].model_dump(exclude={"name", "kind", "parent", "children", "lessons"}),
         )
 
     @router.get("/models")

@@ -5,6 +5,7 @@ import { className, element, largest, notice, percent, signed, tint } from "./el
 import { HeatMap } from "./heat-map.js";
 import { Matrices } from "./matrices.js";
 import { showQuestions } from "./questions.js";
+import { showSimilar } from "./similar.js";
 
 const LOW_COVERAGE = 0.5;
 
@@ -59,6 +60,7 @@ export class Answer {
     this.classes.show(question, reply, chosen);
     this.#showHeatMap();
     this.#showPhrases(reply);
+    showSimilar(this.#part("similar"), reply);
     this.#matrices.show(model.architecture, reply);
   }
 

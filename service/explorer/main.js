@@ -81,7 +81,7 @@ function describe({ name, labels, multi_label, training, questions }) {
 }
 
 function useModels({ models: served, default: usual }) {
-  const versions = (some) => JSON.stringify(Array.from(some, ({ name, version }) => [name, version]));
+  const versions = (some) => JSON.stringify(Array.from(some, ({ name, version, examples }) => [name, version, examples]));
   if (versions(served) === versions(models.values())) return update();
   models = new Map(served.map((model) => [model.name, model]));
   // A model that has gone stays chosen, so that no other answers in its place.

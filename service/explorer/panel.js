@@ -5,6 +5,7 @@ import { call } from "./api.js";
 import { notice } from "./elements.js";
 
 const MAX_SCORES = 10_000;
+const SIMILAR = 3;
 // From here on, the last answer would pass for this text's.
 const STALE_AFTER_MS = 1000;
 const PASSING_FAULTS = ["unreachable", "unauthorized", "unknown_model", "not_ready", "queue_full", "internal_error", "deadline_passed"];
@@ -29,7 +30,8 @@ export class Panel {
 
   /** The body of the equivalent POST /classify. */
   get request() {
-    return { model: this.#model.name, text: this.#text, ...(this.#question && { question: this.#question }), ...this.#contrast };
+    const further = { ...(this.#question && { question: this.#question }), ...(this.#model.examples && { similar: SIMILAR }) };
+    return { model: this.#model.name, text: this.#text, ...further, ...this.#contrast };
   }
 
   get #asked() {
@@ -38,7 +40,7 @@ export class Panel {
 
   /** With no model or no text, the panel goes away. A fault that may have passed is tried again. */
   ask(model, text) {
-    const sameModel = model?.name === this.#model?.name && model?.version === this.#model?.version;
+    const sameModel = model?.name === this.#model?.name && model?.version === this.#model?.version && model?.examples === this.#model?.examples;
     if (sameModel && text === this.#text && !PASSING_FAULTS.includes(this.#fault)) return;
     if (!sameModel) this.answer.classes.reset();
     if (text !== this.#text) this.#chosen = null;

@@ -8,7 +8,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect
 
-from tests.helpers import ROOT
+from tests.helpers import ROOT, write_csv
 from tests.servers import serving
 
 PHONE = {"width": 360, "height": 700}
@@ -286,3 +286,16 @@ def test_it_shows_every_answer_and_the_evidence_for_the_one_chosen(tab, asking):
         tab.fill("#text", "my password now")
         expect(tab.locator(".detail").first).to_contain_text("queue is login")
         expect(tab.locator(".heat").first).to_be_hidden()
+
+
+def test_similar_texts_are_shown_as_text_and_only_with_examples(page, trained, tmp_path):
+    enter(page, "my late parcel")
+    expect(page.locator(".similar").first).to_be_hidden()
+    rows = [("late parcel <img src=x onerror=alert(1)>", "billing"), ("my parcel", "shipping")]
+    examples = write_csv(tmp_path / "examples.csv", rows)
+    with serving(trained / "rnn.onnx", "--examples", examples) as server:
+        page.goto(str(server.base_url))
+        enter(page, "my late parcel")
+        expect(page.locator(".similar p")).to_have_count(2)
+        expect(page.locator(".similar .differs p")).to_have_text(rows[0][0])
+        page.goto("about:blank")

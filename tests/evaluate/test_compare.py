@@ -64,10 +64,7 @@ def test_added_and_removed_classes_are_reported_apart(trained, tmp_path):
 
 def relabelled(trained, folder, labels):
     old = open_predictor(trained / "rnn.onnx", "cpu")
-    metadata = old.session.get_modelmeta().custom_metadata_map
-    (folder / "new.onnx").write_bytes(
-        with_card(old.content, metadata, with_labels(old.card, labels))
-    )
+    (folder / "new.onnx").write_bytes(with_card(old.content, with_labels(old.card, labels)))
     return folder / "new.onnx"
 
 
@@ -117,8 +114,7 @@ def test_a_model_with_the_same_labels_fails_if_it_answers_less_or_more_wrongly(t
 
     def gate(rows, **changes):
         card = old.card.with_head(0, decision=replace(old.card.heads[0].decision, **changes))
-        metadata = old.session.get_modelmeta().custom_metadata_map
-        (tmp_path / "new.onnx").write_bytes(with_card(old.content, metadata, card))
+        (tmp_path / "new.onnx").write_bytes(with_card(old.content, card))
         data = write_csv(tmp_path / "d.csv", rows)
         result = run("compare", old.source, tmp_path / "new.onnx", data, "--fail-if-worse")
         return result.status, result.out.splitlines()[-1].partition(": ")[2]

@@ -9,7 +9,7 @@ import torch
 import transformers
 
 import attnserve
-from attnserve._train.class_names import class_names
+from attnserve._data.classes import class_names
 from attnserve.models._checkpoint import Checkpoint
 from attnserve.models._fit.fine_tuning import FineTuner
 from attnserve.models._fit.trainer import Trainer

@@ -1,22 +1,16 @@
 """What a model of several questions answers, in Python and over HTTP."""
 
-import json
 import math
 import random
-import subprocess
-import sys
 
 import numpy as np
-import onnxruntime
 import pytest
 
 import attnserve
 from attnserve._classify import job
-from attnserve._runtime.head_weights import HeadWeights, head_weights, with_head_weights
-from attnserve._runtime.model_file import locate
 from tests.helpers import FILLER, about, read_csv, refusal, succeeds
-from tests.questions.data import PATHS, TAGS, URGENCIES, rows
-from tests.servers import PATIENCE, serving
+from tests.questions.data import PATHS, TAGS, URGENCIES
+from tests.servers import serving
 
 WORDS = [*PATHS, *URGENCIES, *TAGS, *FILLER, "zebra"]
 chance = random.Random(0)
@@ -132,36 +126,3 @@ def test_a_file_gets_columns_for_each_question_which_are_never_labels(asking, tm
     shown = succeeds("classify", asking / "rnn.onnx", "my password now", "--question", "team").out
     assert "urgency: high" in shown
     assert "team: none" in shown
-
-
-def test_a_heads_weights_are_replaced_without_torch_and_move_no_pooled_vector(asking, tmp_path):
-    old = attnserve.load(asking / "rnn.onnx")._predictor
-    feed = old.inputs(old.windows(rows(1)[0][0]))
-    names = ["logits.1", "pooled.1", "logits"]
-    logits, pooled, first = old.session.run(names, feed)
-    weight, bias = head_weights(old.content, 1)
-    scale = old.card.heads[1].temperature
-    np.testing.assert_allclose((pooled @ weight + bias) / scale, logits, atol=1e-4)
-
-    wider = HeadWeights(np.c_[weight, weight[:, 0]], np.r_[bias, bias[0] + scale])
-    session = onnxruntime.InferenceSession(with_head_weights(old.content, 1, wider))
-    *found, contributions = session.run([*names, "contributions.1"], feed)
-    np.testing.assert_allclose(found[0], np.c_[logits, logits[:, 0] + 1], atol=1e-4)
-    assert [x.tolist() for x in found[1:]] == [pooled.tolist(), first.tolist()]
-    np.testing.assert_allclose(contributions.sum(1) + wider.bias / scale, found[0], atol=1e-3)
-
-    program = """
-import json, sys, attnserve
-from pathlib import Path
-from attnserve._runtime.head_weights import *
-content = Path(sys.argv[1]).read_bytes()
-weight, bias = head_weights(content, 0)
-mirrored = HeadWeights(weight[:, ::-1], bias[::-1])
-Path(sys.argv[2]).write_bytes(with_head_weights(content, 0, mirrored))
-label = attnserve.load(sys.argv[2]).classify("my invoice").label
-print(json.dumps([label, {"torch", "onnx"}.isdisjoint(sys.modules)]))
-"""
-    words = [sys.executable, "-c", program, asking / "rnn.onnx", tmp_path / "new.onnx"]
-    assert json.loads(subprocess.check_output(words, timeout=PATIENCE)) == ["shipping", True]
-    with pytest.raises(attnserve.AttnserveError, match="Export its checkpoint again"):
-        head_weights(locate("imdb-rnn").read_bytes(), 0)

@@ -92,8 +92,8 @@ def test_worse_on_any_question_is_worse(asking, trained, tmp_path):
     old = attnserve.load(asking / "rnn.onnx")._predictor
     own = old.card.heads[3].decision
     upside_down = old.card.with_head(3, decision=type(own)(own.question, temperature=-1.0))
-    metadata, new = old.session.get_modelmeta().custom_metadata_map, tmp_path / "new.onnx"
-    new.write_bytes(with_card(old.content, metadata, upside_down))
+    new = tmp_path / "new.onnx"
+    new.write_bytes(with_card(old.content, upside_down))
 
     def gate(new, data=asking / "test.csv", *flags):
         return run("compare", old.source, new, data, "--fail-if-worse", *flags)

@@ -24,13 +24,14 @@ from tests.helpers import ROOT, random_checkpoint, refusal, succeeds
 # What ONNX Runtime's CUDA provider keeps on the GPU at opsets 18 and 20: each operator's
 # attributes. An LSTM with `clip`, a Relu RNN and `layout=1` would all leave it.
 RECURRENT = {"hidden_size", "direction"}
-PLAIN = "Abs Add Div Exp Gather GreaterOrEqual Identity Log MatMul Max Min Mul Neg Pad Relu"
+PLAIN = "Abs Add Div Exp GreaterOrEqual Identity Log MatMul Max Min Mul Neg Pad Relu"
 ON_CUDA = {
     name: set()
     for name in f"{PLAIN} Greater Reshape Slice Softmax Sqrt Squeeze Sub Unsqueeze".split()
 } | {
     "Cast": {"to"},
     "Concat": {"axis"},
+    "Gather": {"axis"},
     "GRU": RECURRENT | {"linear_before_reset"},
     "If": {"then_branch", "else_branch"},
     "LSTM": RECURRENT,

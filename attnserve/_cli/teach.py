@@ -1,0 +1,121 @@
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from attnserve._cli.common import DeviceOption, JsonOption, ModelArgument, OutOption, print_json
+from attnserve._cli.scores import show_question, show_served, show_stored_target
+from attnserve._cli.terminal import cell, say, show_table, showing_progress
+from attnserve._errors import counted, listed, quoted
+from attnserve._teach import teach as library
+from attnserve._teach.account import Taught
+
+_MAX_MISSES = 10
+
+
+def teach(
+    context: typer.Context,
+    model: ModelArgument,
+    out: OutOption,
+    data: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="DATA",
+            help="Texts with their right labels. One that the model lacks is a new class. Where "
+            "two files have one text, the later label counts.",
+        ),
+    ] = None,
+    classes: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="New classes, even without rows: one on each line, or two columns, its name and "
+            "a description.",
+        ),
+    ] = None,
+    dev: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="A random sample of labelled traffic. The new model is calibrated on it, and is "
+            "not written if it is worse.",
+        ),
+    ] = None,
+    target_accuracy: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[QUESTION=]SHARE", help="With --dev, as in `calibrate`."),
+    ] = None,
+    as_json: JsonOption = False,
+    device: DeviceOption = "auto",
+) -> None:
+    """Teach a model corrections and new classes in seconds, or rename and remove classes."""
+    with showing_progress() as progress:
+        new = library.teach(
+            model,
+            data or None,
+            out,
+            classes=classes,
+            dev=dev,
+            target_accuracy=target_accuracy,
+            device=device,
+            progress=progress,
+            **context.obj,
+        )
+    each = new.taught_by_question
+    if as_json:
+        several = (
+            {"questions": {x: each[x].to_dict() for x in each}} if len(new.questions) > 1 else {}
+        )
+        about = {"model": new.name, "version": new.version}
+        print_json(about | new.taught.to_dict() | several | {"warnings": new.warnings})
+        return
+    for name, taught in each.items():
+        show_question(name, new.questions)
+        _show_classes(taught)
+        _show_rows(taught)
+        _show_other_texts(taught)
+    say()
+    say(f"Wrote {out}.")
+    if not all(taught.verdict for taught in each.values()):
+        say("Neither its accuracy nor any target is measured. --dev or `calibrate` does that.")
+    say(f"Serve it with: attnserve serve {shlex.quote(str(out))}", "bold")
+
+
+def _show_classes(taught: Taught) -> None:
+    for old, new in taught.renamed.items():
+        say(f"{quoted(old)} is now {quoted(new)}.")
+    if taught.removed:
+        say(f"No longer a class: {listed(taught.removed)}.")
+    if taught.added:
+        say(f"New: {listed(taught.added)}.")
+
+
+def _show_rows(taught: Taught) -> None:
+    if not taught.rows:
+        return
+    say(
+        f"Now right: {taught.right:,} of {counted(taught.rows, 'row')}. "
+        f"Before: {taught.right_before:,}.",
+        "bold",
+    )
+    if taught.right_but_abstained:
+        say(f"It still abstains on {taught.right_but_abstained:,} of those, which go to a person.")
+    if misses := taught.misses[:_MAX_MISSES]:
+        more = f": the first {len(misses)}. --json lists all" * (misses != taught.misses)
+        rows = [[x.place, *map(cell, (x.text, x.label, x.answer or "-")), x.reason] for x in misses]
+        show_table(f"Not learned{more}", ["At", "Text", "Label", "Answer", "Why"], rows, left=5)
+        say()
+
+
+def _show_other_texts(taught: Taught) -> None:
+    if taught.verdict and not taught.before:
+        say("No answer changes, but for its name.")
+    else:
+        count = round(1000 * taught.changed)
+        about = f"About {round(count, -1) if count > 20 else count}" if count else "Hardly any"
+        say(f"{about} of 1,000 other texts will get another answer.")
+    if taught.verdict and taught.before and (after := taught.verdict.abstentions):
+        title = f"{counted(after.rows, 'row')} of --dev, as served"
+        show_served(title, taught.verdict, {"Old": taught.before, "New": after})
+        show_stored_target(after, taught.verdict)

@@ -1,0 +1,1 @@
+"""The labelled texts that are nearest to a given one."""

@@ -1,0 +1,1 @@
+"""Changing a trained model in seconds, by fitting only its heads. It needs no torch."""

@@ -1,0 +1,130 @@
+"""`attnserve.teach`: corrections and changes of the classes, without torch or the old rows."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from attnserve._data.classes import Classes, load_classes
+from attnserve._data.examples import Data
+from attnserve._data.options import DataOptions
+from attnserve._data.several import sources_in
+from attnserve._errors import AttnserveError
+from attnserve._evaluate.abstaining import Accuracies, parsed_targets
+from attnserve._evaluate.calibrate import targets_of
+from attnserve._evaluate.judged_rows import loaded
+from attnserve._model import Model
+from attnserve._runtime.card import Card
+from attnserve._runtime.loading import open_content
+from attnserve._runtime.model_file import with_card
+from attnserve._runtime.session import Device
+from attnserve._runtime.verdict import Abstentions, Verdict
+from attnserve._system.arguments import file_to_write, user_errors
+from attnserve._system.files import one_at_a_time, write_whole
+from attnserve._system.reporter import Progress, Reporter
+from attnserve._teach.account import Taught
+from attnserve._teach.gate import judged_and_calibrated
+from attnserve._teach.lesson import Tutor
+from attnserve._teach.plan import plans_for
+
+
+class TaughtModel(Model):
+    """What `teach` returns: a `Model`, and an account of what changed.
+
+    Attributes:
+        taught: What was done to the first question that was changed.
+        taught_by_question: The same for each one, by its name.
+        verdict: That of `taught`. None unless there were `dev` rows, or only names have changed.
+        warnings: What in the data was skipped or guessed at, and when to train anew.
+        path: The model file.
+    """
+
+    taught_by_question: dict[str, Taught]
+    warnings: list[str]
+    path: Path
+
+    @property
+    def taught(self) -> Taught:
+        return next(iter(self.taught_by_question.values()))
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return self.taught.verdict
+
+
+@user_errors()
+def teach(
+    model: Model | str | Path,
+    data: Data | None = None,
+    out: str | Path | None = None,
+    *,
+    classes: Classes | None = None,
+    dev: Data | None = None,
+    target_accuracy: Accuracies = None,
+    device: Device = "auto",
+    progress: Progress | None = None,
+    **options: Any,
+) -> TaughtModel:
+    """Teach a model corrections and new classes, or rename, merge and remove classes, in seconds.
+
+    It needs neither torch nor the rows that the model was trained on. A model of formats 1 to 3 can
+    only have its classes renamed.
+
+    Nothing is printed. Notices and warnings go to the logger `attnserve.notices`. A mistake in an
+    argument, the data or a file raises `AttnserveError`.
+
+    Args:
+        model: A `Model`, the path of a model file, or the name of a built-in model.
+        data: Texts with their right labels, as in `train`. A label that the model lacks is a new
+            class. Rows of its abstain label, or else of "other", are off-topic.
+        out: The `.onnx` file to write. It may be the model's own.
+        classes: New classes of the first question: a file as in `train`, a list of names, or
+            descriptions by name. Those that the model has already are passed over.
+        dev: Labelled texts drawn at random from the traffic. The new model is calibrated on them,
+            and is not written if it is worse than the old one.
+        target_accuracy: With `dev`, as in `calibrate`.
+        device, progress: As in `evaluate`.
+        options: Any of the following.
+            rename, remove: As in `evaluate`, but they change the model's classes too. A name that
+                exists merges two classes. The texts of a removed class go to a person.
+            questions, abstain_label: And how to read the data, as in `evaluate`.
+    """
+    if parsed_targets(target_accuracy) and dev is None:
+        raise AttnserveError("--target-accuracy needs rows to measure the model on. Give --dev.")
+    reporter, path = Reporter(progress), file_to_write("--out", out, ".onnx")
+    given, sources = DataOptions(**options), [] if data is None else sources_in(data)
+    listed = {} if classes is None else load_classes(classes, reporter, fewest=1)
+    with one_at_a_time(path):
+        old = loaded("model", model, device)._predictor
+        targets = targets_of(old.card, target_accuracy, given)
+        plans = plans_for(old.card, sources, listed, given.reading(), reporter)
+        if not any(plan.needs_fitting or plan.changes.renamed for plan in plans):
+            raise AttnserveError(
+                "There is nothing to teach. Give a file of labelled texts, new --classes, or a "
+                "class of this model to --rename or --remove."
+            )
+        tutor, before = Tutor(old, plans, reporter), dict[int, Abstentions]()
+        new = open_content(tutor.taught(), path, old.runtime)
+        if dev is not None:
+            texts = (text for plan in plans for text in plan.examples.texts)
+            card, before = judged_and_calibrated(old, new, texts, dev, targets, given, reporter)
+            new = open_content(with_card(new.content, card), path, old.runtime)
+        accounts = tutor.accounts(new)
+        write_whole(path, new.content)
+
+    _warn_of_many_rows(new.card, reporter)
+    found, heads = TaughtModel(new), new.card.heads
+    found.taught_by_question = {
+        heads[index].name: replace(own, verdict=heads[index].verdict, before=before.get(index))
+        for index, own in accounts.items()
+    }
+    found.warnings, found.path = reporter.warnings, path
+    return found
+
+
+def _warn_of_many_rows(card: Card, reporter: Reporter) -> None:
+    taught = max(sum(lesson.rows for lesson in head.lessons) for head in card.heads)
+    if taught > card.training.rows:
+        reporter.warn(
+            f"This model has now been taught {taught:,} rows, and was trained on "
+            f"{card.training.rows:,}. `attnserve train` with all of them would learn more."
+        )
