@@ -29,6 +29,7 @@ EXTRA_FOR = {
     "inspect": "formats",
     "evaluate": "formats",
     "calibrate": "formats",
+    "teach": "formats",
     "compare": "formats",
     "classify": "formats",
 }

@@ -1,8 +1,21 @@
 """`teach`: new classes, corrections, many lessons in a row, and its time."""
 
+import os
 import random
+from contextlib import suppress
+from functools import cache, partial
+from itertools import product
+from operator import attrgetter
 from pathlib import Path
+from statistics import fmean, median
 
+import numpy as np
+
+import attnserve
+from attnserve._runtime.familiarity import TAUGHT_OUTPUTS
+from attnserve._runtime.head_weights import head_weights
+from attnserve._system.reporter import Reporter
+from attnserve._teach.vectors import Embedded, Layer, embedded
 from benchmarks import common
 
 KINDS = {"base": ["--base", "auto"], "small": []}
@@ -12,7 +25,7 @@ _NEWS_ROWS, _NEWS_DEV = 2000, 400
 Rows = list[tuple[str, str]]
 
 
-def _split(data: Path, name: str, draw: int) -> dict[str, Rows]:
+def split(data: Path, name: str, draw: int) -> dict[str, Rows]:
     """Of the training file. Every draw of AG News has one model, and another week."""
     rows = common.pairs(common.read_split(data, name, "train"))
     random.Random(draw if name == "banking77" else 0).shuffle(rows)
@@ -44,7 +57,7 @@ def _trained(out: Path, kind: str, rows: Rows, dev: Rows = ()) -> Path:
 
 
 def model_for(data: Path, folder: Path, name: str, kind: str, draw: int) -> Path:
-    rows, stem = _split(data, name, draw), f"{name}-{kind}-{draw * (name == 'banking77')}"
+    rows, stem = split(data, name, draw), f"{name}-{kind}-{draw * (name == 'banking77')}"
     return _trained(folder / "models" / f"{stem}.onnx", kind, rows["train"], rows.get("dev", ()))
 
 
@@ -55,23 +68,48 @@ def _answers(model: attnserve.Model, rows: Rows) -> tuple[np.ndarray, np.ndarray
     return labels, labels == [y for _, y in rows], np.array([not x.abstain for x in results])
 
 
+@cache
+def _encoded(model: Path, texts: tuple[str, ...]) -> Embedded:
+    return embedded(attnserve.load(model)._predictor, texts, Reporter())[0]
+
+
 class _Case:
     """One model, with the test rows of its classes and of the others."""
 
     def __init__(self, data: Path, name: str, kind: str, draw: int, out: Path) -> None:
-        self.rows, self.kind, self.out = _split(data, name, draw), kind, out
+        self.rows, self.kind, self.out = split(data, name, draw), kind, out
         self.old = attnserve.load(model_for(data, out.parent, name, kind, draw))
         test = common.pairs(common.read_split(data, name, "test"))
         self.test = [row for row in test if row[1] in self.old.labels]
         self.test_of_new = [row for row in test if row[1] not in self.old.labels]
         questions = Path(__file__).with_name("everyday_questions.txt").read_text("utf-8")
         self.off_topic = [(line, "") for line in questions.splitlines()]
-        self.before = _answers(self.old, self.test)
+        self.before = self.answers(self.old, self.test)
+
+    def answers(self, model: attnserve.Model, rows: Rows) -> tuple[np.ndarray, ...]:
+        """Teaching moves no text's vector, so each is encoded once. A sample checks that."""
+        if isinstance(model, attnserve.TaughtModel) or model is self.old:
+            seen = _encoded(self.old._predictor.source, tuple(text for text, _ in rows))
+            head, weights = (
+                model._predictor.card.heads[0],
+                head_weights(model._predictor.content, 0),
+            )
+            scope = (seen.for_scope @ weights["scope_weight"] + weights["scope_bias"]).T
+            taught = dict(zip(TAUGHT_OUTPUTS, scope, strict=True)) if head.taught_scope else {}
+            logits, signals = Layer.of(head, weights)(seen.pooled), seen.outputs.signals | taught
+            found = head.decision(seen.outputs._replace(logits=logits, signals=signals))
+            labels = np.array(head.labels)[found.answer]
+            own = labels, labels == [y for _, y in rows], ~found.abstain.astype(bool)
+            if all(
+                (x[::50] == y).all() for x, y in zip(own, _answers(model, rows[::50]), strict=True)
+            ):
+                return own
+        return _answers(model, rows)
 
     def effects(self, new: attnserve.Model) -> dict[str, float]:
         """On the test rows of the old classes, and on off-topic questions."""
-        (was, was_right, _), (labels, right, _) = self.before, _answers(new, self.test)
-        caught = [1 - _answers(x, self.off_topic)[2].mean() for x in (self.old, new)]
+        (was, was_right, _), (labels, right, _) = self.before, self.answers(new, self.test)
+        caught = [1 - self.answers(x, self.off_topic)[2].mean() for x in (self.old, new)]
         found = {"old accuracy, before": was_right.mean(), "gain": right.mean() - was_right.mean()}
         found |= {"answers changed": (labels != was).mean()}
         if isinstance(new, attnserve.TaughtModel):
@@ -79,7 +117,7 @@ class _Case:
         return found | {"gain in off-topic caught": caught[1] - caught[0]}
 
     def found(self, new: attnserve.Model) -> dict[str, float]:
-        _, right, answered = _answers(new, [x for x in self.test_of_new if x[1] in new.labels])
+        _, right, answered = self.answers(new, [x for x in self.test_of_new if x[1] in new.labels])
         return {
             "new: right label": right.mean(),
             "new: answered rightly": (right & answered).mean(),
@@ -87,7 +125,9 @@ class _Case:
 
     def mistakes(self) -> Rows:
         week = self.rows["week"]
-        return [row for row, ok in zip(week, _answers(self.old, week)[1], strict=True) if not ok]
+        return [
+            row for row, ok in zip(week, self.answers(self.old, week)[1], strict=True) if not ok
+        ]
 
     def anew(self, more: Rows) -> attnserve.Model:
         rows, path = [*self.rows["train"], *more], self.out.with_stem(f"{self.out.stem}-anew")
@@ -144,19 +184,26 @@ def _training_anew(case: _Case) -> dict[str, float]:
 
 def _in_a_row(case: _Case) -> dict[str, float]:
     """The week's mistakes, and any new classes, each of which comes whole in one lesson."""
-    wrong, examples, test = case.mistakes(), case.rows.get("new", []), case.test + case.test_of_new
+    wrong, examples, tests = (
+        case.mistakes(),
+        case.rows.get("new", []),
+        (case.test, case.test_of_new),
+    )
     at_once, model = attnserve.teach(case.old, wrong + examples, case.out), case.old
     for lesson in range(_LESSONS):
         own = examples[lesson // 4 * _EXAMPLES :][:_EXAMPLES] * (lesson % 4 == 0)
         model = attnserve.teach(model, wrong[lesson::_LESSONS] + own, case.out)
-    one, twenty = (_answers(x, test)[1].mean() for x in (at_once, model))
+    one, twenty = (
+        np.concatenate([case.answers(x, rows)[1] for rows in tests if rows]).mean()
+        for x in (at_once, model)
+    )
     kept = _answers(model, wrong)[1].mean()
     return {"one lesson": one, "twenty": twenty, "gain": twenty - one, "mistakes still right": kept}
 
 
 def _seconds(data: Path, out: Path) -> common.Figures:
     """Of the whole command, on one core. The rows have mistakes and new classes."""
-    rows, model = _split(data, "banking77", 0), model_for(data, out.parent, "banking77", "base", 0)
+    rows, model = split(data, "banking77", 0), model_for(data, out.parent, "banking77", "base", 0)
     given = _written(out.with_suffix(".jsonl"), [*rows["new"], *rows["week"]][:100])
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(cores)})

@@ -85,7 +85,7 @@ def follow(*pages):
 
 @needs_curl
 def test_the_readmes_commands_and_its_reply(clone):
-    printed = follow("README", "data", "explanations", "abstaining", "questions")
+    printed = follow("README", "data", "explanations", "abstaining", "questions", "teaching")
     [reply] = [json.loads(text) for line, text in printed.items() if line.startswith("curl")]
     assert reply == about(json.loads(*blocks("README", "json")), 1e-3)
     assert "billing" in printed['attnserve classify tickets.onnx "I was charged twice"']
@@ -111,12 +111,16 @@ def test_the_way_from_an_inbox(clone, tiny):
 
 @needs_curl
 def test_the_weekly_loop(clone):
-    assert any("abstentions_total" in text for text in follow("routing").values())
+    printed = follow("routing").values()
+    assert any("abstentions_total" in text for text in printed)
+    assert any("Now right" in text for text in printed)
     assert attnserve.load(clone / "week/models/tickets.onnx")._predictor.card.training.rows == 332
     assert not (clone / "week/next.onnx").exists()
 
 
-@pytest.mark.parametrize("page", ["README", "api", "explanations", "models", "training"])
+@pytest.mark.parametrize(
+    "page", ["README", "api", "explanations", "models", "teaching", "training"]
+)
 def test_the_python_examples(page, built_ins, clone, monkeypatch):
     train = partial(attnserve.train, epochs=1)
     monkeypatch.setattr(attnserve, "train", lambda *a, base=None, **k: train(*a, **k))
