@@ -12,10 +12,8 @@ from statistics import fmean, median
 import numpy as np
 
 import attnserve
-from attnserve._runtime.familiarity import TAUGHT_OUTPUTS
-from attnserve._runtime.head_weights import head_weights
 from attnserve._system.reporter import Reporter
-from attnserve._teach.vectors import Embedded, Layer, embedded
+from attnserve._teach.vectors import Embedded, embedded, outputs_after
 from benchmarks import common
 
 KINDS = {"base": ["--base", "auto"], "small": []}
@@ -90,14 +88,8 @@ class _Case:
         """Teaching moves no text's vector, so each is encoded once. A sample checks that."""
         if isinstance(model, attnserve.TaughtModel) or model is self.old:
             seen = _encoded(self.old._predictor.source, tuple(text for text, _ in rows))
-            head, weights = (
-                model._predictor.card.heads[0],
-                head_weights(model._predictor.content, 0),
-            )
-            scope = (seen.for_scope @ weights["scope_weight"] + weights["scope_bias"]).T
-            taught = dict(zip(TAUGHT_OUTPUTS, scope, strict=True)) if head.taught_scope else {}
-            logits, signals = Layer.of(head, weights)(seen.pooled), seen.outputs.signals | taught
-            found = head.decision(seen.outputs._replace(logits=logits, signals=signals))
+            head = model._predictor.card.heads[0]
+            found = head.decision(outputs_after(seen, model._predictor, 0))
             labels = np.array(head.labels)[found.answer]
             own = labels, labels == [y for _, y in rows], ~found.abstain.astype(bool)
             if all(

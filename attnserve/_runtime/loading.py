@@ -10,7 +10,10 @@ from attnserve._runtime.self_test import self_test
 from attnserve._runtime.session import Device, Runtime
 
 
-def open_predictor(model: str | Path, runtime: Runtime | Device = "auto") -> Predictor:
+def open_predictor(
+    model: str | Path, runtime: Runtime | Device = "auto", timed: bool = False
+) -> Predictor:
+    """Only a server needs it `timed`, which takes a base half a second."""
     path = locate(model)
     try:
         content = path.read_bytes()
@@ -18,13 +21,13 @@ def open_predictor(model: str | Path, runtime: Runtime | Device = "auto") -> Pre
         message = f"{path} cannot be read: {error.strerror}."
         raise AttnserveError(message, "bad_model_file") from error
     return open_content(
-        content, path, runtime if isinstance(runtime, Runtime) else Runtime(runtime)
+        content, path, runtime if isinstance(runtime, Runtime) else Runtime(runtime), timed
     )
 
 
-def open_content(content: bytes, path: Path, runtime: Runtime) -> Predictor:
+def open_content(content: bytes, path: Path, runtime: Runtime, timed: bool = False) -> Predictor:
     predictor = Predictor(content, path, runtime)
-    failure = _warm(predictor)
+    failure = _warm(predictor, timed)
     if failure and predictor.device == "cuda":
         reason = (
             f"CUDA cannot be used, since {predictor.name} failed on it ({failure}). Check that the "
@@ -33,7 +36,7 @@ def open_content(content: bytes, path: Path, runtime: Runtime) -> Predictor:
         if runtime.device == "cuda":
             raise AttnserveError(f"{reason}. Or use --device cpu.", "no_cuda")
         predictor = Predictor(content, path, replace(runtime, device="cpu"))
-        predictor.device_reason, failure = reason, _warm(predictor)
+        predictor.device_reason, failure = reason, _warm(predictor, timed)
     if failure:
         raise AttnserveError(f"{path} cannot be run: {failure}", "bad_model_file")
     if predictor.device == "cuda":
@@ -41,7 +44,7 @@ def open_content(content: bytes, path: Path, runtime: Runtime) -> Predictor:
     return predictor
 
 
-def _warm(predictor: Predictor) -> str | None:
+def _warm(predictor: Predictor, timed: bool) -> str | None:
     """Run the largest batch of each bucket, so that no request waits for memory or a kernel.
 
     Returns what went wrong, if anything did.
@@ -49,7 +52,7 @@ def _warm(predictor: Predictor) -> str | None:
     # A CPU has no buckets. The last runs again, for a pace that no first call has slowed.
     widths = predictor.batching.buckets or (32,)
     try:
-        for width in (*reversed(widths), widths[0]):
+        for width in (*reversed(widths), widths[0]) if timed or predictor.device == "cuda" else ():
             predictor.warm(width)
         if len(predictor.bias) != predictor.card.label_count:
             return "its graph and its labels disagree"

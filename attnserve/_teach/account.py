@@ -44,7 +44,7 @@ class Taught:
         right_but_abstained: How many of those that get their label still go to a person.
         misses: The others, each with its `text`, `label`, `answer`, `place` and `reason`.
         changed: About what share of other texts get another answer, from 0 to 1. It is an estimate
-            from what the model file knows of its training rows, and may be off by a factor of two.
+            from what the model file knows of its training rows, and can be off by a factor of two or three.
         verdict: The new model's scores, if there are any: on `dev`, or its old ones if nothing
             but names have changed.
         before: With `dev`, what the old model did with those rows. `verdict.abstentions` is what

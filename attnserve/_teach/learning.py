@@ -25,7 +25,7 @@ _ON_WEIGHTS, _ON_OLD_LOGITS = 10.0, 10.0
 _MOST_OLD_ROWS = 1000  # the weight of all drawn points. Beyond it, new rows count for less.
 # A new class's rows weigh as much as so many old classes, and the second more, over their number.
 # The network has learned the old ones, so a head must catch up, and most of all with broad ones.
-_NEW_CLASS_WEIGHT, _MORE_AMONG_FEW = 1.3, 15
+_NEW_CLASS_WEIGHT, _MORE_AMONG_FEW = 2.5, 12
 # With several labels a text, a new one's rows weigh so much beside all the old ones. Its penalty is
 # the second, times the squared size of a vector, over its rows: a few show only their mean.
 _NEW_LABEL_WEIGHT, _ON_A_NEW_LABEL = 1.5, 0.15
@@ -41,7 +41,7 @@ _ALWAYS = 5  # so many corrections are learned whatever they cost
 # Drawn points show only what is lost. So much is won back by a model of few rows, or on a sample.
 _GAIN_FOR_FEW_ROWS, _GAIN_FROM_A_SAMPLE = 0.012, 0.006
 # On a base, real texts resemble the new rows more than drawn points do, and so many more change.
-_CHANGES_ON_A_BASE = 2.5
+_CHANGES_ON_A_BASE = 2
 
 
 class Learned(NamedTuple):

@@ -13,7 +13,7 @@ from attnserve._errors import AttnserveError, listed
 from attnserve._evaluate.overlap import lesson_digests, words_of
 from attnserve._evaluate.predictions import outputs_for
 from attnserve._runtime.card import Head, Lesson
-from attnserve._runtime.decision import Answers
+from attnserve._runtime.decision import Answers, Outputs
 from attnserve._runtime.head_weights import HeadWeights, head_weights, with_head_weights
 from attnserve._runtime.model_file import CHECKSUM_SIZE, SUMMARIES_KEY, card_metadata, with_metadata
 from attnserve._runtime.predictor import Predictor
@@ -25,8 +25,9 @@ from attnserve._teach.classes import without_figures
 from attnserve._teach.learning import Learner
 from attnserve._teach.plan import Plan
 from attnserve._teach.summary import stored, summaries_in
-from attnserve._teach.vectors import Rows, embedded
+from attnserve._teach.vectors import Rows, embedded, outputs_after
 from attnserve._text.sentences import varied_texts
+from attnserve._text.tokenizer import thread_in
 
 _DIGESTS_KEPT = 100  # of the latest lessons
 
@@ -114,11 +115,11 @@ class Tutor:
         return np.array([self._places[text] for text in texts], np.int64)
 
     def accounts(self, new: Predictor) -> dict[int, Taught]:
-        """For each head that was changed. The rows are run through the new file."""
+        """For each head that was changed."""
         before = after = list[Answers]()
         if self._given:
             before = self._old.card.answers([seen.outputs for seen in self._seen])
-            after = new.card.answers(outputs_for(new, self._given, self._reporter))
+            after = new.card.answers(self._outputs_of(new))
         found = {}
         for index, (changes, examples, _) in enumerate(self._plans):
             if new.card.heads[index].lessons == self._old.card.heads[index].lessons:
@@ -130,6 +131,13 @@ class Tutor:
                 own = with_rows(own, self._plans[index], rows, *sides, self._reasons[index])
             found[index] = own
         return found
+
+    def _outputs_of(self, new: Predictor) -> list[Outputs]:
+        """Vectors do not show each label's own attention, or what a new model reads of a thread."""
+        several = any(head.question.multi_label for head in new.card.heads)
+        if several or any(map(thread_in, self._given)):
+            return outputs_for(new, self._given, self._reporter)
+        return [outputs_after(seen, new, index) for index, seen in enumerate(self._seen)]
 
 
 def _contradicted(examples: Examples) -> Flags:

@@ -17,7 +17,7 @@ from attnserve._runtime.questions import Flags
 from attnserve._teach.classes import ClassChanges
 from attnserve._teach.demands import EachLabel
 from attnserve._teach.fitting import Penalty, Targets, fitted_change
-from attnserve._teach.vectors import Embedded, Layer, Rows
+from attnserve._teach.vectors import Embedded, Rows, scope_layer
 
 _IN, _OUT = 0, 1  # the layer's columns, as in `TAUGHT_OUTPUTS`
 _ON_WEIGHTS = 300.0
@@ -56,7 +56,7 @@ def scope_lesson(
 class Scope:
     def __init__(self, head: Head, weights: HeadWeights) -> None:
         self._decision = head.decision
-        self._layer = Layer(weights["scope_weight"], weights["scope_bias"])
+        self._layer = scope_layer(weights)
 
     def shuts_out(self, pooled: Floats) -> Flags:
         return self._layer(pooled)[:, _OUT] > 0

@@ -11,8 +11,8 @@ from attnserve._classify.options import Options
 from attnserve._classify.work import finish
 from attnserve._runtime.card import Head
 from attnserve._runtime.decision import Outputs
-from attnserve._runtime.familiarity import Floats
-from attnserve._runtime.head_weights import HeadWeights
+from attnserve._runtime.familiarity import TAUGHT_OUTPUTS, Floats
+from attnserve._runtime.head_weights import HeadWeights, head_weights
 from attnserve._runtime.predictor import Predictor
 from attnserve._runtime.questions import Flags
 from attnserve._system.reporter import Reporter
@@ -88,6 +88,20 @@ class Layer(NamedTuple):
 
     def __call__(self, pooled: Floats) -> Floats:
         return pooled @ self.weight + self.bias
+
+
+def scope_layer(weights: HeadWeights) -> Layer:
+    """It gives the `TAUGHT_OUTPUTS`."""
+    return Layer(weights["scope_weight"], weights["scope_bias"])
+
+
+def outputs_after(seen: Embedded, taught: Predictor, index: int) -> Outputs:
+    """What a head of one label a text gives once it is taught, without encoding the texts again."""
+    head, weights = taught.card.heads[index], head_weights(taught.content, index)
+    signals = dict(seen.outputs.signals)
+    if head.taught_scope:
+        signals |= zip(TAUGHT_OUTPUTS, scope_layer(weights)(seen.for_scope).T, strict=True)
+    return seen.outputs._replace(logits=Layer.of(head, weights)(seen.pooled), signals=signals)
 
 
 def _calibration_of(head: Head) -> tuple[float, float]:

@@ -124,7 +124,7 @@ class Registry:
             self.examples[name].refresh(self.predictors[name].card, at_the_start)
 
     def _open(self, paths: list[Path]) -> Predictor:
-        predictor = open_predictor(only_file(paths), self._runtime)
+        predictor = open_predictor(only_file(paths), self._runtime, timed=True)
         # `auto` chooses once. A model that arrives later never falls back to the CPU.
         self._runtime = replace(self._runtime, device=predictor.device)
         return predictor
