@@ -51,7 +51,7 @@ class Settings(BaseSettings):
     examples: _Words = _field(
         [],
         None,
-        "FILE or MODEL=FILE: labelled texts, of which a request may ask for the nearest.",
+        "FILE or MODEL=FILE: labelled texts, of which requests get the nearest. Repeatable.",
     )
     watch_seconds: float = _field(1, None, "How often to look for new files. 0: never.", ge=0)
     access_log: bool = _field(False, None, "Log each request.")

@@ -70,10 +70,10 @@ def classify(
         output_format(output)
         if output != STANDARD_OUTPUT:
             file_to_write("--output", output)
-            if examples:
-                check_distinct(examples, output)
+            for file in examples or ():
+                check_distinct(file, output)
         with showing_progress():
-            loaded = load(model, device=device, examples=examples)
+            loaded = load(model, device=device, examples=examples or None)
         predictor, added = (
             loaded._predictor,
             replace(added, similar=similar, examples=loaded._examples),
@@ -88,7 +88,7 @@ def classify(
     if output or evidence:
         raise AttnserveError("--output and --evidence need a file to classify. Add --input FILE.")
     with showing_progress():
-        loaded = load(model, device=device, examples=examples)
+        loaded = load(model, device=device, examples=examples or None)
     text = given_text(text, context.obj["encoding"])
     top_k = 5 if top_k is None else top_k
     result = loaded.classify(

@@ -56,7 +56,8 @@ MinScoreOption = Annotated[
     typer.Option(min=0, max=1, help="Abstain under this score. Default: the model's threshold."),
 ]
 ExamplesOption = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Labelled texts, of which to show the nearest.")
+    list[Path] | None,
+    typer.Option(metavar="FILE", help="Labelled texts, of which to show the nearest. Repeatable."),
 ]
 SimilarOption = Annotated[
     int | None, typer.Option(min=0, help="How many of the --examples to show. Default: 3.")
@@ -64,7 +65,7 @@ SimilarOption = Annotated[
 VersusOption = Annotated[str | None, typer.Option(help="A label to contrast it with.")]
 
 
-def similar_count(similar: int | None, examples: Path | None) -> int:
+def similar_count(similar: int | None, examples: list[Path] | None) -> int:
     return _SIMILAR * bool(examples) if similar is None else similar
 
 

@@ -45,7 +45,7 @@ def explain(
 ) -> None:
     """Explain one text in depth, with the phrases for and against its class."""
     with showing_progress():
-        loaded = load(model, device=device, examples=examples)
+        loaded = load(model, device=device, examples=examples or None)
     text = given_text(text)
     explanation = loaded.explain(
         text,

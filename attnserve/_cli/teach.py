@@ -11,7 +11,7 @@ from attnserve._errors import counted, listed, quoted
 from attnserve._teach import teach as library
 from attnserve._teach.account import Taught
 
-_MAX_MISSES = 10
+_MAX_MISSES, _MANY_CHANGES = 10, 0.1
 
 
 def teach(
@@ -84,7 +84,8 @@ def teach(
 
 def _show_classes(taught: Taught) -> None:
     for old, new in taught.renamed.items():
-        say(f"{quoted(old)} is now {quoted(new)}.")
+        verb = "is merged into" if new in taught.merged else "is now called"
+        say(f"{quoted(old)} {verb} {quoted(new)}.")
     if taught.removed:
         say(f"No longer a class: {listed(taught.removed)}.")
     if taught.added:
@@ -113,9 +114,12 @@ def _show_other_texts(taught: Taught) -> None:
         say("No answer changes, but for its name.")
     else:
         count = round(1000 * taught.changed)
-        about = f"About {round(count, -1) if count > 20 else count}" if count else "Hardly any"
-        say(f"{about} of 1,000 other texts will get another answer.")
-    if taught.verdict and taught.before and (after := taught.verdict.abstentions):
-        title = f"{counted(after.rows, 'row')} of --dev, as served"
-        show_served(title, taught.verdict, {"Old": taught.before, "New": after})
+        about = f"About {round(count, -1) if count > 20 else count} of" if count else "Under 1 in"
+        say(f"{about} 1,000 other texts will get another answer.")
+        if taught.changed > _MANY_CHANGES:
+            say("That is many. Unless you meant it, check the labels of these rows.", "yellow")
+    after = taught.verdict and taught.verdict.abstentions
+    if taught.verdict and taught.before and taught.uncalibrated and after:
+        sides = {"Old": taught.before, "Taught": taught.uncalibrated, "And calibrated": after}
+        show_served(f"{counted(after.rows, 'row')} of --dev, as served", taught.verdict, sides)
         show_stored_target(after, taught.verdict)

@@ -11,7 +11,7 @@ from attnserve._data.formats import open_table
 from attnserve._data.options import ReadOptions
 from attnserve._data.profile import LABEL_NAMES, TEXT_NAMES, fold, fold_label
 from attnserve._data.table import cell_text, is_empty
-from attnserve._errors import AttnserveError, listed, quoted
+from attnserve._errors import AttnserveError, counted, listed, quoted
 from attnserve._system.arguments import wrong_argument
 from attnserve._system.reporter import Reporter
 from attnserve._text.tokenizer import is_blank
@@ -57,7 +57,7 @@ def load_classes(source: Classes, reporter: Reporter, fewest: int = 2) -> dict[s
     found = dict(classes.values())
     described = sum(map(bool, found.values()))
     reporter.info(
-        f"{len(found):,} classes, {described:,} of them described: {listed(list(found))}."
+        f"{counted(len(found), 'class')}, {described:,} of them described: {listed(list(found))}."
     )
     return found
 

@@ -59,8 +59,10 @@ class ReadingFor:
                 for old, new in alike[-1].former_labels.items():
                     if fold_label(old) in written and new:
                         about.info(
-                            f"{quoted(old)} is read as {quoted(new)}, as the model was taught."
+                            f"{quoted(old)} is read as {quoted(new)}, as `teach` renamed it."
                         )
+                    elif fold_label(old) in written:
+                        about.info(f"{quoted(old)} is a class that `teach --remove` took away.")
         return dataset
 
 

@@ -46,15 +46,20 @@ def checksum_of(content: bytes) -> bytes:
     return hashlib.sha256(memoryview(content)[:-CHECKSUM_SIZE]).hexdigest().encode()
 
 
+def metadata_in(content: bytes) -> dict[str, str]:
+    """Without opening a session, which takes far longer."""
+    entries = (
+        dict(fields_in(value)) for number, value in fields_in(content) if number == _METADATA
+    )
+    return {str(entry[1], "utf-8"): str(entry[2], "utf-8") for entry in entries}
+
+
 def with_metadata(content: bytes, changes: dict[str, str]) -> bytes:
     """A whole file, from one or from a serialised ONNX model that has no metadata yet."""
-    fields, checksum = fields_in(content), CHECKSUM_KEY.encode()
-    stored = (dict(fields_in(value)) for number, value in fields if number == _METADATA)
-    entries = {bytes(entry[1]): entry[2] for entry in stored if entry[1] != checksum}
-    entries |= {key.encode(): value.encode() for key, value in changes.items()}
-    entries[checksum] = b"0" * CHECKSUM_SIZE
-    fields = [field for field in fields if field[0] != _METADATA]
-    fields += [(_METADATA, encoded(enumerate(entry, 1))) for entry in entries.items()]
+    entries = {key: x for key, x in (metadata_in(content) | changes).items() if key != CHECKSUM_KEY}
+    entries[CHECKSUM_KEY] = "0" * CHECKSUM_SIZE
+    fields = [field for field in fields_in(content) if field[0] != _METADATA]
+    fields += [(_METADATA, encoded(enumerate(map(str.encode, x), 1))) for x in entries.items()]
     return sealed(encoded(fields))
 
 

@@ -10,6 +10,7 @@ from attnserve._data.examples import Data
 from attnserve._data.for_models import ReadingFor
 from attnserve._data.options import ReadOptions
 from attnserve._data.several import sources_in
+from attnserve._errors import AttnserveError
 from attnserve._runtime.card import Card
 from attnserve._similar.index import Index
 from attnserve._system.reporter import Reporter
@@ -20,7 +21,13 @@ _MAX_CHARACTERS = 10_000  # of a text that are kept, which bounds a reply
 
 class ExampleTexts:
     def __init__(self, data: Data, card: Card, reporter: Reporter) -> None:
-        read = ReadingFor([card], ReadOptions()).read(sources_in(data), reporter)
+        try:
+            read = ReadingFor([card], ReadOptions()).read(sources_in(data), reporter)
+        except AttnserveError as error:
+            advice = " Examples take no such flag: call their columns 'text' and 'label'."
+            raise AttnserveError(
+                f"{error}{advice * ('-column' in str(error))}", error.code
+            ) from error
         dataset, self._labels = Dataset([]), dict[str, dict[int, Any]]()
         for examples in read.by_question:
             rows = reversed(list(enumerate(zip(examples.texts, examples.labels, strict=True))))

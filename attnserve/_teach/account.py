@@ -37,22 +37,25 @@ class Taught:
 
     Attributes:
         added, removed: The classes that are new, and those that are gone.
-        renamed: The new names, by the old ones. Two that have one name are merged.
+        renamed: The new names, by the old ones.
+        merged: The classes that now have the texts of several old ones.
         rows: How many were given. Copies count once.
         right_before, right: How many of them get their label from the old model, and from the new
             one. An off-topic row is right if it goes to a person.
         right_but_abstained: How many of those that get their label still go to a person.
         misses: The others, each with its `text`, `label`, `answer`, `place` and `reason`.
         changed: About what share of other texts get another answer, from 0 to 1. It is an estimate
-            from what the model file knows of its training rows, and can be off by a factor of two or three.
+            from what the model file knows of its training rows, and can be off by a factor of two
+            or three.
         verdict: The new model's scores, if there are any: on `dev`, or its old ones if nothing
             but names have changed.
-        before: With `dev`, what the old model did with those rows. `verdict.abstentions` is what
-            the new one does.
+        before, uncalibrated: With `dev`, what the old model did with those rows, and what the new
+            one did before it was calibrated on them. `verdict.abstentions` is what it does now.
     """
 
     added: list[str]
     renamed: dict[str, str]
+    merged: list[str]
     removed: list[str]
     changed: float
     rows: int = 0
@@ -62,6 +65,7 @@ class Taught:
     misses: list[Miss] = field(default_factory=list)
     verdict: Verdict | None = None
     before: Abstentions | None = None
+    uncalibrated: Abstentions | None = None
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self) | {"verdict": self.verdict and self.verdict.to_dict()}
@@ -71,7 +75,7 @@ def with_rows(
     taught: Taught, plan: Plan, rows: Rows, old: Answers, new: Answers, reasons: NDArray[np.object_]
 ) -> Taught:
     """From both models' answers to the plan's examples, and any `reasons` that are known."""
-    (changes, examples, _), (_, truth, off_topic), question = plan, rows, new.question
+    (changes, examples, *_), (_, truth, off_topic), question = plan, rows, new.question
     given, abstains = question.chosen(new.logits), new.abstain.astype(bool)
     was_given = old.question.chosen(old.logits) @ changes.successors
     was_right = np.where(off_topic, old.abstain.astype(bool), (was_given == truth).all(1))

@@ -29,16 +29,18 @@ def judged_and_calibrated(
     targets: list[float | None],
     options: DataOptions,
     reporter: Reporter,
-) -> tuple[Card, dict[int, Abstentions]]:
-    """The new model's card, and what the old one did with the rows, for each head that they judge.
+) -> tuple[Card, dict[int, tuple[Abstentions, Abstentions]]]:
+    """The new model's card, and for each head that the rows judge, what both did with them.
 
-    The two are compared before the new one is calibrated, which would flatter it.
+    That is before the new one is calibrated, which would flatter it.
     """
     cards, keys = [old.card, new.card], set(map(words_of, taught))
     dataset, judged, absent = read_for(cards, dev, options, reporter, check=False)
     pairs = zip(old.card.heads, new.card.heads, strict=True)
     if unjudged := [
-        x.name for was, x in pairs if was.verdict and not x.verdict and x.name in absent
+        x.name
+        for was, x in pairs
+        if was.lessons != x.lessons and not x.verdict and x.name in absent
     ]:
         raise AttnserveError(f"--dev does not answer {listed(unjudged)}, and so cannot judge that.")
     usable = []
@@ -55,7 +57,8 @@ def judged_and_calibrated(
         with reporter.about(heads[1].name, new.card.heads):
             _check_not_worse(list(differences_between(was, now, cards, heads)), len(was.truth))
         before[own.head] = metrics.abstentions(was, heads[0].decision)
-    return calibrated(new, dataset, judged[1], targets, reporter)[0], before
+    card, uncalibrated = calibrated(new, dataset, judged[1], targets, reporter)
+    return card, {index: (before[index], uncalibrated[index]) for index in before}
 
 
 def _unseen(examples: Examples, taught: set[str], old: Card, reporter: Reporter) -> Examples:

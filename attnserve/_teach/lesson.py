@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from attnserve._data.examples import Examples, names_in
-from attnserve._errors import AttnserveError, listed
+from attnserve._errors import AttnserveError, counted, listed, quoted
 from attnserve._evaluate.overlap import lesson_digests, words_of
 from attnserve._evaluate.predictions import outputs_for
 from attnserve._runtime.card import Head, Lesson
@@ -23,12 +23,13 @@ from attnserve._teach import small_models
 from attnserve._teach.account import TOO_COSTLY, TWO_LABELS, UNKNOWN_WORDS, Taught, with_rows
 from attnserve._teach.classes import without_figures
 from attnserve._teach.learning import Learner
-from attnserve._teach.plan import Plan
+from attnserve._teach.plan import FEWEST_TO_BE_MEANT, Plan, perhaps_meant
 from attnserve._teach.summary import stored, summaries_in
 from attnserve._teach.vectors import Rows, embedded, outputs_after
 from attnserve._text.sentences import varied_texts
 from attnserve._text.tokenizer import thread_in
 
+_SURE = 0.9
 _DIGESTS_KEPT = 100  # of the latest lessons
 
 
@@ -78,13 +79,14 @@ class Tutor:
     def _fitted(
         self, index: int, weights: HeadWeights, reporter: Reporter
     ) -> tuple[Head, HeadWeights]:
-        card, (changes, examples, _) = self._old.card, self._plans[index]
+        card, (changes, examples, *_) = self._old.card, self._plans[index]
         reporter.progress("Fitting", 0, None)
         rows = self._rows_of(index)
         self._reasons[index] = reasons = np.full(len(rows.truth), "", object)
         if not card.base:
             small_models.check_words(self._old, examples, changes.new_labels)
             reasons[small_models.lacks_their_words(rows)] = UNKNOWN_WORDS
+        self._check_scarce_classes(index, rows, reporter)
         reasons[np.flatnonzero(_contradicted(examples))] = TWO_LABELS
         used = np.asarray(reasons == "")
         if empty := [*compress(changes.question.labels, changes.added & ~rows.truth[used].any(0))]:
@@ -99,9 +101,27 @@ class Tutor:
         self._summaries[index], self._changed[index] = learned.summary, learned.changed
         return learned.head, learned.weights
 
+    def _check_scarce_classes(self, index: int, rows: Rows, reporter: Reporter) -> None:
+        """One row with another word for an old class would take all of that class's texts."""
+        changes, examples, _, named = self._plans[index]
+        counts, old = examples.counts, self._old.card.heads[index].decision(rows.seen.outputs)
+        scarce = [label for label in changes.new_labels if counts[label] < FEWEST_TO_BE_MEANT]
+        for label in (label for label in scarce if label not in named and not examples.multi_label):
+            own = old.at(np.flatnonzero([x == label for x in examples.labels]))
+            near = changes.names[old.question.labels[own.answer[0]]]
+            if near and (own.sureness > _SURE).all() and not own.abstain.any():
+                count = counted(counts[label], "row")
+                reason = f"has only {count}, where the model is sure of {quoted(near)}"
+                raise perhaps_meant(label, near, reason)
+        if scarce:
+            reporter.warn(
+                f"With under {FEWEST_TO_BE_MEANT} rows, expect it to miss half of the texts of "
+                f"{listed(scarce)}, or more. Five rows of a class are a good start."
+            )
+
     def _rows_of(self, index: int) -> Rows:
         """The given ones, and then the descriptions."""
-        changes, examples, descriptions = self._plans[index]
+        changes, examples, descriptions, _ = self._plans[index]
         texts = [*examples.texts, *(text for text, _ in descriptions)]
         labels = [*examples.labels, *(label for _, label in descriptions)]
         places = {label: place for place, label in enumerate(changes.question.labels)}
@@ -121,10 +141,13 @@ class Tutor:
             before = self._old.card.answers([seen.outputs for seen in self._seen])
             after = new.card.answers(self._outputs_of(new))
         found = {}
-        for index, (changes, examples, _) in enumerate(self._plans):
+        for index, (changes, examples, *_) in enumerate(self._plans):
             if new.card.heads[index].lessons == self._old.card.heads[index].lessons:
                 continue
-            own = Taught(changes.new_labels, changes.renamed, changes.removed, self._changed[index])
+            merged = [*compress(changes.question.labels, changes.merged)]
+            own = Taught(
+                changes.new_labels, changes.renamed, merged, changes.removed, self._changed[index]
+            )
             if len(texts := self._among_all(examples.texts)):
                 rows = self._rows_of(index).at(np.arange(len(texts)))
                 sides = before[index].at(texts), after[index].at(texts)

@@ -1,7 +1,9 @@
 """From the files and flags that `teach` was given to what each head is to learn."""
 
 import difflib
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import regex
@@ -13,17 +15,15 @@ from attnserve._data.for_models import ReadingFor
 from attnserve._data.options import ReadOptions
 from attnserve._data.profile import fold, fold_label
 from attnserve._data.provenance import OTHER
-from attnserve._errors import AttnserveError, counted, listed, quoted
+from attnserve._errors import AttnserveError, listed, quoted
 from attnserve._evaluate.judged_rows import each_once
 from attnserve._runtime.card import Card, Head
 from attnserve._system.reporter import Reporter
 from attnserve._teach.classes import ClassChanges, class_changes, names_after
 from attnserve._text.tokenizer import is_blank
 
-_FEWEST_TO_BE_MEANT, _LIKE_A_SLIP = (
-    3,
-    0.8,
-)  # rows of a new class, and its name's likeness to another
+FEWEST_TO_BE_MEANT = 3  # rows of a new class that nobody has named
+_LIKE_A_SLIP = 0.82  # how alike two names are, by difflib
 
 
 class Plan(NamedTuple):
@@ -31,9 +31,8 @@ class Plan(NamedTuple):
 
     changes: ClassChanges
     examples: Examples
-    descriptions: list[
-        tuple[str, str]
-    ]  # the new classes' names and descriptions, with their labels
+    descriptions: list[tuple[str, str]]  # of the new classes, and their names, each with its label
+    named: list[str]  # the new classes that a flag names
 
     @property
     def needs_fitting(self) -> bool:
@@ -99,6 +98,15 @@ def _flags_for(
             f"{quoted(stored)} is the abstain label, and cannot join the class {quoted(aside)}. "
             "Teach its texts with that label."
         )
+    unchanged = [label for label in head.labels if names[label] == label]
+    for old, name in names.items():
+        is_new = name not in head.labels and fold_label(name or "") not in map(fold_label, classes)
+        if name and is_new and (near := _much_like(name, unchanged)):
+            raise AttnserveError(
+                f"The new name {quoted(name)} is much like the class {quoted(near)}. To merge the "
+                f"two, give --rename {quoted(f'{old}={near}', 200)}. To keep them apart, name it "
+                "in --classes."
+            )
     kept = {fold_label(x): x for x in (*names.values(), aside) if x}
     new = {x: text for x, text in changes.applied_to(classes).items() if fold_label(x) not in kept}
     if head.question.kind != "ordered":
@@ -180,27 +188,39 @@ def _plan(
     changes = class_changes(
         head, flags.names, flags.abstain_label, added, flags.levels, parent, pairs
     )
-    return Plan(changes, examples, descriptions)
+    return Plan(changes, examples, descriptions, [*flags.listed])
 
 
-def _check_meant(new: list[str], known: list[str], examples: Examples) -> None:
-    """A slip of the pen, or another column, would otherwise become a class."""
+def _much_like(label: str, known: Iterable[str], likeness: float = _LIKE_A_SLIP) -> str | None:
+    """Labels that have other numbers in them are no slips of each other."""
 
     def bare(label: str) -> str:
         return regex.sub(r"[\p{P}\s]|s$", "", fold_label(label))
 
-    counts, spelled = examples.counts, {bare(label): label for label in known}
+    numbers = partial(regex.findall, r"\d+")
+    spelled = {bare(x): x for x in known if numbers(x) == numbers(label)}
+    return next(
+        (spelled[x] for x in difflib.get_close_matches(bare(label), spelled, 1, likeness)), None
+    )
+
+
+def _check_meant(new: list[str], known: list[str], examples: Examples) -> None:
+    """A slip of the pen, or another column, would otherwise become a class."""
+    counts = examples.counts
     for label in new:
-        likeness = _LIKE_A_SLIP if counts[label] < _FEWEST_TO_BE_MEANT else 1
-        for near in difflib.get_close_matches(bare(label), spelled, 1, likeness):
-            raise AttnserveError(
-                f"{quoted(label)} ({counted(counts[label], 'row')}) is no class of this model, but "
-                f"is much like {quoted(spelled[near])}. If that was meant, give --rename "
-                f"{quoted(f'{label}={spelled[near]}', 200)}. For a new class, name it in --classes."
-            )
-    if len(new) >= _FEWEST_TO_BE_MEANT and 2 * sum(map(counts.__getitem__, new)) < 3 * len(new):
+        likeness = _LIKE_A_SLIP if counts[label] < FEWEST_TO_BE_MEANT else 1
+        if near := _much_like(label, known, likeness):
+            raise perhaps_meant(label, near, f"is much like {quoted(near)}")
+    if len(new) >= FEWEST_TO_BE_MEANT and 2 * sum(map(counts.__getitem__, new)) < 3 * len(new):
         raise AttnserveError(
             f"{len(new):,} labels are no classes of this model, and most have one row: "
             f"{listed(new)}. Check that the labels are in the column that was read. If these are "
             "new classes, name them in --classes."
         )
+
+
+def perhaps_meant(label: str, near: str, reason: str) -> AttnserveError:
+    return AttnserveError(
+        f"{quoted(label)} is no class of this model, but {reason}. If that was meant, give "
+        f"--rename {quoted(f'{label}={near}', 200)}. For a new class, name it in --classes."
+    )

@@ -15,7 +15,7 @@ import numpy as np
 from attnserve._runtime.card import Head, compact_json
 from attnserve._runtime.familiarity import UNFAMILIAR_UNDER, Floats
 from attnserve._runtime.head_weights import head_weights
-from attnserve._runtime.model_file import SUMMARIES_KEY
+from attnserve._runtime.model_file import SUMMARIES_KEY, metadata_in
 from attnserve._runtime.predictor import Predictor
 from attnserve._runtime.questions import NO_LABEL, Flags, Labels, Question
 from attnserve._system.reporter import Reporter
@@ -180,5 +180,5 @@ def stored(summaries: list[Summary]) -> str:
 
 def summaries_in(predictor: Predictor) -> list[Summary]:
     """Empty for a model that was trained before format 4."""
-    metadata = predictor.session.get_modelmeta().custom_metadata_map
+    metadata = metadata_in(predictor.content)
     return list(map(Summary.from_json, json.loads(metadata.get(SUMMARIES_KEY, "[]"))))

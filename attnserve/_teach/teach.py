@@ -1,5 +1,7 @@
 """`attnserve.teach`: corrections and changes of the classes, without torch or the old rows."""
 
+import json
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +17,7 @@ from attnserve._evaluate.judged_rows import loaded
 from attnserve._model import Model
 from attnserve._runtime.card import Card
 from attnserve._runtime.loading import open_content
-from attnserve._runtime.model_file import with_card
+from attnserve._runtime.model_file import CARD_KEY, check_whole, metadata_in, with_card
 from attnserve._runtime.session import Device
 from attnserve._runtime.verdict import Abstentions, Verdict
 from attnserve._system.arguments import file_to_write, user_errors
@@ -92,33 +94,51 @@ def teach(
         raise AttnserveError("--target-accuracy needs rows to measure the model on. Give --dev.")
     reporter, path = Reporter(progress), file_to_write("--out", out, ".onnx")
     given, sources = DataOptions(**options), [] if data is None else sources_in(data)
+    if any(isinstance(x, str | Path) and str(x).lower().endswith(".onnx") for x in sources):
+        raise AttnserveError("A model is given as data. The model comes first, and then the rows.")
     listed = {} if classes is None else load_classes(classes, reporter, fewest=1)
     with one_at_a_time(path):
         old = loaded("model", model, device)._predictor
         targets = targets_of(old.card, target_accuracy, given)
         plans = plans_for(old.card, sources, listed, given.reading(), reporter)
         if not any(plan.needs_fitting or plan.changes.renamed for plan in plans):
+            asked = bool(listed or given.rename or given.remove)
             raise AttnserveError(
-                "There is nothing to teach. Give a file of labelled texts, new --classes, or a "
-                "class of this model to --rename or --remove."
+                f"There is nothing to teach{', since the model has that already' * asked}. "
+                "Give a file of labelled texts, new --classes, or a class to --rename or --remove."
             )
-        tutor, before = Tutor(old, plans, reporter), dict[int, Abstentions]()
+        tutor, sides = Tutor(old, plans, reporter), dict[int, tuple[Abstentions, Abstentions]]()
         new = open_content(tutor.taught(), path, old.runtime)
         if dev is not None:
             texts = (text for plan in plans for text in plan.examples.texts)
-            card, before = judged_and_calibrated(old, new, texts, dev, targets, given, reporter)
+            card, sides = judged_and_calibrated(old, new, texts, dev, targets, given, reporter)
             new = open_content(with_card(new.content, card), path, old.runtime)
         accounts = tutor.accounts(new)
+        _warn_of_lost_lessons(path, new.card, reporter)
         write_whole(path, new.content)
 
     _warn_of_many_rows(new.card, reporter)
     found, heads = TaughtModel(new), new.card.heads
-    found.taught_by_question = {
-        heads[index].name: replace(own, verdict=heads[index].verdict, before=before.get(index))
-        for index, own in accounts.items()
-    }
+    found.taught_by_question = {}
+    for index, own in accounts.items():
+        before, uncalibrated = sides.get(index, (None, None))
+        own = replace(own, verdict=heads[index].verdict, before=before, uncalibrated=uncalibrated)
+        found.taught_by_question[heads[index].name] = own
     found.warnings, found.path = reporter.warnings, path
     return found
+
+
+def _warn_of_lost_lessons(path: Path, new: Card, reporter: Reporter) -> None:
+    content = path.read_bytes() if path.is_file() else b""
+    with suppress(AttnserveError):  # it is no model
+        check_whole(content, path)
+        replaced = Card.from_json(json.loads(metadata_in(content)[CARD_KEY]), path)
+        kept = {head.name: head.lessons for head in new.heads}
+        if any(x.lessons and x.lessons[-1] not in kept.get(x.name, []) for x in replaced.heads):
+            reporter.warn(
+                f"The earlier {path} had lessons that this model lacks. To add to a taught "
+                "model, give that one as the model to teach."
+            )
 
 
 def _warn_of_many_rows(card: Card, reporter: Reporter) -> None:

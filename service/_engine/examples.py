@@ -1,4 +1,4 @@
-"""The file of `--examples` for one model, kept in step with that file and that model."""
+"""One model's `--examples`, kept in step with their files and with that model."""
 
 import asyncio
 import logging
@@ -22,9 +22,9 @@ _SMALL_BYTES = 300_000  # which are read in about as long as a process takes to 
 _POLL_SECONDS = 0.05
 
 
-class ExampleFile:
-    def __init__(self, model: str, path: Path) -> None:
-        self._model, self._path = model, path
+class ExampleFiles:
+    def __init__(self, model: str, paths: list[Path]) -> None:
+        self._model, self._paths = model, paths
         self.texts: ExampleTexts | None = None
         self.error: str | None = None
         self._stamp: object = None
@@ -35,13 +35,15 @@ class ExampleFile:
         if self._reading:
             return
         try:
-            files = sorted(self._path.rglob("*")) if self._path.is_dir() else [self._path]
+            files = [
+                file for x in self._paths for file in (sorted(x.rglob("*")) if x.is_dir() else [x])
+            ]
             stamp = stamp_of(files), what_reading_goes_by(card)
-        except OSError:
+        except OSError as error:
             # It must be missing twice running: many tools delete a file just before they write it.
             if self._was_missing and self._stamp:
                 self.texts = self._stamp = None
-                self._take(f"{self._path} is gone.")
+                self._take(f"{error.filename} is gone.")
             self._was_missing = True
             return
         self._was_missing = False
@@ -49,7 +51,7 @@ class ExampleFile:
             return
         self._stamp = stamp
         if at_the_start and sum(size for _, size, *_ in stamp[0]) <= _SMALL_BYTES:
-            self._take(_read(self._path, card), announce=False)
+            self._take(_read(self._paths, card), announce=False)
         else:
             self._reading = True
             threading.Thread(target=self._read_elsewhere, args=(card,), daemon=True).start()
@@ -67,7 +69,7 @@ class ExampleFile:
         spawn = multiprocessing.get_context("spawn")
         try:
             results, sender = spawn.Pipe(duplex=False)
-            process = spawn.Process(target=_send, args=(sender, self._path, card), daemon=True)
+            process = spawn.Process(target=_send, args=(sender, self._paths, card), daemon=True)
             with results:
                 with sender:
                     process.start()
@@ -96,18 +98,18 @@ class ExampleFile:
             log(logging.INFO, "examples_loaded", message, model=self._model)
 
 
-def _read(path: Path, card: Card) -> ExampleTexts | str:
+def _read(paths: list[Path], card: Card) -> ExampleTexts | str:
     """Or why not. Its notices would put a user's text in the log."""
     try:
         with user_errors():
-            return ExampleTexts(path, card, QuietReporter())
+            return ExampleTexts(paths, card, QuietReporter())
     except Exception as error:  # whatever is wrong with a new file, the server goes on
         return first_line(error)
 
 
-def _send(sender: Connection, path: Path, card: Card) -> None:
+def _send(sender: Connection, paths: list[Path], card: Card) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
     exit_with_parent()
     if hasattr(os, "nice"):
         os.nice(10)
-    sender.send(_read(path, card))
+    sender.send(_read(paths, card))

@@ -10,7 +10,7 @@ from attnserve._runtime.loading import open_predictor
 from attnserve._runtime.predictor import Predictor
 from attnserve._runtime.session import Runtime
 from attnserve._similar.examples import ExampleTexts
-from attnserve.service._engine.examples import ExampleFile
+from attnserve.service._engine.examples import ExampleFiles
 from attnserve.service._engine.sources import (
     Sources,
     Stamp,
@@ -34,7 +34,7 @@ class Registry:
     def __init__(self, sources: Sources, runtime: Runtime, strict: bool = True) -> None:
         """A bad file is an error if `strict`. A replacement for a dead process only reports it."""
         self._paths, self.default_name, examples = sources
-        self.examples = {name: ExampleFile(name, path) for name, path in examples}
+        self.examples = {name: ExampleFiles(name, paths) for name, paths in examples}
         self._runtime = runtime
         self.predictors: dict[str, Predictor] = {}
         self.errors: dict[str, str] = {}

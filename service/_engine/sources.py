@@ -15,7 +15,7 @@ class Sources(NamedTuple):
     paths: list[Path]  # model files, and folders of them
     # Fixed once for all processes, so that a later one never answers with another model.
     default_name: str | None
-    examples: tuple[tuple[str, Path], ...] = ()  # each with its model's name
+    examples: tuple[tuple[str, list[Path]], ...] = ()  # by their model's name
 
     @property
     def are_built_in(self) -> bool:
@@ -42,8 +42,8 @@ def find_sources(settings: Settings) -> Sources:
 
 def _examples(
     given: list[str], models: list[str], default: str | None
-) -> tuple[tuple[str, Path], ...]:
-    found: dict[str, Path] = {}
+) -> tuple[tuple[str, list[Path]], ...]:
+    found: dict[str, list[Path]] = {}
     for flag in given:
         name, _, file = flag.partition("=")
         if not file or (name not in models and Path(flag).exists()):
@@ -53,13 +53,11 @@ def _examples(
                 f"--examples {quoted(flag)} does not say which served model it is for. Give "
                 f"MODEL=FILE, with one of: {listed(models)}."
             )
-        if name in found:
-            raise AttnserveError(f"--examples gives {quoted(name)} two files. Join them into one.")
         if not Path(file).exists():
             raise AttnserveError(
                 f"There is no file {quoted(file, 200)} for --examples.", "file_error"
             )
-        found[name] = Path(file)
+        found.setdefault(name, []).append(Path(file))
     return tuple(found.items())
 
 

@@ -81,6 +81,9 @@ def test_the_commands_show_them_and_their_output_reads_back(trained, examples, t
     model, output = trained / "rnn.onnx", tmp_path / "routed.csv"
     for command in ("classify", "explain"):
         assert "don't want a refund" in succeeds(command, model, LATE, "--examples", examples).out
+    later = write_csv(tmp_path / "later.csv", [(EXAMPLES[0][0], "login")])
+    both = succeeds("classify", model, LATE, "--examples", examples, "--examples", later, "--json")
+    assert [x["label"] for x in json.loads(both.out)["similar"]] == ["login", "billing"]
     assert "--examples" in refusal("classify", model, LATE, "--similar", 2)
     source = write_csv(tmp_path / "inbox.csv", [(LATE,), ("locked",), ("zzz",)], ("text",))
     words = ["classify", model, "--input", source, "--examples", examples, "--similar", 2]

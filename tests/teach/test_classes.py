@@ -42,10 +42,17 @@ def test_an_export_of_the_checkpoint_can_be_taught_too(trained, out):
     assert attnserve.teach(out, HELD_OUT[:5], out).taught.right == 5
 
 
+def test_format_4_can_be_taught_as_it_was_stored(out):
+    new = attnserve.teach(FIXTURES / "format-4" / "textrnn-att.onnx", [("visa", "login")], out)
+    assert attnserve.load(out).classify("visa").label == "login"
+    assert (new.taught.right_before, new.taught.right) == (0, 1)
+
+
 def test_a_merge_gives_both_classes_texts_one_label(any_model, out):
     new = attnserve.teach(any_model, out=out, rename={"login": "billing"})
     merged = [(text, label.replace("login", "billing")) for text, label in HELD_OUT]
     assert (new.labels, new.verdict) == (("billing", "shipping"), None)
+    assert new.taught.merged == ["billing"]
     assert share_right(new, merged) > share_right(any_model, HELD_OUT) - 0.1
     assert_adds_up(new, "my password")
 
@@ -88,6 +95,8 @@ def test_rows_under_a_former_name_teach_the_class_that_it_became(based, out):
     [
         ([], "nothing to teach"),
         (["--rename", "biling=money"], "no label here"),
+        (["--rename", "login=biling"], "--rename 'login=billing'"),
+        (["old.onnx"], "The model comes first"),
         (["--remove", "billing", "--remove", "login"], "needs two classes"),
         (["--abstain-label", "spam"], "No row and no class has"),
         (["--remove", "login", "--target-accuracy", "0.9"], "Give --dev"),

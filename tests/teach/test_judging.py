@@ -18,7 +18,7 @@ def test_dev_calibrates_and_judges_in_the_same_run(based, out):
         0.8,
         True,
     )
-    assert served.answered_rightly > new.taught.before.answered_rightly + 0.05
+    assert new.taught.uncalibrated.answered_rightly > new.taught.before.answered_rightly + 0.05
     assert attnserve.load(out).version == new.version
     assert share_right(new, tickets(40, 5, ANIMALS)) > 0.6
 

@@ -127,6 +127,7 @@ def test_a_small_model_sends_a_class_of_new_words_to_train(trained, out, tmp_pat
     [
         ([("my refund", "biling")], "--rename 'biling=billing'"),
         ([(f"my refund {n}", "Billings") for n in "abcde"], "much like 'billing'"),
+        ([("my parcel courier delivery", "post")], "sure of 'shipping'"),
         ([("my refund", "T-1"), ("my parcel", "K-20"), ("locked", "Z-333")], "most have one row"),
     ],
 )
@@ -158,6 +159,13 @@ def test_twenty_lessons_do_not_drift_or_grow_with_their_rows(based, out):
     assert share_right(model, tickets(40, 5, ANIMALS)) > found - 0.1
     assert out.stat().st_size < size + 20 * 300
     assert not any(text.encode() in out.read_bytes() for text, _ in rows)
+
+
+def test_writing_over_other_lessons_is_said(based, out):
+    attnserve.teach(based, HELD_OUT[:3], out)
+    assert not attnserve.teach(based, HELD_OUT[:3], out).warnings
+    assert not attnserve.teach(out, HELD_OUT[3:6], out).warnings
+    assert "lessons that this model lacks" in attnserve.teach(based, HELD_OUT[:3], out).warnings[0]
 
 
 def test_the_summary_holds_no_taught_rows_vector(based, out):
