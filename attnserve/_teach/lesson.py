@@ -41,9 +41,9 @@ class Tutor:
         self._summaries = summaries_in(old)
         if not self._summaries and any(plan.needs_fitting for plan in plans):
             raise AttnserveError(
-                f"{old.name} was trained by an older attnserve, and lacks what `teach` keeps in "
-                "place of the old rows. Its classes can be renamed. For anything else, run "
-                "`attnserve train` once more, and teach that model.",
+                f"{old.name} lacks the summary of its training rows that `teach` needs, as older "
+                "models do. Its classes can be renamed. For anything else, run `attnserve train` "
+                "once more, and teach that model.",
                 "not_teachable",
             )
         given = (text for plan in plans for text in plan.examples.texts)

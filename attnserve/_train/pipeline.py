@@ -117,21 +117,28 @@ def learn_and_write(path: Path, rows: Rows, run: Run) -> None:
         raise AttnserveError(f"{error} {kept}", error.code) from error
     run.reporter.progress("Exporting and verifying", 0, None)
     try:
-        content, checkpoint = verified(checkpoint, path, run.reporter, _some_texts(rows))
+        content, checkpoint = _exported(checkpoint, rows, path, run.reporter)
     except AttnserveError as error:
         checkpoint.save(saved := run.folder / "checkpoint")
         message = f"{error} The training is saved in {saved}, for `attnserve export`."
         raise AttnserveError(message, error.code) from error
-    predictor = Predictor(content, path, Runtime("cpu"))
-    summaries = stored(summarised(predictor, _texts_to_summarise(rows, predictor), run.reporter))
-    content = with_metadata(content, {SUMMARIES_KEY: summaries})
-    checkpoint = replace(checkpoint, summaries=summaries)
     with replacing(path) as file:
         file.write(content)
         file.flush()
         checkpoint.save(folder)
     if run.options.teacher == "auto":
         (run.folder / TEACHER_FILE).replace(folder / TEACHER_FILE)
+
+
+def _exported(
+    checkpoint: Checkpoint, rows: Rows, path: Path, reporter: Reporter
+) -> tuple[bytes, Checkpoint]:
+    """Both with the summaries for `teach`, which are of the vectors that the file itself gives."""
+    content, checkpoint = verified(checkpoint, path, reporter, _some_texts(rows))
+    predictor = Predictor(content, path, Runtime("cpu"))
+    summaries = stored(summarised(predictor, _texts_to_summarise(rows, predictor), reporter))
+    content = with_metadata(content, {SUMMARIES_KEY: summaries})
+    return content, replace(checkpoint, summaries=summaries)
 
 
 def _some_texts(rows: Rows) -> list[str]:

@@ -39,7 +39,7 @@ def test_the_classes_and_an_inbox_are_enough(inbox, tiny):
 @pytest.mark.parametrize("misleads", [False, True])
 def test_held_out_rows_decide_whether_the_inbox_is_used(inbox, tiny, monkeypatch, misleads):
     monkeypatch.setattr(
-        "attnserve._train.pipeline.verified", lambda kept, *_: (_FILE.read_bytes(), kept)
+        "attnserve._train.pipeline._exported", lambda kept, *_: (_FILE.read_bytes(), kept)
     )
     taught_by = []
 

@@ -32,7 +32,7 @@ def test_it_learns_and_records_its_base_but_no_path_or_text(based_model, on_a_ba
 def test_an_interrupted_run_resumes_to_the_model_of_an_unbroken_one(tmp_path, monkeypatch):
     # The checkpoint is the whole model, and tracing it would take most of this test's time.
     monkeypatch.setattr(
-        "attnserve._train.pipeline.verified", lambda kept, *_: (_FILE.read_bytes(), kept)
+        "attnserve._train.pipeline._exported", lambda kept, *_: (_FILE.read_bytes(), kept)
     )
     monkeypatch.setattr(FineTuner, "seconds_between_saves", 0)
     data, base = write_csv(tmp_path / "d.csv", tickets(40)), tiny_base(tmp_path / "tiny")
@@ -81,7 +81,7 @@ def test_one_row_a_class_gives_a_model_and_no_verdict(tmp_path):
 )
 def test_one_column_is_a_list_of_class_names(tmp_path, monkeypatch, name, content):
     monkeypatch.setattr(
-        "attnserve._train.pipeline.verified", lambda kept, *_: (_FILE.read_bytes(), kept)
+        "attnserve._train.pipeline._exported", lambda kept, *_: (_FILE.read_bytes(), kept)
     )
     (data := tmp_path / name).write_bytes(content.encode())
     command = ["train", data, "--out", tmp_path / "m.onnx"]
@@ -94,7 +94,7 @@ def test_one_column_is_a_list_of_class_names(tmp_path, monkeypatch, name, conten
 
 def test_a_step_reads_a_bounded_number_of_subwords_however_few_the_words(tmp_path, monkeypatch):
     monkeypatch.setattr(
-        "attnserve._train.pipeline.verified", lambda kept, *_: (_FILE.read_bytes(), kept)
+        "attnserve._train.pipeline._exported", lambda kept, *_: (_FILE.read_bytes(), kept)
     )
     blobs = [base64.encodebytes(random.Random(n).randbytes(15_000)).decode() for n in range(3)]
     rows = [*tickets(21), *((f"{'my help ' * 300} {blob}", "billing") for blob in blobs)]

@@ -133,7 +133,7 @@ def test_the_schema_describes_real_requests_and_replies(server):
     check(post(server, text="").json(), operation["responses"]["422"])
     check(server.get("/models").json(), schema["paths"]["/models"]["get"]["responses"]["200"])
     fields = set(post(server, text="a", versus="login").json())
-    assert fields | {"labels", "unread", "value", "question", "answers"} == set(
+    assert fields | {"labels", "unread", "value", "question", "answers", "similar"} == set(
         schema["components"]["schemas"]["Result"]["properties"]
     )
     assert "HTTPValidationError" not in json.dumps(schema)

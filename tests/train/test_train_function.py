@@ -59,7 +59,10 @@ def test_the_result_is_a_model_with_its_verdict_and_warnings(tmp_path, caplog):
     assert any("without a label: 1, first at row 91" in text for text in model.warnings)
     assert [r.message for r in caplog.records if r.levelname == "WARNING"] == model.warnings
     assert "Read 90 rows with 3 labels" in caplog.text
-    assert steps.pop() == ("Exporting and verifying", None)
+    assert [steps.pop(), steps.pop()] == [
+        ("Encoding the texts", 1),
+        ("Exporting and verifying", None),
+    ]
     shares = [share for step, share in steps if step != "Scoring TF-IDF"]
     assert (steps[0][0], shares[-1], shares) == ("Run 1 of 6, epoch 1 of 15", 1, sorted(shares))
 

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 import attnserve
+from attnserve._runtime.model_file import SUMMARIES_KEY, metadata_in, with_metadata
 from attnserve._train import split
 from attnserve.export import _export
 from attnserve.models._checkpoint import Checkpoint
@@ -112,7 +113,9 @@ def test_a_failed_export_loses_neither_the_old_pair_nor_the_training(
     epochs.begun = 0
     succeeds(*command)
     assert epochs.begun == 0
-    assert (tmp_path / "m.onnx").read_bytes() == (tmp_path / "rescued.onnx").read_bytes()
+    # Only `train` has the rows from which to add the summaries for `teach`.
+    whole, rescued = ((tmp_path / name).read_bytes() for name in ("m.onnx", "rescued.onnx"))
+    assert with_metadata(rescued, {SUMMARIES_KEY: metadata_in(whole)[SUMMARIES_KEY]}) == whole
 
 
 def test_a_model_is_not_replaced_without_its_checkpoint(command, tmp_path, monkeypatch):
