@@ -55,6 +55,7 @@ def _vectors(data: Path, name: str, kind: str, out: Path) -> common.Figures:
 
 def _many_rows(data: Path) -> teaching.Rows:
     rows = [x for name in _POOLS for x in common.pairs(common.read_split(data, name, "train"))]
+    rows += common.pairs(common.read_split(data, "ag_news", "test"))
     return random.Random(0).sample(rows, _MANY)
 
 

@@ -139,7 +139,7 @@ def _new_classes(case: _Case) -> dict[str, float]:
         return taken
     own = [row for row in case.test_of_new if row[1] in new.labels]
     anew = {"right label by `train`": _answers(case.anew(case.rows["new"]), own)[1].mean()}
-    return taken | case.found(new) | anew
+    return taken | case.found(new) | anew | {"gain": case.effects(new)["gain"]}
 
 
 def _key_words(case: _Case, new: attnserve.Model) -> dict[str, float]:

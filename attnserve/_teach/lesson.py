@@ -94,7 +94,7 @@ class Tutor:
         learner = Learner(card, index, weights, self._summaries[index], changes)
         learned = learner.learn(rows.at(used), lambda: self._strangers()[index])
         if not card.base:
-            small_models.check_cost(changes.new_labels, learned.lost_to_new_classes, reporter)
+            small_models.check_cost(changes.new_labels, learned.lost_to_new_classes)
         reasons[np.flatnonzero(used)[learned.too_costly]] = TOO_COSTLY
         if {UNKNOWN_WORDS, TOO_COSTLY} & {*reasons[: len(examples.texts)]} and not card.base:
             reporter.warn(f"A model without --base can be taught little. {small_models.TRAIN_ANEW}")

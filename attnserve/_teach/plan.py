@@ -18,6 +18,7 @@ from attnserve._data.provenance import OTHER
 from attnserve._errors import AttnserveError, listed, quoted
 from attnserve._evaluate.judged_rows import each_once
 from attnserve._runtime.card import Card, Head
+from attnserve._runtime.questions import Nested
 from attnserve._system.reporter import Reporter
 from attnserve._teach.classes import ClassChanges, class_changes, names_after
 from attnserve._text.tokenizer import is_blank
@@ -188,6 +189,15 @@ def _plan(
     changes = class_changes(
         head, flags.names, flags.abstain_label, added, flags.levels, parent, pairs
     )
+    if isinstance(old := head.question, Nested) and parent:
+        known_pairs = {
+            (parent.names[x], flags.names[y]) for x in old.children for y in old.children[x]
+        }
+        for above, label in sorted(pairs - known_pairs, key=str):
+            if above in parent.question.labels and label in flags.names.values():
+                reporter.warn(
+                    f"By these rows, {quoted(label)} now belongs under {quoted(above)} too."
+                )
     return Plan(changes, examples, descriptions, [*flags.listed])
 
 

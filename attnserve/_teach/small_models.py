@@ -6,7 +6,6 @@ from attnserve._data.examples import Examples, names_in
 from attnserve._errors import AttnserveError, listed, quoted
 from attnserve._runtime.predictor import Predictor
 from attnserve._runtime.questions import Flags
-from attnserve._system.reporter import Reporter
 from attnserve._teach.vectors import Rows
 from attnserve._text.tokenizer import token_keys
 
@@ -32,12 +31,10 @@ def check_words(predictor: Predictor, examples: Examples, new_labels: list[str])
             raise _refusal(quoted(label), f"it does not know {listed(unknown)}")
 
 
-def check_cost(new_labels: list[str], taken: float, reporter: Reporter) -> None:
+def check_cost(new_labels: list[str], taken: float) -> None:
     """`taken` is the share of other texts that would get one of the labels."""
     if taken > _MOST_TAKEN * len(new_labels):
         raise _refusal(listed(new_labels), f"about {taken:.0%} of other texts would land there")
-    if new_labels:
-        reporter.warn(f"A model without --base learns a new class better anew. {TRAIN_ANEW}")
 
 
 def _refusal(labels: str, cause: str) -> AttnserveError:

@@ -29,6 +29,7 @@ _TEXTS_TO_TRUST, _PRIOR_SPREAD = 3, 0.5
 # evenly in all, and more so the further they stray towards another class.
 _WIDER, _EVENLY, _WIDER_IF_ASTRAY = 1.1, 0.3, 1.0
 _NEAREST = 0.3  # the chance that the class which a point strays towards is the nearest
+_FROM_NAMES = 1.0  # how far texts stray, for a model that has seen little but its classes' names
 _FURTHEST, _UNKNOWN_ACCURACY = 1.2, 0.75
 _POINTS, _MAX_LOGITS = 2500, 4_000_000
 
@@ -157,6 +158,8 @@ def summarised(predictor: Predictor, texts: Sequence[str], reporter: Reporter) -
 
 def _as_doubtful_as_held_out_rows(summary: Summary, head: Head, layer: Layer) -> Summary:
     """Calibrated scores of new texts average the accuracy."""
+    if not head.verdict and summary.texts < _TEXTS_TO_TRUST * len(summary.labels):
+        return replace(summary, straying=_FROM_NAMES)
     wanted, low, high = head.verdict.accuracy if head.verdict else _UNKNOWN_ACCURACY, 0.0, 1.6
     for _ in range(6):
         summary = replace(summary, straying=round((low + high) / 2, 4))

@@ -43,6 +43,7 @@ from attnserve.models._fit.rows import Role, Rows
 
 _CHECKED_TEXTS, _CHECKED_CHARACTERS = 64, 400
 _SUMMARISED_TEXTS, _TEXTS_A_CLASS = 1000, 5
+_SUMMARISED_LOGITS = 20_000_000  # which bounds the memory where there are thousands of labels
 _SUMMARISED_TOKENS = 100_000  # which take a base about half a minute on one core
 
 
@@ -156,7 +157,8 @@ def _texts_to_summarise(rows: Rows, predictor: Predictor) -> list[str]:
     if card.base:
         some = some[: 1 + rows.lengths[some].cumsum().searchsorted(_SUMMARISED_TOKENS)]
     names = [name for head in card.heads for name in class_names(head.labels).values()]
-    return [*names, *rows.having(Role.CLASS_NAME).text, *rows.text[some]]
+    texts = [*names, *rows.having(Role.CLASS_NAME).text, *rows.text[some]]
+    return texts[: max(_SUMMARISED_TEXTS, _SUMMARISED_LOGITS // card.label_count)]
 
 
 def _new_teacher(rows: Rows, run: Run, measured: bool) -> Teacher:

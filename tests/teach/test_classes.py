@@ -142,6 +142,15 @@ def test_children_follow_their_parents_and_stay_possible(asks, out):
     assert [x.name for x in new._predictor.card.heads if x.verdict] == ["urgency", "tags"]
 
 
+def test_a_row_that_puts_a_child_under_another_parent_is_pointed_out(asks, out, tmp_path):
+    data = write_csv(
+        tmp_path / "d.csv", [("my pallet", "billing", "freight")], ("text", "queue", "team")
+    )
+    new = attnserve.teach(asks, data, out)
+    assert any("'freight' now belongs under 'billing' too" in said for said in new.warnings)
+    assert new.classify("my pallet", question="team").label == "freight"
+
+
 def test_a_new_child_needs_its_parent_and_a_new_level_its_place(tiny, out, tmp_path):
     header = ("text", "queue", "team", "urgency")
     known = [("invoice", "a", "a1", "1"), ("refund", "a", "a2", "2"), ("parcel", "b", "b1", "4")]

@@ -17,7 +17,7 @@ from attnserve._system.reporter import Reporter
 from attnserve._teach.demands import demands_of
 from attnserve._teach.summary import Summary, summaries_in
 from attnserve._teach.vectors import embedded
-from tests.helpers import ROOT, off_topic, refusal, succeeds, tagged, tickets, write_csv
+from tests.helpers import CUES, ROOT, off_topic, refusal, succeeds, tagged, tickets, write_csv
 from tests.servers import PATIENCE, post, serving, started, wait_until
 from tests.teach.conftest import ANIMALS, HELD_OUT, assert_adds_up, labels, share_right
 
@@ -66,6 +66,13 @@ def test_a_class_from_its_name_and_description(based, out, tmp_path):
     assert attnserve.load(out).classify("zebra zebras").label == "animals"
     with pytest.raises(attnserve.AttnserveError, match="Nothing says what 'q7' means"):
         attnserve.teach(based, out=out, classes=["q7"])
+
+
+def test_a_model_of_class_names_learns_from_its_first_rows(tiny, out, tmp_path):
+    old = attnserve.train(out=tmp_path / "names.onnx", base=tiny, classes=list(CUES), epochs=1)
+    new = attnserve.teach(old, tickets(90, 2), out)
+    assert share_right(new, HELD_OUT) > share_right(old, HELD_OUT) + 0.2
+    assert new.taught.changed > 0.1
 
 
 def test_off_topic_examples_go_to_a_person(any_model, out):
