@@ -13,7 +13,10 @@ from attnserve._teach.vectors import Layer
 _INSISTENCE = 100.0  # the weight of a lead's squared shortfall, where a row's loss has 1
 _ON_THE_BIAS = 0.1
 _CURVATURE = 10.0  # about that of the loss, for a unit of variance. It only scales the steps.
-_MAX_STEPS, _REMEMBERED, _TOLERANCE = 50, 8, 1e-5
+_MAX_STEPS, _REMEMBERED, _TOLERANCE = 40, 8, 1e-5
+
+# From a point to its value, and to what gives its gradient, which a rejected step does not need.
+_Function = Callable[[Floats], tuple[float, Callable[[], Floats]]]
 
 
 class Targets(NamedTuple):
@@ -47,7 +50,7 @@ def fitted_change(targets: Targets, demands: Demands, margins: Floats, penalty: 
     )
     rows = slice(len(features) - len(margins), None)
 
-    def loss_and_gradient(steps: Floats) -> tuple[float, Floats]:
+    def loss_and_gradient(steps: Floats) -> tuple[float, Callable[[], Floats]]:
         change = steps * units
         logits = start + features @ change
         losses, slopes = (_of_sigmoids if targets.independent else _of_softmax)(logits, wanted)
@@ -55,8 +58,8 @@ def fitted_change(targets: Targets, demands: Demands, margins: Floats, penalty: 
         short = np.maximum(margins - demands.leads(logits[rows]), 0)
         slopes[rows] -= demands.gradient(logits[rows], _INSISTENCE * short)
         parts = weights * losses, _INSISTENCE / 2 * short**2, stiffness / 2 * change**2
-        gradient = units * (features.T @ slopes + stiffness * change)
-        return sum(float(part.sum(dtype=np.float64)) for part in parts), gradient
+        loss = sum(float(part.sum(dtype=np.float64)) for part in parts)
+        return loss, lambda: units * (features.T @ slopes + stiffness * change)
 
     change = units * _minimum(loss_and_gradient, np.zeros_like(units))
     weight = penalty.axes @ change[:-1]
@@ -77,20 +80,21 @@ def _of_sigmoids(logits: Floats, wanted: Floats) -> tuple[Floats, Floats]:
     return losses, np.where(logits > 0, 1, small) / (1 + small) - wanted
 
 
-def _minimum(function: Callable[[Floats], tuple[float, Floats]], point: Floats) -> Floats:
-    """By L-BFGS, since a plain install has no SciPy. `function` gives a value and its gradient."""
-    value, gradient = function(point)
+def _minimum(function: _Function, point: Floats) -> Floats:
+    """By L-BFGS, since a plain install has no SciPy."""
+    value, slope = function(point)
+    gradient = slope()
     history, first = deque[tuple[Floats, Floats]](maxlen=_REMEMBERED), value
     for _ in range(_MAX_STEPS):
         step = -_newton_step(gradient, history)
         for _ in range(12):
-            lower, turned = function(point + step)
+            lower, slope = function(point + step)
             if lower <= value + 1e-4 * np.vdot(gradient, step):
                 break
             step = step / 3
         else:
             break
-        if np.vdot(step, turned - gradient) > 1e-10:
+        if np.vdot(step, (turned := slope()) - gradient) > 1e-10:
             history.append((step, turned - gradient))
         gain, point, value, gradient = value - lower, point + step, lower, turned
         if gain < _TOLERANCE * min(value, first - value):

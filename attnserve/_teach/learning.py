@@ -22,6 +22,7 @@ from attnserve._teach.summary import Summary, chance_of_being_right
 from attnserve._teach.vectors import Embedded, Layer, Points, Rows
 
 _ON_WEIGHTS, _ON_OLD_LOGITS = 10.0, 10.0
+_MANY_LABELS = 35  # beyond which the fit is slow, and takes down to half of the usual points
 _MOST_OLD_ROWS = 1000  # the weight of all drawn points. Beyond it, new rows count for less.
 # A new class's rows weigh as much as so many old classes, and the second more, over their number.
 # The network has learned the old ones, so a head must catch up, and most of all with broad ones.
@@ -72,14 +73,17 @@ class Learner:
         self._layer, size = Layer.of(self._old, weights), len(weights["weight"])
         self._new_bias = UNTAUGHT * changes.added * self._question.multi_label
         seed = 2 * len(self._old.lessons)
-        self._drawn, self._unseen = self._draw(seed + 1), self._draw(seed + 2)
+        self._drawn, self._unseen = (
+            self._draw(seed + 1, max(0.5, min(1, _MANY_LABELS / len(changes.added)))),
+            self._draw(seed + 2),
+        )
         variances, axes = np.linalg.eigh(summary.covariance[:size, :size])
         on_logits = _ON_OLD_LOGITS * ~(changes.added | changes.merged)
         self._penalty = Penalty(variances.clip(min=1e-9), axes, _ON_WEIGHTS, on_logits)
         self._class_rows = float(np.median(summary.rows))
 
-    def _draw(self, seed: int) -> _Drawn:
-        pooled, logits = Points.of(self._summary.drawn(seed), self._old, self._layer)
+    def _draw(self, seed: int, share: float = 1.0) -> _Drawn:
+        pooled, logits = Points.of(self._summary.drawn(seed, share), self._old, self._layer)
         scores = np.exp(self._old.question.log_scores(logits)) @ self._changes.successors
         if self._question.multi_label:
             return _Drawn(

@@ -88,10 +88,10 @@ class Summary:
             labels, rows, means, directions, deviations.astype(np.float32), count, self.straying
         )
 
-    def drawn(self, seed: int) -> Floats:
-        """[points, size], which lie about as new texts would."""
+    def drawn(self, seed: int, share: float = 1.0) -> Floats:
+        """[points, size], which lie about as new texts would. A `share` of the usual number."""
         random, (groups, size) = np.random.default_rng(seed), self.means.shape
-        count = int(np.clip(_MAX_LOGITS // groups, 500, _POINTS + 5 * groups))
+        count = int(share * np.clip(_MAX_LOGITS // groups, 500, _POINTS + 5 * groups))
         # A class that was taught from five rows may be as common as any.
         shares = (self.rows + np.median(self.rows)).cumsum()
         own = shares.searchsorted((np.arange(count) + random.random()) * shares[-1] / count)
@@ -99,6 +99,7 @@ class Summary:
         nearest = _distances(self.means[present], self.means).argsort(1)  # the first is itself
         others = nearest[places, random.geometric(_NEAREST, count).clip(max=groups - 1)]
         astray = (self.straying * random.exponential(size=(count, 1))).clip(max=_FURTHEST)
+        astray = astray.astype(np.float32)
         between = (self.means[own] + self.means[others] + self.means.mean(0)) / 3
 
         variances = np.square(self.directions).sum(0) + self.deviations**2

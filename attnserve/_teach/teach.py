@@ -108,14 +108,14 @@ def teach(
                 "Give a file of labelled texts, new --classes, or a class to --rename or --remove."
             )
         tutor, sides = Tutor(old, plans, reporter), dict[int, tuple[Abstentions, Abstentions]]()
-        new = open_content(tutor.taught(), path, old.runtime)
+        new = open_content(content := tutor.taught(), path, old.runtime)
         if dev is not None:
             texts = (text for plan in plans for text in plan.examples.texts)
             card, sides = judged_and_calibrated(old, new, texts, dev, targets, given, reporter)
-            new = open_content(with_card(new.content, card), path, old.runtime)
+            new = open_content(content := with_card(content, card), path, old.runtime)
         accounts = tutor.accounts(new)
         _warn_of_lost_lessons(path, new.card, reporter)
-        write_whole(path, new.content)
+        write_whole(path, content)
 
     _warn_of_many_rows(new.card, reporter)
     found, heads = TaughtModel(new), new.card.heads
