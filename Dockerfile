@@ -11,7 +11,7 @@ RUN --mount=type=secret,id=ca \
     if [ -s /run/secrets/ca ]; then export PIP_CERT=/run/secrets/ca; fi \
     && python3 -m venv /tools && /tools/bin/pip install --upgrade setuptools \
     && python3 -m venv --without-pip /opt/attnserve \
-    && python3 -c "import tomllib; p = tomllib.load(open('pyproject.toml', 'rb'))['project']; print(*p['dependencies'], *p['optional-dependencies']['otel'], sep='\n')" \
+    && python3 -c "import tomllib; p = tomllib.load(open('pyproject.toml', 'rb'))['project']; print(*p['dependencies'], *p['optional-dependencies']['llm'], *p['optional-dependencies']['otel'], sep='\n')" \
        | grep -v onnxruntime > requirements.txt
 
 FROM requirements AS cpu-dependencies

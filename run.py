@@ -25,7 +25,8 @@ EXTRA_FOR = {
     "audit": "train",
     "export": "train",
     "suggest": "pretrained",
-    "label": "llm",
+    "label": "pretrained,llm",
+    "monitor": "formats",
     "inspect": "formats",
     "evaluate": "formats",
     "calibrate": "formats",
@@ -33,7 +34,7 @@ EXTRA_FOR = {
     "compare": "formats",
     "classify": "formats",
 }
-WITH_TORCH = ("train", "pretrained", "llm", "dev")
+WITH_TORCH = ("train", "pretrained", "pretrained,llm", "dev")
 TORCH_NOTICE = """\
 This needs PyTorch, whose build on PyPI brings CUDA: about 3 GB to download, and 6 GB on disk.
 Without an NVIDIA GPU you can press Ctrl-C, and first put PyTorch's CPU build into .venv, at the
@@ -52,7 +53,7 @@ def missing_wheels(extra: str) -> str:
         )
     if system[0] == "darwin" and int(platform.mac_ver()[0].partition(".")[0] or 14) < 14:
         return "ONNX Runtime and PyTorch need macOS 14 or newer. Upgrade, or use the Docker image."
-    if system == ("win32", "arm64") and extra:
+    if system == ("win32", "arm64") and extra not in ("", "llm"):
         return "On Windows for ARM, only serving has all that it needs on PyPI. Use WSL for this."
     return ""
 
@@ -63,6 +64,8 @@ def extra_for(words: list[str]) -> str:
         path.is_file() and b'"base_config"' in path.read_bytes() for path in descriptions
     ):
         return "pretrained"
+    if words[0] == "serve" and any(word.partition("=")[0] == "--llm" for word in words):
+        return "llm"
     return EXTRA_FOR.get(words[0], "")
 
 

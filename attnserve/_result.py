@@ -64,6 +64,7 @@ class Answer:
     abstain: Literal["unfamiliar", "unsure"] | None = None
     labels: list[str] | None = None
     value: float | None = None
+    answered_by: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,6 +116,11 @@ class Result:
     similar: list[Similar] | None = None
     """Only if they were asked for: the nearest examples, best first. Each shares a word with the
     text, so there may be fewer."""
+    id: str | None = None
+    """Only from a server, if the request gave one."""
+    answered_by: str | None = None
+    """Only where a server's LLM answered in the model's place: "model:NAME". `label` is then its
+    answer, and `score` is the model's own for that label."""
 
     def to_dict(self) -> dict[str, Any]:
         """The reply that `POST /classify` gives; or for an `Explanation`, `POST /explain`."""

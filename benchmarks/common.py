@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from attnserve._data.dataset import Dataset
-from attnserve._data.examples import Examples, read_examples
+from attnserve._data.examples import Examples
+from attnserve._data.labelled import read_examples
 from attnserve._data.options import ReadOptions
 from attnserve._evaluate.metrics import summary
 from attnserve._evaluate.predictions import Judged, Predictions, predictions_for

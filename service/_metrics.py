@@ -12,6 +12,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 
 from attnserve._classify.results import Results
 from attnserve._runtime.decision import Abstention, Answers
+from attnserve._runtime.familiarity import UNFAMILIAR_UNDER
 from attnserve._runtime.predictor import Predictor
 from attnserve._runtime.questions import NO_LABEL
 
@@ -22,6 +23,7 @@ _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 
 _TOKENS = tuple(4**power for power in range(2, 9))
 _TEXTS = tuple(2**power for power in range(11))
 _SHARES = (0.25, 0.5, 0.75, 0.9, 0.95, 0.99)
+_TENTHS = tuple(step / 10 for step in range(1, 10))
 
 # The served models, and the errors of those that failed to load, each by name.
 ModelStatus = Callable[[], tuple[Mapping[str, Predictor], Mapping[str, str]]]
@@ -63,6 +65,9 @@ class Metrics:
         stages = histogram("stage_seconds", "Of answered requests.", _SECONDS, "stage")
         self._stages = list(map(stages.labels, STAGES))
         self._coverage = histogram("coverage", "A text's share of known tokens.", _SHARES, "model")
+        self._scores = cache(histogram("score", "Of each text's label.", _TENTHS, "model").labels)
+        ranks = histogram("familiarity", "Of each text.", (UNFAMILIAR_UNDER, *_TENTHS), "model")
+        self._familiarity = cache(ranks.labels)
         self.batch_windows = histogram("batch_windows", "Windows of text in a batch.", _TEXTS)
         self.batch_tokens = histogram("batch_tokens", "Tokens in a batch.", _TOKENS)
         self.batch_failures = counter("batch_failures", "Batches that the runtime failed on.")
@@ -72,6 +77,41 @@ class Metrics:
             registry=own,
             multiprocess_mode="livesum",
         )
+        self.records = counter("records", "Texts written to the record.")
+        lost = counter("records_lost", "Texts that could not be recorded.", "reason")
+        self.records_lost = cache(lost.labels)
+        answers = counter("answers", "With an LLM: texts, by who answered.", "model", "by")
+        self.answers = cache(answers.labels)
+        self._llm_calls = counter("llm_calls", "Texts sent to the LLM.", "model").labels
+        self._llm_failures = counter("llm_failures", "Of those calls.", "model", "reason").labels
+        self._llm_tokens = counter("llm_tokens", "As the LLM counts them.", "model", "kind").labels
+        self.llm_skipped = counter("llm_skipped", "Texts not sent.", "model", "reason").labels
+        self.llm_seconds = histogram("llm_seconds", "Of calls to the LLM.", _SECONDS[6:])
+        self.llm_down = prometheus.Gauge(
+            "attnserve_llm_down",
+            "1 while calls to the LLM keep failing.",
+            registry=own,
+            multiprocess_mode="livemax",
+        )
+
+    def expect_records(self) -> None:
+        """Prometheus sees no rise in a series that first appears above 0."""
+        for reason in ("disk_error", "slow_disk", "too_large"):
+            self.records_lost(reason)
+
+    def expect_llm_calls(self, model: str) -> None:
+        self._llm_calls(model)
+        for by in ("model", "llm", "nobody"):
+            self.answers(model, by)
+
+    def count_llm_call(
+        self, model: str, failure: str | None, prompt_tokens: int = 0, completion_tokens: int = 0
+    ) -> None:
+        self._llm_calls(model).inc()
+        self._llm_tokens(model, "prompt").inc(prompt_tokens)
+        self._llm_tokens(model, "completion").inc(completion_tokens)
+        if failure:
+            self._llm_failures(model, failure).inc()
 
     def count_reply(self, route: str, status: int, seconds: tuple[float, ...]) -> None:
         """`seconds` are those of all the `STAGES`, or else only the total."""
@@ -84,6 +124,10 @@ class Metrics:
         for share in results.coverage:
             coverage.observe(share)
         first, *others = results.answers
+        for score in first.sureness.tolist():
+            self._scores(model).observe(score)
+        for rank in () if first.familiarity is None else first.familiarity.tolist():
+            self._familiarity(model).observe(rank)
         reasons = first.abstain.tolist()
         for reason in get_args(Abstention):  # also at 0, so that a rate has a series
             self._abstentions(model, reason).inc(reasons.count(reason))

@@ -14,6 +14,16 @@ from attnserve._runtime.session import Device, Precision, Runtime
 PREFIX = "ATTNSERVE_"
 
 _LONGEST_SECONDS = 2**31 // 1000
+_LLM = "An LLM, where the model abstains"
+# Each setting, and those without which it would silently do nothing.
+_NEEDS = {
+    "llm": ["llm_model"],
+    "llm_sample": ["llm", "record"],
+    **{x: ["llm"] for x in ("llm_model", "classes", "llm_timeout", "llm_max_in_flight")},
+    "llm_max_per_minute": ["llm"],
+    "record_share": ["record"],
+    "record_max_mb": ["record"],
+}
 # A variable holds a list as words with spaces between them.
 _Words = Annotated[
     list[str], NoDecode, BeforeValidator(lambda v: v.split() if isinstance(v, str) else v)
@@ -22,6 +32,10 @@ _Words = Annotated[
 
 def _field(default: Any, panel: str | None, description: str, **checks: Any) -> Any:
     return Field(default, description=description, json_schema_extra={"panel": panel}, **checks)
+
+
+def flag_of(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
 
 def _limit(default: int, description: str) -> Any:
@@ -68,6 +82,32 @@ class Settings(BaseSettings):
     no_api_key: bool = _field(False, "Access", "Serve your models beyond loopback without a key.")
     cors_origin: _Words = _field([], "Access", "Let this site's pages call. Repeatable.")
 
+    record: Path | None = _field(None, "Recording", "A folder for each text and its answer.")
+    record_share: float = _field(1, "Recording", "Of the texts, drawn at random.", gt=0, le=1)
+    record_max_mb: float = _field(500, "Recording", "Beyond it, the oldest go.", ge=0.001, le=1e9)
+
+    llm: str | None = _field(
+        None,
+        _LLM,
+        "The address of an OpenAI-compatible endpoint, such as http://127.0.0.1:8080/v1. Its key "
+        "is ATTNSERVE_LLM_API_KEY.",
+    )
+    llm_model: str | None = _field(None, _LLM, "The model's name there.")
+    classes: Path | None = _field(None, _LLM, "A file of classes' descriptions, as for `train`.")
+    llm_sample: float = _field(
+        0,
+        _LLM,
+        "Also ask about this share of all texts, such as 0.15, and record the answers. "
+        "`calibrate` needs such a random sample.",
+        ge=0,
+        le=1,
+    )
+    llm_timeout: float = _field(
+        10, _LLM, "Seconds that a request waits for it.", ge=0.001, le=_LONGEST_SECONDS
+    )
+    llm_max_in_flight: int = _field(16, _LLM, "Calls at a time, over all workers.", ge=1)
+    llm_max_per_minute: int = _field(600, _LLM, "Calls, over all workers.", ge=1, le=10**9)
+
     max_characters: int = _limit(100_000, "In a text.")
     max_texts: int = _limit(256, "In a request.")
     max_tokens: int = _limit(200_000, "In a request.")
@@ -90,8 +130,12 @@ class Settings(BaseSettings):
         except ValidationError as error:
             fault = error.errors()[0]
             name = str(fault["loc"][0])
-            flag = f"--{name.replace('_', '-')} (or {PREFIX}{name.upper()})"
+            flag = f"{flag_of(name)} (or {PREFIX}{name.upper()})"
             raise AttnserveError(f"{flag} must be changed: {fault['msg']}.") from None
+        for name, others in _NEEDS.items():
+            lacking = [flag_of(other) for other in others if not getattr(settings, other)]
+            if lacking and getattr(settings, name) != cls.model_fields[name].default:
+                raise AttnserveError(f"{flag_of(name)} needs {' and '.join(lacking)}.")
         return settings.model_copy(update={"api_key": settings._key(), "api_key_file": None})
 
     def _key(self) -> str | None:

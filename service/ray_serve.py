@@ -10,6 +10,7 @@ from ray import serve
 
 from attnserve._errors import AttnserveError
 from attnserve.service._app import create_app
+from attnserve.service._engine.destinations import check_destinations
 from attnserve.service._engine.engine import Engine
 from attnserve.service._engine.registry import Registry
 from attnserve.service._engine.sources import check_access, find_sources
@@ -33,6 +34,8 @@ class _Replica:
             settings = settings.model_copy(update={"device": "cpu"})
         if warning := check_access(None, settings, sources := find_sources(settings)):
             log(logging.WARNING, "no_api_key", warning)
+        for event, message in check_destinations(settings).items():
+            log(logging.WARNING, event, message)
         # A replica cannot tell whether it is a replacement, so only its default model must load.
         registry = Registry(sources, settings.runtime(), strict=False)
         registry.announce()

@@ -51,6 +51,19 @@ def metric(server, name, **labels):
     )
 
 
+def recorded(folder, count=0):
+    """A record's rows, once it has so many."""
+
+    def rows():
+        lines = (
+            x for path in sorted(folder.glob("*.jsonl")) for x in path.read_bytes().splitlines(True)
+        )
+        return [json.loads(line) for line in lines if line.endswith(b"\n")]
+
+    wait_until(lambda: len(rows()) >= count)
+    return rows()
+
+
 def wait_until(condition):
     deadline = time.monotonic() + PATIENCE
     while not (value := condition()):

@@ -1,6 +1,6 @@
 """The columns that bulk classification adds to a row, and what they hold."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count, repeat
 from typing import Any
@@ -18,6 +18,7 @@ from attnserve._classify.results import Reply, answer_fields
 from attnserve._classify.work import finish
 from attnserve._data.writers import STRINGS
 from attnserve._explain.phrases import evidence_line
+from attnserve._runtime.decision import Answers
 from attnserve._runtime.predictor import Predictor
 from attnserve._system.arguments import whole_number
 
@@ -66,12 +67,8 @@ class AddedColumns:
         options = options._replace(similar=self.similar, examples=self.examples)
         results, rows = results_for(predictor, texts, options), [list[Any]() for _ in texts]
         for answers in results.answers:
-            ranks = repeat(None) if answers.familiarity is None else answers.familiarity.tolist()
-            others = min(self.top_k, len(answers.question.labels)) - 1
-            for row, answer, rank in zip(
-                rows, answer_fields(answers, self.top_k), ranks, strict=False
-            ):
-                row += _cells(answer, rank, others)
+            for row, cells in zip(rows, answer_cells(answers, self.top_k), strict=True):
+                row += cells
             if self.evidence and answers is results.own:
                 for row, text, reply in zip(rows, texts, finish(results.replies()), strict=True):
                     row.append(
@@ -85,6 +82,13 @@ class AddedColumns:
     def skipped(self, predictor: Predictor, fault: str) -> list[Any]:
         names = self.types(predictor)
         return [f"This row {fault}." if name == "skip_reason" else None for name in names]
+
+
+def answer_cells(answers: Answers, top_k: int = 1) -> Iterator[list[Any]]:
+    """For each text, one question's columns before the evidence."""
+    ranks = repeat(None) if answers.familiarity is None else answers.familiarity.tolist()
+    others = min(top_k, len(answers.question.labels)) - 1
+    return map(_cells, answer_fields(answers, top_k), ranks, repeat(others))
 
 
 def _cells(answer: Reply, familiarity: float | None, others: int) -> list[Any]:

@@ -115,11 +115,11 @@ class Results:
                 reply["tokens"] = rows[start:end]
         return replies
 
-    def json(self) -> Work[list[bytes]]:
-        """`replies`, each as JSON."""
+    def json(self, summaries: list[Reply] | None = None) -> Work[list[bytes]]:
+        """`replies`, each as JSON. Any `summaries` take the place of its own."""
         tokens = (yield from self.tokens.json_by_text(self.bounds)) if self.tokens else None
         replies = []
-        for reply in map(to_json, self.summaries()):
+        for reply in map(to_json, summaries or self.summaries()):
             if tokens:
                 reply = b"".join([reply[:-1], b',"tokens":[', *tokens.popleft(), b"]}"])
             replies.append(reply)

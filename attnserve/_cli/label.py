@@ -33,6 +33,12 @@ def label(
     count: Annotated[
         int | None, typer.Option(min=1, help="The most texts to send.", rich_help_panel=_LLM)
     ] = None,
+    ask_again: Annotated[
+        bool,
+        typer.Option(
+            "--ask-again", help="Send the texts that got no label once more.", rich_help_panel=_LLM
+        ),
+    ] = False,
 ) -> None:
     """Label the rows that are most worth it: in a page, or by an LLM."""
     with interruptible(), ExitStack() as stack:
@@ -51,12 +57,14 @@ def label(
             llm=llm,
             llm_model=llm_model,
             count=count,
+            ask_again=ask_again,
             ready=ready,
             progress=stack.enter_context(showing_progress()),
             **context.obj,
         )
     if found.unusable:
-        say(f"Not a class, and so left without a label: {counted(found.unusable, 'answer')}.")
+        texts = counted(found.unusable, "text")
+        say(f"Refused or not readable, and so without a label: {texts}. --ask-again resends them.")
     say(f"{output} has {counted(found.rows, 'labelled row')}." + " To train:" * bool(found.rows))
     if found.rows:
         say(found.command, "bold")

@@ -6,7 +6,7 @@ from typing import Annotated, Any, cast
 import typer
 from pydantic.fields import FieldInfo
 
-from attnserve.service._settings import PREFIX, ServerSettings
+from attnserve.service._settings import PREFIX, ServerSettings, flag_of
 
 
 def serve(**flags: Any) -> None:
@@ -22,7 +22,7 @@ def _parameter(name: str, field: FieldInfo) -> Parameter:
     flag = (
         typer.Argument(metavar="MODEL", **shown)
         if name == "models"
-        else typer.Option(f"--{name.replace('_', '-')}", rich_help_panel=panel, **shown)
+        else typer.Option(flag_of(name), rich_help_panel=panel, **shown)
     )
     default = None if field.default == [] else field.default
     annotation = Annotated[field.annotation, flag]  # type: ignore[name-defined]

@@ -90,7 +90,10 @@ class _Chooser:
             return self._class_list()
         if set(labels) & set(text):
             raise Doubt("One column cannot be both the text and the label")
-        text = text or self._usual(options.usual_text_columns, labels, insist=True)
+        if not table.is_record:
+            text = text or self._usual(options.usual_text_columns, labels, insist=True)
+        if table.is_record and options.labelled and len(table.labels_among) == 1:
+            labels = labels or self._free(table.labels_among)
         if options.labelled and len(table.labels_among) != 1 and not labels:
             usual = self._usual(options.usual_label_columns, text)
             labels = [] if any(x.index in self._ours.written for x in usual) else usual

@@ -54,7 +54,8 @@ def read_parts(root: Path, read: Callable[[Path], Table]) -> Table | None:
 
 def read_folders(root: Path, options: ReadOptions) -> Table:
     choose_encoding(b"", options.encoding)  # so that an unknown one is not each file's fault
-    entries = _entries(root)
+    if not (entries := _entries(root)):
+        raise AttnserveError(f"The folder {root} is empty.")
     files = {x: folder.name for folder in filter(Path.is_dir, entries) for x in _entries(folder)}
     if by_file := not files:
         files = {path: path.stem * options.labelled for path in entries}
@@ -64,7 +65,7 @@ def read_folders(root: Path, options: ReadOptions) -> Table:
     if misnamed or names <= _SPLITS or all(map(Path.is_dir, files)):
         raise AttnserveError(
             f"{root} is not a folder of classes, each a folder of texts or a file of them. It "
-            f"holds {listed([x.name for x in entries]) or 'nothing'}. Name the folder or the file "
+            f"holds {listed([x.name for x in entries])}. Name the folder or the file "
             "that has the rows."
         )
     rows, notices = [], []

@@ -28,6 +28,7 @@ from attnserve._data.memory import is_data_frame, read_data_frame, read_pairs, r
 from attnserve._data.nested import flattened
 from attnserve._data.options import ReadOptions
 from attnserve._data.parquet import read_parquet
+from attnserve._data.record import read_record
 from attnserve._data.source import BLOCK, ZIP, Source, open_source
 from attnserve._data.table import Table
 from attnserve._data.workbooks import read_workbook
@@ -66,6 +67,8 @@ def open_table(data: Any, options: ReadOptions) -> Iterator[Table]:
             yield read_pairs(data) if options.labelled else read_strings(data)
         elif not (path := Path(data)).is_dir():
             yield adapted(flattened(read_file(path)))
+        elif record := read_record(path, options):
+            yield record
         else:
             parts = read_parts(path, read_file)
             yield adapted(flattened(parts)) if parts else read_folders(path, options)

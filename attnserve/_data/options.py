@@ -43,6 +43,7 @@ class ReadOptions:
     # The columns that a model was trained on. They win over guesses, and lose to the above.
     usual_text_columns: tuple[str, ...] = ()
     usual_label_columns: tuple[str, ...] = ()
+    usual_labels: tuple[str, ...] = ()  # of its first question, by which a record's part is known
 
     def preferring_columns_of(self, card: Card, head: int = 0) -> Self:
         own = card.heads[head]
@@ -50,6 +51,7 @@ class ReadOptions:
             self,
             usual_text_columns=tuple(card.training.text_columns),
             usual_label_columns=tuple(own.label_columns),
+            usual_labels=(*card.heads[0].labels, *card.heads[0].former_labels),
             multi_label=self.multi_label or own.question.multi_label,
         )
 
@@ -122,7 +124,9 @@ class DataOptions(DeclaredOptions):
     header: bool | None = _option(
         None, "Whether the first row names the columns.", flag="--header/--no-header"
     )
-    sheet: str | None = _option(None, "The Excel sheet, or the list in a JSON document.")
+    sheet: str | None = _option(
+        None, "The Excel sheet, the list in a JSON document, or the model in a record."
+    )
 
     def reading(self) -> ReadOptions:
         if self.separator in ("", '"', "\n", "\r"):

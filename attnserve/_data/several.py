@@ -7,15 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from attnserve._data.dataset import Dataset
-from attnserve._data.examples import (
-    Data,
-    Examples,
-    name_of,
-    names_in,
-    one_row,
-    plain_key,
-    read_questions,
-)
+from attnserve._data.examples import Data, Examples, name_of, names_in, one_row, plain_key
+from attnserve._data.labelled import read_questions
 from attnserve._data.levels import only_levels
 from attnserve._data.memory import is_data_frame
 from attnserve._data.options import ReadOptions
@@ -140,6 +133,11 @@ def _as_one(
 ) -> Examples:
     """One question's rows of all the files."""
     examples = _joined(names, parts) if len(parts) > 1 else parts[0]
+    if examples.sampled:
+        # A text that keeps being passed on must be learned, and is then no test.
+        passed_on = {plain_key(examples.texts[row]) for row in examples.chosen}
+        again = {row for row in examples.sampled if plain_key(examples.texts[row]) in passed_on}
+        examples.chosen, examples.sampled = examples.chosen | again, examples.sampled - again
     if len(parts) > 1 or examples.model_labelled:
         files = [number for number, part in enumerate(parts) for _ in part.texts]
         examples = _without_overruled(examples, files, reporter)
@@ -155,12 +153,14 @@ def _joined(names: list[str], parts: list[Examples]) -> Examples:
     first = next((part for part in parts if part.texts), parts[0])
     joined = Examples([], [], None, first.text_columns, first.label_columns, unit="place")
     joined.question, joined.noticed = first.question, first.noticed
+    joined.from_a_record = all(part.from_a_record for part in parts)
     joined.groups = [x for part in parts for x in part.groups or [""] * len(part.texts)]
     joined.description = "; ".join(
         f"{name}: {part.description}" for name, part in zip(names, parts, strict=True)
     )
     for name, part in zip(names, parts, strict=True):
         joined.chosen |= {len(joined.texts) + row for row in part.chosen}
+        joined.sampled |= {len(joined.texts) + row for row in part.sampled}
         joined.model_labelled |= {
             len(joined.texts) + x: by for x, by in part.model_labelled.items()
         }

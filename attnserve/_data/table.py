@@ -42,6 +42,7 @@ class Table:
     text_among: list[int] = field(default_factory=list)
     labels_among: list[int] = field(default_factory=list)
     blank_means_none: bool = True  # with several labels a text; or else, that nobody has seen it
+    is_record: bool = False  # of a server's traffic, whose columns are ours and not a model's own
 
     def where(self, place: int | str) -> str:
         return where(self.unit, place)

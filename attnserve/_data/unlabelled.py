@@ -27,9 +27,8 @@ _T = TypeVar("_T")
 
 def load_unlabelled(data: Unlabelled, like: ReadOptions, reporter: Reporter) -> list[str]:
     """Read as `classify --input` would, for a model trained on a file that was read `like` this."""
-    options = ReadOptions(
-        encoding=like.encoding, labelled=False, usual_text_columns=like.usual_text_columns
-    )
+    usual = {name: getattr(like, name) for name in ("usual_text_columns", "usual_labels")}
+    options = ReadOptions(encoding=like.encoding, labelled=False, **usual)
     sources: list[Any] = [data]
     if not (isinstance(data, str | os.PathLike) or is_data_frame(data)):
         items = many_texts("unlabelled", data)

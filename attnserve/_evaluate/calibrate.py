@@ -22,7 +22,7 @@ from attnserve._evaluate.abstaining import (
     with_target,
 )
 from attnserve._evaluate.calibration import fit_temperature, max_score_for, sigmoid
-from attnserve._evaluate.judged_rows import loaded, own_answers, read_for
+from attnserve._evaluate.judged_rows import loaded, own_answers, random_rows, read_for
 from attnserve._evaluate.overlap import digests_of, has_learned
 from attnserve._evaluate.predictions import Judged, Predictions, outputs_for
 from attnserve._model import Model
@@ -192,17 +192,12 @@ def _fair_rows(card: Card, judged: Judged, examples: Examples, reporter: Reporte
             f"{quoted(judged.abstain_label)} is one of this model's classes, and calibrating "
             "changes no label. Train it again, with --abstain-label."
         )
+    examples = random_rows(examples, reporter)
     if has_learned(card, examples.texts):
         raise AttnserveError(
             "The model learned from these rows, or from many of them, so it would become too "
             "sure of itself. Calibrate on rows that it has not seen."
         )
-    if examples.chosen:
-        reporter.warn(
-            f"{len(examples.chosen):,} rows were picked for being hard or unusual, and are left "
-            "out. Only rows that were drawn at random show what the traffic is like."
-        )
-        examples = examples.at(x for x in range(len(examples.texts)) if x not in examples.chosen)
     _check_scope(head, examples, judged.abstain_label, reporter)
     return examples
 
@@ -215,6 +210,7 @@ def _check_scope(
             f" The model knows {listed(head.labels)}, and the data has {listed(examples.classes)}."
         )
         labels *= rows < len(examples.texts)
+        labels += " Let the record's sample grow." * examples.from_a_record
         raise AttnserveError(
             f"Calibrating needs at least {MIN_ROWS} rows of the model's own classes, each another "
             f"text and drawn at random, and a few hundred are better. The data has {rows}.{labels}"

@@ -54,6 +54,7 @@ def read_for(
             if check:
                 _check_relabelling(examples, alike, given.relabelling, about)
             aside = _set_apart(examples, alike, given.abstain_label)
+            examples = random_rows(examples, about) if examples.sampled else examples
             found.dataset.by_question.append(each_once(examples, about))
         older = [list(map(changes.name_of, head.labels)) for head in alike[:-1]]
         labels = list(dict.fromkeys([*labels_of([*older, alike[-1].labels]), *examples.counts]))
@@ -106,6 +107,24 @@ def own_answers(examples: Examples, predictions: Predictions) -> int:
     rows = [row for row, by in examples.model_labelled.items() if is_a_prediction(by)]
     same = predictions.truth[rows] == predictions.given[rows]
     return len(rows) if rows and same.reshape(len(rows), -1).all(1).mean() > 0.99 else 0
+
+
+def random_rows(examples: Examples, reporter: Reporter) -> Examples:
+    """Only those show what the traffic is like."""
+    kept = [row for row in range(len(examples.texts)) if row not in examples.chosen]
+    if examples.from_a_record and not kept:
+        raise AttnserveError(
+            "The LLM got these texts because the model gave up on them, so they are no sample of "
+            "the traffic. To collect one, add --llm-sample 0.15 to `attnserve serve`."
+        )
+    if examples.from_a_record and examples.chosen:
+        reporter.info(f"Only the record's random sample is used: {counted(len(kept), 'row')}.")
+    elif examples.chosen:
+        reporter.warn(
+            f"{len(examples.chosen):,} rows were picked for being hard or unusual, and are left "
+            "out. Only rows that were drawn at random show what the traffic is like."
+        )
+    return examples.at(kept)
 
 
 def warn_of_chosen_rows(examples: Examples, reporter: Reporter) -> None:

@@ -21,7 +21,7 @@ class Labelling:
 
     Attributes:
         rows: How many rows of the output have a label, with those of earlier runs.
-        unusable: How many answers of the LLM were no class. Their rows have no label.
+        unusable: How many texts the LLM refused, or answered with no class. They have no label.
         command: What trains a model on them.
         warnings: What in the data was skipped or guessed at.
     """
@@ -42,13 +42,14 @@ def label(
     llm: str | None = None,
     llm_model: str | None = None,
     count: int | None = None,
+    ask_again: bool = False,
     ready: Callable[[str], object] = print,
     progress: Progress | None = None,
     **options: Any,
 ) -> Labelling:
     """Have the rows most worth labelling labelled: in a page on loopback, or by an LLM.
 
-    It needs the `pretrained` extra, and for an LLM the `llm` extra. With the page, it returns on
+    It needs the `pretrained` extra, and for an LLM `llm` too. With the page, it returns on
     Finish or Ctrl-C. The same call goes on from the rows that the output has.
 
     Args:
@@ -60,15 +61,17 @@ def label(
             key is the variable `ATTNSERVE_LLM_API_KEY`.
         llm_model: The model's name there.
         count: The most texts that are sent to it, with those of earlier runs on this output.
+        ask_again: Send once more the texts that an LLM refused, or left without a label.
         ready: Called with the page's address, which holds its token.
         progress: Called often, with the step's name and the share done.
         options: Any keywords of `suggest`, such as `classes` or `labelled`.
     """
     settings, reporter = InboxOptions(**options), Reporter(progress)
     given = [x is not None for x in (llm, llm_model, count)]
-    if any(given) and (not all(given) or review or port):
+    if (any(given) or ask_again) and (not all(given) or review or port):
         raise AttnserveError(
-            "--llm, --llm-model and --count go together, and not with --review or --port."
+            "--llm, --llm-model and --count go together, and not with --review or --port. "
+            "--ask-again needs them too."
         )
     if llm and all(x is None for x in (settings.classes, settings.labelled, settings.model)):
         raise AttnserveError("--llm needs the classes. Give them to --classes.")
@@ -84,7 +87,8 @@ def label(
         if llm is not None:
             from attnserve._inbox.llm import Labeller
 
-            labeller, most = Labeller(llm, str(llm_model)), whole_number("count", count, 1)
+            labeller = Labeller(llm, str(llm_model), reporter)
+            most = whole_number("count", count, 1)
         else:
             listener = stack.enter_context(page.listen(port))
         inbox = open_inbox(pool, path, settings, reporter)
@@ -92,7 +96,7 @@ def label(
         session, unusable = Session(inbox, settings.seed, review), 0
         command = partial(inbox.train_command, pool, settings)
         if llm is not None:
-            unusable = labeller.label(session, most, reporter)
+            unusable = labeller.label(session, most, ask_again)
         else:
             page.serve_page(session, listener, command, ready)
         inbox.sheet.sync()

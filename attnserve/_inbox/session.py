@@ -57,6 +57,15 @@ class Session:
             *from_groups(groups, self._selection, _MAX_NEW_ROWS),
         ]
 
+    def reopen_unanswered(self) -> None:
+        """The rows that an LLM left without a label come first again."""
+        rows = [
+            row for row, answer in self.answers.items() if answer.by_model and not answer.labels
+        ]
+        self._first.extendleft([self.current] if self.current else [])
+        self._first.extendleft(Choice(row, self.answers.pop(row).reason) for row in reversed(rows))
+        self.current = self._next()
+
     def learn(self) -> None:
         with self.lock:
             answers, taken = dict(self.answers), self._selection.taken.nonzero()[0]

@@ -19,7 +19,7 @@ _EXTRA_WITH = {
     "transformers": "pretrained",
     "huggingface_hub": "pretrained",
     "onnxscript": "pretrained",
-    "openai": "llm",
+    "httpx2": "llm",
     "python_calamine": "formats",
     "openpyxl": "formats",
     "pyarrow": "formats",

@@ -10,7 +10,7 @@ from attnserve._evaluate import metrics
 from attnserve._evaluate.calibrate import calibrated
 from attnserve._evaluate.compare import FEWEST_ROWS, differences_between
 from attnserve._evaluate.comparison import Difference
-from attnserve._evaluate.judged_rows import read_for
+from attnserve._evaluate.judged_rows import random_rows, read_for
 from attnserve._evaluate.overlap import has_learned, words_of
 from attnserve._evaluate.predictions import predictions_for
 from attnserve._runtime.card import Card
@@ -46,7 +46,7 @@ def judged_and_calibrated(
     usable = []
     for examples in dataset.by_question:
         with reporter.about(examples.question.name, new.card.heads) as about:
-            usable.append(_unseen(examples, keys, old.card, about))
+            usable.append(_unseen(random_rows(examples, about), keys, old.card, about))
     dataset, before = Dataset(usable), {}
     sides = (
         predictions_for(x, dataset, own, reporter)

@@ -15,7 +15,7 @@ from attnserve._data.for_models import ReadingFor
 from attnserve._data.options import ReadOptions
 from attnserve._data.profile import fold, fold_label
 from attnserve._data.provenance import OTHER
-from attnserve._errors import AttnserveError, listed, quoted
+from attnserve._errors import AttnserveError, counted, listed, quoted
 from attnserve._evaluate.judged_rows import each_once
 from attnserve._runtime.card import Card, Head
 from attnserve._runtime.questions import Nested
@@ -137,7 +137,17 @@ def _rows_for(
         read = reading.read(sources, reporter).by_question
         for (index, _), examples in zip(reading.places, read, strict=True):
             found[index] = examples
-    return Dataset(found)
+    return Dataset([_without_the_sample(examples, reporter) for examples in found])
+
+
+def _without_the_sample(examples: Examples, reporter: Reporter) -> Examples:
+    """A record's random sample is what the new model will be calibrated on."""
+    if examples.sampled:
+        rows = counted(len(examples.sampled), "row")
+        reporter.info(
+            f"The record's random sample is kept for calibrating, and not taught: {rows}."
+        )
+    return examples.at(row for row in range(len(examples.texts)) if row not in examples.sampled)
 
 
 def _pairs(dataset: Dataset, parent: int | None, child: int) -> set[tuple[Any, Any]]:

@@ -45,6 +45,7 @@ def read(sources: list[Any], options: TrainingOptions, reporter: Reporter) -> tu
         one_of_several=len(sources) > 1,
         usual_text_columns=tuple(first.text_columns),
         usual_label_columns=tuple(first.label_columns),
+        usual_labels=tuple(rows.answers[0].classes),
     )
     dev = Dataset([Examples([], []) for _ in dataset.names])
     if options.dev is not None:

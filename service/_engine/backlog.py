@@ -6,6 +6,8 @@ A lane is first come, first served, and the busy lanes of all models share the m
 
 import asyncio
 from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from time import perf_counter
 from weakref import WeakKeyDictionary
 
@@ -29,6 +31,8 @@ class Call:
         self.size = 0  # in bytes, as it was sent
         self.held = 0  # in tokens
         self.model: Predictor | None = None  # once it is known which answers
+        self.ids: Sequence[str | None] = ()  # the caller's own, for each text or for none
+        self.is_recorded = True  # if the server records
         self.stages: tuple[float, ...] = ()  # once answered: seconds to read, queue, infer, render
 
 
@@ -38,7 +42,8 @@ def queue_full() -> AttnserveError:
 
 class Backlog:
     def __init__(self, settings: Settings, turns: int) -> None:
-        self._settings, self._turns, self.held = settings, turns, 0
+        self._settings, self._turns = settings, turns
+        self.held = self._aside = 0  # in tokens
         self._lanes: WeakKeyDictionary[Predictor, list[Lane]] = WeakKeyDictionary()
         self._owed: dict[Lane, int] = {}  # the tokens still to be run, in each busy lane
 
@@ -53,6 +58,19 @@ class Backlog:
 
     def release(self, call: Call) -> None:
         self.held, call.held = self.held - call.held, 0
+
+    @contextmanager
+    def set_aside(self, call: Call) -> Iterator[bool]:
+        """Calls that wait for an LLM leave the queue to others, and have as much room again.
+
+        Yields whether this one fits there.
+        """
+        tokens, fits = call.held, self._aside < self._settings.queue_tokens
+        self.held, self._aside = self.held - tokens, self._aside + tokens
+        try:
+            yield fits
+        finally:
+            self.held, self._aside = self.held + tokens, self._aside - tokens
 
     def lane_for(self, predictor: Predictor, tokens: int) -> Lane:
         """Unless the wait there is too long."""

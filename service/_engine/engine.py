@@ -7,21 +7,23 @@ grow by themselves under load.
 import asyncio
 from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, closing
+from contextlib import AsyncExitStack, asynccontextmanager, closing
 from functools import partial
 from itertools import accumulate, groupby, pairwise
 from time import perf_counter
 from typing import Any
 
 from attnserve._classify.job import Job
+from attnserve._classify.results import Results
 from attnserve._classify.work import Inference, Work
 from attnserve._errors import AttnserveError, first_line
 from attnserve._explain.job import check_explainable
 from attnserve._runtime.predictor import Predictor
 from attnserve._text.windows import Window
 from attnserve.service._engine.backlog import Backlog, Call, Lane, observe_pace, queue_full
-from attnserve.service._engine.group import Group, Member, Render, Task
+from attnserve.service._engine.group import Group, Member, Render, Served, Task
 from attnserve.service._engine.health import Health, InferenceError
+from attnserve.service._engine.recorder import Recorder, entries_of
 from attnserve.service._engine.registry import Registry
 from attnserve.service._metrics import Metrics
 from attnserve.service._settings import Settings
@@ -32,6 +34,10 @@ _SLICE_SECONDS, _THREAD_SECONDS = 0.002, 0.02  # of work without a pause, on the
 _INLINE_SECONDS = 0.002
 _IDLE_PASSES = 3
 _UNDERESTIMATE = 8  # the most by which a size in bytes misjudges the tokens
+
+
+def _as_json(_: Job, results: Results) -> Work[list[bytes]]:
+    return results.json()
 
 
 class Engine:
@@ -46,9 +52,34 @@ class Engine:
         self._threads = ThreadPoolExecutor(1 if registry.device == "cuda" else 64, "inference")
         self._forming: dict[tuple[Task, Lane], Group] = {}
         self._running = 0
+        self._recorder = self._fallback = None
+        if settings.record:
+            self._recorder = Recorder(settings.record, settings, self.metrics)
+        if settings.llm:
+            from attnserve.service._engine.fallback import Fallback  # late: it needs an extra
+
+            self._fallback = Fallback(settings, self.backlog, self.metrics, self._recorder)
+            self._fallback.announce(list(registry.predictors.values()))
 
     async def answer(self, call: Call, task: Task, texts: list[str], render: Render) -> list[Any]:
         """What `render` makes of each of these checked texts. Cancel this to drop the work."""
+        served = await self._served(call, task, texts, render)
+        if self._recorder:
+            for entry in entries_of(call, texts, served):
+                if self._recorder.wants_one_of(call):
+                    self._recorder.add(entry)
+        return served.items
+
+    async def classify(self, call: Call, task: Task, texts: list[str]) -> list[bytes]:
+        """Each text's result as JSON. Any LLM answers where the model abstains."""
+        if not self._fallback:
+            return await self.answer(call, task, texts, _as_json)
+        served = await self._served(call, self._fallback.cautious(task), texts, _as_json)
+        if work := await self._fallback.consult(call, texts, served):
+            await self._drive(work)
+        return served.items
+
+    async def _served(self, call: Call, task: Task, texts: list[str], render: Render) -> Served:
         predictor = call.model = task.predictor
         # By its size, since a refusal must cost far less than tokenising would.
         tokens = min(call.size // 4, self.settings.max_tokens) + len(texts) * task.label_tokens()
@@ -167,7 +198,7 @@ class Engine:
                 reading = member.queued_at - member.call.started + read - began
                 waiting = began - member.queued_at
                 member.call.stages = (reading, waiting, inferred - read, done - inferred)
-                member.reply.set_result(items[start:end])
+                member.reply.set_result(Served(items[start:end], results, start))
         self.metrics.count_predictions(results)
         observe_pace(task.predictor, tokens, (done - began) / max(sharers, self._running))
 
@@ -232,5 +263,8 @@ class Engine:
         chores = [self._show_backlog()]
         if self.settings.watch_seconds:
             chores.append(self.registry.keep_up(self.settings.watch_seconds))
-        with self.health.serving(list(map(asyncio.create_task, chores))):
-            yield
+        async with AsyncExitStack() as stack:
+            for part in filter(None, (self._recorder, self._fallback)):
+                await stack.enter_async_context(part.running())
+            with self.health.serving(list(map(asyncio.create_task, chores))):
+                yield

@@ -30,12 +30,20 @@ class Task(NamedTuple):
         return card.label_count // 32 + shown // 4
 
 
+class Served(NamedTuple):
+    """One call's part of its group's work."""
+
+    items: list[Any]  # as rendered
+    results: Results  # of the whole group
+    start: int  # of its texts among those
+
+
 class Member(NamedTuple):
     call: Call
     texts: list[str]
     render: Render
     queued_at: float
-    reply: asyncio.Future[list[Any]]
+    reply: asyncio.Future[Served]
 
 
 @dataclass(eq=False)

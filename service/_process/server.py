@@ -6,18 +6,22 @@ from functools import partial
 
 from attnserve._errors import AttnserveError, quoted
 from attnserve._system.processes import usable_cores
+from attnserve.service._engine.destinations import check_destinations
 from attnserve.service._engine.sources import Sources, check_access, find_sources
 from attnserve.service._logs import log
 from attnserve.service._process.supervisor import supervise
 from attnserve.service._process.worker import WorkerPlan, run_worker
-from attnserve.service._settings import ServerSettings
+from attnserve.service._settings import ServerSettings, flag_of
+
+_SHARED_OUT = ("llm_max_in_flight", "llm_max_per_minute")
 
 
 def serve(settings: ServerSettings) -> None:
     plans = worker_plans(settings, sources := find_sources(settings))
     with _listen(settings.host, settings.port, settings.timeout) as listener:
         host, port = listener.getsockname()[:2]
-        on_ready = partial(_announce, host, port, check_access(host, settings, sources))
+        warning = check_access(host, settings, sources)
+        on_ready = partial(_announce, host, port, warning, check_destinations(settings))
         if len(plans) > 1:
             supervise(plans, listener, on_ready)
         else:
@@ -29,6 +33,10 @@ def worker_plans(settings: ServerSettings, sources: Sources) -> list[WorkerPlan]
     workers, gpus = max(settings.workers, len(settings.gpus)), settings.gpus
     threads = usable_cores() // workers - 1
     runtimes = (settings.runtime(max(1, threads), gpus[i % len(gpus)]) for i in range(workers))
+    limits = {name: getattr(settings, name) // workers for name in _SHARED_OUT if settings.llm}
+    for name in (name for name, share in limits.items() if not share):
+        raise AttnserveError(f"{flag_of(name)} must be at least the number of workers, {workers}.")
+    settings = settings.model_copy(update=limits)
     return [WorkerPlan(settings, sources, runtime, threads > 0) for runtime in runtimes]
 
 
@@ -49,7 +57,9 @@ def _listen(host: str, port: int, patience_seconds: float) -> socket.socket:
     return listener
 
 
-def _announce(host: str, port: int, warning: str | None) -> None:
+def _announce(host: str, port: int, warning: str | None, destinations: dict[str, str]) -> None:
+    for event, message in destinations.items():
+        log(logging.INFO, event, message)
     if warning:
         log(logging.WARNING, "no_api_key", warning)
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -14,6 +14,7 @@ from attnserve._classify.work import Work
 from attnserve._errors import AttnserveError
 from attnserve._explain.job import ExplainOptions, explanation
 from attnserve._result import Result
+from attnserve.service._engine.backlog import Call
 from attnserve.service._engine.engine import Engine
 from attnserve.service._engine.group import Task
 from attnserve.service._http.in_flight import in_flight
@@ -22,6 +23,7 @@ from attnserve.service._routes.openapi import INFERENCE_ERRORS, new_router, requ
 from attnserve.service._routes.parsing import check_sizes, json_object, validated
 
 _CLASSIFY_FIELDS = {*schemas.OneText.model_fields, *schemas.ManyTexts.model_fields}
+_Body = schemas.OneText | schemas.ManyTexts | schemas.ExplainRequest
 _MAX_SIMILAR_TEXTS = 5000
 _EXAMPLES: dict[str, dict[str, Any]] = {
     "One text": {"text": schemas.EXAMPLE},
@@ -30,8 +32,18 @@ _EXAMPLES: dict[str, dict[str, Any]] = {
 }
 
 
-def _render_classify(_: Job, results: Results) -> Work[list[bytes]]:
-    return results.json()
+def _note_ids(call: Call, body: _Body, texts: int) -> None:
+    given = body.ids if isinstance(body, schemas.ManyTexts) else [body.id] * (body.id is not None)
+    call.ids, call.is_recorded = given or (), body.record
+    if isinstance(body, schemas.ManyTexts) and given is not None and len(given) != texts:
+        message = f"There are {len(given):,} ids for {texts:,} texts. Send one for each."
+        raise AttnserveError(message, "invalid_field")
+
+
+def _with_ids(call: Call, replies: list[bytes]) -> list[bytes]:
+    for at, own in enumerate(call.ids):
+        replies[at] = b'{"id":%b,%b' % (orjson.dumps(own), replies[at][1:])
+    return replies
 
 
 def classify_routes(engine: Engine) -> APIRouter:
@@ -55,12 +67,15 @@ def classify_routes(engine: Engine) -> APIRouter:
             raise AttnserveError(message, "invalid_field")
         name = "text" if single else "texts"
         check_sizes(name, fields[name], engine.settings)
-        body = validated(schemas.OneText if single else schemas.ManyTexts, fields)
+        if ("ids" if single else "id") in fields:
+            raise AttnserveError('"id" goes with "text", and "ids" with "texts".', "invalid_field")
+        body: Any = validated(schemas.OneText if single else schemas.ManyTexts, fields)
         task = Task(engine.registry.get(body.model), body.options(body.explain))
         (check_text if single else check_texts)(fields[name])
         texts = [fields[name]] if single else fields[name]
         task = await with_examples(task, len(texts)) if body.similar else task
-        parts = await engine.answer(call, task, texts, _render_classify)
+        _note_ids(call, body, len(texts))
+        parts = _with_ids(call, await engine.classify(call, task, texts))
         if not single:
             head = orjson.dumps({"model": task.predictor.name, "version": task.predictor.version})
             parts[0] = b'%b,"results":[%b' % (head[:-1], parts[0])
@@ -103,7 +118,8 @@ def classify_routes(engine: Engine) -> APIRouter:
         def render(job: Job, results: Results) -> Work[list[bytes]]:
             return [orjson.dumps((yield from explanation(job, results, body.text, asked)))]
 
-        [reply] = await engine.answer(call, task, [body.text], render)
+        _note_ids(call, body, 1)
+        [reply] = _with_ids(call, await engine.answer(call, task, [body.text], render))
         return Response(reply, media_type="application/json")
 
     return router

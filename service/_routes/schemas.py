@@ -13,6 +13,8 @@ from attnserve._result import NULLABLE, Answer, LabelScore, Phrase, Result, Simi
 _DEFAULTS = Options()
 # Of no field, and with no model's labels, since the schema needs no key.
 EXAMPLE = "The text to classify."
+MAX_ID_CHARACTERS = 256
+_ABOUT_ID = "Your own name for this text, which is given back and recorded."
 ABOUT_QUESTION = (
     "Of a model's several questions, the one to explain and answer. Default: the first."
 )
@@ -20,6 +22,7 @@ ABOUT_QUESTION = (
 # In JSON, 5.0 is the integer 5.
 Whole = BeforeValidator(lambda n: int(n) if isinstance(n, float) and n.is_integer() else n)
 TopK = Annotated[int, Field(ge=1, le=MAX_TOP_K), Whole]
+Id = Annotated[str, Field(max_length=MAX_ID_CHARACTERS)]
 MinScore = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -44,6 +47,7 @@ class _Request(BaseModel):
     similar: Annotated[int, Field(ge=0, le=MAX_SIMILAR), Whole] = Field(
         0, description="How many of the nearest labelled texts to give. It needs `--examples`."
     )
+    record: bool = Field(True, description="False keeps this request out of the server's record.")
 
     def options(self, explain: bool) -> Options:
         return Options(
@@ -63,6 +67,7 @@ class _Classify(_Request):
 
 class ExplainRequest(_Request):
     text: str = holding("text")
+    id: Id | None = Field(None, description=_ABOUT_ID)
     phrases: Annotated[int, Field(ge=1, le=MAX_PHRASES), Whole] = Field(
         ExplainOptions().phrases, description="How many a side."
     )
@@ -72,10 +77,12 @@ class ExplainRequest(_Request):
 
 class OneText(_Classify):
     text: str = holding("text")
+    id: Id | None = Field(None, description=_ABOUT_ID)
 
 
 class ManyTexts(_Classify):
     texts: list[str] = holding("texts", min_length=1)
+    ids: list[Id] | None = Field(None, description="As `id`, one for each text.", fail_fast=True)
 
 
 class Matrices(BaseModel):

@@ -25,6 +25,7 @@ from attnserve.service._routes.openapi import (
     new_router,
     request_body,
 )
+from attnserve.service._routes.schemas import MAX_ID_CHARACTERS
 from attnserve.service._routes.v2_tensors import (
     EXAMPLE,
     JSON_SIZE_HEADER,
@@ -160,6 +161,7 @@ def v2_routes(engine: Engine) -> APIRouter:
             MAX_TOP_K, explain, given.target, given.versus, given.min_score, given.question
         )
         render = partial(_render, body.id, writers)
+        call.ids = [body.id and body.id[:MAX_ID_CHARACTERS]] * len(texts)
         reply: Response = (await engine.answer(call, Task(predictor, options), texts, render))[0]
         return reply
 

@@ -94,7 +94,7 @@ export class Panel {
   }
 
   async #explain(signal) {
-    const explain = (more) => call("explain", { ...this.request, top_k: MAX_SCORES, ...more }, signal);
+    const explain = (more) => call("explain", { ...this.request, top_k: MAX_SCORES, record: false, ...more }, signal);
     let reply = await explain();
     if (reply.versus === reply.label && !signal.aborted) {
       this.#contrast = {}; // the class that was asked about has become the answer

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from attnserve import AttnserveError
 from attnserve._data import source
-from attnserve._data.examples import read_examples
+from attnserve._data.labelled import read_examples
 from attnserve._data.options import ReadOptions
 from attnserve._data.several import load_several
 from attnserve._system.reporter import Reporter

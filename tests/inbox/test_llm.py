@@ -1,76 +1,47 @@
 """`label --llm`, against a stand-in on loopback."""
 
-import json
-import threading
-import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 
 from attnserve._inbox import llm
+from attnserve._llm.endpoint import KEY_VARIABLE
 from tests.helpers import read_csv, refusal, run, succeeds
+from tests.stand_in import HANG, HANG_UP, Raw, standing_in
 
 KEY = "key-for-the-test"
+FILTERED = Raw(400, {"error": {"code": "content_filter", "message": "It is too rude"}})
 
 
 @pytest.fixture
 def endpoint(inbox, tiny, monkeypatch):
-    """It answers truly, but for what `faults` has by the call's number: a status, or a reply."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            text = json.loads(body["messages"][1]["content"])["text"]
-            server.calls.append({"text": text, "body": body, "headers": str(self.headers)})
-            fault = server.faults.get(len(server.calls), json.dumps({"label": inbox[text]}))
-            if fault is TimeoutError:
-                return time.sleep(0.1)  # and hang up
-            status, reply = 200, {"choices": [{"message": {"content": fault}}]}
-            if isinstance(fault, int):
-                status, reply = fault, {"error": {"message": f"Bad {KEY} or response_format"}}
-            self.send_response(status)
-            for header in (
-                ("Content-Type", "application/json"),
-                ("Retry-After-Ms", "1"),
-                ("Location", "/v2"),
-            ):
-                self.send_header(*header)
-            self.end_headers()
-            self.wfile.write(json.dumps(reply).encode())
-            return None
-
-        def log_message(self, *_):
-            pass
-
-    monkeypatch.setenv("no_proxy", "*")
-    monkeypatch.setenv(llm.KEY_VARIABLE, KEY)
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.calls, server.faults = [], {}
-        server.url = f"http://127.0.0.1:{server.server_port}/v1"
+    """It answers truly. Its `waits` are those that were asked for, and not waited."""
+    monkeypatch.setenv(KEY_VARIABLE, KEY)
+    with standing_in(lambda text, _: {"label": inbox[text]}) as server:
         server.command = ["label", "inbox.csv", "--output", "out.csv", "--classes", "classes.txt"]
-        server.command += ["--base", tiny, "--llm", server.url, "--llm-model", "some", "--count"]
-        threading.Thread(target=server.serve_forever).start()
+        server.command += ["--base", tiny, *server.flags, "--count"]
+        server.waits = []
+        monkeypatch.setattr(llm, "sleep", server.waits.append)
         yield server
-        server.shutdown()
 
 
 def test_faults_lose_no_answer_and_repeat_no_finished_call(endpoint, inbox):
     endpoint.faults = {
-        2: 429,
-        4: TimeoutError,
-        6: "It is billing, I think",
+        2: Raw(429, ""),
+        4: HANG_UP,
+        6: f"It is billing, I think, {KEY}",
         7: "None of these",
-        9: 401,
+        9: Raw(401, {"error": {"message": f"Bad {KEY}"}}),
     }
     stopped = run(*endpoint.command, 25)
     assert stopped.status == 2
     assert f"up to 25 texts to {endpoint.url}" in stopped.err
+    assert "It is billing, I think" in stopped.err
     assert len(read_csv("out.csv")) == 6
 
     shown = succeeds(*endpoint.command, 25)
     assert "up to 19 texts" in shown.err
-    assert "without a label: 1 answer." in shown.out
+    assert "without a label: 1 text." in shown.out
     assert "--abstain-label other" in shown.out
     rows = read_csv("out.csv")
     assert len({row["message"] for row in rows}) == 25
@@ -86,41 +57,38 @@ def test_faults_lose_no_answer_and_repeat_no_finished_call(endpoint, inbox):
     assert len(endpoint.calls) == 25 + 3
 
 
-def test_a_server_without_schemas_is_asked_without_one(endpoint):
-    endpoint.faults = {1: 400}
-    succeeds(*endpoint.command, 2)
-    assert ["response_format" in call["body"] for call in endpoint.calls] == [True, False, False]
+def test_a_refused_text_is_passed_over_until_it_is_asked_for_again(endpoint, monkeypatch):
+    monkeypatch.setattr(llm, "_TIMEOUT", 3)
+    endpoint.faults = {1: FILTERED, 2: FILTERED, 3: FILTERED, 4: HANG, 6: Raw(400, "Odd")}
+    shown = succeeds(*endpoint.command, 8)
+    assert shown.err.count("It is too rude") == 1
+    assert "without a label: 5 texts." in shown.out
+    passed_over = [endpoint.calls[number - 1]["text"] for number in endpoint.faults]
 
-
-def test_no_other_key_is_sent_and_no_redirect_is_followed(endpoint, monkeypatch):
-    monkeypatch.delenv(llm.KEY_VARIABLE)
-    for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
-        monkeypatch.setenv(f"OPENAI_{name}", "not-for-this-address")
-    endpoint.faults = {1: 307}
-    assert "failed" in refusal(*endpoint.command, 2)
-    [call] = endpoint.calls
-    assert "not-for-this-address" not in call["headers"]
-
-
-def test_a_model_that_never_answers_with_a_class_is_not_asked_for_ever(endpoint):
-    endpoint.faults = dict.fromkeys(range(100), "Hello!")
-    assert "Choose another model" in refusal(*endpoint.command, 90)
-    assert len(endpoint.calls) == 20
+    succeeds(*endpoint.command, 10)
+    assert len({call["text"] for call in endpoint.calls}) == len(endpoint.calls) == 10
+    succeeds(*endpoint.command, 10, "--ask-again")
+    assert [call["text"] for call in endpoint.calls[10:]] == passed_over
+    assert [bool(row["label"]) for row in read_csv("out.csv")] == [True] * 10
 
 
 @pytest.mark.parametrize(
-    ("reply", "several", "expected"),
+    ("reply", "calls", "mention"),
     [
-        ('```json\n{"label": "Login"}\n```', False, ["login"]),
-        ("billing", False, ["billing"]),
-        ('{"label": ["login", "billing"]}', False, []),
-        ('{"label": "login or billing"}', False, []),
-        ('{"label": ["login", "billing"]}', True, ["billing", "login"]),
-        ('{"label": ["login", "made up"]}', True, []),
-        ('{"label": []}', True, ["other"]),
-        ("null", True, []),
+        (Raw(400, {"error": "No such model"}), 3, "No such model"),
+        (Raw(429, {"error": {"code": "insufficient_quota"}}), 1, "insufficient_quota"),
+        (Raw(429, "Slow down", ()), 7, "Slow down"),
     ],
 )
-def test_an_answer_is_never_guessed_at(reply, several, expected):
-    allowed = {llm.NONE: "other", "login": "login", "billing": "billing"}
-    assert llm.labels_in_reply(reply, "label", allowed, several) == expected
+def test_an_endpoints_fault_ends_the_run_and_is_blamed_on_no_text(endpoint, reply, calls, mention):
+    endpoint.faults = dict.fromkeys(range(2, 100), reply)
+    assert mention in refusal(*endpoint.command, 90).partition("Error:")[2]
+    assert len(endpoint.calls) == 1 + calls
+    assert len(read_csv("out.csv")) == 1
+    assert sum(endpoint.waits) > 60 if calls == 7 else not endpoint.waits
+
+
+def test_a_model_that_never_answers_with_a_class_is_not_asked_for_ever(endpoint):
+    endpoint.faults = dict.fromkeys(range(2, 100), "Hello!")
+    assert "Choose another model" in refusal(*endpoint.command, 90)
+    assert len(endpoint.calls) == 1 + 20

@@ -8,7 +8,7 @@ import typer
 import yaml
 
 from attnserve._cli.main import app
-from attnserve._inbox.llm import KEY_VARIABLE
+from attnserve._llm.endpoint import KEY_VARIABLE
 from attnserve.service._settings import Settings
 from tests.helpers import ROOT
 

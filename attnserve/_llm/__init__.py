@@ -1,0 +1,1 @@
+"""Asking an LLM, for `label --llm` and `serve --llm`."""

@@ -1,0 +1,1 @@
+"""`monitor`: whether traffic has changed, told without labels."""
