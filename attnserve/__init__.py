@@ -15,6 +15,10 @@ from attnserve._evaluate.scores import Evaluation
 from attnserve._inbox.label import Labelling, label
 from attnserve._inbox.suggest import Group, Suggestion, Suggestions, suggest
 from attnserve._model import Model, load
+from attnserve._monitor.checks import Check
+from attnserve._monitor.findings import Monitoring, Period
+from attnserve._monitor.groups import Topic
+from attnserve._monitor.monitor import monitor
 from attnserve._result import Answer, Explanation, LabelScore, Phrase, Result, Similar, Span, Token
 from attnserve._runtime.verdict import Abstentions, Verdict
 from attnserve._teach.account import Miss, Taught
@@ -28,6 +32,7 @@ __all__ = [
     "AttnserveError",
     "Audit",
     "CalibratedModel",
+    "Check",
     "Comparison",
     "Evaluation",
     "Explanation",
@@ -36,6 +41,8 @@ __all__ = [
     "Labelling",
     "Miss",
     "Model",
+    "Monitoring",
+    "Period",
     "Phrase",
     "Result",
     "Similar",
@@ -46,6 +53,7 @@ __all__ = [
     "Taught",
     "TaughtModel",
     "Token",
+    "Topic",
     "TrainedModel",
     "Verdict",
     "audit",
@@ -54,6 +62,7 @@ __all__ = [
     "evaluate",
     "label",
     "load",
+    "monitor",
     "suggest",
     "teach",
     "train",

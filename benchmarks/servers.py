@@ -28,6 +28,11 @@ class Server(NamedTuple):
     def connect(self) -> closing[http.client.HTTPConnection]:
         return closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=60))
 
+    def get(self, path: str) -> str:
+        with self.connect() as client:
+            client.request("GET", path)
+            return client.getresponse().read().decode()
+
     def post(self, body: dict) -> object:
         with self.connect() as client:
             client.request(

@@ -92,7 +92,7 @@ def _cost(data: Path, kind: str, out: Path) -> common.Figures:
             if not flags:
                 continue
             meanwhile = server.load(plain, 1, _SECONDS)["median_ms"]
-            while not _has_examples(server):
+            while '"examples":null' in server.get("/models"):
                 time.sleep(0.2)
             ready = time.perf_counter() - began
             rounds = [
@@ -107,12 +107,6 @@ def _cost(data: Path, kind: str, out: Path) -> common.Figures:
         "While they are read, times that": meanwhile / usual,
         "With three similar texts, times that": median(second / first for first, second in rounds),
     }
-
-
-def _has_examples(server: servers.Server) -> bool:
-    with server.connect() as client:
-        client.request("GET", "/models")
-        return b'"examples":null' not in client.getresponse().read()
 
 
 def main() -> None:

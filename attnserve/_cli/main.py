@@ -19,6 +19,7 @@ from attnserve._cli.export import export
 from attnserve._cli.flags import with_flags
 from attnserve._cli.inspect import inspect
 from attnserve._cli.label import label
+from attnserve._cli.monitor import monitor
 from attnserve._cli.serve import serve
 from attnserve._cli.suggest import suggest
 from attnserve._cli.teach import teach
@@ -58,6 +59,7 @@ for command, flags, example in (
     (export, None, "tickets.checkpoint --out tickets.onnx"),
     (evaluate, _SCORES, "tickets.onnx last-week.csv"),
     (calibrate, _SCORES, "tickets.onnx last-week.csv --target-accuracy 0.9 --out next.onnx"),
+    (monitor, _READS_TEXTS, "tickets.onnx record/ --days 7 --report week.html"),
     (compare, _SCORES, "tickets.onnx next.onnx last-week.csv --fail-if-worse"),
     (audit, _TRAINS, "tickets.csv --output suspects.csv"),
     (classify, _READS_TEXTS, "imdb-rnn 'Slow at first, but superb.'"),

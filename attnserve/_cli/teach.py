@@ -95,11 +95,9 @@ def _show_classes(taught: Taught) -> None:
 def _show_rows(taught: Taught) -> None:
     if not taught.rows:
         return
-    say(
-        f"Now right: {taught.right:,} of {counted(taught.rows, 'row')}. "
-        f"Before: {taught.right_before:,}.",
-        "bold",
-    )
+    now = "Now in agreement" if taught.model_labelled_rows else "Now right"
+    given = counted(taught.rows, "row")
+    say(f"{now}: {taught.right:,} of {given}. Before: {taught.right_before:,}.", "bold")
     if taught.right_but_abstained:
         say(f"It still abstains on {taught.right_but_abstained:,} of those, which go to a person.")
     if misses := taught.misses[:_MAX_MISSES]:
@@ -116,7 +114,7 @@ def _show_other_texts(taught: Taught) -> None:
         count = round(1000 * taught.changed)
         about = f"About {round(count, -1) if count > 20 else count} of" if count else "Under 1 in"
         say(f"{about} 1,000 other texts will get another answer.")
-        if taught.changed > _MANY_CHANGES:
+        if taught.changed > _MANY_CHANGES and not taught.model_labelled_rows:
             say("That is many. Unless you meant it, check the labels of these rows.", "yellow")
     after = taught.verdict and taught.verdict.abstentions
     if taught.verdict and taught.before and taught.uncalibrated and after:

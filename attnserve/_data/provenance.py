@@ -46,9 +46,9 @@ class Provenance:
             }
         self._sampled: int | None = None
         if from_a_record := is_a_record(names):
-            own = [record_column(x, names) for x in (*RECORDED[:-1], SAMPLED)]
-            self.written |= {names.index(x) for x in own if x in names}
-            self._sampled = names.index(own[-1]) if own[-1] in names else None
+            ours = [record_column(x, names) for x in (*RECORDED[:-1], SAMPLED)]
+            self.written |= {names.index(x) for x in ours if x in names}
+            self._sampled = names.index(ours[-1]) if ours[-1] in names else None
         self.predictions = {at for at in self.written if _PREDICTION.fullmatch(names[at])}
         self._places = {names[at]: at for at in self.written}
         self._reasons = [name for name in self._places if _REASON.fullmatch(name)]

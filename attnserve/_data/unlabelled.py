@@ -29,11 +29,15 @@ def load_unlabelled(data: Unlabelled, like: ReadOptions, reporter: Reporter) -> 
     """Read as `classify --input` would, for a model trained on a file that was read `like` this."""
     usual = {name: getattr(like, name) for name in ("usual_text_columns", "usual_labels")}
     options = ReadOptions(encoding=like.encoding, labelled=False, **usual)
-    sources: list[Any] = [data]
-    if not (isinstance(data, str | os.PathLike) or is_data_frame(data)):
-        items = many_texts("unlabelled", data)
-        sources = items if items and all(map(is_path, items)) else [items]
+    sources = sources_of_texts("unlabelled", data)
     return [text for source in sources for text in _texts(source, options, reporter)]
+
+
+def sources_of_texts(argument: str, data: Unlabelled) -> list[Any]:
+    if isinstance(data, str | os.PathLike) or is_data_frame(data):
+        return [data]
+    items = many_texts(argument, data)
+    return items if items and all(map(is_path, items)) else [items]
 
 
 def _texts(source: Any, options: ReadOptions, reporter: Reporter) -> list[str]:

@@ -33,6 +33,7 @@ from attnserve._runtime.model_file import with_card
 from attnserve._runtime.predictor import Predictor
 from attnserve._runtime.questions import Labels, MultiLabel
 from attnserve._runtime.session import Device
+from attnserve._runtime.tally import Tally
 from attnserve._runtime.verdict import Abstentions, Verdict
 from attnserve._system.arguments import file_to_write, user_errors
 from attnserve._system.files import write_whole
@@ -166,15 +167,31 @@ def calibrated(
             )
             after = of(card.answers(outputs)[index].at(rows))
             if target := targets[index] or was.target_accuracy:
-                decision, after = with_target(decision, after, target)
+                decision, after = _with_target(decision, after, target, examples)
         verdict = metrics.verdict(after, decision, "calibration rows")
         card = card.with_head(
             index,
             decision=decision,
             verdict=replace(verdict, model_labelled_rows=len(examples.model_labelled)),
             calibration_digest=digests_of(examples.texts),
+            usual=Tally.of(after, labels),
         )
     return card, before
+
+
+def _with_target(
+    decision: Decision, judged: Predictions, target: float, examples: Examples
+) -> tuple[Decision, Predictions]:
+    try:
+        return with_target(decision, judged, target)
+    except AttnserveError as error:
+        if not examples.model_labelled:
+            raise
+        raise AttnserveError(
+            f"{error} These labels are an LLM's, so its own mistakes count against the model. If it "
+            f"is right four times in five, {0.8 * target:.2g} here means {target:g} in truth.",
+            error.code,
+        ) from None
 
 
 def _check_unaffected(head: Head, parent_has_changed: bool) -> None:

@@ -24,6 +24,7 @@ from attnserve._inbox.layout import LABEL, Layout, OurColumns, Record
 from attnserve._inbox.options import InboxOptions
 from attnserve._inbox.sheet import Sheet
 from attnserve._model import Model
+from attnserve._runtime.familiarity import ODD_UP_TO
 from attnserve._runtime.loading import open_predictor
 from attnserve._runtime.predictor import Floats, Predictor
 from attnserve._runtime.questions import Flags
@@ -41,8 +42,6 @@ from attnserve.models._pretrained.base import load_base
 MAX_TEXTS = 10_000  # of a pool
 EMBEDDINGS_FOLDER = ".attnserve-embeddings"  # beside the output
 _CHUNK = 256
-# Above the rank at which a model abstains, since most texts of a new class in its own field are.
-_UNFAMILIAR = 0.2
 
 
 @dataclass(frozen=True)
@@ -233,6 +232,6 @@ def _opinion(
         found = results_for(predictor, texts[start : start + _CHUNK], Options(explain=False))
         logits.append(found.outputs[head].logits)
         ranks = found.answers[head].familiarity
-        unfamiliar += [False] * len(found) if ranks is None else (ranks <= _UNFAMILIAR).tolist()
+        unfamiliar += [False] * len(found) if ranks is None else (ranks <= ODD_UP_TO).tolist()
     scores = np.exp(own.question.log_scores(np.concatenate(logits)))
     return dict(zip(own.labels, scores.T, strict=True)), np.array(unfamiliar)

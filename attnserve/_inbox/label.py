@@ -93,7 +93,7 @@ def label(
             listener = stack.enter_context(page.listen(port))
         inbox = open_inbox(pool, path, settings, reporter)
         inbox.sheet.sync()
-        session, unusable = Session(inbox, settings.seed, review), 0
+        session, unusable = Session(inbox, settings.seed, review, settings.random), 0
         command = partial(inbox.train_command, pool, settings)
         if llm is not None:
             unusable = labeller.label(session, most, ask_again)

@@ -47,6 +47,7 @@ class InboxOptions(DataOptions):
         flag_type=str,
         metavar="auto|NAME|FOLDER",
     )
+    random: bool = option(False, "Draw every row at random, as a sample for `calibrate`.")
     seed: int = option(0, "The same seed gives the same rows.", min=0, max=2**32 - 1)
     device: Device = option("auto", "auto takes a GPU if one can be used.")
 

@@ -28,7 +28,8 @@ class _Step(NamedTuple):
 class Session:
     """Hold `lock` around every call but `learn`, which is slow and may run in another thread."""
 
-    def __init__(self, inbox: Inbox, seed: int, review: bool = False) -> None:
+    def __init__(self, inbox: Inbox, seed: int, review: bool = False, random: bool = False) -> None:
+        self._all_random = random
         self.inbox, self.answers, self.lock = inbox, dict(inbox.answers), threading.RLock()
         self._seed, self._review, self._sheet_rows = seed, review, dict(inbox.sheet_rows)
         self._selection = Selection(inbox, [*self.answers, *self._sheet_rows], seed)
@@ -51,7 +52,7 @@ class Session:
     def _left_over(self) -> list[Choice]:
         """Rows that `suggest` wrote to this file, and then those of any new groups."""
         waiting = {row: why for row, why in self._sheet_rows.items() if row not in self.answers}
-        groups = unfamiliar_groups(self.inbox, self._seed)
+        groups = [] if self._all_random else unfamiliar_groups(self.inbox, self._seed)
         return [
             *map(Choice, waiting, waiting.values()),
             *from_groups(groups, self._selection, _MAX_NEW_ROWS),
@@ -81,7 +82,7 @@ class Session:
             return self._first.popleft() if self._first else None
         own = [self.answers[row] for row in self._sheet_rows if row in self.answers]
         drawn = sum(answer.reason == RANDOM for answer in own)
-        while self._chosen and drawn >= (len(own) + 1) // ONE_IN:
+        while self._chosen and not self._all_random and drawn >= (len(own) + 1) // ONE_IN:
             choice = self._chosen.popleft()
             if list(self._selection.first_free([choice.row], 1)):
                 return choice

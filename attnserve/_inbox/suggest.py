@@ -102,8 +102,9 @@ def suggest(
         reporter.progress("Choosing", 0, None)
         guesses = learner.guesses(inbox, inbox.answers)
         picker = selection.Selection(inbox, inbox.answers, settings.seed)
-        found = groups.unfamiliar_groups(inbox, settings.seed)
-        rest = picker.random(round(min(count, picker.free.sum()) / selection.ONE_IN))
+        found = [] if settings.random else groups.unfamiliar_groups(inbox, settings.seed)
+        one_in = 1 if settings.random else selection.ONE_IN
+        rest = picker.random(round(min(count, picker.free.sum()) / one_in))
         new = groups.from_groups(found, picker, int(_MAX_NEW_SHARE * count))
         rest += picker.chosen(count - len(new) - len(rest), inbox.answers, guesses)
         if not rest + new:

@@ -10,6 +10,7 @@ from attnserve._errors import AttnserveError, listed, quoted
 from attnserve._runtime.decision import Answers, Decision, Outputs, without_none
 from attnserve._runtime.migration import migrated_card
 from attnserve._runtime.questions import Question, parents_first
+from attnserve._runtime.tally import Tally
 from attnserve._runtime.verdict import Teaching, Verdict
 from attnserve._text.tokenizer import NEWEST_RULES, TOKENIZER_SETTINGS
 
@@ -101,6 +102,7 @@ class Head:
     teacher: Teaching | None = None
     lessons: list[Lesson] = field(default_factory=list)  # the oldest first
     taught_scope: bool = False  # whether any of them has fitted the `TAUGHT_OUTPUTS`
+    usual: Tally | None = None  # of the verdict's rows. It outlasts a lesson, for `monitor`.
 
     @property
     def question(self) -> Question:
@@ -131,11 +133,12 @@ class Head:
             "lessons": [without_none(asdict(lesson)) for lesson in self.lessons],
             "scores": self.verdict.to_dict() if self.verdict else _NOT_MEASURED,
         }
+        stored |= {"usual": without_none(asdict(self.usual))} if self.usual else {}
         return stored | self.training_json()
 
     def training_json(self) -> dict[str, Any]:
         plain = {each.name: getattr(self, each.name) for each in fields(self)[2:]}
-        del plain["lessons"]
+        del plain["lessons"], plain["usual"]
         return without_none(plain | {"teacher": self.teacher and asdict(self.teacher)})
 
     @classmethod
@@ -145,6 +148,7 @@ class Head:
         own["decision"] = Decision.from_json(question, own["decision"])
         own["teacher"] = Teaching(**own["teacher"]) if "teacher" in own else None
         own["lessons"] = [Lesson(**lesson) for lesson in own.get("lessons", ())]
+        own["usual"] = Tally(**own["usual"]) if "usual" in own else None
         return cls(**own, verdict=Verdict.from_dict(scores) if scores["rows"] else None)
 
 

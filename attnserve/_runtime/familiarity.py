@@ -17,6 +17,8 @@ Signals = dict[str, Floats]
 # Those that a graph may give for each window. `models/_networks/` has their equations.
 SIGNAL_OUTPUTS = ("similarity", "projection", "scope_margin")
 UNFAMILIAR_UNDER = 0.05
+# Most texts of a new class in the model's own field are over that, but no further than this.
+ODD_UP_TO = 0.2
 # Two more, once `teach` has fitted them: the log-odds that a text is like the rows that it made
 # familiar, and like those that it was told are off-topic.
 TAUGHT_OUTPUTS = ("taught_in", "taught_out")

@@ -18,6 +18,7 @@ TWO_LABELS = "Another row has this text with another label."
 UNKNOWN_WORDS = "The model does not know most of its words."
 TOO_COSTLY = "Learning it would spoil too many other answers."
 _INSEPARABLE = "The model cannot tell it from texts of another label."
+_OUTWEIGHED = "Other rows outweigh it. It is an LLM's label, and may be wrong."
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Taught:
         renamed: The new names, by the old ones.
         merged: The classes that now have the texts of several old ones.
         rows: How many were given. Copies count once.
+        model_labelled_rows: How many of them have an LLM's label, which the model may overrule.
         right_before, right: How many of them get their label from the old model, and from the new
             one. An off-topic row is right if it goes to a person.
         right_but_abstained: How many of those that get their label still go to a person.
@@ -59,6 +61,7 @@ class Taught:
     removed: list[str]
     changed: float
     rows: int = 0
+    model_labelled_rows: int = 0
     right_before: int = 0
     right: int = 0
     right_but_abstained: int = 0
@@ -75,14 +78,14 @@ def with_rows(
     taught: Taught, plan: Plan, rows: Rows, old: Answers, new: Answers, reasons: NDArray[np.object_]
 ) -> Taught:
     """From both models' answers to the plan's examples, and any `reasons` that are known."""
-    (changes, examples, *_), (_, truth, off_topic), question = plan, rows, new.question
+    (changes, examples, *_), (_, truth, off_topic, by_model), question = plan, rows, new.question
     given, abstains = question.chosen(new.logits), new.abstain.astype(bool)
     was_given = old.question.chosen(old.logits) @ changes.successors
     was_right = np.where(off_topic, old.abstain.astype(bool), (was_given == truth).all(1))
     is_right = np.where(off_topic, abstains, (given == truth).all(1))
 
     def miss(row: int) -> Miss:
-        reason, label = _INSEPARABLE, examples.labels[row]
+        reason, label = _OUTWEIGHED if by_model[row] else _INSEPARABLE, examples.labels[row]
         if (new.logits[row, truth[row]] < RULED_OUT / 2).any():
             reason = f"The answer to {quoted(question.parent)} rules it out. Correct that too."
         answer = [*compress(question.labels, given[row])]
@@ -97,6 +100,7 @@ def with_rows(
     return replace(
         taught,
         rows=len(truth),
+        model_labelled_rows=int(by_model.sum()),
         right_before=int(was_right.sum()),
         right=int(is_right.sum()),
         right_but_abstained=int((is_right & abstains & ~off_topic).sum()),

@@ -80,7 +80,8 @@ class ClassChanges:
     def applied_to(self, head: Head) -> Head:
         """Its figures stay only if no answer changes but by its name."""
         verdict = head.verdict and _renamed(head.verdict, self.renamed)
-        head = replace(head, decision=self._decision(head.decision), verdict=verdict)
+        usual = head.usual and head.usual.renamed(self.renamed)
+        head = replace(head, decision=self._decision(head.decision), verdict=verdict, usual=usual)
         return head if self.only_renames else without_figures(head)
 
     def _decision(self, old: Decision) -> Decision:

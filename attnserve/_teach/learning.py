@@ -22,6 +22,7 @@ from attnserve._teach.summary import Summary, chance_of_being_right
 from attnserve._teach.vectors import Embedded, Layer, Points, Rows
 
 _ON_WEIGHTS, _ON_OLD_LOGITS = 10.0, 10.0
+_ON_WEIGHTS_FOR_AN_LLM = 50.0  # which keeps its mistakes from being learned by heart
 _MANY_LABELS = 35  # beyond which the fit is slow, and takes down to half of the usual points
 _MOST_OLD_ROWS = 1000  # the weight of all drawn points. Beyond it, new rows count for less.
 # A new class's rows weigh as much as so many old classes, and the second more, over their number.
@@ -70,17 +71,24 @@ class Learner:
     ) -> None:
         self._card, self._old, self._weights = card, card.heads[index], weights
         self._summary, self._changes, self._question = summary, changes, changes.question
-        self._layer, size = Layer.of(self._old, weights), len(weights["weight"])
+        self._layer = Layer.of(self._old, weights)
         self._new_bias = UNTAUGHT * changes.added * self._question.multi_label
         seed = 2 * len(self._old.lessons)
         self._drawn, self._unseen = (
             self._draw(seed + 1, max(0.5, min(1, _MANY_LABELS / len(changes.added)))),
             self._draw(seed + 2),
         )
+        self._class_rows = float(np.median(summary.rows))
+
+    def _penalty_for(self, rows: Rows) -> Penalty:
+        """An LLM's rows may be most of what is known of how texts vary, as after class names."""
+        summary, on_weights = self._summary, _ON_WEIGHTS
+        if rows.by_model.any():
+            summary, on_weights = self._summary_with(rows), _ON_WEIGHTS_FOR_AN_LLM
+        size, changes = len(self._layer.weight), self._changes
         variances, axes = np.linalg.eigh(summary.covariance[:size, :size])
         on_logits = _ON_OLD_LOGITS * ~(changes.added | changes.merged)
-        self._penalty = Penalty(variances.clip(min=1e-9), axes, _ON_WEIGHTS, on_logits)
-        self._class_rows = float(np.median(summary.rows))
+        return Penalty(variances.clip(min=1e-9), axes, on_weights, on_logits)
 
     def _draw(self, seed: int, share: float = 1.0) -> _Drawn:
         pooled, logits = Points.of(self._summary.drawn(seed, share), self._old, self._layer)
@@ -100,9 +108,9 @@ class Learner:
         """`strangers` gives texts of many fields."""
         own, changes, unseen = rows.at(~rows.off_topic), self._changes, self._unseen
         start = Layer(self._layer.weight @ changes.columns, self._carried(self._layer.bias))
-        too_costly, layer = np.zeros_like(rows.off_topic), start
+        too_costly, layer, penalty = np.zeros_like(rows.off_topic), start, self._penalty_for(own)
         if len(own.truth) or changes.merged.any():
-            change, too_costly[~rows.off_topic] = self._change_for(own)
+            change, too_costly[~rows.off_topic] = self._change_for(own, penalty)
             layer = start.plus(change)
         if not self._question.multi_label:
             layer = Layer(*(part - part.mean(-1, keepdims=True) for part in layer))
@@ -123,7 +131,7 @@ class Learner:
         if lesson := scope_lesson(
             kept, head.decision.ranks(outputs), changes, drawn.removed, on_a_base
         ):
-            weights |= was.fitted(lesson, drawn.pooled, strangers, self._penalty)
+            weights |= was.fitted(lesson, drawn.pooled, strangers, penalty)
             head = replace(head, taught_scope=True)
             changed |= Scope(head, weights).shuts_out(unseen.pooled) != was.shuts_out(unseen.pooled)
         shares = np.column_stack([changed, given @ changes.added])[~unseen.removed].mean(0)
@@ -136,27 +144,35 @@ class Learner:
         scores = self._unseen.scores.astype(float).clip(1e-30, 1 - 1e-9)
         return np.asarray(np.log(scores / (1 - scores) if self._question.multi_label else scores))
 
-    def _change_for(self, rows: Rows) -> tuple[Layer, Flags]:
+    def _change_for(self, rows: Rows, penalty: Penalty) -> tuple[Layer, Flags]:
         """With the corrections that would have cost too much."""
         changes, given_up = self._changes, np.zeros(len(rows.truth), bool)
         demands = demands_of(self._question, rows.truth)
         leads = demands.leads(logits := self._carried(rows.seen.outputs.logits))
         is_new = rows.truth @ changes.added
-        wrong = np.flatnonzero((leads.min(1) <= 0) & ~is_new)
+        is_correction = ~is_new & ~rows.by_model
+        wrong = np.flatnonzero((leads.min(1) <= 0) & is_correction)
         wrong = wrong[np.argsort(-leads[wrong].min(1), kind="stable")]
         inexperience = _FEW_ROWS_A_CLASS / self._class_rows
         margin = min(_MARGIN_FOR_ONE / max(1, len(wrong)) ** 0.5 + inexperience, _WIDEST_MARGIN)
         margins = np.where(leads > 0, leads.clip(max=margin), margin)
+        margins[rows.by_model] = -np.inf
         # Wrong answers alone are no sample, and learning them as one would blur every class.
-        share_right = 1 - len(wrong) / max(1, (~is_new).sum())
+        share_right = 1 - len(wrong) / max(1, is_correction.sum())
         missed = rows.truth & ~(given := self._question.chosen(logits))
         meant = _change_of_policy(missed[wrong], (given & ~rows.truth)[wrong], leads[wrong].min(1))
-        targets = self._targets(rows, logits, share_right, missed & meant[0])
+        weights, moved = np.where(rows.by_model, 1, share_right), missed & meant[0]
+        targets = self._targets(rows, logits, weights[:, None], moved & ~rows.by_model[:, None])
         gain = _GAIN_FOR_FEW_ROWS * min(1, inexperience) + _GAIN_FROM_A_SAMPLE * share_right
-        tried, penalty = None, self._penalty
+        tried = None
         if self._question.multi_label:
             stiff = _ON_A_NEW_LABEL * len(penalty.axes) ** 2 / rows.truth.sum(0).clip(min=1)
-            penalty = penalty._replace(on_weights=np.where(changes.added, stiff, _ON_WEIGHTS))
+            penalty = penalty._replace(
+                on_weights=np.where(changes.added, stiff, penalty.on_weights)
+            )
+        if rows.by_model.any() and len(wrong):  # what those cost is no fault of the corrections
+            freely = fitted_change(targets, demands, np.full_like(margins, -np.inf), penalty)
+            gain += self._cost_of(freely, *meant)
         for share, cost in _ATTEMPTS:
             if (count := max(math.ceil(share * len(wrong)), min(len(wrong), _ALWAYS))) != tried:
                 given_up[wrong[count:]], tried = True, count
@@ -166,15 +182,15 @@ class Learner:
                 break
         return change, given_up
 
-    def _targets(self, rows: Rows, logits: Floats, row_weight: float, moved: Flags) -> Targets:
-        """`moved` [rows, labels] are the labels that rows get by a change of policy."""
+    def _targets(self, rows: Rows, logits: Floats, weights: Floats, moved: Flags) -> Targets:
+        """`weights` [rows, 1] are the usual. `moved` [rows, labels] are given by a new policy."""
         drawn, old_rows, several = self._drawn, self._summary.rows.sum(), self._question.multi_label
         of_point = old_rows / len(drawn.pooled) * ~drawn.removed[:, None]
         classes = _NEW_CLASS_WEIGHT + _MORE_AMONG_FEW / len(self._old.labels)
         examples = rows.truth & self._changes.added | moved
         of_class = _NEW_LABEL_WEIGHT * old_rows if several else classes * self._class_rows
         totals = np.where(self._changes.added, of_class, _POLICY_ROWS)
-        of_rows = np.where(examples, (totals / examples.sum(0).clip(min=1)).clip(min=1), row_weight)
+        of_rows = np.where(examples, (totals / examples.sum(0).clip(min=1)).clip(min=1), weights)
         if several:  # where the rows that lack a new label are all that shows where it ends
             of_rows = of_rows.clip(min=self._changes.added)
             of_point = of_point * np.where(self._changes.merged, _MERGING_WEIGHT, 1)

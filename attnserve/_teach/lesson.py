@@ -129,7 +129,8 @@ class Tutor:
         for flags, label in zip(truth, labels, strict=True):
             flags[[places.get(name, -1) for name in names_in(label)]] = True
         seen = self._seen[index].at(self._among_all(texts))
-        return Rows(seen, truth[:, :-1], truth[:, -1])
+        by_model = np.isin(range(len(texts)), list(examples.model_labelled))
+        return Rows(seen, truth[:, :-1], truth[:, -1], by_model)
 
     def _among_all(self, texts: list[str]) -> Labels:
         return np.array([self._places[text] for text in texts], np.int64)

@@ -63,9 +63,10 @@ class Rows(NamedTuple):
     seen: Embedded
     truth: Flags  # [rows, labels once the classes are changed]
     off_topic: Flags
+    by_model: Flags  # an LLM errs often, so its labels are evidence, where a person's are demands
 
     def at(self, rows: NDArray[Any]) -> "Rows":
-        return Rows(self.seen.at(rows), self.truth[rows], self.off_topic[rows])
+        return Rows(self.seen.at(rows), *(column[rows] for column in self[1:]))
 
 
 class Layer(NamedTuple):

@@ -16,6 +16,7 @@ from attnserve._evaluate.predictions import Predictions
 from attnserve._runtime.decision import Answers, Decision, Outputs
 from attnserve._runtime.familiarity import Floats
 from attnserve._runtime.questions import Flags, parents_first
+from attnserve._runtime.tally import Tally
 from attnserve._runtime.verdict import PeerScores, Verdict
 from attnserve._system.reporter import Reporter
 from attnserve._train.examine import as_they_are_served, outputs_in
@@ -33,6 +34,7 @@ class Judgement(NamedTuple):
     counts: Flags  # which of the held-out rows do
     answers: Answers  # to all of them
     verdict: Verdict | None = None
+    usual: Tally | None = None
 
 
 def judge(rows: Rows, split: Split, outcome: Outcome, run: Run, measured: bool) -> list[Judgement]:
@@ -73,7 +75,11 @@ class _Judge:
             )
         fitting = held_out[usual], outputs_in(found, held_out.lengths).at(usual), on_a_base
         calibration, decision = fitted_scores(*fitting)
-        served, verdict = as_they_are_served(found, held_out.lengths, calibration), None
+        served, verdict, tally = (
+            as_they_are_served(found, held_out.lengths, calibration),
+            None,
+            None,
+        )
 
         def judged(outputs: Outputs) -> Predictions:
             return predictions(
@@ -96,6 +102,7 @@ class _Judge:
                 peer,
                 reporter,
             )
+            tally = Tally.of(own, own.labels)
             by_model = int(held_out.marked(Mark.MODEL_LABELLED)[counts].sum())
             verdict = replace(verdict, model_labelled_rows=by_model)
             if "masked_logits" in found:
@@ -106,7 +113,7 @@ class _Judge:
         if any_held_out:
             growth = len(self._outcome.learned) / len(rows.apart_from(self._split.folds[0]))
             decision = replace(decision, familiarity=fitted_scores(*fitting, growth)[1].familiarity)
-        return Judgement(calibration, decision, counts, answers, verdict)
+        return Judgement(calibration, decision, counts, answers, verdict, tally)
 
     def _counting(self, held_out: Rows, unseen: Flags, reporter: Reporter) -> tuple[Flags, str]:
         """The rows that count, and what to call them. If they are no test, they have no name."""

@@ -89,6 +89,7 @@ def learn(rows: Rows, run: Run, measured: bool = True) -> Checkpoint:
             named=bool(examples.question.flag),
             calibration_digest=digests_of(dev) if dev else None,
             teacher=teaching,
+            usual=judged.usual,
         )
         heads.append(head)
     labelled = outcome.learned.having(Role.LABELLED)

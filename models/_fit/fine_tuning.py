@@ -30,6 +30,9 @@ from attnserve.models._networks.prototypes import Centroids, Prototypes
 _MAX_OCCLUDED_TEXTS, _OCCLUDED_TOKENS = 3, 5  # in a step, and of each text
 _MAX_SHORTENED_TOKENS = 400  # in all their copies, so that long texts get fewer
 _SHARPNESS_STEP = 0.25  # towards what suits each batch
+# With only a name for each class, nothing shows what suits real texts. What suits the names makes
+# them stake all on one word, which costs three points, and as many of what is taught later.
+_SHARPNESS_FROM_NAMES = 1.0
 _SHARPNESS_ROWS, _SHARPNESS_TOKENS = 200, 4000  # at most, to fit it on
 _ROWS_A_CENTROID, _ROWS_FOR_THE_SUBSPACE = 64, 1024
 
@@ -57,6 +60,8 @@ class FineTuner(Trainer):
         self._linear = None
         if any(hparams.linear_shares):
             self._linear = subword_path(rows, self.batches, hparams.reach)
+        has_texts = len(rows.where(Role.LABELLED, Role.UNLABELLED)) > len(rows.classes)
+        self._max_sharpness = np.inf if has_texts else _SHARPNESS_FROM_NAMES
 
     def loader(self, rows: Rows) -> SubwordLoader:
         return SubwordLoader(rows, self.vocabulary, self._device)
@@ -107,7 +112,8 @@ class FineTuner(Trainer):
         heads = zip(self.classifier.each_head(), served.each_head(), strict=True)
         for (head, as_served), own in zip(heads, self._rows.by_question, strict=True):
             if not head.multi_label:
-                head.sharpness.fill_(safe_sharpness(served, as_served, own, sample))
+                safe = safe_sharpness(served, as_served, own, sample)
+                head.sharpness.fill_(min(safe, self._max_sharpness))
 
     def _sharpness_rows(self) -> Indices:
         """A sample of the texts that are like traffic, as class names are not."""
@@ -145,7 +151,7 @@ class FineTuner(Trainer):
         for head, own in zip(heads, even, strict=True):
             if not head.multi_label:
                 own = net.attend(head, encoded, False, fading=False) if hparams.reach else own
-                fitted = fitted_sharpness(window_scores(head, own))
+                fitted = min(fitted_sharpness(window_scores(head, own)), self._max_sharpness)
                 head.sharpness.lerp_(
                     head.sharpness.new_tensor(fitted), _SHARPNESS_STEP * (fitted > 0)
                 )

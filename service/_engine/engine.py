@@ -264,7 +264,8 @@ class Engine:
         if self.settings.watch_seconds:
             chores.append(self.registry.keep_up(self.settings.watch_seconds))
         async with AsyncExitStack() as stack:
-            for part in filter(None, (self._recorder, self._fallback)):
-                await stack.enter_async_context(part.running())
+            for part in (self._recorder, self._fallback):
+                if part:
+                    await stack.enter_async_context(part.running())
             with self.health.serving(list(map(asyncio.create_task, chores))):
                 yield

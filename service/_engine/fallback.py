@@ -31,6 +31,8 @@ from attnserve.service._settings import Settings
 
 _SHARE_OF_THE_TIMEOUT = 0.9  # by which a request's reply must be on its way
 
+_Asking = asyncio.Task[Opinion | None]
+
 
 class Fallback:
     def __init__(
@@ -44,7 +46,7 @@ class Fallback:
             load_classes(settings.classes, QuietReporter(), 1) if settings.classes else {}
         )
         self._descriptions = {fold_label(name): text for name, text in self._listed.items()}
-        self._calls: set[asyncio.Task[Opinion | None]] = set()
+        self._calls: set[_Asking] = set()
 
     def announce(self, predictors: list[Predictor]) -> None:
         for predictor in predictors:
@@ -81,7 +83,7 @@ class Fallback:
 
     async def consult(self, call: Call, texts: list[str], served: Served) -> Work[None] | None:
         """And record. Returns any work that puts the LLM's answers into the served items."""
-        settings, recorder, awaited = self._settings, self._recorder, {}
+        settings, recorder, awaited = self._settings, self._recorder, dict[int, _Asking]()
         left = call.started + _SHARE_OF_THE_TIMEOUT * settings.timeout - perf_counter()
         patience = min(settings.llm_timeout, left)
         for at, entry in enumerate(entries_of(call, texts, served)):
@@ -113,7 +115,7 @@ class Fallback:
                 by = by if any(answer["abstain"] for answer in each) else "llm"
             self._metrics.answers(served.results.predictor.name, by).inc()
 
-    def _begin(self, work: Coroutine[Any, Any, Opinion | None]) -> asyncio.Task[Opinion | None]:
+    def _begin(self, work: Coroutine[Any, Any, Opinion | None]) -> _Asking:
         """It goes on if its caller leaves, since the answer is paid for either way."""
         self._calls.add(task := asyncio.create_task(work))
         task.add_done_callback(self._calls.discard)

@@ -1,0 +1,109 @@
+"""What `monitor` returns, and how that is put in words."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from attnserve._errors import counted, quoted
+from attnserve._monitor.checks import Check
+from attnserve._monitor.groups import Topic
+from attnserve._runtime.tally import Tally
+
+NO_ACCURACY = "This says nothing of accuracy, which only labels can show."
+_FEW_TEXTS = 200
+
+
+@dataclass(frozen=True)
+class Period:
+    """The traffic from the day `first` to the day `last`, with its `checks` as in `Monitoring`."""
+
+    first: str
+    last: str
+    rows: int
+    changed: bool
+    checks: dict[str, Check]
+
+
+@dataclass(frozen=True)
+class Monitoring:
+    """How some traffic compares with a model's reference texts.
+
+    Attributes:
+        changed: Whether any check says so: of all the texts or of the `recent` ones, and for any
+            of the model's questions.
+        rows: How many different texts were examined.
+        reference: Which texts they are compared with, in words.
+        checks: By figure: "given_to_a_person", "score", "familiarity" and "class_mix". One that
+            the model cannot tell is absent.
+        usual, now: The counts behind those, for the reference texts and for the traffic.
+        days: If the texts have times, each day by itself.
+        recent: The last few days, if those have changed and the whole has not.
+        groups: Alike texts that the model finds unfamiliar, the largest group first.
+        next_steps: What to do, each as a `reason` and a `command`.
+        question, questions: Of a model of several questions: the first, which the other fields are
+            about, and the same for each one by its name.
+        warnings: What in the data was skipped or guessed at.
+    """
+
+    model: str
+    version: str
+    changed: bool
+    rows: int
+    reference: str
+    checks: dict[str, Check]
+    usual: Tally
+    now: Tally
+    days: list[Period]
+    recent: Period | None
+    groups: list[Topic] = field(default_factory=list)
+    next_steps: list[dict[str, str]] = field(default_factory=list)
+    question: str | None = None
+    questions: "dict[str, Monitoring] | None" = None
+    warnings: list[str] = field(default_factory=list)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `monitor --json` prints."""
+        return asdict(self)
+
+    def class_shifts(self) -> list[tuple[str, float, float]]:
+        """Each label with its usual share and its share now, the largest move first."""
+        labels, sides = sorted(self.usual.labels | self.now.labels), (self.usual, self.now)
+        before, after = ([own.labels.get(x, 0) / own.rows for x in labels] for own in sides)
+        shifts = zip((label or "(none)" for label in labels), before, after, strict=True)
+        return sorted(shifts, key=lambda shift: -abs(shift[2] - shift[1]))
+
+
+def headline(found: Monitoring) -> str:
+    if found.changed:
+        return "The traffic has changed, beyond chance and by enough to matter."
+    few = " With so few texts, only a large one would show."
+    return "No change was found that is both beyond chance and large enough to matter." + few * (
+        min(found.rows, found.usual.rows) < _FEW_TEXTS
+    )
+
+
+def compared(found: Monitoring) -> str:
+    texts = counted(found.rows, "different text")
+    return f"Compared: {texts}, with the {found.usual.rows:,} {found.reference}."
+
+
+def changes_in_words(found: Monitoring) -> list[str]:
+    """Of one question."""
+    checks, start = found.checks, ""
+    if recent := found.recent:
+        checks, start = recent.checks, f"Since {recent.first}: "
+    return [start + _sentence(found, name, own) for name, own in checks.items() if own.changed]
+
+
+def _sentence(found: Monitoring, name: str, check: Check) -> str:
+    if name == "given_to_a_person":
+        return f"{check.now:.0%} of the texts go to a person, where {check.usual:.0%} did."
+    if name == "class_mix":
+        label, before, after = found.class_shifts()[0]
+        most = f" {quoted(label)} has gone from {before:.0%} of the texts to {after:.0%}."
+        return "The mix of classes has shifted." + most * (not found.recent)
+    what = "is less sure" if name == "score" else "finds the texts less familiar"
+    return f"The model {what}: its mean {name} is {check.now:.2f}, and was {check.usual:.2f}."
+
+
+def shown(name: str, value: float) -> str:
+    return f"{value:.2f}" if name in ("score", "familiarity") else f"{value:.1%}"

@@ -1,0 +1,223 @@
+"""`attnserve.monitor`: whether traffic is still like the texts that a model was calibrated on."""
+
+import os
+import shlex
+from dataclasses import replace
+from datetime import date, timedelta
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from attnserve._data.options import DataOptions, ReadOptions
+from attnserve._data.unlabelled import Unlabelled, sources_of_texts
+from attnserve._errors import AttnserveError, counted, listed
+from attnserve._evaluate.judged_rows import loaded
+from attnserve._evaluate.overlap import first_copies
+from attnserve._evaluate.predictions import outputs_for
+from attnserve._html.rendering import render
+from attnserve._model import Model
+from attnserve._monitor import findings
+from attnserve._monitor.checks import NAMES, checks_between
+from attnserve._monitor.findings import Monitoring, Period
+from attnserve._monitor.groups import topics_in
+from attnserve._monitor.traffic import Dated, read_traffic
+from attnserve._runtime.card import Head
+from attnserve._runtime.decision import Answers
+from attnserve._runtime.familiarity import Floats
+from attnserve._runtime.predictor import Predictor
+from attnserve._runtime.session import Device
+from attnserve._runtime.tally import Tally
+from attnserve._system.arguments import file_to_write, user_errors, whole_number
+from attnserve._system.files import write_whole
+from attnserve._system.reporter import Progress, Reporter
+from attnserve._teach.summary import summaries_in
+from attnserve._teach.vectors import embedded
+
+_FEWEST_TEXTS, _MAX_DAYS = 30, 90
+# P-values. All the checks together call unchanged traffic changed about three times in a hundred.
+_LEVEL, _LEVEL_FOR_DAYS = 0.01, 0.001
+_RECENT_DAYS = (7, 3, 1)
+
+
+class _Seen(NamedTuple):
+    """Some traffic, and what the model makes of it."""
+
+    texts: list[Dated]
+    answers: list[Answers]  # of each head
+    vectors: Floats | None  # the first head's [texts, size], if the model gives any
+
+    def rows(self, first: date | None = None, last: date = date.max) -> Any:
+        """Each text once."""
+        days = (own.day for own in self.texts)
+        some = [at for at, day in enumerate(days) if not first or (day and first <= day <= last)]
+        kept = first_copies((self.texts[at].text for at in some), [None] * len(some))
+        return np.array(some, np.int64)[kept]
+
+    def tally(self, head: int, rows: Any) -> Tally:
+        return Tally.of(self.answers[head].at(rows), self.answers[head].question.labels)
+
+
+@user_errors()
+def monitor(
+    model: Model | str | Path,
+    traffic: Unlabelled,
+    *,
+    reference: Unlabelled | None = None,
+    days: int | None = None,
+    time_column: str | None = None,
+    report: str | Path | None = None,
+    device: Device = "auto",
+    progress: Progress | None = None,
+    **options: Any,
+) -> Monitoring:
+    """Say whether traffic has changed from the texts that a model was calibrated on.
+
+    It needs no labels, and so says nothing of accuracy. Nothing is printed. Notices and warnings go
+    to the logger `attnserve.notices`.
+
+    Args:
+        model: A `Model`, the path of a model file, or the name of a built-in model.
+        traffic: The folder of `serve --record`, or any files of texts, a DataFrame or strings.
+        reference: Texts to compare with, in place of those that the model was calibrated on.
+        days: Examine only so many days, up to the newest text's.
+        time_column: The column with each text's time. By default, it is found by its name.
+        report: An `.html` file to write, with plots.
+        device, progress: As in `evaluate`.
+        options: How to read the files, such as `text_column` or `encoding`.
+    """
+    reporter, predictor = Reporter(progress), loaded("model", model, device)._predictor
+    page = None if report is None else file_to_write("--report", report, ".html", ".htm")
+    days = None if days is None else whole_number("days", days, 1)
+    heads, sources = predictor.card.heads, sources_of_texts("traffic", traffic)
+    reading = replace(
+        DataOptions(**options).reading().preferring_columns_of(predictor.card), labelled=False
+    )
+    usual = _usual(predictor, reference, reading, reporter)
+    texts = read_traffic(sources, reading, reporter, time_column, days)
+    seen = _examined(predictor, texts, "traffic", reporter)
+
+    reporter.progress("Comparing", 0, None)
+    each = [_compared(predictor, seen, index, *own, len(usual)) for index, own in usual.items()]
+    found = replace(each[0], changed=any(own.changed for own in each), warnings=reporter.warnings)
+    if heads[1:]:
+        found = replace(found, questions={str(own.question): own for own in each})
+    if (ranks := seen.answers[0].familiarity) is None:
+        reporter.warn("This model has no familiarity, so no texts are grouped.")
+    else:
+        rows = seen.rows()
+        vectors = None if seen.vectors is None else seen.vectors[rows]
+        found = replace(
+            found, groups=topics_in([texts[x].text for x in rows], ranks[rows], vectors)
+        )
+    path = predictor.source if isinstance(model, Model) else model
+    found = replace(found, next_steps=_next_steps(found, path, sources[-1], reading))
+    if page:
+        content = render(
+            "_monitor/report.html", found=found, each=each, names=NAMES, words=findings
+        )
+        write_whole(page, content.encode(errors="replace"))
+    return found
+
+
+def _usual(
+    predictor: Predictor, given: Unlabelled | None, reading: ReadOptions, reporter: Reporter
+) -> dict[int, tuple[Tally, str]]:
+    """For each head that has one: the tally to compare with, and what to call its texts."""
+    heads = predictor.card.heads
+    if given is not None:
+        texts = read_traffic(sources_of_texts("reference", given), reading, reporter)
+        rows = (seen := _examined(predictor, texts, "reference", reporter)).rows()
+        return {at: (seen.tally(at, rows), "reference texts") for at in range(len(heads))}
+    fix = "Calibrate it, or give --reference the texts of a time when it did well."
+    if not (found := {at: (x.usual, _rows_of(x)) for at, x in enumerate(heads) if x.usual}):
+        raise AttnserveError(
+            f"{predictor.name} was never measured, so nothing is usual for it. {fix}"
+        )
+    if lacking := [head.name for head in heads if not head.usual]:
+        reporter.warn(f"Nothing was measured of {listed(lacking)}, which is left out. {fix}")
+    if any(not own.scores for own, _ in found.values()):
+        reporter.warn(f"This model's file is older, and allows only some of the checks. {fix}")
+    if any(not heads[at].verdict for at in found):
+        reporter.warn("This model was taught after it was measured, which may show as a change.")
+    return found
+
+
+def _rows_of(head: Head) -> str:
+    if head.verdict and head.verdict.method.startswith(("cross-validation", "held-out")):
+        return "rows that were held out of its training"
+    return "rows that the model was calibrated on"
+
+
+def _examined(predictor: Predictor, texts: list[Dated], name: str, reporter: Reporter) -> _Seen:
+    plain = [own.text for own in texts]
+    if (count := len(first_copies(plain, [None] * len(plain)))) < _FEWEST_TEXTS:
+        raise AttnserveError(
+            f"The {name} has {counted(count, 'different text')}, which is too few to tell by. Give "
+            f"at least {_FEWEST_TEXTS}, and better several hundred."
+        )
+    if not summaries_in(predictor):  # its graph is older, and gives no vectors
+        return _Seen(texts, predictor.card.answers(outputs_for(predictor, plain, reporter)), None)
+    found = embedded(predictor, plain, reporter)
+    return _Seen(texts, predictor.card.answers([own.outputs for own in found]), found[0].pooled)
+
+
+def _compared(
+    predictor: Predictor, seen: _Seen, head: int, usual: Tally, reference: str, questions: int
+) -> Monitoring:
+    def period(first: date, last: date) -> Period:
+        now = seen.tally(head, seen.rows(first, last))
+        checks = checks_between(usual, now, _LEVEL_FOR_DAYS / min(questions, 2))
+        changed = now.rows >= _FEWEST_TEXTS and any(own.changed for own in checks.values())
+        checks = {
+            name: replace(own, changed=own.changed and changed) for name, own in checks.items()
+        }
+        return Period(first.isoformat(), last.isoformat(), now.rows, changed, checks)
+
+    now, days = seen.tally(head, seen.rows()), sorted({own.day for own in seen.texts if own.day})
+    checks = checks_between(usual, now, _LEVEL / questions)
+    changed, recent = any(own.changed for own in checks.values()), None
+    if days[1:] and not changed:  # a long record would drown what began yesterday
+        firsts = (min(x for x in days if days[-1] - x < timedelta(n)) for n in _RECENT_DAYS)
+        periods = (period(first, days[-1]) for first in dict.fromkeys(firsts) if first > days[0])
+        recent = min((x for x in periods if x.changed), key=lambda x: x.rows, default=None)
+    return Monitoring(
+        predictor.name,
+        predictor.version,
+        changed or bool(recent),
+        now.rows,
+        reference,
+        checks,
+        usual,
+        now,
+        [period(day, day) for day in days[-_MAX_DAYS:]],
+        recent,
+        question=predictor.card.heads[head].name if predictor.card.heads[1:] else None,
+    )
+
+
+def _next_steps(
+    found: Monitoring, model: str | Path, traffic: Any, reading: ReadOptions
+) -> list[dict[str, str]]:
+    is_a_file = isinstance(traffic, str | os.PathLike) and os.fspath(traffic) != "-"
+    label = ["label", traffic if is_a_file else "traffic.csv", "--model", model]
+    label += [word for column in reading.text_columns for word in ("--text-column", column)]
+    label += ["--sheet", reading.sheet] * bool(reading.sheet)
+    # Dated, since `label` would go on with last week's file.
+    new, sample = (f"{name}-{date.today()}.csv" for name in ("new", "sample"))
+    steps: dict[str, list[Any]] = {}
+    if found.changed and found.groups:
+        reason = "Label some texts of these groups, and give a new topic a class of its own."
+        steps[reason] = [*label, "--output", new]
+        steps["Teach the model those."] = ["teach", model, new, "--out", "next.onnx"]
+        model, label = "next.onnx", [*label, "--labelled", new]
+    reason = "To learn its accuracy on this traffic, label a few hundred texts, drawn at random."
+    steps[reason] = [*label, "--random", "--output", sample]
+    if found.changed:
+        steps["Fit the model to them."] = ["calibrate", model, sample, "--out", "next.onnx"]
+    else:
+        steps["Score the model on them."] = ["evaluate", model, sample]
+    return [
+        {"reason": reason, "command": shlex.join(["attnserve", *map(str, words)])}
+        for reason, words in steps.items()
+    ]
