@@ -116,9 +116,9 @@ def _recording(data: Path, out: Path) -> common.Figures:
             rounds = []
             for _ in range(_ROUNDS):
                 with recording.paused():
-                    before = plain.load(bodies, callers, _SECONDS)["per_second"]
+                    before = plain.load(bodies, callers, _SECONDS)["rate"]
                 with plain.paused():
-                    rounds.append((before, recording.load(bodies, callers, _SECONDS)["per_second"]))
+                    rounds.append((before, recording.load(bodies, callers, _SECONDS)["rate"]))
             found[f"Requests a second from {callers}"] = median(x for x, _ in rounds)
             found[f"With --record from {callers}, times that"] = median(y / x for x, y in rounds)
         lost = re.findall(r"records_lost_total\S+ (\S+)", recording.get("/metrics"))

@@ -11,6 +11,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.multiprocess import MultiProcessCollector
 
 from attnserve._classify.results import Results
+from attnserve._llm.replies import Kind
 from attnserve._runtime.decision import Abstention, Answers
 from attnserve._runtime.familiarity import UNFAMILIAR_UNDER
 from attnserve._runtime.predictor import Predictor
@@ -101,6 +102,10 @@ class Metrics:
 
     def expect_llm_calls(self, model: str) -> None:
         self._llm_calls(model)
+        for reason in (*get_args(Kind), "unreadable"):
+            self._llm_failures(model, reason)
+        for reason in ("down", "busy", "max_per_minute"):
+            self.llm_skipped(model, reason)
         for by in ("model", "llm", "nobody"):
             self.answers(model, by)
 

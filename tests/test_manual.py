@@ -16,13 +16,14 @@ import typer.main
 
 import attnserve
 from attnserve._cli.main import app
-from tests.helpers import ROOT, about, run
-from tests.servers import PATIENCE, labelling, metric, serving
+from tests.helpers import ROOT, about, read_csv, run, succeeds
+from tests.servers import PATIENCE, labelling, metric, post, recorded, serving, wait_until
+from tests.stand_in import standing_in
 
 PAGES = {
     path.stem: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
 }
-ADDRESS = "127.0.0.1:8000"
+ADDRESS, LLM_ADDRESS = "127.0.0.1:8000", "http://127.0.0.1:8080/v1"
 needs_curl = pytest.mark.skipif(not shutil.which("curl"), reason="there is no curl")
 
 
@@ -85,8 +86,10 @@ def follow(*pages):
 
 @needs_curl
 def test_the_readmes_commands_and_its_reply(clone):
-    printed = follow("README", "data", "explanations", "abstaining", "questions", "teaching")
-    [reply] = [json.loads(text) for line, text in printed.items() if line.startswith("curl")]
+    printed = follow(
+        "README", "data", "explanations", "abstaining", "questions", "teaching", "monitoring"
+    )
+    reply, _ = [json.loads(text) for line, text in printed.items() if line.startswith("curl")]
     assert reply == about(json.loads(*blocks("README", "json")), 1e-3)
     assert "billing" in printed['attnserve classify tickets.onnx "I was charged twice"']
     header = (clone / "routed.csv").read_text("utf-8-sig").splitlines()[0].split(",")
@@ -116,6 +119,37 @@ def test_the_weekly_loop(clone):
     assert any("Now right" in text for text in printed)
     assert attnserve.load(clone / "week/models/tickets.onnx")._predictor.card.training.rows == 332
     assert not (clone / "week/next.onnx").exists()
+
+
+@needs_curl
+def test_replacing_an_llm(clone, tiny, monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+    files = (read_csv(clone / f"examples/{name}.csv") for name in ("tickets", "week-1", "week-2"))
+    truth = {row["text"]: row["label"] for rows in files for row in rows}
+    printed, server = {}, None
+    with standing_in(lambda text, _: truth.get(text, "billing")) as llm, ExitStack() as stack:
+        for line in shell_lines("replacing-an-llm"):
+            own = line.replace("--base auto", f"--base {tiny}").replace(LLM_ADDRESS, llm.url)
+            program, command, *words = shlex.split(own.replace("accuracy 0.9", "accuracy 0.15"))
+            if command == "serve":
+                server = stack.enter_context(serving(*words))
+            elif program == "attnserve":
+                printed[command] = succeeds(command, *words).out
+            else:
+                printed[program, command] = shell(line, server)
+            if command.endswith("/classify"):
+                [sending] = blocks("replacing-an-llm", "python")
+                exec(sending.replace(ADDRESS, server.base_url.netloc.decode()), {})
+                rows = recorded(clone / "takeover/record", 547)
+        assert len(llm.calls) == len(rows) == 547
+        version = attnserve.load("takeover/tickets.onnx").version
+        wait_until(lambda: post(server, text="Hello").json()["version"] == version)
+        results = post(server, texts=list(truth)[:50], record=False).json()["results"]
+    assert json.loads(printed["curl", f"http://{ADDRESS}/classify"])["answered_by"] == "model:NAME"
+    assert 'by="llm"' in printed["curl", "-s"]
+    assert "Now in agreement" in printed["teach"]
+    assert "different texts" in printed["monitor"]
+    assert any("answered_by" not in result and not result["abstain"] for result in results)
 
 
 @pytest.mark.parametrize(

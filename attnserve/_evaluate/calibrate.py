@@ -39,6 +39,8 @@ from attnserve._system.arguments import file_to_write, user_errors
 from attnserve._system.files import write_whole
 from attnserve._system.reporter import Progress, Reporter
 
+_NEARLY_ALL, _USUALLY_ABSTAINS = 0.9, 0.7
+
 
 class CalibratedModel(Model):
     """What `calibrate` returns: a `Model`, and what changed on the rows that it was given.
@@ -152,7 +154,7 @@ def calibrated(
         _, labels, abstain_label, _ = judged[places[index]]
         of = partial(Predictions.of, labels, examples.truth(labels), abstain_label=abstain_label)
         earlier = of(as_it_was[index].at(rows))
-        with reporter.about(card.heads[index].name, card.heads):
+        with reporter.about(card.heads[index].name, card.heads) as about:
             if own_answers(examples, earlier) == len(examples.texts):
                 raise AttnserveError(
                     "These labels are the model's own answers, so it would take itself to be "
@@ -160,6 +162,7 @@ def calibrated(
                 )
             was = replace(card.heads[index].decision, abstain_label=abstain_label)
             before[index] = metrics.abstentions(earlier, was)
+            _warn_if_passed_on(before[index], card.heads[index], about)
             decision, outputs[index] = _rescaled(was, outputs[index], rows, earlier)
             ranks = fit_familiarity(outputs[index].at(rows), earlier, bool(card.base))
             card = card.with_head(
@@ -179,6 +182,17 @@ def calibrated(
     return card, before
 
 
+def _warn_if_passed_on(before: Abstentions, head: Head, reporter: Reporter) -> None:
+    """Such rows may have lost the columns that say so."""
+    usual = head.usual and (head.usual.abstained or 0) / head.usual.rows
+    if usual is not None and usual < _USUALLY_ABSTAINS and before.given_to_a_person > _NEARLY_ALL:
+        reporter.warn(
+            f"The model abstains on {before.given_to_a_person:.0%} of these rows, and usually on "
+            f"{usual:.0%}. If they are the texts that it passed on, they are no sample of the "
+            "traffic, and its new threshold will be wrong."
+        )
+
+
 def _with_target(
     decision: Decision, judged: Predictions, target: float, examples: Examples
 ) -> tuple[Decision, Predictions]:
@@ -188,8 +202,8 @@ def _with_target(
         if not examples.model_labelled:
             raise
         raise AttnserveError(
-            f"{error} These labels are an LLM's, so its own mistakes count against the model. If it "
-            f"is right four times in five, {0.8 * target:.2g} here means {target:g} in truth.",
+            f"{error} These labels are an LLM's, so its own mistakes count against the model. If "
+            f"it is right four times in five, {0.8 * target:.2g} here means {target:g} in truth.",
             error.code,
         ) from None
 

@@ -56,10 +56,10 @@ def checks_between(usual: Tally, now: Tally, level: float) -> dict[str, Check]:
     if usual.familiarity and now.familiarity:
         counts = np.array([usual.familiarity, now.familiarity])
         found["familiarity"] = _of_a_mean(counts, _CENTRES, _STRANGENESS)
-    labels = sorted(usual.labels | now.labels)
-    found["class_mix"] = _of_the_mix(
-        np.array([[x.labels.get(y, 0) for y in labels] for x in (usual, now)])
-    )
+    if usual.labels and now.labels:
+        labels = sorted(usual.labels | now.labels)
+        sides = [[own.labels.get(label, 0) for label in labels] for own in (usual, now)]
+        found["class_mix"] = _of_the_mix(np.array(sides))
     return {
         name: Check(before, after, p, p < level and (after - before) / MATTERS[name] >= 1)
         for name, (before, after, p) in found.items()

@@ -65,9 +65,10 @@ class Monitoring:
         return asdict(self)
 
     def class_shifts(self) -> list[tuple[str, float, float]]:
-        """Each label with its usual share and its share now, the largest move first."""
+        """Each label's share of the familiar texts, usually and now. The largest move is first."""
         labels, sides = sorted(self.usual.labels | self.now.labels), (self.usual, self.now)
-        before, after = ([own.labels.get(x, 0) / own.rows for x in labels] for own in sides)
+        totals = [(own.labels, max(1, sum(own.labels.values()))) for own in sides]
+        before, after = ([counts.get(x, 0) / total for x in labels] for counts, total in totals)
         shifts = zip((label or "(none)" for label in labels), before, after, strict=True)
         return sorted(shifts, key=lambda shift: -abs(shift[2] - shift[1]))
 

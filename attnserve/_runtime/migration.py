@@ -43,7 +43,7 @@ def migrated_card(card: Stored) -> Stored:
     head = {key: training.pop(key) for key in _OF_THE_HEAD if key in training}
     head |= {"question": question, "scores": scores, "decision": _target_of(scores) | decision}
     if scores["rows"] and question["kind"] == "single":
-        head |= _usual_by(scores, card["labels"])
+        head["usual"] = _usual_by(scores, card["labels"])
     head["learned_abstaining"] = architecture.pop("off_topic_head", False)
     head["linear_size"] = architecture.pop("linear_size", 0)
     return card | {"architecture": architecture, "training": training, "heads": [head]}
@@ -58,9 +58,10 @@ def _usual_by(scores: Stored, labels: list[str]) -> Stored:
     """As far as the scores show it. A class's answers are its right ones over its precision."""
     known = (x for x in scores["classes"] if x["precision"] and x["label"] in labels)
     counts = {x["label"]: round(x["rows"] * x["recall"] / x["precision"]) for x in known}
-    served = scores["abstentions"]
-    abstained = served and round(served["given_to_a_person"] * sum(counts.values()))
-    return {"usual": {"labels": counts, "abstained": abstained}} if counts else {}
+    usual = {"rows": scores["rows"], "labels": counts}
+    if served := scores["abstentions"]:
+        usual |= {"rows": served["rows"], "abstained": served["unfamiliar"] + served["unsure"]}
+    return usual
 
 
 def _target_of(scores: Stored) -> dict[str, float]:

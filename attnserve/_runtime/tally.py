@@ -29,25 +29,24 @@ class Answered(Protocol):
 class Tally:
     """What is not known is None."""
 
-    labels: dict[str, int]  # by a text's best label, which is empty where none is given
+    rows: int
+    labels: dict[str, int]  # of the familiar texts, by their best label. It is empty for none.
     abstained: int | None = None
     scores: list[int] | None = None
     familiarity: list[int] | None = None
 
     @classmethod
     def of(cls, found: Answered, labels: Sequence[str]) -> Self:
-        names = ("" if label == NO_LABEL else labels[label] for label in found.answer.tolist())
+        familiar = found.answer[found.abstain != "unfamiliar"].tolist()
+        names = ("" if label == NO_LABEL else labels[label] for label in familiar)
         can_tell = found.familiarity is not None and not np.isnan(found.familiarity).any()
         return cls(
+            len(found.answer),
             dict(Counter(names)),
             int(found.abstain.astype(bool).sum()),
             _histogram(found.sureness),
             _histogram(found.familiarity) if can_tell else None,
         )
-
-    @property
-    def rows(self) -> int:
-        return sum(self.labels.values())
 
     def renamed(self, names: Mapping[str, str]) -> Self:
         labels = Counter[str]()

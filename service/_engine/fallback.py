@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
 from time import perf_counter
 from typing import Any
+from weakref import WeakSet
 
 from attnserve._classify.overruling import overruled
 from attnserve._classify.work import Work
@@ -46,14 +47,20 @@ class Fallback:
             load_classes(settings.classes, QuietReporter(), 1) if settings.classes else {}
         )
         self._descriptions = {fold_label(name): text for name, text in self._listed.items()}
+        self._met = WeakSet[Predictor]()
         self._calls: set[_Asking] = set()
+
+    def _meet(self, predictor: Predictor) -> None:
+        """Once for each version of a model."""
+        self._met.add(predictor)
+        self._metrics.expect_llm_calls(predictor.name)
+        if note := _note_on(predictor.card):
+            message = f"Model {quoted(predictor.name)} {note}"
+            log(logging.WARNING, "llm_share", message, model=predictor.name)
 
     def announce(self, predictors: list[Predictor]) -> None:
         for predictor in predictors:
-            self._metrics.expect_llm_calls(predictor.name)
-            if note := _note_on(predictor.card):
-                message = f"Model {quoted(predictor.name)} {note}"
-                log(logging.WARNING, "llm_share", message, model=predictor.name)
+            self._meet(predictor)
         known = {
             fold_label(x) for own in predictors for head in own.card.heads for x in head.labels
         }
@@ -77,6 +84,8 @@ class Fallback:
 
     def cautious(self, task: Task) -> Task:
         """An untried model is unsure of every text, unless a request has its own rule."""
+        if task.predictor not in self._met:
+            self._meet(task.predictor)
         if task.options.min_score is None and _is_untried(task.predictor.card):
             return task._replace(options=task.options._replace(min_score=1.0))
         return task

@@ -10,7 +10,6 @@ spec:
   template:
     metadata:
       labels: {app: attnserve}
-      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "8000"}
     spec:
       # The drain period, then a request's deadline of 30 seconds, and some to spare.
       terminationGracePeriodSeconds: 45
