@@ -20,6 +20,7 @@ from attnserve._monitor.traffic import Dated
 from attnserve._system.reporter import Reporter
 from benchmarks import common, servers, teaching
 
+_DRAWS = 3
 _TEXTS, _SETS, _CALIBRATION_ROWS, _TEST_ROWS = 500, 200, 600, 3000
 _OTHER_SET = {"banking77": "sofmattress", "ag_news": "sst2"}
 
@@ -78,11 +79,12 @@ def _alarms(
 
 def main() -> None:
     options, rows = common.arguments(__doc__).parse_args(), []
-    for name, kind, calibrated in product(_OTHER_SET, teaching.KINDS, (True, False)):
+    cases = [("banking77", True), ("banking77", False), ("ag_news", True)]
+    for kind, (name, calibrated) in product(teaching.KINDS, cases):
         title = f"{name}-{kind}-{'calibrated' if calibrated else 'trained'}"
         runs = {
             f"{title}-{draw}": partial(_alarms, options.data, name, kind, draw, calibrated)
-            for draw in range(3 if name == "banking77" or calibrated else 1)
+            for draw in range(_DRAWS)
         }
         if draws := list(common.each_remembered(options, "monitoring", runs).values()):
             each = ([own[case] for own in draws] for case in draws[0])
