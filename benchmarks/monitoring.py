@@ -6,6 +6,7 @@ also goes through a server's record and the public function, which must give the
 
 import random
 import shutil
+from collections import defaultdict
 from functools import partial
 from itertools import product
 from math import isclose
@@ -15,66 +16,68 @@ from statistics import fmean
 import numpy as np
 
 import attnserve
+from attnserve._evaluate.predictions import outputs_for
 from attnserve._monitor import monitor
 from attnserve._monitor.traffic import Dated
 from attnserve._system.reporter import Reporter
 from benchmarks import common, servers, teaching
 
-_DRAWS = 3
-_TEXTS, _SETS, _CALIBRATION_ROWS, _TEST_ROWS = 500, 200, 600, 3000
+_DRAWS, _CALIBRATIONS = 3, 5
+_TEXTS, _SETS, _CALIBRATION_ROWS, _TEST_ROWS = 500, 40, 600, 3000
 _OTHER_SET = {"banking77": "sofmattress", "ag_news": "sst2"}
 
 
-def _through_a_server(model: Path, texts: list[str], record: Path) -> attnserve.Monitoring:
+def _check_through_a_server(
+    ours: attnserve.Monitoring, model: Path, texts: list[str], record: Path
+) -> None:
     shutil.rmtree(record, ignore_errors=True)
     command, first = [*servers.ATTNSERVE, model, "--record", record], {"text": "a", "record": False}
     with servers.started(command, first_body=first) as server:
         for start in range(0, len(texts), 50):
             server.post({"texts": texts[start : start + 50], "explain": False})
-    return attnserve.monitor(model, record)
+    real = attnserve.monitor(model, record).checks
+    if not all(isclose(real[x].now, own.now, abs_tol=0.005) for x, own in ours.checks.items()):
+        raise SystemExit(f"The record gives {real}, and not {ours.checks}.")
 
 
 def _alarms(
     data: Path, name: str, kind: str, draw: int, calibrated: bool, out: Path
 ) -> common.Figures:
+    """Over several calibrations, since one lucky set of rows colours all that follow it."""
     path = teaching.model_for(data, out.parents[1] / "teaching", name, kind, draw)
-    chance, known = random.Random(draw), attnserve.load(path).labels
+    chance, model = random.Random(draw), attnserve.load(path)
     test = chance.sample(common.pairs(common.read_split(data, name, "test")), _TEST_ROWS)
-    own = [row for row in test if row[1] in known]
-    if calibrated:
-        path = attnserve.calibrate(path, own[:_CALIBRATION_ROWS], out).path
+    own = [row for row in test if row[1] in model.labels]
     pools = {
-        "own": [text for text, _ in own[_CALIBRATION_ROWS:]],
-        "other": common.read_split(data, _OTHER_SET[name], "test").texts[:400],
-        "new": [text for text, label in test if label not in known],
+        "False alarms": ([], 0),
+        "A fifth from another set": (
+            common.read_split(data, _OTHER_SET[name], "test").texts[:400],
+            _TEXTS // 5,
+        ),
+        "A tenth from five new classes": (
+            [x for x, y in test if y not in model.labels],
+            _TEXTS // 10,
+        ),
     }
-    texts, predictor = [x for pool in pools.values() for x in pool], attnserve.load(path)._predictor
-    seen = monitor._examined(predictor, [Dated(x, None) for x in texts], "traffic", Reporter())
-    place, usual = {text: at for at, text in enumerate(texts)}, predictor.card.heads[0].usual
-
-    def examined(some: list[str]) -> attnserve.Monitoring:
-        rows = np.array([place[text] for text in some])
-        part = monitor._Seen([Dated(x, None) for x in some], [seen.answers[0].at(rows)], None)
-        return monitor._compared(predictor, part, 0, usual, "", 1)
-
-    found = {}
-    for case, pool, count in (
-        ("False alarms", "own", 0),
-        ("A fifth from another set", "other", _TEXTS // 5),
-        ("A tenth from five new classes", "new", _TEXTS // 10),
-    ):
-        if pools[pool]:
-            sets = [
-                chance.sample(pools["own"], _TEXTS - count) + chance.sample(pools[pool], count)
-                for _ in range(_SETS)
-            ]
-            found[case] = 100 * fmean(examined(some).changed for some in sets)
-            real, ours = _through_a_server(path, sets[0], out.with_suffix("")), examined(sets[0])
-            if not all(
-                isclose(real.checks[x].now, y.now, abs_tol=0.005) for x, y in ours.checks.items()
-            ):
-                raise SystemExit(f"The record gives {real.checks}, and not {ours.checks}.")
-    return found
+    texts = [*(text for text, _ in own), *(text for pool, _ in pools.values() for text in pool)]
+    [outputs], found = outputs_for(model._predictor, texts, Reporter()), defaultdict(list)
+    place = {text: at for at, text in enumerate(texts)}
+    for turn in range(_CALIBRATIONS):
+        chance.shuffle(own)
+        served = attnserve.calibrate(model, own[:_CALIBRATION_ROWS], out) if calibrated else model
+        predictor, usual = served._predictor, [text for text, _ in own[_CALIBRATION_ROWS:]]
+        logits = outputs.logits / predictor.card.heads[0].decision.temperature
+        [answers] = predictor.card.answers([outputs._replace(logits=logits)])
+        for case, (pool, count) in pools.items():
+            for number in range(_SETS * (len(pool) >= count)):
+                some = chance.sample(usual, _TEXTS - count) + chance.sample(pool, count)
+                rows = answers.at(np.array([place[text] for text in some]))
+                seen = monitor._Seen([Dated(text, None) for text in some], [rows], None)
+                ours = monitor._compared(predictor, seen, 0, predictor.card.heads[0].usual, "", 1)
+                found[case].append(ours.changed)
+                if turn == number == 0:
+                    _check_through_a_server(ours, predictor.source, some, out.with_suffix(""))
+    return {case: 100 * fmean(alarms) for case, alarms in found.items()}
 
 
 def main() -> None:

@@ -97,6 +97,8 @@ def _show_figures(found: Monitoring) -> None:
         for name, own in found.checks.items()
     ]
     show_table("All the texts", ["", "Usually", "Now", ""], rows)
+    if "class_mix" in found.checks:
+        say("The shift is the share of texts in other classes than usual. Chance alone gives some.")
     if found.days[1:]:
         figures = [name for name in found.checks if name != "class_mix"]
         rows = [

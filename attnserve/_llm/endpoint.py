@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import httpx2
 
-from attnserve._errors import AttnserveError
+from attnserve._errors import AttnserveError, first_line
 from attnserve._llm.prompt import Prompt
 from attnserve._llm.replies import Completion, Failure, Kind, completion_in
 
@@ -53,14 +53,18 @@ class Endpoint:
         self._key = os.environ.get(KEY_VARIABLE, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise AttnserveError(f"{KEY_VARIABLE} holds characters that no key has.")
-        self._client = httpx2.AsyncClient(
-            headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
-            follow_redirects=False,  # texts go to the address that was given, and to no other
-            # Nor does a proxy that the environment names get those for this machine.
-            trust_env=urlsplit(url).hostname not in ("localhost", "127.0.0.1", "::1"),
-            timeout=None,  # which would be for each read, and not for the whole call
-            limits=httpx2.Limits(max_connections=None),
-        )
+        try:
+            self._client = httpx2.AsyncClient(
+                headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
+                follow_redirects=False,  # texts go to the address that was given, and to no other
+                # Nor does a proxy that the environment names get those for this machine.
+                trust_env=urlsplit(url).hostname not in ("localhost", "127.0.0.1", "::1"),
+                timeout=None,  # which would be for each read, and not for the whole call
+                limits=httpx2.Limits(max_connections=None),
+            )
+        except (ValueError, ImportError, httpx2.InvalidURL) as error:
+            message = f"The proxy in HTTPS_PROXY or the like cannot be used: {first_line(error)}"
+            raise AttnserveError(message) from None
         self._left_out = frozenset[str]()
         self._has_replied = False
 
@@ -74,7 +78,7 @@ class Endpoint:
                 return await self._as_it_is_taken(prompt, text)
         except TimeoutError:
             raise Failure("timeout", f"no reply within {self._timeout:g} seconds") from None
-        except httpx2.HTTPError as error:
+        except (httpx2.HTTPError, OSError) as error:
             message = f"the connection failed ({type(error).__name__})"
             kind: Kind = "temporary" if self._has_replied else "permanent"
             raise Failure(kind, message, str(error)) from None

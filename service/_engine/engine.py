@@ -74,7 +74,7 @@ class Engine:
         """Each text's result as JSON. Any LLM answers where the model abstains."""
         if not self._fallback:
             return await self.answer(call, task, texts, _as_json)
-        served = await self._served(call, self._fallback.cautious(task), texts, _as_json)
+        served = await self._served(call, self._fallback.task_for(task), texts, _as_json)
         if work := await self._fallback.consult(call, texts, served):
             await self._drive(work)
         return served.items

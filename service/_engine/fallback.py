@@ -26,7 +26,7 @@ from attnserve.service._engine.backlog import Backlog, Call
 from attnserve.service._engine.group import Served, Task
 from attnserve.service._engine.llm_limits import LimitedEndpoint, NotAsked
 from attnserve.service._engine.recorder import Entry, Opinion, Recorder, entries_of
-from attnserve.service._logs import log
+from attnserve.service._logs import log, whereabouts
 from attnserve.service._metrics import Metrics
 from attnserve.service._settings import Settings
 
@@ -47,7 +47,7 @@ class Fallback:
             load_classes(settings.classes, QuietReporter(), 1) if settings.classes else {}
         )
         self._descriptions = {fold_label(name): text for name, text in self._listed.items()}
-        self._met = WeakSet[Predictor]()
+        self._met, self._was_unreadable = WeakSet[Predictor](), False
         self._calls: set[_Asking] = set()
 
     def _meet(self, predictor: Predictor) -> None:
@@ -82,8 +82,8 @@ class Fallback:
             await asyncio.gather(*self._calls, return_exceptions=True)
             await self._endpoint.close()
 
-    def cautious(self, task: Task) -> Task:
-        """An untried model is unsure of every text, unless a request has its own rule."""
+    def task_for(self, task: Task) -> Task:
+        """An untried model is unsure of every text, unless the request has its own rule."""
         if task.predictor not in self._met:
             self._meet(task.predictor)
         if task.options.min_score is None and _is_untried(task.predictor.card):
@@ -142,11 +142,18 @@ class Fallback:
             said = prompt.said_in(reply.content)
             labels = {head: said[query.key] for head, query in queries.items() if query.key in said}
             metrics.count_llm_call(name, None if labels else "unreadable", *reply[1:])
+            if not labels and not self._was_unreadable:
+                self._was_unreadable = True
+                message = "A reply of the LLM was none of the classes. The metrics count any more."
+                log(logging.WARNING, "llm_unreadable", message)
             opinion = Opinion(MODEL + self._endpoint.model, labels, sampled)
         except NotAsked as refusal:
             metrics.llm_skipped(name, refusal.reason).inc()
         except Failure as failure:
             metrics.count_llm_call(name, failure.kind)
+        except Exception as error:  # whatever it is, the caller has the model's own result
+            stack = whereabouts(error, error.__traceback__)
+            log(logging.ERROR, "llm_failed", "A call to the LLM failed.", stack=stack)
         finally:
             if to:
                 to.add(entry._replace(opinion=opinion))
