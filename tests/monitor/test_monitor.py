@@ -8,7 +8,9 @@ import pandas
 import pytest
 
 import attnserve
-from attnserve._monitor.traffic import _day_in
+from attnserve._data.options import ReadOptions
+from attnserve._monitor.traffic import read_traffic
+from attnserve._system.reporter import Reporter
 from tests.helpers import ROOT, off_topic, read_csv, refusal, run, succeeds, tickets, write_csv
 from tests.questions.data import rows as asked_rows
 
@@ -17,6 +19,11 @@ HOSTILE = "<script>alert(1)</script> zebras graze \x1b[2J"
 
 def texts_of(rows):
     return [row[0] for row in rows]
+
+
+def days_in(*written):
+    frame = pandas.DataFrame({"sent": written, "text": texts_of(tickets(len(written)))})
+    return [own.day for own in read_traffic([frame], ReadOptions(labelled=False), Reporter())]
 
 
 @pytest.fixture(scope="module")
@@ -100,22 +107,32 @@ def test_a_change_of_the_last_day_shows_in_a_long_record(calibrated, tmp_path):
         "2026-03-04T23:59:59.5-08:00",
         "2026/3/4 9:00",
         "2026年3月4日",
+        "4.3.2026",
+        "04/Mar/26 3:15 PM",
+        "March 4, 2026",
+        "Wed, 4 Mar 2026 10:00:00 +0100",
+        "Wed Mar 04 10:00:00 +0000 2026",
         1772620000,
         1772620000123.0,
-        "Wed, 4 Mar 2026 10:00:00 +0100",
         date(2026, 3, 4),
         pandas.Timestamp("2026-03-04 10:00"),
     ],
 )
 def test_a_day_is_read_as_people_write_it(written):
-    assert _day_in([written], 0) == date(2026, 3, 4)
+    assert days_in(written) == [date(2026, 3, 4)]
+
+
+def test_the_order_of_day_and_month_is_the_whole_columns():
+    for written in (["04/03/2026", "14/03/2026"], ["3/4/26 9:00", "3/14/26 9:00"]):
+        assert days_in(*written) == [date(2026, 3, 4), date(2026, 3, 14)]
+    assert days_in("14/03/2026", "03/15/2026") == [None, None]
 
 
 def test_a_day_that_could_be_two_is_never_guessed(calibrated, tmp_path):
     rows = [("03/04/2026", text) for text in texts_of(tickets(60, seed=8))]
     path = write_csv(tmp_path / "a.csv", rows, ["date", "text"])
-    assert "year first" in succeeds("monitor", calibrated, path).err
-    assert "year first" in refusal("monitor", calibrated, path, "--time-column", "date")
+    assert "two days" in succeeds("monitor", calibrated, path).err
+    assert "two days" in refusal("monitor", calibrated, path, "--time-column", "date")
     assert "no column 'when'" in refusal("monitor", calibrated, path, "--time-column", "when")
     assert "--days needs" in refusal("monitor", calibrated, path, "--days", 7)
 
