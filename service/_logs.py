@@ -6,6 +6,7 @@ import sys
 import traceback
 from contextvars import ContextVar
 from datetime import UTC, datetime
+from time import monotonic
 from types import TracebackType
 
 import onnxruntime
@@ -16,12 +17,23 @@ from attnserve._text.escaping import printable
 TRACE_ID: ContextVar[str | None] = ContextVar("trace_id", default=None)
 
 _logger = logging.getLogger("attnserve")
+_warned_at: dict[str, float] = {}
 
 
 def log(level: int, event: str, message: str, **fields: object) -> None:
     if trace_id := TRACE_ID.get():
         message, fields["trace_id"] = f"{message} (trace {trace_id})", trace_id
     _logger.log(level, message, extra={"fields": {"event": event, **fields}})
+
+
+def warn_seldom(event: str, message: str) -> None:
+    """Of what may happen to every request: each message once a minute at most."""
+    now = monotonic()
+    for old in [x for x, when in _warned_at.items() if when < now - 60]:
+        del _warned_at[old]
+    if message not in _warned_at:
+        _warned_at[message] = now
+        log(logging.WARNING, event, message)
 
 
 def log_request(route: str, status: int, seconds: float, request_id: str) -> None:

@@ -97,7 +97,7 @@ class Settings(BaseSettings):
     llm_sample: float = _field(
         0,
         _LLM,
-        "Also ask about this share of all texts, such as 0.15, and record the answers. "
+        "Also ask about this share of the recorded texts, such as 0.15, and record the answers. "
         "`calibrate` needs such a random sample.",
         ge=0,
         le=1,

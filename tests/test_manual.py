@@ -140,8 +140,8 @@ def test_replacing_an_llm(clone, tiny, monkeypatch):
             if command.endswith("/classify"):
                 [sending] = blocks("replacing-an-llm", "python")
                 exec(sending.replace(ADDRESS, server.base_url.netloc.decode()), {})
-                rows = recorded(clone / "takeover/record", 547)
-        assert len(llm.calls) == len(rows) == 547
+                rows = recorded(clone / "takeover/record", 433)
+        assert len(llm.calls) == len(rows) == 433
         version = attnserve.load("takeover/tickets.onnx").version
         wait_until(lambda: post(server, text="Hello").json()["version"] == version)
         results = post(server, texts=list(truth)[:50], record=False).json()["results"]

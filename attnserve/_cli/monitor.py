@@ -92,11 +92,12 @@ def _show(found: Monitoring, report: Path | None) -> None:
 def _show_figures(found: Monitoring) -> None:
     for sentence in findings.changes_in_words(found):
         say(sentence)
-    rows = [
-        [NAMES[name], shown(name, own.usual), shown(name, own.now), "changed" * own.changed]
-        for name, own in found.checks.items()
-    ]
-    show_table("All the texts", ["", "Usually", "Now", ""], rows)
+    for title, checks in findings.parts_of(found).items():
+        rows = [
+            [NAMES[name], shown(name, own.usual), shown(name, own.now), "changed" * own.changed]
+            for name, own in checks.items()
+        ]
+        show_table(title, ["", "Usually", "Now", ""], rows)
     if "class_mix" in found.checks:
         say("The shift is the share of texts in other classes than usual. Chance alone gives some.")
     if found.days[1:]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from attnserve._data.asked import Asked, in_columns
 from attnserve._data.columns import ChosenColumns, Questions, choose_columns
-from attnserve._data.examples import NO_TEXT, Data, Examples, name_of
+from attnserve._data.examples import NO_TEXT, Data, Examples, name_of, plain_key
 from attnserve._data.formats import open_table
 from attnserve._data.labels import LabelReader
 from attnserve._data.options import ReadOptions
@@ -107,6 +107,11 @@ def _read(
             f"{skipped + usable:,} rows cannot be used: {'; '.join(examples.skips.describe())}. "
             "Mend or remove them, or choose other columns with --text-column and --label-column."
         )
+    if examples.sampled:
+        # A text that keeps being passed on must be learned, and is then no test.
+        passed_on = {plain_key(examples.texts[row]) for row in examples.chosen}
+        again = {row for row in examples.sampled if plain_key(examples.texts[row]) in passed_on}
+        examples.chosen, examples.sampled = examples.chosen | again, examples.sampled - again
     examples.written_labels = set(examples.counts)
     _merge_spellings(examples, known_labels, options.relabelling)
     return examples

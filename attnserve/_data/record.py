@@ -30,6 +30,8 @@ def read_record(root: Path, options: ReadOptions) -> Table | None:
     others = sorted(x for x in root.iterdir() if not is_litter(x.name))
     sizes = {path: size for path in others if (size := _size_if_recorded(path)) is not None}
     if not sizes:
+        for inner in (x.parent for x in root.glob("*/*.jsonl") if FILE_NAME.fullmatch(x.name)):
+            raise AttnserveError(f"{root} is no record, but {inner} is. Give that folder.")
         return None
     keys, answers = defaultdict[str, dict[str, Any]](dict), defaultdict[str, Counter[str]](Counter)
     for _, fields in _lines(sizes):

@@ -133,11 +133,6 @@ def _as_one(
 ) -> Examples:
     """One question's rows of all the files."""
     examples = _joined(names, parts) if len(parts) > 1 else parts[0]
-    if examples.sampled:
-        # A text that keeps being passed on must be learned, and is then no test.
-        passed_on = {plain_key(examples.texts[row]) for row in examples.chosen}
-        again = {row for row in examples.sampled if plain_key(examples.texts[row]) in passed_on}
-        examples.chosen, examples.sampled = examples.chosen | again, examples.sampled - again
     if len(parts) > 1 or examples.model_labelled:
         files = [number for number, part in enumerate(parts) for _ in part.texts]
         examples = _without_overruled(examples, files, reporter)
@@ -184,6 +179,7 @@ def _without_overruled(examples: Examples, files: list[int], reporter: Reporter)
             continue
         changed += examples.labels[row] != examples.labels[winner]
         examples.chosen -= set() if row in examples.chosen else {winner}
+        examples.sampled |= {winner} if row in examples.sampled else set()
         if examples.groups:
             examples.groups[winner] = examples.groups[winner] or examples.groups[row]
     examples.unlabelled = [text for text in examples.unlabelled if plain_key(text) not in best]

@@ -202,8 +202,8 @@ def _with_target(
         if not examples.model_labelled:
             raise
         raise AttnserveError(
-            f"{error} These labels are an LLM's, so its own mistakes count against the model. If "
-            f"it is right four times in five, {0.8 * target:.2g} here means {target:g} in truth.",
+            f"{error} A lower target may well be enough, since these labels are an LLM's, whose "
+            "own mistakes count against the model.",
             error.code,
         ) from None
 

@@ -4,6 +4,7 @@ import os
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from attnserve._classify.job import results_for
 from attnserve._classify.options import Options
 from attnserve._data.asked import Asked
 from attnserve._data.classes import class_names, load_classes
-from attnserve._data.examples import Examples, names_in, plain_key
+from attnserve._data.examples import Examples, name_of, names_in, plain_key
 from attnserve._data.memory import is_data_frame
 from attnserve._data.options import ReadOptions
 from attnserve._data.profile import fold_label
@@ -24,6 +25,7 @@ from attnserve._inbox.layout import LABEL, Layout, OurColumns, Record
 from attnserve._inbox.options import InboxOptions
 from attnserve._inbox.sheet import Sheet
 from attnserve._model import Model
+from attnserve._monitor.days import days_of, first_of_the_last
 from attnserve._runtime.familiarity import ODD_UP_TO
 from attnserve._runtime.loading import open_predictor
 from attnserve._runtime.predictor import Floats, Predictor
@@ -113,6 +115,10 @@ def open_inbox(source: Any, output: Path, options: InboxOptions, reporter: Repor
         source = many_texts("pool", source)
     with reading_texts(source, replace(reading, labelled=False), reporter) as (table, chosen, rows):
         layout = Layout.of(table, chosen, OurColumns.of(asked.name))
+        if options.days:
+            day_of = days_of(name_of(source), table, options.time_column, reporter)
+            first = first_of_the_last(options.days, (day_of(row.cells) for row in table.rows()))
+            rows = ((text, row) for text, row in rows if (day_of(row.cells) or date.min) >= first)
         sample = sample_of(rows, MAX_TEXTS, reporter)
     sheet = Sheet(output, layout, asked, reporter)
     classes = dict.fromkeys(sheet.asked.levels, "") | classes

@@ -47,6 +47,10 @@ class InboxOptions(DataOptions):
         flag_type=str,
         metavar="auto|NAME|FOLDER",
     )
+    days: int | None = option(
+        None, "Choose only among so many days, up to the newest text's.", min=1
+    )
+    time_column: str | None = option(None, "With each text's time. Default: found by its name.")
     random: bool = option(False, "Draw every row at random, as a sample for `calibrate`.")
     seed: int = option(0, "The same seed gives the same rows.", min=0, max=2**32 - 1)
     device: Device = option("auto", "auto takes a GPU if one can be used.")

@@ -1,9 +1,10 @@
 """The day of each row of a table, from times as people and programs write them."""
 
+import heapq
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from functools import partial
 from typing import Any
 
@@ -16,14 +17,31 @@ from attnserve._system.reporter import Reporter
 DayOf = Callable[[list[Any]], date | None]  # from a row's cells
 
 _TIME_NAMES = frozenset(
-    ["time", "date", "day", "timestamp", "datetime", "created", "received", "sent", "opened"]
+    [
+        "time",
+        "date",
+        "day",
+        "timestamp",
+        "datetime",
+        "created",
+        "received",
+        "sent",
+        "opened",
+        "时间",
+        "日期",
+        "创建时间",
+    ]
 )
+_OF_ITS_ARRIVAL = re.compile("creat|receiv|sent|open|submit|创建", re.IGNORECASE)
+_OF_LATER_EVENTS = re.compile("due|updat|modif|clos|solv", re.IGNORECASE)
+_STRAYS = 4  # so many texts may be dated wrongly, after all the others
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MONTH, _YEAR = rf"(?P<m>{'|'.join(_MONTHS)})[a-z]*\.?", r"(?P<y>\d{4}|\d\d)(?![\d:])"
 _PLAIN_FORMS = [
     re.compile(form, re.ASCII | re.IGNORECASE)
     for form in (
         r"(?P<y>\d{4})[-/.年](?P<m>\d\d?)[-/.月](?P<d>\d\d?)(?!\d)",
+        r"(?P<y>20\d\d)(?P<m>\d\d)(?P<d>\d\d)(?!\d)",
         rf"(?P<d>\d\d?)\.(?P<m>\d\d?)\.{_YEAR}",
         rf"(?:[a-z]+,? )?(?P<d>\d\d?)[-/ ]{_MONTH}[-/ ]{_YEAR}",
         rf"(?:[a-z]+,? )?{_MONTH} +(?P<d>\d\d?),? (?:[\d:]+ \S+ )?(?P<y>\d{{4}})",
@@ -34,11 +52,24 @@ _UNIX_TIME = re.compile(r"(1\d{9})(?:\d{3})?(?:\.\d+)?", re.ASCII)  # in seconds
 _FAULT = "cannot be read, or could each be two days. Write them as in 2026-03-31."
 
 
+def newest_of(days: Iterable[date | None]) -> date | None:
+    """But for a few strays."""
+    return min(heapq.nlargest(_STRAYS + 1, filter(None, days)), default=None)
+
+
+def first_of_the_last(days: int, each: Iterable[date | None]) -> date:
+    if not (newest := newest_of(each)):
+        raise AttnserveError("--days needs a column of times that can be read. See --time-column.")
+    return newest - timedelta(min(days, newest.toordinal()) - 1)
+
+
 def days_of(name: str, table: Table, given: str | None, reporter: Reporter) -> DayOf:
     """By the `given` column, or else by one whose name and cells are those of a time."""
     given = given or (record_column("time", table.columns) if table.is_record else None)
     ranks = [fold(x) == fold(given) if given else name_rank(x, _TIME_NAMES) for x in table.columns]
-    named = sorted((at for at, rank in enumerate(ranks) if rank), key=lambda at: -ranks[at])
+    named = [at for at, rank in enumerate(ranks) if rank]
+    named = [at for at in named if given or not _OF_LATER_EVENTS.search(table.columns[at])]
+    named.sort(key=lambda at: (not _OF_ITS_ARRIVAL.search(table.columns[at]), -ranks[at]))
     if given and not named:
         raise AttnserveError(
             f"{name} has no column {quoted(given)}. It has {listed(table.columns)}."
@@ -51,7 +82,11 @@ def days_of(name: str, table: Table, given: str | None, reporter: Reporter) -> D
         if 2 * sum(bool(day_of(cells)) for cells in filled) > len(filled):
             reporter.info(f"Each text's day is read from {quoted(table.columns[at])}.")
             return day_of
-    for column in (quoted(table.columns[at]) for at in named[:1]):
+    # Not of a column such as "sent by".
+    numbered = [
+        x for x in named if given or any(re.match(r"\W*\d", cell_text(row[x])) for row in sample)
+    ]
+    for column in (quoted(table.columns[at]) for at in numbered[:1]):
         if given:
             raise AttnserveError(f"The times in {column} {_FAULT}")
         reporter.warn(f"No days are shown, since the times in {column} {_FAULT}")

@@ -14,13 +14,14 @@ _FEW_TEXTS = 200
 
 @dataclass(frozen=True)
 class Period:
-    """The traffic from the day `first` to the day `last`, with its `checks` as in `Monitoring`."""
+    """The traffic from the day `first` to the day `last`, with fields as in `Monitoring`."""
 
     first: str
     last: str
     rows: int
     changed: bool
     checks: dict[str, Check]
+    now: Tally
 
 
 @dataclass(frozen=True)
@@ -64,13 +65,20 @@ class Monitoring:
         """What `monitor --json` prints."""
         return asdict(self)
 
-    def class_shifts(self) -> list[tuple[str, float, float]]:
-        """Each label's share of the familiar texts, usually and now. The largest move is first."""
-        labels, sides = sorted(self.usual.labels | self.now.labels), (self.usual, self.now)
-        totals = [(own.labels, max(1, sum(own.labels.values()))) for own in sides]
-        before, after = ([counts.get(x, 0) / total for x in labels] for counts, total in totals)
-        shifts = zip((label or "(none)" for label in labels), before, after, strict=True)
-        return sorted(shifts, key=lambda shift: -abs(shift[2] - shift[1]))
+
+def class_shifts(usual: Tally, now: Tally) -> list[tuple[str, float, float]]:
+    """Each label's share of the familiar texts, usually and now. The largest move is first."""
+    labels = sorted(usual.labels | now.labels)
+    totals = [(own.labels, max(1, sum(own.labels.values()))) for own in (usual, now)]
+    before, after = ([counts.get(x, 0) / total for x in labels] for counts, total in totals)
+    shifts = zip((label or "(none)" for label in labels), before, after, strict=True)
+    return sorted(shifts, key=lambda shift: -abs(shift[2] - shift[1]))
+
+
+def parts_of(found: Monitoring) -> dict[str, dict[str, Check]]:
+    """The checks to show, by their headings."""
+    recent = {f"From {found.recent.first} on": found.recent.checks} if found.recent else {}
+    return recent | {"All the texts": found.checks}
 
 
 def headline(found: Monitoring) -> str:
@@ -91,7 +99,7 @@ def changes_in_words(found: Monitoring) -> list[str]:
     """Of one question."""
     checks, start = found.checks, ""
     if recent := found.recent:
-        checks, start = recent.checks, f"Since {recent.first}: "
+        checks, start = recent.checks, f"From {recent.first} on: "
     return [start + _sentence(found, name, own) for name, own in checks.items() if own.changed]
 
 
@@ -99,9 +107,9 @@ def _sentence(found: Monitoring, name: str, check: Check) -> str:
     if name == "given_to_a_person":
         return f"{check.now:.0%} of the texts go to a person, where {check.usual:.0%} did."
     if name == "class_mix":
-        label, before, after = found.class_shifts()[0]
-        most = f" {quoted(label)} has gone from {before:.0%} of the texts to {after:.0%}."
-        return "The mix of classes has shifted." + most * (not found.recent)
+        label, before, after = class_shifts(found.usual, (found.recent or found).now)[0]
+        most = f"{quoted(label)} has gone from {before:.0%} of the texts to {after:.0%}"
+        return f"The mix of classes has shifted. {most}."
     what = "is less sure" if name == "score" else "finds the texts less familiar"
     return f"The model {what}: its mean {name} is {check.now:.2f}, and was {check.usual:.2f}."
 

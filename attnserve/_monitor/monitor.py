@@ -1,7 +1,5 @@
 """`attnserve.monitor`: whether traffic is still like the texts that a model was calibrated on."""
 
-import os
-import shlex
 from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
@@ -19,8 +17,10 @@ from attnserve._html.rendering import render
 from attnserve._model import Model
 from attnserve._monitor import findings
 from attnserve._monitor.checks import NAMES, checks_between
+from attnserve._monitor.days import newest_of
 from attnserve._monitor.findings import Monitoring, Period
 from attnserve._monitor.groups import topics_in
+from attnserve._monitor.next_steps import next_steps
 from attnserve._monitor.traffic import Dated, read_traffic
 from attnserve._runtime.card import Head
 from attnserve._runtime.decision import Answers
@@ -111,7 +111,15 @@ def monitor(
             found, groups=topics_in([texts[x].text for x in rows], ranks[rows], vectors)
         )
     path = predictor.source if isinstance(model, Model) else model
-    found = replace(found, next_steps=_next_steps(found, path, sources[-1], reading))
+    flags = [word for column in reading.text_columns for word in ("--text-column", column)]
+    flags += ["--sheet", reading.sheet] if reading.sheet else []
+    if recent := next((own.recent for own in each if own.recent), None):
+        first, newest = date.fromisoformat(recent.first), newest_of(own.day for own in texts)
+        days = 1 + ((newest or first) - first).days
+    flags += ["--days", str(days)] if days else []
+    flags += ["--time-column", time_column] if days and time_column else []
+    was_taught = any(head.lessons for head in heads)
+    found = replace(found, next_steps=next_steps(found, path, sources[-1], flags, was_taught))
     if page:
         content = render(
             "_monitor/report.html", found=found, each=each, names=NAMES, words=findings
@@ -172,15 +180,17 @@ def _compared(
         checks = {
             name: replace(own, changed=own.changed and changed) for name, own in checks.items()
         }
-        return Period(first.isoformat(), last.isoformat(), now.rows, changed, checks)
+        return Period(first.isoformat(), last.isoformat(), now.rows, changed, checks, now)
 
     now, days = seen.tally(head, seen.rows()), sorted({own.day for own in seen.texts if own.day})
     checks = checks_between(usual, now, _LEVEL / questions)
     changed, recent = any(own.changed for own in checks.values()), None
-    if days[1:] and not changed:  # a long record would drown what began yesterday
-        firsts = (min(x for x in days if days[-1] - x < timedelta(n)) for n in _RECENT_DAYS)
+    # A long record would drown what began yesterday.
+    if not changed and (newest := newest_of(own.day for own in seen.texts)):
+        firsts = (min(x for x in days if newest - x < timedelta(n)) for n in _RECENT_DAYS)
         periods = (period(first, days[-1]) for first in dict.fromkeys(firsts) if first > days[0])
-        recent = min((x for x in periods if x.changed), key=lambda x: x.rows, default=None)
+        signs = {sum(x.changed for x in own.checks.values()): own for own in periods if own.changed}
+        recent = signs[max(signs)] if signs else None
     return Monitoring(
         predictor.name,
         predictor.version,
@@ -194,30 +204,3 @@ def _compared(
         recent,
         question=predictor.card.heads[head].name if predictor.card.heads[1:] else None,
     )
-
-
-def _next_steps(
-    found: Monitoring, model: str | Path, traffic: Any, reading: ReadOptions
-) -> list[dict[str, str]]:
-    is_a_file = isinstance(traffic, str | os.PathLike) and os.fspath(traffic) != "-"
-    label = ["label", traffic if is_a_file else "traffic.csv", "--model", model]
-    label += [word for column in reading.text_columns for word in ("--text-column", column)]
-    label += ["--sheet", reading.sheet] * bool(reading.sheet)
-    # Dated, since `label` would go on with last week's file.
-    new, sample = (f"{name}-{date.today()}.csv" for name in ("new", "sample"))
-    steps: dict[str, list[Any]] = {}
-    if found.changed and found.groups:
-        reason = "Label some texts of these groups, and give a new topic a class of its own."
-        steps[reason] = [*label, "--output", new]
-        steps["Teach the model those."] = ["teach", model, new, "--out", "next.onnx"]
-        model, label = "next.onnx", [*label, "--labelled", new]
-    reason = "To learn its accuracy on this traffic, label a few hundred texts, drawn at random."
-    steps[reason] = [*label, "--random", "--output", sample]
-    if found.changed:
-        steps["Fit the model to them."] = ["calibrate", model, sample, "--out", "next.onnx"]
-    else:
-        steps["Score the model on them."] = ["evaluate", model, sample]
-    return [
-        {"reason": reason, "command": shlex.join(["attnserve", *map(str, words)])}
-        for reason, words in steps.items()
-    ]

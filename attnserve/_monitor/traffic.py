@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from datetime import date, timedelta
+from datetime import date
 from typing import Any, NamedTuple
 
 from attnserve._data.examples import name_of
 from attnserve._data.options import ReadOptions
 from attnserve._data.unlabelled import reading_texts, sample_of
-from attnserve._errors import AttnserveError, counted
-from attnserve._monitor.days import days_of
+from attnserve._errors import counted
+from attnserve._monitor.days import days_of, first_of_the_last
 from attnserve._system.reporter import Reporter
 
 MAX_TEXTS = 10_000
@@ -33,12 +33,10 @@ def read_traffic(
         for source in sources:
             table, _, rows = stack.enter_context(reading_texts(source, options, reporter))
             files.append((table, days_of(name_of(source), table, time_column, reporter), rows))
-        first = date.min
+        every = (day_of(row.cells) for table, day_of, _ in files for row in table.rows())
+        first = first_of_the_last(days, every) if days else date.min
         if days:
-            every = (day_of(row.cells) for table, day_of, _ in files for row in table.rows())
-            if not (newest := max(filter(None, every), default=None)):
-                raise AttnserveError("--days needs each text's time. Give --time-column.")
-            first = newest - timedelta(min(days, newest.toordinal()) - 1)
+            reporter.info(f"Only the texts from {first} on are examined.")
 
         def wanted() -> Iterator[tuple[str, Dated]]:
             nonlocal undated

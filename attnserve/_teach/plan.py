@@ -147,6 +147,16 @@ def _without_the_sample(examples: Examples, reporter: Reporter) -> Examples:
         reporter.info(
             f"The record's random sample is kept for calibrating, and not taught: {rows}."
         )
+    if by_people := len(examples.sampled - examples.model_labelled.keys()):
+        reporter.warn(
+            f"That sample has {by_people:,} of your own rows, which are not taught either. To "
+            "teach them, give your file alone to `teach`, once the model is calibrated."
+        )
+    if examples.texts and len(examples.sampled) == len(examples.texts):
+        reporter.warn(
+            "The model passed on no other text to the LLM. It does once it has a target: give "
+            "--target-accuracy to `calibrate`."
+        )
     return examples.at(row for row in range(len(examples.texts)) if row not in examples.sampled)
 
 

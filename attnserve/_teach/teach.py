@@ -14,6 +14,7 @@ from attnserve._errors import AttnserveError
 from attnserve._evaluate.abstaining import Accuracies, parsed_targets
 from attnserve._evaluate.calibrate import targets_of
 from attnserve._evaluate.judged_rows import loaded
+from attnserve._evaluate.overlap import was_taught
 from attnserve._model import Model
 from attnserve._runtime.card import Card
 from attnserve._runtime.loading import open_content
@@ -109,12 +110,12 @@ def teach(
             )
         tutor, sides = Tutor(old, plans, reporter), dict[int, tuple[Abstentions, Abstentions]]()
         new = open_content(content := tutor.taught(), path, old.runtime)
+        texts = [text for plan in plans for text in plan.examples.texts]
         if dev is not None:
-            texts = (text for plan in plans for text in plan.examples.texts)
             card, sides = judged_and_calibrated(old, new, texts, dev, targets, given, reporter)
             new = open_content(content := with_card(content, card), path, old.runtime)
         accounts = tutor.accounts(new)
-        _warn_of_lost_lessons(path, new.card, reporter)
+        _warn_of_lost_lessons(path, new.card, texts, reporter)
         write_whole(path, content)
 
     _warn_of_many_rows(new.card, reporter)
@@ -128,13 +129,17 @@ def teach(
     return found
 
 
-def _warn_of_lost_lessons(path: Path, new: Card, reporter: Reporter) -> None:
+def _warn_of_lost_lessons(path: Path, new: Card, texts: list[str], reporter: Reporter) -> None:
     content = path.read_bytes() if path.is_file() else b""
     with suppress(AttnserveError):  # it is no model
         check_whole(content, path)
         replaced = Card.from_json(json.loads(metadata_in(content)[CARD_KEY]), path)
         kept = {head.name: head.lessons for head in new.heads}
-        if any(x.lessons and x.lessons[-1] not in kept.get(x.name, []) for x in replaced.heads):
+        lost = max(
+            sum(x not in kept.get(own.name, []) for x in own.lessons[-2:]) for own in replaced.heads
+        )
+        # A record that has grown is taught anew, and holds all of its earlier lesson.
+        if lost > 1 or (lost and not was_taught(replaced, texts)):
             reporter.warn(
                 f"The earlier {path} had lessons that this model lacks. To add to a taught "
                 "model, give that one as the model to teach."

@@ -13,12 +13,10 @@ def check_destinations(settings: Settings) -> dict[str, str]:
     if settings.llm:
         from attnserve._llm.endpoint import checked_address  # late: it needs an extra
 
-        sample = f", and so do {100 * settings.llm_sample:g}% of all texts" * bool(
-            settings.llm_sample
-        )
+        sample = f", and so do {100 * settings.llm_sample:g}% of all recorded texts"
         said["llm"] = (
             f"Texts that the model abstains on go to {checked_address(settings.llm)}, for "
-            f"{quoted(settings.llm_model)}{sample}."
+            f"{quoted(settings.llm_model)}{sample * bool(settings.llm_sample)}."
         )
     if settings.record:
         _check_folder(settings.record)
@@ -31,6 +29,8 @@ def check_destinations(settings: Settings) -> dict[str, str]:
             f"{some} are recorded in {settings.record}, where the oldest go beyond "
             f"{settings.record_max_mb:,g} MB."
         )
+        if settings.llm and settings.record_share < 1:
+            said["record"] += " The LLM's answers to the others are not kept."
     return said
 
 

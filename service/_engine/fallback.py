@@ -26,7 +26,7 @@ from attnserve.service._engine.backlog import Backlog, Call
 from attnserve.service._engine.group import Served, Task
 from attnserve.service._engine.llm_limits import LimitedEndpoint, NotAsked
 from attnserve.service._engine.recorder import Entry, Opinion, Recorder, entries_of
-from attnserve.service._logs import log, whereabouts
+from attnserve.service._logs import log, warn_seldom, whereabouts
 from attnserve.service._metrics import Metrics
 from attnserve.service._settings import Settings
 
@@ -47,7 +47,7 @@ class Fallback:
             load_classes(settings.classes, QuietReporter(), 1) if settings.classes else {}
         )
         self._descriptions = {fold_label(name): text for name, text in self._listed.items()}
-        self._met, self._was_unreadable = WeakSet[Predictor](), False
+        self._met = WeakSet[Predictor]()
         self._calls: set[_Asking] = set()
 
     def _meet(self, predictor: Predictor) -> None:
@@ -100,7 +100,9 @@ class Fallback:
             sampled = bool(to) and random.random() < settings.llm_sample
             if (unanswered := _open_questions(entry)) or sampled:
                 heads = list(range(len(entry.answers))) if sampled else unanswered
-                task = self._begin(self._ask(entry, heads, sampled, patience, to))
+                task = self._begin(
+                    self._ask(entry, heads, sampled, patience if unanswered else None, to)
+                )
                 awaited |= {at: task} if unanswered else {}
             elif to:
                 to.add(entry)
@@ -131,21 +133,25 @@ class Fallback:
         return task
 
     async def _ask(
-        self, entry: Entry, heads: list[int], sampled: bool, patience: float, to: Recorder | None
+        self,
+        entry: Entry,
+        heads: list[int],
+        sampled: bool,
+        patience: float | None,
+        to: Recorder | None,
     ) -> Opinion | None:
         opinion, name, metrics = None, entry.predictor.name, self._metrics
         try:
-            self._limited.check()
-            queries = self._queries(entry, heads)
-            prompt = Prompt(list(queries.values()))
-            reply = await self._limited.complete(prompt, entry.text, patience)
+            async with self._limited.turn(patience):
+                queries = self._queries(entry, heads)
+                reply = await self._limited.complete(
+                    prompt := Prompt([*queries.values()]), entry.text
+                )
             said = prompt.said_in(reply.content)
             labels = {head: said[query.key] for head, query in queries.items() if query.key in said}
             metrics.count_llm_call(name, None if labels else "unreadable", *reply[1:])
-            if not labels and not self._was_unreadable:
-                self._was_unreadable = True
-                message = "A reply of the LLM was none of the classes. The metrics count any more."
-                log(logging.WARNING, "llm_unreadable", message)
+            if not labels:
+                warn_seldom("llm_unreadable", "A reply of the LLM cannot be read as a class.")
             opinion = Opinion(MODEL + self._endpoint.model, labels, sampled)
         except NotAsked as refusal:
             metrics.llm_skipped(name, refusal.reason).inc()

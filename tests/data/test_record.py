@@ -47,6 +47,22 @@ def test_what_was_passed_on_is_taught_and_only_the_sample_judges(record, trained
     assert calibrated.warnings == []
 
 
+def test_a_persons_row_stays_in_the_sample_and_a_grown_record_loses_no_lesson(
+    record, trained, tmp_path
+):
+    sample = read_examples(record / NAME.format(2), ReadOptions())
+    rows = [(text, "login", "billing", "unsure") for text in [*sample.texts[:5], "my key"]]
+    mine = write_csv(tmp_path / "mine.csv", rows, ("text", "label", "suggested_label", "reason"))
+    new = attnserve.teach(trained / "rnn.onnx", [record, mine], tmp_path / "taught.onnx")
+    assert new.taught.rows == 61
+    assert "5 of your own rows" in new.warnings[0]
+    write_record(record, [row(*pair) for pair in tickets(40, seed=11)], 3)
+    assert not any(
+        "had lessons" in x for x in attnserve.teach(trained / "rnn.onnx", record, new.path).warnings
+    )
+    assert f"but {record} is" in refusal("monitor", new.path, tmp_path)
+
+
 def test_what_was_passed_on_is_no_sample_even_in_another_file(record, trained, tmp_path):
     (record / NAME.format(2)).unlink()
     model, out = trained / "rnn.onnx", ["--out", tmp_path / "next.onnx"]

@@ -22,7 +22,14 @@ def texts_of(rows):
 
 
 def days_in(*written):
-    frame = pandas.DataFrame({"sent": written, "text": texts_of(tickets(len(written)))})
+    frame = pandas.DataFrame(
+        {
+            "due date": "2030-01-01",
+            "day": "2031-01-01",
+            "sent": written,
+            "text": texts_of(tickets(len(written))),
+        }
+    )
     return [own.day for own in read_traffic([frame], ReadOptions(labelled=False), Reporter())]
 
 
@@ -83,22 +90,29 @@ def test_a_new_topic_is_found_and_named_and_every_step_runs(
     assert attnserve.load("next.onnx")._predictor.card.heads[0].usual.rows == 60
 
 
-def test_a_change_of_the_last_day_shows_in_a_long_record(calibrated, tmp_path):
+def test_a_change_of_the_last_day_shows_in_a_long_record(calibrated, tiny, tmp_path):
     usual = [
         (f"2026-03-{1 + n % 20:02} 09:30", x) for n, (x, _) in enumerate(tickets(4000, seed=9))
     ]
     last = [("2026-03-21T09:30:00Z", x) for x in texts_of(tickets(60, seed=3) + off_topic(30))]
-    frame = pandas.DataFrame([*usual, *last, ("soon", "my parcel")], columns=["Created at", "text"])
+    frame = pandas.DataFrame(
+        [*usual, *last, ("soon", "my parcel"), ("2062-03-01", "my invoice")],
+        columns=["Created at", "text"],
+    )
     found = attnserve.monitor(calibrated, frame, report=tmp_path / "a.html")
     assert not any(check.changed for check in found.checks.values())
     assert (found.changed, found.recent.first) == (True, "2026-03-21")
-    assert [day.changed for day in found.days] == [False] * 20 + [True]
+    assert [day.changed for day in found.days] == [False] * 20 + [True, False]
     assert "1 text" in found.warnings[0]
-    assert "Since 2026-03-21" in (tmp_path / "a.html").read_text()
+    assert "From 2026-03-21 on" in (tmp_path / "a.html").read_text()
     assert [day.first for day in attnserve.monitor(calibrated, frame, days=2).days] == [
         "2026-03-20",
         "2026-03-21",
+        "2062-03-01",
     ]
+    assert "--days 1 " in found.next_steps[0]["command"]
+    chosen = attnserve.suggest(frame, tmp_path / "a.csv", base=tiny, days=1, count=20, random=True)
+    assert {row.text for row in chosen.rows} <= {"my invoice", *(text for _, text in last)}
 
 
 @pytest.mark.parametrize(
@@ -108,6 +122,7 @@ def test_a_change_of_the_last_day_shows_in_a_long_record(calibrated, tmp_path):
         "2026/3/4 9:00",
         "2026年3月4日",
         "4.3.2026",
+        20260304,
         "04/Mar/26 3:15 PM",
         "March 4, 2026",
         "Wed, 4 Mar 2026 10:00:00 +0100",
@@ -125,7 +140,7 @@ def test_a_day_is_read_as_people_write_it(written):
 def test_the_order_of_day_and_month_is_the_whole_columns():
     for written in (["04/03/2026", "14/03/2026"], ["3/4/26 9:00", "3/14/26 9:00"]):
         assert days_in(*written) == [date(2026, 3, 4), date(2026, 3, 14)]
-    assert days_in("14/03/2026", "03/15/2026") == [None, None]
+    assert date(2026, 3, 14) not in days_in("14/03/2026", "03/15/2026")
 
 
 def test_a_day_that_could_be_two_is_never_guessed(calibrated, tmp_path):

@@ -74,6 +74,7 @@ def test_the_llm_answers_only_where_the_model_abstains(trained, llm, tmp_path):
         shares = [metric(server, "answers_total", by=by) for by in ("model", "llm", "nobody")]
         assert shares == [1, 1, 3]
         assert "status 500" in logged(server, "llm_failed")[0]["message"]
+        assert logged(server, "llm_unreadable")
         assert "secret" not in server.log.read_text()
     rows = {row["id"]: row for row in recorded(tmp_path / "record") if "label" in row}
     assert {x: rows[x]["label"] for x in rows} == {SURE: "login", "nothing": "other"}
@@ -180,6 +181,15 @@ async def test_the_sample_is_recorded_and_nobody_waits_for_it(asking_an_llm, llm
         await bench.post(SURE, record=False)
     [row] = recorded(tmp_path)
     assert (row["label"], row["sampled"], len(llm.calls)) == ("login", True, 1)
+
+
+async def test_the_sample_leaves_most_calls_to_those_who_wait(asking_an_llm, llm, tmp_path):
+    llm.answer = lambda text, _: HANG if text == SURE else {"label": "login"}
+    async with asking_an_llm(record=tmp_path, llm_sample=1, llm_max_in_flight=4) as bench:
+        await bench.send("/classify", {"texts": [SURE] * 20})
+        await bench.until(lambda: llm.calls)
+        assert "answered_by" in await bench.unsure("my parcel")
+        assert len(llm.calls) == 2
 
 
 async def test_a_model_of_class_names_passes_on_every_text(asking_an_llm, llm, tiny, tmp_path):

@@ -1,0 +1,36 @@
+"""The commands to run after `monitor`."""
+
+import os
+import shlex
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from attnserve._monitor.findings import Monitoring
+
+
+def next_steps(
+    found: Monitoring, model: str | Path, traffic: Any, flags: list[str], was_taught: bool
+) -> list[dict[str, str]]:
+    """`flags` choose the same texts again."""
+    is_a_file = isinstance(traffic, str | os.PathLike) and os.fspath(traffic) != "-"
+    label = ["label", traffic if is_a_file else "traffic.csv", "--model", model, *flags]
+    # Dated, since `label` would go on with last week's file.
+    new, sample = (f"{name}-{date.today()}.csv" for name in ("new", "sample"))
+    steps: dict[str, list[Any]] = {}
+    if found.changed and found.groups:
+        reason = "Label some texts of these groups, and give a new topic a class of its own."
+        steps[reason] = [*label, "--output", new]
+        steps["Teach the model those."] = ["teach", model, new, "--out", "next.onnx"]
+        model, label = "next.onnx", [*label, "--labelled", new]
+    reason = "To learn its accuracy on this traffic, label a few hundred texts, drawn at random."
+    reason += " Keep to --days since it was last taught." * was_taught
+    steps[reason] = [*label, "--random", "--output", sample]
+    if found.changed:
+        steps["Fit the model to them."] = ["calibrate", model, sample, "--out", "next.onnx"]
+    else:
+        steps["Score the model on them."] = ["evaluate", model, sample]
+    return [
+        {"reason": reason, "command": shlex.join(["attnserve", *map(str, words)])}
+        for reason, words in steps.items()
+    ]
