@@ -89,8 +89,9 @@ def _lines(sizes: dict[Path, int]) -> Iterator[_Line]:
     """Of each file as far as it was written. A last line that was cut short is passed over."""
     for path, left in sizes.items():
         with suppress(FileNotFoundError), path.open("rb") as file:
-            for number, line in enumerate(iter(lambda: file.readline(left), b""), 1):  # noqa: B023
-                left -= len(line)
+            for number, line in enumerate(file, 1):
+                if (left := left - len(line)) < 0:
+                    break
                 try:
                     fields = orjson.loads(line)
                 except orjson.JSONDecodeError:

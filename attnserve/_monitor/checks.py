@@ -5,6 +5,8 @@ Chance is found by permutation: the texts of both are pooled, and dealt out agai
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -47,28 +49,32 @@ class Check:
 
 def checks_between(usual: Tally, now: Tally, level: float) -> dict[str, Check]:
     """Of each figure that both have. `level` is the p-value under which chance is ruled out."""
-    found: dict[str, tuple[float, float, float]] = {}
-    if usual.abstained is not None and now.abstained is not None:
-        sides = [[x.rows - (x.abstained or 0), x.abstained] for x in (usual, now)]
-        found["given_to_a_person"] = _of_a_mean(np.array(sides), np.arange(2), np.arange(2))
-    if usual.scores and now.scores:
-        found["score"] = _of_a_mean(np.array([usual.scores, now.scores]), _CENTRES, -_CENTRES)
-    if usual.familiarity and now.familiarity:
-        counts = np.array([usual.familiarity, now.familiarity])
-        found["familiarity"] = _of_a_mean(counts, _CENTRES, _STRANGENESS)
-    if usual.labels and now.labels:
-        labels = sorted(usual.labels | now.labels)
-        sides = [[own.labels.get(label, 0) for label in labels] for own in (usual, now)]
-        found["class_mix"] = _of_the_mix(np.array(sides))
-    return {
-        name: Check(before, after, p, p < level and (after - before) / MATTERS[name] >= 1)
-        for name, (before, after, p) in found.items()
+    labels, found = sorted(usual.labels | now.labels), {}
+    # For each: how its two values and its p-value follow from counts, and where those are.
+    figures: dict[str, tuple[Callable[..., Any], Callable[[Tally], list[int] | None]]] = {
+        "given_to_a_person": (partial(_of_a_mean, np.arange(2), np.arange(2)), _by_abstaining),
+        "score": (partial(_of_a_mean, _CENTRES, -_CENTRES), attrgetter("scores")),
+        "familiarity": (partial(_of_a_mean, _CENTRES, _STRANGENESS), attrgetter("familiarity")),
+        "class_mix": (_of_the_mix, lambda own: [own.labels.get(label, 0) for label in labels]),
     }
+    for name, (measure, of) in figures.items():
+        if all(any(of(own) or ()) for own in (usual, now)):
+            counts = np.array([of(usual), of(now)])  # [2, bins]
+            before, after, p = measure(counts, _dealt(counts, level))
+            found[name] = Check(
+                before, after, p, p < level and (after - before) / MATTERS[name] >= 1
+            )
+    return found
 
 
-def _dealt(counts: Any) -> Any:
-    """What the second side might have got. [2, bins] -> [deals, bins]"""
-    deals, random = min(_DEALS, max(2000, _MAX_COUNTS // counts.shape[1])), np.random.default_rng(0)
+def _by_abstaining(own: Tally) -> list[int] | None:
+    return None if own.abstained is None else [own.rows - own.abstained, own.abstained]
+
+
+def _dealt(counts: Any, level: float) -> Any:
+    """What the second side might have got, often enough to reach the level. -> [deals, bins]"""
+    deals = max(round(3 / level), min(_DEALS, _MAX_COUNTS // counts.shape[1]))
+    random = np.random.default_rng(0)
     return random.multivariate_hypergeometric(counts.sum(0), int(counts[1].sum()), deals)
 
 
@@ -76,14 +82,14 @@ def _p_value(statistic: Callable[[Any], Any], seen: Any, dealt: Any) -> float:
     return float((1 + (statistic(dealt) >= statistic(seen) - 1e-9).sum()) / (1 + len(dealt)))
 
 
-def _of_a_mean(counts: Any, values: Any, badness: Any) -> tuple[float, float, float]:
+def _of_a_mean(values: Any, badness: Any, counts: Any, dealt: Any) -> tuple[float, float, float]:
     before, after = (counts @ values / counts.sum(1)).tolist()
-    return before, after, _p_value(lambda own: own @ badness, counts[1], _dealt(counts))
+    return before, after, _p_value(lambda own: own @ badness, counts[1], dealt)
 
 
-def _of_the_mix(counts: Any) -> tuple[float, float, float]:
+def _of_the_mix(counts: Any, dealt: Any) -> tuple[float, float, float]:
     """Its size is the total variation distance, and its test is Pearson's."""
-    (rows_before, rows), both, dealt = counts.sum(1), counts.sum(0), _dealt(counts)
+    (rows_before, rows), both = counts.sum(1), counts.sum(0)
 
     def gaps(own: Any) -> Any:
         return own / rows - (both - own) / rows_before

@@ -19,7 +19,7 @@ from attnserve._monitor import findings
 from attnserve._monitor.checks import NAMES, checks_between
 from attnserve._monitor.days import newest_of
 from attnserve._monitor.findings import Monitoring, Period
-from attnserve._monitor.groups import topics_in
+from attnserve._monitor.groups import Topic, topics_in
 from attnserve._monitor.next_steps import next_steps
 from attnserve._monitor.traffic import Dated, read_traffic
 from attnserve._runtime.card import Head
@@ -56,6 +56,14 @@ class _Seen(NamedTuple):
 
     def tally(self, head: int, rows: Any) -> Tally:
         return Tally.of(self.answers[head].at(rows), self.answers[head].question.labels)
+
+    def topics(self) -> list[Topic]:
+        """By the first question's familiarity."""
+        if (ranks := self.answers[0].familiarity) is None:
+            return []
+        rows = self.rows()
+        vectors = None if self.vectors is None else self.vectors[rows]
+        return topics_in([self.texts[row].text for row in rows], ranks[rows], vectors)
 
 
 @user_errors()
@@ -102,30 +110,35 @@ def monitor(
     found = replace(each[0], changed=any(own.changed for own in each), warnings=reporter.warnings)
     if heads[1:]:
         found = replace(found, questions={str(own.question): own for own in each})
-    if (ranks := seen.answers[0].familiarity) is None:
+    if seen.answers[0].familiarity is None:
         reporter.warn("This model has no familiarity, so no texts are grouped.")
-    else:
-        rows = seen.rows()
-        vectors = None if seen.vectors is None else seen.vectors[rows]
-        found = replace(
-            found, groups=topics_in([texts[x].text for x in rows], ranks[rows], vectors)
-        )
-    path = predictor.source if isinstance(model, Model) else model
+    found = replace(found, groups=seen.topics())
+    days = _recent_days(each, texts) or days
     flags = [word for column in reading.text_columns for word in ("--text-column", column)]
-    flags += ["--sheet", reading.sheet] if reading.sheet else []
-    if recent := next((own.recent for own in each if own.recent), None):
-        first, newest = date.fromisoformat(recent.first), newest_of(own.day for own in texts)
-        days = 1 + ((newest or first) - first).days
-    flags += ["--days", str(days)] if days else []
-    flags += ["--time-column", time_column] if days and time_column else []
-    was_taught = any(head.lessons for head in heads)
-    found = replace(found, next_steps=next_steps(found, path, sources[-1], flags, was_taught))
+    for flag, value in {
+        "--sheet": reading.sheet,
+        "--days": days,
+        "--time-column": time_column,
+    }.items():
+        flags += [flag, str(value)] if value else []
+    path, taught = (
+        predictor.source if isinstance(model, Model) else model,
+        any(x.lessons for x in heads),
+    )
+    found = replace(found, next_steps=next_steps(found, path, sources[-1], flags, taught))
     if page:
         content = render(
             "_monitor/report.html", found=found, each=each, names=NAMES, words=findings
         )
         write_whole(page, content.encode(errors="replace"))
     return found
+
+
+def _recent_days(each: list[Monitoring], texts: list[Dated]) -> int:
+    """How many of the last days have changed, where the whole has not."""
+    firsts = [date.fromisoformat(own.recent.first) for own in each if own.recent]
+    newest = newest_of(own.day for own in texts)
+    return 1 + (newest - min(firsts)).days if firsts and newest else 0
 
 
 def _usual(
@@ -173,9 +186,9 @@ def _examined(predictor: Predictor, texts: list[Dated], name: str, reporter: Rep
 def _compared(
     predictor: Predictor, seen: _Seen, head: int, usual: Tally, reference: str, questions: int
 ) -> Monitoring:
-    def period(first: date, last: date) -> Period:
+    def period(first: date, last: date, level: float = _LEVEL_FOR_DAYS) -> Period:
         now = seen.tally(head, seen.rows(first, last))
-        checks = checks_between(usual, now, _LEVEL_FOR_DAYS / min(questions, 2))
+        checks = checks_between(usual, now, level)
         changed = now.rows >= _FEWEST_TEXTS and any(own.changed for own in checks.values())
         checks = {
             name: replace(own, changed=own.changed and changed) for name, own in checks.items()
@@ -188,7 +201,8 @@ def _compared(
     # A long record would drown what began yesterday.
     if not changed and (newest := newest_of(own.day for own in seen.texts)):
         firsts = (min(x for x in days if newest - x < timedelta(n)) for n in _RECENT_DAYS)
-        periods = (period(first, days[-1]) for first in dict.fromkeys(firsts) if first > days[0])
+        level = _LEVEL_FOR_DAYS / questions
+        periods = (period(x, days[-1], level) for x in dict.fromkeys(firsts) if x > days[0])
         signs = {sum(x.changed for x in own.checks.values()): own for own in periods if own.changed}
         recent = signs[max(signs)] if signs else None
     return Monitoring(
