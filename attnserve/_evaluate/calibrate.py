@@ -184,8 +184,8 @@ def calibrated(
 
 def _warn_if_passed_on(before: Abstentions, head: Head, reporter: Reporter) -> None:
     """Such rows may have lost the columns that say so."""
-    usual = head.usual and (head.usual.abstained or 0) / head.usual.rows
-    if usual is not None and usual < _USUALLY_ABSTAINS and before.given_to_a_person > _NEARLY_ALL:
+    usual = (head.usual.abstained or 0) / head.usual.rows if head.usual else 1.0
+    if usual < _USUALLY_ABSTAINS and before.given_to_a_person > _NEARLY_ALL:
         reporter.warn(
             f"The model abstains on {before.given_to_a_person:.0%} of these rows, and usually on "
             f"{usual:.0%}. If they are the texts that it passed on, they are no sample of the "
