@@ -22,8 +22,8 @@ from attnserve._monitor.traffic import Dated
 from attnserve._system.reporter import Reporter
 from benchmarks import common, servers, teaching
 
-_DRAWS, _CALIBRATIONS = 3, 5
-_TEXTS, _SETS, _CALIBRATION_ROWS, _TEST_ROWS = 500, 40, 600, 3000
+_DRAWS, _CALIBRATIONS = 3, 12
+_TEXTS, _SETS, _CALIBRATION_ROWS, _TEST_ROWS = 500, 20, 600, 3000
 _OTHER_SET = {"banking77": "sofmattress", "ag_news": "sst2"}
 
 
@@ -87,7 +87,7 @@ def main() -> None:
         title = f"{name}-{kind}-{'calibrated' if calibrated else 'trained'}"
         runs = {
             f"{title}-{draw}": partial(_alarms, options.data, name, kind, draw, calibrated)
-            for draw in range(_DRAWS)
+            for draw in range(_DRAWS if name == "banking77" else 1)
         }
         if draws := list(common.each_remembered(options, "monitoring", runs).values()):
             each = ([own[case] for own in draws] for case in draws[0])

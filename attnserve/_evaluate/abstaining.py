@@ -183,9 +183,11 @@ def with_target(
 def _out_of_reach(target: float, bounds: Any, rows: int) -> AttnserveError:
     best = math.floor(100 * bounds.max(initial=0)) / 100
     answered = np.flatnonzero(bounds >= best).max(initial=-1) + 1
+    half = math.floor(100 * bounds[rows // 2 :].max(initial=0)) / 100
+    lower = f" With {half:g} it would answer half of them or more." * (0 < half < best)
     return AttnserveError(
         f"An accuracy of {100 * target:g}% is out of reach on these {rows:,} unseen rows, so no "
         f"model was written. The best within reach is {best:.0%}, by answering "
-        f"{answered / rows:.0%} of them: give --target-accuracy {best:g}, or add rows.",
+        f"{answered / rows:.0%} of them: give --target-accuracy {best:g}, or add rows.{lower}",
         "unreachable_target",
     )

@@ -23,6 +23,8 @@ NAMES = {
     "class_mix": "Shift in the mix of classes",
 }
 
+# Of the chance of a false alarm. On held-out rows, new classes showed most in the scores.
+_SHARES = {"given_to_a_person": 0.1, "score": 0.45, "familiarity": 0.35, "class_mix": 0.1}
 _DEALS, _MAX_COUNTS = 10_000, 1_000_000
 _CENTRES = (np.arange(BINS) + 0.5) / BINS
 # A new kind of text has the very lowest ranks, so those weigh most.
@@ -48,7 +50,7 @@ class Check:
 
 
 def checks_between(usual: Tally, now: Tally, level: float) -> dict[str, Check]:
-    """Of each figure that both have. `level` is the p-value under which chance is ruled out."""
+    """Of each figure that both have. `level` is the chance of a false alarm, for all together."""
     labels, found = sorted(usual.labels | now.labels), {}
     # For each: how its two values and its p-value follow from counts, and where those are.
     figures: dict[str, tuple[Callable[..., Any], Callable[[Tally], list[int] | None]]] = {
@@ -60,9 +62,10 @@ def checks_between(usual: Tally, now: Tally, level: float) -> dict[str, Check]:
     for name, (measure, of) in figures.items():
         if all(any(of(own) or ()) for own in (usual, now)):
             counts = np.array([of(usual), of(now)])  # [2, bins]
-            before, after, p = measure(counts, _dealt(counts, level))
+            own_level = level * _SHARES[name]
+            before, after, p = measure(counts, _dealt(counts, own_level))
             found[name] = Check(
-                before, after, p, p < level and (after - before) / MATTERS[name] >= 1
+                before, after, p, p < own_level and (after - before) / MATTERS[name] >= 1
             )
     return found
 

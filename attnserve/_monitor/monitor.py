@@ -35,8 +35,7 @@ from attnserve._teach.summary import summaries_in
 from attnserve._teach.vectors import embedded
 
 _FEWEST_TEXTS, _MAX_DAYS = 30, 90
-# P-values. All the checks together call unchanged traffic changed about three times in a hundred.
-_LEVEL, _LEVEL_FOR_DAYS = 0.01, 0.001
+_LEVEL, _LEVEL_FOR_DAYS = 0.045, 0.004  # the most by which chance alone raises an alarm
 _RECENT_DAYS = (7, 3, 1)
 
 

@@ -22,7 +22,7 @@ def tally(rows, abstaining=0.1, lean=0.0, first=0.25):
 
 
 def changed(usual, now):
-    return {name for name, own in checks_between(usual, now, 0.01).items() if own.changed}
+    return {name for name, own in checks_between(usual, now, 0.04).items() if own.changed}
 
 
 def test_chance_alone_seldom_raises_an_alarm_even_from_few_reference_rows():
