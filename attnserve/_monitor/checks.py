@@ -52,6 +52,7 @@ class Check:
 def checks_between(usual: Tally, now: Tally, level: float) -> dict[str, Check]:
     """Of each figure that both have. `level` is the chance of a false alarm, for all together."""
     labels, found = sorted(usual.labels | now.labels), {}
+    least = 2 if usual.by_trials else 1  # since the kept model is a little unlike its trials
     # For each: how its two values and its p-value follow from counts, and where those are.
     figures: dict[str, tuple[Callable[..., Any], Callable[[Tally], list[int] | None]]] = {
         "given_to_a_person": (partial(_of_a_mean, np.arange(2), np.arange(2)), _by_abstaining),
@@ -65,7 +66,7 @@ def checks_between(usual: Tally, now: Tally, level: float) -> dict[str, Check]:
             own_level = level * _SHARES[name]
             before, after, p = measure(counts, _dealt(counts, own_level))
             found[name] = Check(
-                before, after, p, p < own_level and (after - before) / MATTERS[name] >= 1
+                before, after, p, p < own_level and (after - before) / MATTERS[name] >= least
             )
     return found
 

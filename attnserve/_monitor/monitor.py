@@ -22,7 +22,6 @@ from attnserve._monitor.findings import Monitoring, Period
 from attnserve._monitor.groups import Topic, topics_in
 from attnserve._monitor.next_steps import next_steps
 from attnserve._monitor.traffic import Dated, read_traffic
-from attnserve._runtime.card import Head
 from attnserve._runtime.decision import Answers
 from attnserve._runtime.familiarity import Floats
 from attnserve._runtime.predictor import Predictor
@@ -150,7 +149,7 @@ def _usual(
         rows = (seen := _examined(predictor, texts, "reference", reporter)).rows()
         return {at: (seen.tally(at, rows), "reference texts") for at in range(len(heads))}
     fix = "Calibrate it, or give --reference the texts of a time when it did well."
-    if not (found := {at: (x.usual, _rows_of(x)) for at, x in enumerate(heads) if x.usual}):
+    if not (found := {at: (x.usual, _rows_of(x.usual)) for at, x in enumerate(heads) if x.usual}):
         raise AttnserveError(
             f"{predictor.name} was never measured, so nothing is usual for it. {fix}"
         )
@@ -158,15 +157,15 @@ def _usual(
         reporter.warn(f"Nothing was measured of {listed(lacking)}, which is left out. {fix}")
     if any(not own.scores for own, _ in found.values()):
         reporter.warn(f"This model's file is older, and allows only some of the checks. {fix}")
+    elif any(own.by_trials for own, _ in found.values()):
+        reporter.warn(f"This model was never calibrated, so only a large change will show. {fix}")
     if any(not heads[at].verdict for at in found):
         reporter.warn("This model was taught after it was measured, which may show as a change.")
     return found
 
 
-def _rows_of(head: Head) -> str:
-    if head.verdict and head.verdict.method.startswith(("cross-validation", "held-out")):
-        return "rows that were held out of its training"
-    return "rows that the model was calibrated on"
+def _rows_of(usual: Tally) -> str:
+    return "held-out training rows" if usual.by_trials else "rows that the model was calibrated on"
 
 
 def _examined(predictor: Predictor, texts: list[Dated], name: str, reporter: Reporter) -> _Seen:

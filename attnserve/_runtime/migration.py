@@ -59,6 +59,7 @@ def _usual_by(scores: Stored, labels: list[str]) -> Stored:
     known = (x for x in scores["classes"] if x["precision"] and x["label"] in labels)
     counts = {x["label"]: round(x["rows"] * x["recall"] / x["precision"]) for x in known}
     usual = {"rows": scores["rows"], "labels": counts}
+    usual["by_trials"] = scores["method"] not in ("dev file", "calibration rows")
     if served := scores["abstentions"]:
         usual |= {"rows": served["rows"], "abstained": served["unfamiliar"] + served["unsure"]}
     return usual

@@ -34,6 +34,7 @@ class Tally:
     abstained: int | None = None
     scores: list[int] | None = None
     familiarity: list[int] | None = None
+    by_trials: bool = False  # whether models of fewer rows answered, in place of the kept one
 
     @classmethod
     def of(cls, found: Answered, labels: Sequence[str]) -> Self:

@@ -113,6 +113,7 @@ class _Judge:
         if any_held_out:
             growth = len(self._outcome.learned) / len(rows.apart_from(self._split.folds[0]))
             decision = replace(decision, familiarity=fitted_scores(*fitting, growth)[1].familiarity)
+            tally = tally and replace(tally, by_trials=growth > 1)
         return Judgement(calibration, decision, counts, answers, verdict, tally)
 
     def _counting(self, held_out: Rows, unseen: Flags, reporter: Reporter) -> tuple[Flags, str]:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -23,6 +25,11 @@ def tally(rows, abstaining=0.1, lean=0.0, first=0.25):
 
 def changed(usual, now):
     return {name for name, own in checks_between(usual, now, 0.04).items() if own.changed}
+
+
+def test_the_kept_model_may_differ_a_little_from_its_trials():
+    usual, now = tally(10**6), tally(10**6, abstaining=0.14)
+    assert changed(usual, now) != changed(replace(usual, by_trials=True), now) == set()
 
 
 def test_chance_alone_seldom_raises_an_alarm_even_from_few_reference_rows():

@@ -152,6 +152,11 @@ def test_a_day_that_could_be_two_is_never_guessed(calibrated, tmp_path):
     assert "--days needs" in refusal("monitor", calibrated, path, "--days", 7)
 
 
+def test_a_model_that_was_only_trained_says_so(tmp_path):
+    model = attnserve.train(tickets(90), tmp_path / "a.onnx", epochs=1)
+    assert "never calibrated" in attnserve.monitor(model, texts_of(tickets(60, seed=8))).warnings[0]
+
+
 def test_copies_are_one_text(calibrated):
     with pytest.raises(attnserve.AttnserveError, match="1 different text,"):
         attnserve.monitor(calibrated, ["Ping", "ping!"] * 100)
