@@ -1,9 +1,11 @@
 """The columns that bulk classification adds to a row, and what they hold."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import count, repeat
+from itertools import count
 from typing import Any
+
+import numpy as np
 
 from attnserve._classify.job import results_for
 from attnserve._classify.options import (
@@ -20,6 +22,7 @@ from attnserve._data.writers import STRINGS
 from attnserve._explain.phrases import evidence_line
 from attnserve._runtime.decision import Answers
 from attnserve._runtime.predictor import Predictor
+from attnserve._runtime.questions import NO_LABEL
 from attnserve._system.arguments import whole_number
 
 
@@ -67,8 +70,11 @@ class AddedColumns:
         options = options._replace(similar=self.similar, examples=self.examples)
         results, rows = results_for(predictor, texts, options), [list[Any]() for _ in texts]
         for answers in results.answers:
-            for row, cells in zip(rows, answer_cells(answers, self.top_k), strict=True):
+            for row, *cells in zip(rows, *answer_columns(answers), strict=True):
                 row += cells
+            if others := min(self.top_k, len(answers.question.labels)) - 1:
+                for row, answer in zip(rows, answer_fields(answers, self.top_k), strict=True):
+                    row += _runners_up(answer, others)
             if self.evidence and answers is results.own:
                 for row, text, reply in zip(rows, texts, finish(results.replies()), strict=True):
                     row.append(
@@ -84,20 +90,21 @@ class AddedColumns:
         return [f"This row {fault}." if name == "skip_reason" else None for name in names]
 
 
-def answer_cells(answers: Answers, top_k: int = 1) -> Iterator[list[Any]]:
-    """For each text, one question's columns before the evidence."""
-    ranks = repeat(None) if answers.familiarity is None else answers.familiarity.tolist()
-    others = min(top_k, len(answers.question.labels)) - 1
-    return map(_cells, answer_fields(answers, top_k), ranks, repeat(others))
+def answer_columns(answers: Answers) -> list[list[Any]]:
+    """One question's, as far as `familiarity`."""
+    question, logits = answers.question, answers.logits
+    best, further = question.best(logits), question.reply_fields(logits)
+    scores = np.exp(question.log_scores(logits)[np.arange(len(best)), best])
+    columns = [further["labels"]] if "labels" in further else []
+    columns.append([None if x == NO_LABEL else question.labels[x] for x in best.tolist()])
+    columns.append(np.where(best == NO_LABEL, 1, scores).round(6).tolist())
+    columns += [np.round(further["value"], 6).tolist()] if "value" in further else []
+    ranks = [None] * len(best) if answers.familiarity is None else answers.familiarity.tolist()
+    return [*columns, answers.abstain.tolist(), ranks]
 
 
-def _cells(answer: Reply, familiarity: float | None, others: int) -> list[Any]:
-    """With so many `others`, which are the best labels beside the one that is given."""
-    cells = [answer["labels"]] if "labels" in answer else []
-    cells += [answer["label"], round(answer["score"], 6)]
-    cells += [round(answer["value"], 6)] if "value" in answer else []
-    cells += [answer["abstain"], familiarity]
-    rest = [x for x in answer["scores"] if x["label"] != answer["label"]][:others] if others else []
-    for entry in rest:
-        cells += [entry["label"], round(entry["score"], 6)]
-    return cells + [None, None] * (others - len(rest))
+def _runners_up(answer: Reply, count: int) -> list[Any]:
+    """The best labels beside the one that is given, each with its score."""
+    rest = [x for x in answer["scores"] if x["label"] != answer["label"]][:count]
+    cells = [cell for entry in rest for cell in (entry["label"], round(entry["score"], 6))]
+    return cells + [None, None] * (count - len(rest))

@@ -10,13 +10,13 @@ from collections import deque
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
-from itertools import groupby, zip_longest
+from itertools import groupby, repeat, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import orjson
 
-from attnserve._bulk.added_columns import AddedColumns, answer_cells
+from attnserve._bulk.added_columns import AddedColumns, answer_columns
 from attnserve._data.profile import fold
 from attnserve._data.provenance import LABELLED_BY, OTHER, RECORDED, SAMPLED
 from attnserve._runtime.card import Head
@@ -29,7 +29,7 @@ from attnserve.service._logs import log
 from attnserve.service._metrics import Metrics
 from attnserve.service._settings import Settings
 
-_WRITE_SECONDS, _SECONDS_TO_FINISH = 0.2, 5
+_WRITE_SECONDS, _SECONDS_TO_FINISH = 0.4, 5
 _MAX_QUEUED_BYTES, _BYTES_BESIDE_THE_TEXT = 64 * 2**20, 500
 
 
@@ -100,27 +100,27 @@ class Recorder:
 
     def _write_queued(self) -> None:
         entries = [self._queue.popleft() for _ in range(len(self._queue))]
-        lines, size = list[bytes](), 0
+        lines, count = bytearray(), 0
         for line in _lines(entries):
-            if lines and size + len(line) > self._files.file_bytes:
-                self._write(lines)
-                lines, size = [], 0
-            lines.append(line)
-            size += len(line)
+            if lines and len(lines) + len(line) > self._files.file_bytes:
+                self._write(bytes(lines), count)
+                lines, count = bytearray(), 0
+            lines += line
+            count += 1
         if lines:
-            self._write(lines)
+            self._write(bytes(lines), count)
         self._taken += sum([entry.size for entry in entries])
 
-    def _write(self, lines: list[bytes]) -> None:
-        if len(content := b"".join(lines)) > self._files.max_bytes:
-            self._metrics.records_lost("too_large").inc(len(lines))
+    def _write(self, content: bytes, count: int) -> None:
+        if len(content) > self._files.max_bytes:
+            self._metrics.records_lost("too_large").inc(count)
             return
         try:
             self._files.append(content)
-            self._metrics.records.inc(len(lines))
+            self._metrics.records.inc(count)
             fault = None
         except OSError as error:
-            self._metrics.records_lost("disk_error").inc(len(lines))
+            self._metrics.records_lost("disk_error").inc(count)
             fault = error.strerror or type(error).__name__
         if fault and fault != self._fault:
             log(logging.ERROR, "record_failed", f"Texts are answered, but not recorded: {fault}.")
@@ -138,17 +138,15 @@ def _lines(entries: list[Entry]) -> Iterator[bytes]:
         for _, together in groupby(of_a_model, lambda entry: id(entry.answers)):
             some = list(together)
             rows: Any = [entry.row for entry in some]
-            each = zip(
-                *[answer_cells(answers.at(rows)) for answers in some[0].answers], strict=True
-            )
-            for entry, by_head in zip(some, each, strict=True):
-                when = datetime.fromtimestamp(entry.time, UTC)
-                cells = [when, entry.id, predictor.name, predictor.version, entry.text]
-                cells += [cell for own_cells in by_head for cell in own_cells]
-                fields = dict(zip(names, [*cells, None], strict=True))
+            when = datetime.fromtimestamp(some[0].time, UTC).isoformat(timespec="milliseconds")
+            start = repeat(when), [x.id for x in some], repeat(predictor.name)
+            columns: list[Any] = [*start, repeat(predictor.version), [x.text for x in some]]
+            columns += [x for answers in some[0].answers for x in answer_columns(answers.at(rows))]
+            for entry, cells in zip(some, zip(*columns, repeat(None), strict=False), strict=True):
+                fields = dict(zip(names, cells, strict=True))
                 if entry.opinion and (labels := _label_fields(entry.opinion, heads)):
                     fields |= labels | {sampled: entry.opinion.sampled}
-                yield orjson.dumps(fields, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z)
+                yield orjson.dumps(fields, option=orjson.OPT_APPEND_NEWLINE)
             time.sleep(0)  # so that the event loop need not wait for its turn
 
 
