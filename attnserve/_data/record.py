@@ -3,14 +3,13 @@
 A server may be adding to it and removing its oldest files while it is read.
 """
 
+import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-
-import orjson
 
 from attnserve._data.options import ReadOptions
 from attnserve._data.profile import fold_label
@@ -71,12 +70,12 @@ def read_record(root: Path, options: ReadOptions) -> Table | None:
 
 def _size_if_recorded(path: Path) -> int | None:
     """A file that someone has renamed or made is known by its first line."""
-    with suppress(FileNotFoundError, orjson.JSONDecodeError):
+    with suppress(FileNotFoundError, ValueError, RecursionError):
         if FILE_NAME.fullmatch(path.name):
             return path.stat().st_size
         if path.suffix == ".jsonl" and path.is_file():
             with path.open("rb") as file:
-                first = orjson.loads(file.readline(2**24))
+                first = json.loads(file.readline(2**24))
             # What we write from a record has its columns too, and further ones.
             is_copy = not isinstance(first, dict) or any(
                 name.endswith(("suggested_label", "predicted_label_2")) for name in first
@@ -93,8 +92,8 @@ def _lines(sizes: dict[Path, int]) -> Iterator[_Line]:
                 if (left := left - len(line)) < 0:
                     break
                 try:
-                    fields = orjson.loads(line)
-                except orjson.JSONDecodeError:
+                    fields = json.loads(line)
+                except (ValueError, RecursionError):
                     fields = None
                 if isinstance(fields, dict) or (line.endswith(b"\n") and line.strip()):
                     yield (

@@ -13,7 +13,6 @@ from attnserve._errors import AttnserveError, counted, listed
 from attnserve._evaluate.judged_rows import loaded
 from attnserve._evaluate.overlap import first_copies
 from attnserve._evaluate.predictions import outputs_for
-from attnserve._html.rendering import render
 from attnserve._model import Model
 from attnserve._monitor import findings
 from attnserve._monitor.checks import NAMES, checks_between
@@ -125,6 +124,8 @@ def monitor(
     )
     found = replace(found, next_steps=next_steps(found, path, sources[-1], flags, taught))
     if page:
+        from attnserve._html.rendering import render  # late: it loads the template engine
+
         content = render(
             "_monitor/report.html", found=found, each=each, names=NAMES, words=findings
         )

@@ -135,11 +135,13 @@ def _warn_of_lost_lessons(path: Path, new: Card, texts: list[str], reporter: Rep
         check_whole(content, path)
         replaced = Card.from_json(json.loads(metadata_in(content)[CARD_KEY]), path)
         kept = {head.name: head.lessons for head in new.heads}
-        lost = max(
-            sum(x not in kept.get(own.name, []) for x in own.lessons[-2:]) for own in replaced.heads
-        )
+        lost = [
+            [x for x in own.lessons[-2:] if x not in kept.get(own.name, [])]
+            for own in replaced.heads
+        ]
         # A record that has grown is taught anew, and holds all of its earlier lesson.
-        if lost > 1 or (lost and not was_taught(replaced, texts)):
+        is_covered = all(len(own) < 2 and sum(x.rows for x in own) <= len(texts) for own in lost)
+        if any(lost) and not (is_covered and was_taught(replaced, texts)):
             reporter.warn(
                 f"The earlier {path} had lessons that this model lacks. To add to a taught "
                 "model, give that one as the model to teach."

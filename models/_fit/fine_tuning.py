@@ -60,7 +60,8 @@ class FineTuner(Trainer):
         self._linear = None
         if any(hparams.linear_shares):
             self._linear = subword_path(rows, self.batches, hparams.reach)
-        has_texts = len(rows.where(Role.LABELLED, Role.UNLABELLED)) > len(rows.classes)
+        classes = max(len(own.classes) for own in rows.answers)
+        has_texts = len(rows.where(Role.LABELLED, Role.UNLABELLED)) > classes
         self._max_sharpness = np.inf if has_texts else _SHARPNESS_FROM_NAMES
 
     def loader(self, rows: Rows) -> SubwordLoader:

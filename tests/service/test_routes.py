@@ -132,7 +132,7 @@ def test_the_schema_describes_real_requests_and_replies(server):
         check({"text": "a", "other": 1}, operation["requestBody"])
     check(post(server, text="").json(), operation["responses"]["422"])
     check(server.get("/models").json(), schema["paths"]["/models"]["get"]["responses"]["200"])
-    fields = set(post(server, text="a", versus="login").json())
+    fields = {"answered_by", *post(server, text="a", versus="login", id="1").json()}
     assert fields | {"labels", "unread", "value", "question", "answers", "similar"} == set(
         schema["components"]["schemas"]["Result"]["properties"]
     )
