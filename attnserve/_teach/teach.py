@@ -14,7 +14,7 @@ from attnserve._errors import AttnserveError
 from attnserve._evaluate.abstaining import Accuracies, parsed_targets
 from attnserve._evaluate.calibrate import targets_of
 from attnserve._evaluate.judged_rows import loaded
-from attnserve._evaluate.overlap import was_taught
+from attnserve._evaluate.overlap import has_seen
 from attnserve._model import Model
 from attnserve._runtime.card import Card
 from attnserve._runtime.loading import open_content
@@ -28,6 +28,8 @@ from attnserve._teach.account import Taught
 from attnserve._teach.gate import judged_and_calibrated
 from attnserve._teach.lesson import Tutor
 from attnserve._teach.plan import plans_for
+
+_COMPARED = 20  # of the latest lessons, since old ones lose their digests
 
 
 class TaughtModel(Model):
@@ -135,13 +137,14 @@ def _warn_of_lost_lessons(path: Path, new: Card, texts: list[str], reporter: Rep
         check_whole(content, path)
         replaced = Card.from_json(json.loads(metadata_in(content)[CARD_KEY]), path)
         kept = {head.name: head.lessons for head in new.heads}
-        lost = [
-            [x for x in own.lessons[-2:] if x not in kept.get(own.name, [])]
+        lost = (
+            x
             for own in replaced.heads
-        ]
+            for x in own.lessons[-_COMPARED:]
+            if x not in kept.get(own.name, [])
+        )
         # A record that has grown is taught anew, and holds all of its earlier lesson.
-        is_covered = all(len(own) < 2 and sum(x.rows for x in own) <= len(texts) for own in lost)
-        if any(lost) and not (is_covered and was_taught(replaced, texts)):
+        if any(x.rows > len(texts) or not has_seen(x.texts_digest, x.rows, texts) for x in lost):
             reporter.warn(
                 f"The earlier {path} had lessons that this model lacks. To add to a taught "
                 "model, give that one as the model to teach."
