@@ -19,7 +19,10 @@ _LLM = "An LLM, where the model abstains"
 _NEEDS = {
     "llm": ["llm_model"],
     "llm_sample": ["llm", "record"],
-    **{x: ["llm"] for x in ("llm_model", "classes", "llm_timeout", "llm_max_in_flight")},
+    "llm_model": ["llm"],
+    "classes": ["llm"],
+    "llm_timeout": ["llm"],
+    "llm_max_in_flight": ["llm"],
     "llm_max_per_minute": ["llm"],
     "record_share": ["record"],
     "record_max_mb": ["record"],
@@ -97,7 +100,7 @@ class Settings(BaseSettings):
     llm_sample: float = _field(
         0,
         _LLM,
-        "Also ask about this share of the recorded texts, such as 0.15, and record the answers. "
+        "Also ask about this share of the recorded texts, such as 0.2, and record the answers. "
         "`calibrate` needs such a random sample.",
         ge=0,
         le=1,

@@ -115,7 +115,7 @@ def random_rows(examples: Examples, reporter: Reporter) -> Examples:
     if examples.from_a_record and not kept:
         raise AttnserveError(
             "The LLM got these texts because the model gave up on them, so they are no sample of "
-            "the traffic. To collect one, add --llm-sample 0.15 to `attnserve serve`."
+            "the traffic. To collect one, add --llm-sample 0.2 to `attnserve serve`."
         )
     if examples.from_a_record and examples.chosen:
         reporter.info(f"Only the record's random sample is used: {counted(len(kept), 'row')}.")

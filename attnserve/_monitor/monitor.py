@@ -152,7 +152,7 @@ def _usual(
     fix = "Calibrate it, or give --reference the texts of a time when it did well."
     if not (found := {at: (x.usual, _rows_of(x.usual)) for at, x in enumerate(heads) if x.usual}):
         raise AttnserveError(
-            f"{predictor.name} was never measured, so nothing is usual for it. {fix}"
+            f"{predictor.name} holds no figures to compare the traffic with. {fix}"
         )
     if lacking := [head.name for head in heads if not head.usual]:
         reporter.warn(f"Nothing was measured of {listed(lacking)}, which is left out. {fix}")
