@@ -23,8 +23,8 @@ _MODELS = {
     "small": {},
 }
 _TEXTS, _TIMED_ROUNDS = 100, 9
-_HEADINGS = ["Against, shown negative", "For, shown positive", "Concentration"]
-_HEADINGS += ["Attention", "Contribution"]
+HEADINGS = ["Against, shown negative", "For, shown positive", "Concentration"]
+HEADINGS += ["Attention", "Contribution"]
 
 
 def _model(data: Path, name: str, kind: str, out: Path) -> Path:
@@ -48,7 +48,7 @@ def _measure(data: Path, name: str, kind: str, out: Path) -> common.Figures:
     return asdict(faithfulness(predictor, test, sample_rows(test, _TEXTS), Reporter()))
 
 
-def _figures(found: common.Figures) -> list[float]:
+def figures_in(found: common.Figures) -> list[float]:
     removed = {method: scores["comprehensiveness"] for method, scores in found["methods"].items()}
     return [
         100 * found["against_shown_negative"]["share"],
@@ -90,11 +90,11 @@ def main() -> None:
     }
     found = common.each_remembered(options, "attention", runs)
     for kind in _MODELS:
-        table = {x: _figures(found[f"{x}-{kind}"]) for x in _SETS if f"{x}-{kind}" in found}
+        table = {x: figures_in(found[f"{x}-{kind}"]) for x in _SETS if f"{x}-{kind}" in found}
         if single := [row for name, row in table.items() if name != "nlupp_banking"]:
             table["Mean, with one label"] = list(map(fmean, zip(*single, strict=True)))
         rows = [[name, *(f"{x:.1f}" for x in row)] for name, row in table.items()]
-        common.print_table([kind, *_HEADINGS], rows)
+        common.print_table([kind, *HEADINGS], rows)
     if options.earlier:
         rows = []
         for name in few_rows.SETS:

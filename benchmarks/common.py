@@ -26,6 +26,8 @@ from attnserve._system.reporter import Reporter
 
 Figures = dict[str, Any]
 
+_SECONDS = {"sec": 1, "min": 60, "hour": 3600}
+
 
 def arguments(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
@@ -43,6 +45,10 @@ def read_split(data: Path, name: str, split: str, multi_label: bool = False) -> 
     labels = ("labels" if multi_label else "label",)
     options = ReadOptions(("text",), labels, multi_label=multi_label)
     return read_examples(split_path(data, name, split), options)
+
+
+def everyday_questions() -> list[str]:
+    return Path(__file__).with_name("everyday_questions.txt").read_text("utf-8").splitlines()
 
 
 def read_file(path: Path) -> Examples:
@@ -87,11 +93,16 @@ def each_remembered(
     return found
 
 
-def run_attnserve(*words: object) -> Figures:
+def run_attnserve(*words: object, checkout: Path | None = None) -> Figures:
     """Run a command as a user would, for its wall time and its largest process's peak memory."""
     started = time.perf_counter()
     command = [sys.executable, "-m", "attnserve", *map(str, words)]
-    with subprocess.Popen(command, stdout=sys.stderr) as process:
+    pipes, said = {"stdout": sys.stderr, "stderr": subprocess.PIPE}, None
+    with subprocess.Popen(command, cwd=checkout, text=True, **pipes) as process:
+        for line in process.stderr:
+            sys.stderr.write(line)
+            if not said and (found := re.search(r"take about ([\d.]+) (sec|min|hour)", line)):
+                said = time.perf_counter(), float(found[1]) * _SECONDS[found[2]]
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"Failed: {command}")
@@ -100,7 +111,7 @@ def run_attnserve(*words: object) -> Figures:
         "seconds": time.perf_counter() - started,
         "cpu_seconds": usage.ru_utime + usage.ru_stime,
         "peak_mb": usage.ru_maxrss / 1000,
-    }
+    } | ({"foreseen": said[1] / (time.perf_counter() - said[0])} if said else {})
 
 
 def scores_of(model: str | Path, examples: Examples) -> Figures:

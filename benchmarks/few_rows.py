@@ -26,13 +26,13 @@ _accuracy = partial(score, "accuracy")
 
 
 @cache
-def _test(data: Path, name: str) -> Examples:
+def held_back(data: Path, name: str) -> Examples:
     return cut_rows(common.read_split(data, name, "test"), str(_TEST_ROWS))
 
 
 @cache
 def _test_embeddings(data: Path, name: str, base: str) -> np.ndarray:
-    return base_peers.embeddings(base, _test(data, name).texts)
+    return base_peers.embeddings(base, held_back(data, name).texts)
 
 
 @dataclass
@@ -50,7 +50,7 @@ class Case:
 
     @property
     def test(self) -> Examples:
-        return _test(self.data, self.name)
+        return held_back(self.data, self.name)
 
     def model(self, arch: str = "textrnn-att") -> Path:
         return self.work / f"{self.name}-{self.cut}-{arch}.onnx"

@@ -122,6 +122,7 @@ class Case:
 
     def curve(self) -> common.Figures:
         """With the quick model of `label`, since a training for each point would take hours."""
+        from attnserve._inbox.embedding import embedded
         from attnserve._inbox.inbox import Answer, open_inbox
         from attnserve._inbox.learner import guesses
         from attnserve._inbox.options import InboxOptions
@@ -131,6 +132,7 @@ class Case:
         options = InboxOptions(classes=self.classes)
         texts = [text for text, _ in self.pool] + self.test.texts
         inbox = open_inbox(texts, self.out.with_suffix(".unused.csv"), options, Reporter())
+        inbox = embedded(inbox, options, Reporter())
         row_of = {text: row for row, text in enumerate(inbox.texts)}
         test = [(row_of[x], label) for x, label in common.pairs(self.test) if x in row_of]
 

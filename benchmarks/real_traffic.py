@@ -11,8 +11,7 @@ from benchmarks import base_peers, common, peers
 from benchmarks.accuracy import cut_rows, score
 from benchmarks.few_rows import SETS
 
-_HERE = Path(__file__).parent
-_EXAMPLES = _HERE.parent / "examples"
+_EXAMPLES = Path(__file__).parents[1] / "examples"
 _BASES = {"small": None, "base": "auto"}
 _DRAWS, _CALIBRATIONS, _SEEDS, _TEST_ROWS = 3, 50, 3, 3080
 _OFF_TOPIC = "NO_NODES_DETECTED"
@@ -96,7 +95,7 @@ def _everyday(data: Path, base: str | None, out: Path) -> common.Figures:
         for text, label in common.pairs(common.read_file(_EXAMPLES / name))
         if label in model.labels
     ]
-    kinds = {"Everyday questions": (_HERE / "everyday_questions.txt").read_text().splitlines()}
+    kinds = {"Everyday questions": common.everyday_questions()}
     if common.split_path(data, "trec", "test").exists():
         kinds["TREC's questions"] = common.read_split(data, "trec", "test").texts
     return {

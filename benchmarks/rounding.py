@@ -16,10 +16,12 @@ from benchmarks.few_rows import SETS, Case
 
 def _measure(case: Case, out: Path) -> common.Figures:
     checkpoint = Checkpoint.load(case.model().with_suffix(".checkpoint"))
-    transformer = traced(checkpoint.classifier.embedding, checkpoint.vocabulary.longest)
+    transformer = traced(checkpoint.classifier.embedding, checkpoint.vocabulary)
     found = {}
     for name in ("float32", "int8"):
-        content = model_bytes(checkpoint, transformer._replace(int8=name == "int8"))
+        content = model_bytes(
+            checkpoint, transformer._replace(rounding="fixed" if name == "int8" else None)
+        )
         served = common.predictions_of(open_content(content, out, Runtime("cpu")), case.test)
         scores = summary(served)
         found[name] = [scores.accuracy, scores.ece, float((served.abstain == "unfamiliar").mean())]

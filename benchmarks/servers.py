@@ -4,6 +4,7 @@ import asyncio
 import http.client
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -42,6 +43,11 @@ class Server(NamedTuple):
             if response.status != 200:
                 raise ConnectionError(response.read())
             return json.loads(response.read())
+
+    def wait_until_idle(self) -> None:
+        """A load leaves work in the queue."""
+        while not re.search(r"queued_tokens\S* 0\.0", self.get("/metrics")):
+            time.sleep(0.2)
 
     @contextmanager
     def paused(self) -> Iterator[None]:

@@ -80,8 +80,7 @@ class _Case:
         test = common.pairs(common.read_split(data, name, "test"))
         self.test = [row for row in test if row[1] in self.old.labels]
         self.test_of_new = [row for row in test if row[1] not in self.old.labels]
-        questions = Path(__file__).with_name("everyday_questions.txt").read_text("utf-8")
-        self.off_topic = [(line, "") for line in questions.splitlines()]
+        self.off_topic = [(line, "") for line in common.everyday_questions()]
         self.before = self.answers(self.old, self.test)
 
     def answers(self, model: attnserve.Model, rows: Rows) -> tuple[np.ndarray, ...]:

@@ -7,7 +7,7 @@ from torch import Tensor
 from attnserve.export._builder import Graph, Shape
 from attnserve.export._encoders import Windows
 from attnserve.export._quantization import StoredTable, look_up
-from attnserve.export._tracing import Transformer
+from attnserve.export._transformer import Transformer
 from attnserve.models._networks.base_embedding import (
     PAIR_MULTIPLIER,
     SMALLEST_NORM,
@@ -27,9 +27,9 @@ def base_nodes(
 
     table = StoredTable(embedding.levels, embedding.scales)
     vectors = look_up(g, table)(g("Flatten", subwords, axis=2))  # [W * S, P, E]
-    states = transformer.nodes(g, vectors, g("Flatten", subword_mask, axis=2))
+    by_segment = transformer.nodes(g, vectors, g("Flatten", subword_mask, axis=2))
     shape = g("Concat", g("Shape", lengths), [-1, embedding.size], axis=0)
-    states = g("Reshape", states, shape)  # [W, S * P, D]
+    states = g("Reshape", by_segment, shape)  # [W, S * P, D]
 
     def positions(tensor: str) -> str:
         """0, 1, 2… along its second axis, as floats."""
@@ -41,8 +41,14 @@ def base_nodes(
     overlaps = g.to_float(g("And", g("GreaterOrEqual", places, starts), g("Less", places, ends)))
     counts = g("Sub", ends, starts)
     x = g("Div", g("MatMul", overlaps, states), g("Max", counts, 1.0))
-    filled = g("Max", g("ReduceSum", g("Min", counts, 1.0), [1]), 1.0)
-    mean = g("Div", g("ReduceSum", x, [1]), filled)  # [W, 1, D]
+    count = g("Max", g("ReduceSum", filled := g("Min", counts, 1.0), [1]), 1.0)
+    mean = g("Div", g("ReduceSum", x, [1]), count)  # [W, 1, D]
+    if embedding.pools_by_cls:
+        shares = g("ReduceSum", g("Div", overlaps, g("Max", counts, 1.0)), [1])  # [W, 1, S * P]
+        of_segments = g("ReduceSum", g("Reshape", shares, g("Shape", subwords)), [2])  # [W, S, 1]
+        markers = g("Reshape", g("Slice", by_segment, [0], [1], [1]), shape)  # [W, S, D]
+        wanted = g("Div", g("ReduceSum", g("Mul", of_segments, markers), [1]), count)
+        x, mean = g("Add", x, g("Mul", filled, g("Sub", wanted, mean))), wanted
     norm = g("Sqrt", g("ReduceSum", g("Mul", mean, mean), [2]))
     mask = g("Less", positions(ranges), g("Unsqueeze", g.to_float(lengths), [1]))
     x = g("Div", x, g("Add", norm, SMALLEST_NORM))

@@ -13,6 +13,7 @@ from attnserve._text.sentences import varied_texts
 from attnserve._text.subwords import SubwordInputs
 from attnserve.export._graph import model_bytes
 from attnserve.export._parity import parity_failure
+from attnserve.export._products import Rounding
 from attnserve.export._quantization import PRECISIONS, stored_table
 from attnserve.export._rounding import rounding_failure
 from attnserve.export._tracing import traced
@@ -21,15 +22,16 @@ from attnserve.models._fit.device import run_isolated
 from attnserve.models._networks.base_embedding import BaseEmbedding
 
 _CPU = Runtime("cpu")
+_WITH_ROOM_TO_SPARE = 0.75  # of the change that is allowed
 
 
 def export(checkpoint: Checkpoint, out: Path) -> None:
-    write_whole(out, run_isolated("cpu", lambda: verified(checkpoint, out, Reporter())[0]))
+    write_whole(out, run_isolated("cpu", lambda: verified(checkpoint, out, Reporter())[0].content))
 
 
 def verified(
     checkpoint: Checkpoint, out: Path, reporter: Reporter, texts: Sequence[str] = ()
-) -> tuple[bytes, Checkpoint]:
+) -> tuple[Predictor, Checkpoint]:
     """The smallest and fastest file that gives PyTorch's answers, also to these real `texts`.
 
     It comes with the checkpoint from which the same file is made without those texts.
@@ -37,32 +39,40 @@ def verified(
     if checkpoint.card.base:
         return _on_a_base(checkpoint, out, reporter, texts)
     for table in (stored_table(checkpoint, precision) for precision in PRECISIONS):
-        content = model_bytes(checkpoint, table)
-        if not (failure := parity_failure(checkpoint, table, Predictor(content, out, _CPU))):
+        predictor = Predictor(model_bytes(checkpoint, table), out, _CPU)
+        if not (failure := parity_failure(checkpoint, table, predictor)):
             if table.levels.dtype != PRECISIONS[0]:
                 reporter.info(
                     f"The embeddings are stored in {8 * table.levels.itemsize} bits, which makes "
                     "the file larger, since fewer would change the model's answers."
                 )
-            return content, checkpoint
+            return predictor, checkpoint
     raise _unverified(str(failure))
 
 
 def _on_a_base(
     checkpoint: Checkpoint, out: Path, reporter: Reporter, texts: Sequence[str]
-) -> tuple[bytes, Checkpoint]:
+) -> tuple[Predictor, Checkpoint]:
     """The float32 graph is held to PyTorch closely, and then stands in for it."""
     embedding, inputs = checkpoint.classifier.embedding, checkpoint.vocabulary
     assert isinstance(embedding, BaseEmbedding)
     assert isinstance(inputs, SubwordInputs)
-    transformer, usual = traced(embedding, inputs.longest), varied_texts()
+    transformer, usual = traced(embedding, inputs), varied_texts()
     exact = Predictor(model_bytes(checkpoint, transformer), out, _CPU)
     if failure := parity_failure(checkpoint, None, exact, [*texts[:8], *usual[::4]]):
         raise _unverified(failure)
     if (card := checkpoint.card).training.rounds_badly:
         reporter.info("It is written in float32, since its training texts did not round well.")
-        return exact.content, checkpoint
-    rounded = Predictor(model_bytes(checkpoint, transformer._replace(int8=True)), out, _CPU)
+        return exact, checkpoint
+
+    def in_int8(rounding: Rounding) -> Predictor:
+        return Predictor(
+            model_bytes(checkpoint, transformer._replace(rounding=rounding)), out, _CPU
+        )
+
+    # Not by the real texts, so that the checkpoint alone leads to the same choice.
+    if rounding_failure(exact, rounded := in_int8("fixed"), usual, _WITH_ROOM_TO_SPARE):
+        rounded = in_int8("by subword")
     for some in filter(None, (usual, texts)):
         if failure := rounding_failure(exact, rounded, some):
             reporter.warn(
@@ -71,8 +81,8 @@ def _on_a_base(
             )
             card = replace(card, training=replace(card.training, rounds_badly=True))
             checkpoint = replace(checkpoint, card=card)
-            return model_bytes(checkpoint, transformer), checkpoint
-    return rounded.content, checkpoint
+            return Predictor(model_bytes(checkpoint, transformer), out, _CPU), checkpoint
+    return rounded, checkpoint
 
 
 def _unverified(failure: str) -> AttnserveError:

@@ -15,7 +15,7 @@ from attnserve.export._builder import Graph, Operand, Shape
 from attnserve.export._encoders import Windows
 from attnserve.export._heads import head_outputs
 from attnserve.export._quantization import StoredTable, look_up
-from attnserve.export._tracing import Transformer
+from attnserve.export._transformer import Transformer
 from attnserve.models._checkpoint import Checkpoint
 from attnserve.models._networks.base_embedding import BaseEmbedding
 from attnserve.models._networks.embedding import TokenEmbedding

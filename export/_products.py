@@ -7,6 +7,7 @@ they choose float32, which suits any device.
 
 from collections.abc import Callable
 from functools import cache
+from typing import Literal
 
 import numpy as np
 import onnx
@@ -15,6 +16,10 @@ from torch import Tensor
 
 from attnserve._runtime.model_file import switch_name
 from attnserve.export._builder import CONTRIB, Graph
+
+# Inputs are rounded within fixed ranges where those are known, which is faster by a seventh; or
+# within each subword's own, which is more exact.
+Rounding = Literal["fixed", "by subword"]
 
 # Without VNNI, an x86 CPU adds two products of uint8 and int8 in 16 bits: 2 * 255 * 64 fits.
 _WEIGHT_LEVELS, _INPUT_LEVELS = 64, 127
@@ -28,36 +33,49 @@ def _rounded(weight: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class Products:
-    def __init__(self, g: Graph, int8: bool) -> None:
+    def __init__(self, g: Graph, rounding: Rounding | None) -> None:
         self._g, self._float16 = g, g.constant(np.array(False), switch_name("float16"))
-        self._int8 = g.constant(np.array(False), switch_name("int8")) if int8 else None
+        self._int8 = g.constant(np.array(False), switch_name("int8")) if rounding else None
+        self._is_fixed = rounding == "fixed"
+        self._scaled: dict[str, str] = {}
         self._constant = cache(lambda value, kind: g.constant(np.array(value, kind)))
 
-    def __call__(self, x: str, weight: Tensor) -> str:
-        """[rows, subwords, inputs] by [inputs, outputs]"""
-        g = self._g
+    def __call__(self, x: str, weight: Tensor, bias: Tensor, ranges: Tensor | None) -> str:
+        """[rows, subwords, inputs] by [inputs, outputs]. `ranges` bound the inputs, if known."""
+        g, added = self._g, self._g.constant(bias)
         if self._int8 is None:
             stored = g.compact(weight)
-            return self._in_floats(x, lambda: stored)
+            return g("Add", self._in_floats(x, lambda: stored), added)
+        if ranges is not None:
+            if x not in self._scaled:  # a layer's queries, keys and values share theirs
+                self._scaled[x] = g("Mul", x, 1 / ranges)
+            x, weight = self._scaled[x], weight * ranges[:, None]
         levels, scales = map(g.constant, _rounded(weight))
-        return g.either(
-            self._int8,
-            lambda: self._in_int8(x, levels, scales),
-            lambda: self._in_floats(x, lambda: g("Mul", g.to_float(levels), scales)),
-        )
 
-    def _in_int8(self, x: str, levels: str, scales: str) -> str:
-        """With a scale for each subword. One for the batch would let its texts change each other.
+        def in_int8() -> str:
+            if ranges is not None and self._is_fixed:
+                return self._in_int8(x, levels, scales, added)
+            # One range for the batch would let its texts change each other.
+            top = g("ReduceMax", g("Abs", x), self._constant((-1,), np.int64))
+            top = g("Add", top, self._constant(_SMALLEST_SCALE, np.float32))
+            return g("Add", g("Mul", self._in_int8(g("Div", x, top), levels, scales), top), added)
 
-        The runtime merges these first nodes for the products that share an `x`.
-        """
+        def restored() -> str:
+            return g("Mul", g.to_float(levels), scales)
+
+        return self.on_a_cpu(in_int8, lambda: g("Add", self._in_floats(x, restored), added))
+
+    def on_a_cpu(self, then: Callable[[], str], otherwise: Callable[[], str]) -> str:
+        """Only a CPU is given int8."""
+        assert self._int8
+        return self._g.either(self._int8, then, otherwise)
+
+    def _in_int8(self, x: str, levels: str, scales: str, bias: str = "") -> str:
+        """`x` is from -1 to 1. The runtime rounds it once for all the products that share it."""
         g, constant = self._g, self._constant
-        top = g("ReduceMax", g("Abs", x), constant((-1,), np.int64))
-        top = g("Add", top, constant(_SMALLEST_SCALE, np.float32))
         step, zero = constant(1 / _INPUT_LEVELS, np.float32), constant(128, np.uint8)
-        own = g("QuantizeLinear", g("Div", x, top), step, zero)
-        product = g("MatMulIntegerToFloat", own, levels, step, scales, zero, domain=CONTRIB)
-        return g("Mul", product, top)
+        own = g("QuantizeLinear", x, step, zero)
+        return g("MatMulIntegerToFloat", own, levels, step, scales, zero, "", bias, domain=CONTRIB)
 
     def _in_floats(self, x: str, weight: Callable[[], str]) -> str:
         g = self._g

@@ -12,12 +12,14 @@ from attnserve._classify.job import results_for
 from attnserve._classify.options import Options
 from attnserve._runtime.predictor import Predictor
 
-# Of the mean over texts. The `auto` bases move by under half as much.
+# Of the mean over texts. The `auto` bases move by about half as much.
 _MAX_SCORE_CHANGE, _MAX_COSINE_CHANGE = 0.03, 0.02
 _COSINES = ("similarity", "projection")
 
 
-def rounding_failure(exact: Predictor, rounded: Predictor, texts: Sequence[str]) -> str | None:
+def rounding_failure(
+    exact: Predictor, rounded: Predictor, texts: Sequence[str], share: float = 1.0
+) -> str | None:
     before, after = (results_for(x, texts, Options(explain=False)) for x in (exact, rounded))
     changes = []
     for head, old, new in zip(exact.card.heads, before.outputs, after.outputs, strict=True):
@@ -27,6 +29,6 @@ def rounding_failure(exact: Predictor, rounded: Predictor, texts: Sequence[str])
             change = np.abs(old.signals[name] - new.signals[name]).mean()
             changes.append(("familiarity signals", change, _MAX_COSINE_CHANGE))
     for name, change, allowed in changes:
-        if not change <= allowed:  # also true of NaN
+        if not change <= share * allowed:  # also true of NaN
             return f"its {name} would move by {change:.2g} (allowed: {allowed:g})"
     return None

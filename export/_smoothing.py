@@ -1,42 +1,62 @@
-"""Evens out a transformer's channels before they are rounded (SmoothQuant; Xiao et al., 2023).
+"""The range of each channel that a transformer multiplies by its weights, for rounding to 8 bits.
 
-After a layer norm a few channels are always far larger than the rest, and would take most of the
-8 bits. So each channel is divided by the root of its usual size, and its weights are multiplied.
+A few channels are always far larger than the rest, and would take most of the bits. With a range
+of its own for each, the weights would lose as many. So the ranges meet halfway (SmoothQuant; Xiao
+et al., 2023).
 """
+
+from collections.abc import Iterator
 
 import onnx
 import torch
 from torch import Tensor
 
 from attnserve._runtime.session import Runtime, open_session
+from attnserve._text.sentences import varied_texts
+from attnserve._text.subwords import SubwordInputs
+from attnserve._text.tokenizer import tokenize
 from attnserve.models._networks.base_embedding import BaseEmbedding
 
-_ROWS, _SUBWORDS, _MAX_DOUBLINGS = 32, 16, 4
+# What comes from a layer norm, or from attention by way of a reshaping, is about as large in any
+# text. A neuron is not: it may be silent in all but one task's.
+_STEADY = ("LayerNormalization", "Reshape")
+_STEPS_A_DOUBLING = 4  # ranges are rounded up to these, which leaves room for other texts
 
 
-def channel_divisors(
-    model: onnx.ModelProto, embedding: BaseEmbedding, segment: int
+def channel_ranges(
+    model: onnx.ModelProto, embedding: BaseEmbedding, inputs: SubwordInputs
 ) -> dict[str, Tensor]:
-    """By the name of each layer norm's output."""
-    names = [node.output[0] for node in model.graph.node if node.op_type == "LayerNormalization"]
+    """By the name of each tensor that is steady enough to have them."""
+    matrices = {tensor.name for tensor in model.graph.initializer if len(tensor.dims) == 2}
+    nodes = model.graph.node
+    multiplied = {x.input[0] for x in nodes if x.op_type == "MatMul" and x.input[1] in matrices}
+    names = [x.output[0] for x in nodes if x.op_type in _STEADY and x.output[0] in multiplied]
     if not names:
         return {}
-    # The same channels are large in any text, so subwords from all over the table will do.
-    shape = _ROWS, min(_SUBWORDS, segment)
-    ids = torch.linspace(0, len(embedding.levels) - 1, shape[0] * shape[1]).long().view(shape)
-    inputs = embedding.levels[ids].float() * embedding.scales[ids], torch.ones(shape).int()
     probed = onnx.ModelProto()
     probed.CopyFrom(model)
-    known = {output.name for output in model.graph.output}
-    probed.graph.output.extend(onnx.ValueInfoProto(name=x) for x in names if x not in known)
-    session = open_session(probed.SerializeToString(), Runtime("cpu")).session
-    feed = {x.name: value.numpy() for x, value in zip(model.graph.input, inputs, strict=True)}
-    outputs = map(torch.tensor, session.run(names, feed))
-    return dict(zip(names, map(_divisors, outputs), strict=True))
+    probed.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    session, found = open_session(probed.SerializeToString(), Runtime("cpu")).session, []
+    for ids in _probes(inputs, len(embedding.levels)):
+        given = embedding.levels[ids].float() * embedding.scales[ids], torch.ones_like(ids)
+        feed = {x.name: value.numpy() for x, value in zip(model.graph.input, given, strict=True)}
+        outputs = map(torch.from_numpy, session.run(names, feed))
+        found.append([states.flatten(0, -2).abs().amax(0) for states in outputs])
+    peaks = (torch.stack(own).amax(0) for own in zip(*found, strict=True))
+    return dict(zip(names, map(_ranges, peaks), strict=True))
 
 
-def _divisors(states: Tensor) -> Tensor:
-    """Powers of two, which divide exactly and are the same on any machine. [..., D] -> [D]"""
-    sizes = states.flatten(0, -2).square().mean(0).sqrt().clamp(min=1e-12)
-    doublings = (sizes / sizes.median()).log2() / 2
-    return doublings.round().clamp(-_MAX_DOUBLINGS, _MAX_DOUBLINGS).exp2()
+def _probes(inputs: SubwordInputs, vocabulary: int) -> Iterator[Tensor]:
+    """Each [2, subwords]: a text, and as many random subwords between its markers."""
+    texts, random = varied_texts(), torch.Generator().manual_seed(0)
+    for text in (*texts, " ".join(texts[:8])):
+        own = inputs.window(tokenize(text)).codes.ids[: inputs.longest]
+        ids = torch.from_numpy(own).repeat(2, 1)
+        ids[1, 1:-1].random_(vocabulary, generator=random)
+        yield ids
+
+
+def _ranges(peaks: Tensor) -> Tensor:
+    peaks = peaks.clamp(min=float(peaks.median()) / 2 + 1e-12)
+    steps = _STEPS_A_DOUBLING * (peaks * peaks.max()).sqrt().log2()
+    return (steps.ceil() / _STEPS_A_DOUBLING).exp2()

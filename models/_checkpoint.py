@@ -82,7 +82,7 @@ def _untrained(
     if card.base:
         from attnserve.models._pretrained.base import empty_embedding  # late: it needs the extra
 
-        embedding = empty_embedding(description["base_config"])
+        embedding = empty_embedding(description["base_config"], card.base.pooling)
         classifier = FineTuning.of(card.architecture).classifier_on(embedding, heads)
     else:
         vocabulary = Vocabulary.from_json(stored)

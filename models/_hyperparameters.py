@@ -15,6 +15,7 @@ from attnserve._runtime.decision import without_none
 from attnserve._runtime.questions import Question
 from attnserve._text.vocabulary import Vocabulary
 from attnserve.models._architectures import ARCHITECTURES
+from attnserve.models._fit.rows import Role, Rows
 from attnserve.models._networks.classifier import Classifier
 from attnserve.models._networks.contributions import ON_A_BASE, Context
 from attnserve.models._networks.embedding import TokenEmbedding
@@ -30,6 +31,7 @@ BASE_WINDOW = 128
 OPENING, REACH = 80, 40
 # A base looks at this many texts without labels. Of the surest, it learns so many tokens.
 MAX_POOL, POOL_TOKENS = 5_000, 36_000
+FEW_ON_A_BASE = 500  # rows
 # With the vocabulary's text and the network, a table of this size keeps a file under 8 MB.
 _TABLE_BYTES = 7_400_000
 # A row's scale, and its word or pair in the metadata.
@@ -37,6 +39,11 @@ _BYTES_BESIDE_A_ROW = 7
 
 # The kinds of question whose rare classes get more weight. A median needs the true shares.
 BALANCED_KINDS = ("single", "under")
+
+# On a CPU, a base's export takes as long as steps on this many tokens. And a run also reads its
+# rows a few times without learning, which takes this share of the time of learning them once.
+_EXPORT_TOKENS, _READING_SHARE = 30_000, 1.0
+_OCCLUSION_SHARE = 0.5  # by which the texts with a token left out lengthen a step
 
 _JOINED_SHARE = 0.15
 # Under this many rows a network alone is behind a linear model, which then has a path of its own.
@@ -96,6 +103,14 @@ class Hyperparameters:
         )
         context = self.context if self.signed else None
         return Classifier(embedding, encoder, made, context, self.reach, self.even_linear_path)
+
+    def work_an_epoch(self, rows: Rows) -> int:
+        """In tokens that a step reads."""
+        return int(rows.lengths.sum())
+
+    def work_beside_steps(self, runs: list[Rows]) -> int:
+        """The rest of `train`, in the tokens that steps would read in as much time."""
+        return 0
 
     def architecture(self) -> Architecture:
         return Architecture(
@@ -165,7 +180,9 @@ class FineTuning(Hyperparameters):
     dropout: float = 0.0
     class_names: bool = True
     base_rate: float = 1e-4
+    tuned_layers: float = 1.0  # the share of the base's, from the lowest up
     occlusion_weight: float = 0.2
+    occlusion_every: int = 1  # steps
     # Of the loss, the share that is taken with even attention. A base was pretrained for the mean
     # of its states, and forgets less while that mean must still be right.
     even_share: float = 0.7
@@ -175,6 +192,16 @@ class FineTuning(Hyperparameters):
         encoder = super().make_encoder()
         encoder.start_as_mean()
         return encoder
+
+    def work_an_epoch(self, rows: Rows) -> int:
+        """A row that was labelled by its neighbours comes in only one of the epochs."""
+        read = rows.lengths.clip(max=OPENING if self.reach else MAX_SUBWORDS)
+        tokens = (read / np.where(rows.role == Role.UNLABELLED, self.epochs, 1)).sum()
+        return math.ceil(tokens * (1 + _OCCLUSION_SHARE / self.occlusion_every))
+
+    def work_beside_steps(self, runs: list[Rows]) -> int:
+        read = sum(int(rows.lengths.clip(max=MAX_SUBWORDS).sum()) for rows in runs)
+        return _EXPORT_TOKENS + round(_READING_SHARE * read)
 
 
 def _classes(heads: Heads) -> list[int]:
@@ -199,7 +226,7 @@ def choose_fine_tuning(
     rules: dict[str, Any] = {
         "embedding_size": base_size,
         "hidden_size": ARCHITECTURES[overrides["arch"]].hidden_size_on_a_base or base_size,
-        "epochs": 5 if rows < 500 else 3 if rows < 3000 else 4 if rows < 20_000 else 2,
+        "epochs": 5 if rows < FEW_ON_A_BASE else 3 if rows < 3000 else 4 if rows < 20_000 else 2,
         "batch_size": 16 if rows < 3000 else 32,
         "base_dropout": rows >= 3000,
         # Adam moves every weight alike, so a wider layer's output moves further in a step.
@@ -213,6 +240,16 @@ def choose_fine_tuning(
         if rows < _FEW_ROWS and 0 < _linear_size(heads) <= _MAX_SUBWORD_CLASSES:
             rules["linear_shares"] = (_ROWS_FOR_EQUAL_SHARES / (_ROWS_FOR_EQUAL_SHARES + rows),)
     return FineTuning(**rules | overrides)
+
+
+def for_a_pruned_base(hparams: FineTuning, rows: int, overrides: dict[str, Any]) -> FineTuning:
+    """Those who keep the base whole get the slower recipe too."""
+    rules: dict[str, Any] = {"occlusion_every": 2}
+    if rows < FEW_ON_A_BASE:
+        # As accurate on held-out rows. Tuning only the upper layers instead costs a point or more.
+        rules |= {"tuned_layers": 0.5, "base_rate": 2 * hparams.base_rate}
+        rules["epochs"] = min(4, hparams.epochs)
+    return replace(hparams, **rules | overrides)
 
 
 def choose_from_scratch(

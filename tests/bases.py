@@ -47,7 +47,7 @@ def _byte_bpe():
     return _with_markers(tokenizer)
 
 
-def tiny_base(folder, kind="wordpiece", model_type=None, size=32):
+def tiny_base(folder, kind="wordpiece", model_type=None, size=32, neurons=32):
     make, usual_type = {
         "wordpiece": (_wordpiece, "bert"),
         "sentencepiece": (_sentencepiece, "xlm-roberta"),
@@ -60,7 +60,7 @@ def tiny_base(folder, kind="wordpiece", model_type=None, size=32):
         hidden_size=size,
         num_hidden_layers=1,
         num_attention_heads=2,
-        intermediate_size=size,
+        **{"hidden_dim" if model_type == "distilbert" else "intermediate_size": neurons},
         max_position_embeddings=SEGMENT + 2,
     )
     torch.manual_seed(0)

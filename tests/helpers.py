@@ -164,3 +164,9 @@ def refusal(*words, **options):
     result = run(*words, **options)
     assert result.status == 2, result
     return result.err
+
+
+def without_export(monkeypatch):
+    """The checkpoint is the whole model, and tracing a base would take most of a test's time."""
+    content = (ROOT / "tests" / "fixtures" / "format-2" / "textrnn-att.onnx").read_bytes()
+    monkeypatch.setattr("attnserve._train.pipeline._exported", lambda kept, *_: (content, kept))

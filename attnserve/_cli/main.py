@@ -1,5 +1,6 @@
 """The `attnserve` program."""
 
+import gc
 import io
 import sys
 from contextlib import suppress
@@ -97,6 +98,7 @@ def _flush_or_close() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # importing torch and tracing make millions of objects, which stay
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Chinese labels on a cp1252 console
     try:

@@ -10,10 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from attnserve._classify.job import results_for
-from attnserve._classify.options import Options
 from attnserve._data.asked import Asked
-from attnserve._data.classes import class_names, load_classes
+from attnserve._data.classes import load_classes
 from attnserve._data.examples import Examples, name_of, names_in, plain_key
 from attnserve._data.memory import is_data_frame
 from attnserve._data.options import ReadOptions
@@ -26,7 +24,6 @@ from attnserve._inbox.options import InboxOptions
 from attnserve._inbox.sheet import Sheet
 from attnserve._model import Model
 from attnserve._monitor.days import days_of, first_of_the_last
-from attnserve._runtime.familiarity import ODD_UP_TO
 from attnserve._runtime.loading import open_predictor
 from attnserve._runtime.predictor import Floats, Predictor
 from attnserve._runtime.questions import Flags
@@ -35,15 +32,10 @@ from attnserve._system.reporter import Reporter
 from attnserve._text.tokenizer import is_blank
 from attnserve._train.near_duplicates import with_copies_grouped
 from attnserve._train.readings import as_read
-from attnserve._train.vectors import vectors_of
-from attnserve.models._fit.device import choose_device, run_isolated
 from attnserve.models._fit.rows import Indices, Role, Rows
 from attnserve.models._hyperparameters import MAX_SUBWORDS
-from attnserve.models._pretrained.base import load_base
 
 MAX_TEXTS = 10_000  # of a pool
-EMBEDDINGS_FOLDER = ".attnserve-embeddings"  # beside the output
-_CHUNK = 256
 
 
 @dataclass(frozen=True)
@@ -61,18 +53,25 @@ class Inbox:
     read: list[str]  # the same, as a model would read them
     pool_size: int
     records: list[Record]
-    vectors: Floats
     copies: Indices  # near-duplicates share a number
     answers: dict[int, Answer]  # by row: from the labelled files, and then from the output
     sheet: Sheet
     sheet_rows: dict[int, str]  # those that it has, each with the reason why it was chosen
     classes: dict[str, str]  # with their descriptions
-    described: list[str]  # the class of each of these vectors of a name or a description:
-    described_vectors: Floats
     other: str
     multi_label: bool
+    model: tuple[Predictor, int] | None  # a given one, and its head for the question
+
+    # These say nothing until it is `embedded`.
+    vectors: Floats
+    described: list[str]  # the class of each of these vectors of a name or a description:
+    described_vectors: Floats
     model_scores: dict[str, Floats]  # the given model's, by class
     unfamiliar: Flags
+
+    @property
+    def is_embedded(self) -> bool:
+        return bool(self.vectors.shape[1])
 
     def train_command(
         self, pool: object, options: InboxOptions, answers: Mapping[int, Answer]
@@ -160,33 +159,26 @@ def open_inbox(source: Any, output: Path, options: InboxOptions, reporter: Repor
     changes.check([*listed, *own, *labelled.written_labels, *in_sheet])
     classes = {name: classes.get(name, "") for name in sorted(spelling.values()) if name != other}
 
-    described = [*class_names(list(classes)).items(), *(x for x in classes.items() if x[1])]
-    device = choose_device(options.device, reporter)
-
     read = as_read(texts, reporter)
-
-    def embedded() -> Floats:
-        base, folder = load_base(options.base, read, reporter), output.with_name(EMBEDDINGS_FOLDER)
-        return vectors_of([*read, *(x for _, x in described)], base, folder, device, reporter)
-
-    vectors = run_isolated(device, embedded, reporter.cancel)
     plain = Rows.empty().added(Role.LABELLED, read, max_tokens=MAX_SUBWORDS)
     return Inbox(
         texts,
         read,
         len(sample),
         records,
-        vectors[: len(texts)],
         with_copies_grouped(plain, reporter.part("Reading", 0, 1)).group,
         answers,
         sheet,
         sheet_rows,
         classes,
-        [name for name, _ in described],
-        vectors[len(texts) :],
         other,
         reading.multi_label,
-        *_opinion(predictor, head, texts, reporter),
+        (predictor, head) if predictor else None,
+        vectors=np.empty((len(texts), 0), np.float32),
+        described=[],
+        described_vectors=np.empty((0, 0), np.float32),
+        model_scores={},
+        unfamiliar=np.zeros(len(texts), bool),
     )
 
 
@@ -222,22 +214,3 @@ def _labelled(
         usual_text_columns=tuple(sheet.layout.text_columns),
     )
     return load_several(sources, alike, to, known)
-
-
-def _opinion(
-    predictor: Predictor | None, head: int, texts: list[str], reporter: Reporter
-) -> tuple[dict[str, Floats], Flags]:
-    if predictor is None:
-        return {}, np.zeros(len(texts), bool)
-    own = predictor.card.heads[head]
-    if not own.decision.familiarity:
-        reporter.warn(f"{predictor.name} has no familiarity, so no texts are grouped as new.")
-    logits, unfamiliar = [], list[bool]()
-    for start in range(0, len(texts), _CHUNK):
-        reporter.progress("Asking the model", start, len(texts))
-        found = results_for(predictor, texts[start : start + _CHUNK], Options(explain=False))
-        logits.append(found.outputs[head].logits)
-        ranks = found.answers[head].familiarity
-        unfamiliar += [False] * len(found) if ranks is None else (ranks <= ODD_UP_TO).tolist()
-    scores = np.exp(own.question.log_scores(np.concatenate(logits)))
-    return dict(zip(own.labels, scores.T, strict=True)), np.array(unfamiliar)

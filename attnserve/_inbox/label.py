@@ -79,6 +79,7 @@ def label(
 
     # Late, so that `import attnserve` and serving need no training extra.
     from attnserve._inbox import page
+    from attnserve._inbox.embedding import embedded
     from attnserve._inbox.inbox import open_inbox
     from attnserve._inbox.session import Session
     from attnserve._train.workspace import exclusive
@@ -93,11 +94,14 @@ def label(
             listener = stack.enter_context(page.listen(port))
         inbox = open_inbox(pool, path, settings, reporter)
         inbox.sheet.sync()
+        embed = partial(embedded, inbox, settings)
+        if review or llm is not None:  # for which random rows would be of no use, or cost money
+            inbox = embed(reporter)
         session, unusable = Session(inbox, settings.seed, review, settings.random), 0
         command = partial(inbox.train_command, pool, settings)
         if llm is not None:
             unusable = labeller.label(session, most, ask_again)
         else:
-            page.serve_page(session, listener, command, ready)
+            page.serve_page(session, embed, listener, command, ready, reporter)
         inbox.sheet.sync()
     return Labelling(session.labelled, unusable, command(session.answers), reporter.warnings)

@@ -45,7 +45,7 @@ def guesses(inbox: Inbox, answers: Answers) -> Guesses:
     labels = [*answered.values(), *((name,) for name in inbox.described)]
     taught = {name for names in labels for name in names}
     classes, opinions = sorted({*inbox.classes, *taught}), []
-    if len(taught) > 1 and (answered or not inbox.model_scores):
+    if inbox.is_embedded and len(taught) > 1 and (answered or not inbox.model_scores):
         targets = Targets.empty((MultiLabel if inbox.multi_label else Question)("", classes))
         known = Rows.empty(targets).added(Role.LABELLED, [""] * len(labels), [targets.of(labels)])
         vectors = np.concatenate([inbox.vectors[list(answered)], inbox.described_vectors])
@@ -73,7 +73,7 @@ def _out_of_fold(inbox: Inbox, answers: Answers, rows: list[int]) -> list[tuple[
 def estimate(inbox: Inbox, answers: Answers) -> Estimate | None:
     """On the rows that were drawn at random. The chosen ones are far harder than the traffic."""
     drawn = [row for row, answer in answers.items() if answer.labels and answer.reason == RANDOM]
-    if len(drawn) < MIN_RANDOM_ROWS:
+    if len(drawn) < MIN_RANDOM_ROWS or not inbox.is_embedded:
         return None
     scored = _out_of_fold(inbox, answers, drawn)
     right = sum(set(found.labels(row)) == set(answers[row].labels) for row, found in scored)

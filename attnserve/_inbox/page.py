@@ -5,6 +5,7 @@ import socket
 import sys
 import threading
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
@@ -13,9 +14,11 @@ from fastapi import FastAPI, Request, Response
 from pydantic import BaseModel
 
 from attnserve._errors import AttnserveError
+from attnserve._inbox.inbox import Inbox
 from attnserve._inbox.learner import Answers
 from attnserve._inbox.session import Session
 from attnserve._system.arguments import user_errors
+from attnserve._system.reporter import Reporter
 from attnserve.service._routes.pages import files_of, static_file
 
 _HOST = "127.0.0.1"
@@ -40,11 +43,13 @@ def listen(port: int) -> socket.socket:
 
 def serve_page(
     session: Session,
+    embed: Callable[[Reporter], Inbox],
     listener: socket.socket,
     command: Callable[[Answers], str],
     ready: Callable[[str], object],
+    reporter: Reporter,
 ) -> None:
-    """Until the page's Finish, or Ctrl-C."""
+    """Until the page's Finish, or Ctrl-C. Meanwhile it calls `embed`, if the inbox needs that."""
     token, port, wanted = secrets.token_urlsafe(24), listener.getsockname()[1], threading.Event()
     app = FastAPI(openapi_url=None)
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, lifespan="off"))
@@ -107,25 +112,36 @@ def serve_page(
         server.should_exit = True
         return state()
 
-    def learn() -> None:
-        while wanted.wait() and not server.should_exit:
-            wanted.clear()
-            session.learn()
+    background = Reporter()  # whose progress nobody waits for
+    background.warnings = reporter.warnings
 
-    learning = threading.Thread(target=learn, name="attnserve-learning")
+    def learn() -> None:
+        try:
+            if not session.inbox.is_embedded:
+                with suppress(KeyboardInterrupt):  # it was cancelled
+                    session.go_on_with(embed(background))
+                wanted.set()
+            while wanted.wait() and not server.should_exit:
+                wanted.clear()
+                session.learn()
+        finally:
+            server.should_exit = True
+
     # An answer needs the interpreter dozens of times, and would wait 5 ms for it each time.
     usual_interval = sys.getswitchinterval()
     sys.setswitchinterval(_SWITCH_SECONDS)
-    learning.start()
-    try:
-        with suppress(KeyboardInterrupt):
-            ready(f"http://{_HOST}:{port}/?token={token}")
-            server.run([listener])
-    finally:
-        server.should_exit = True
-        wanted.set()
-        learning.join()
-        sys.setswitchinterval(usual_interval)
+    with ThreadPoolExecutor(1, "attnserve-learning") as executor:
+        learning = executor.submit(learn)
+        try:
+            with suppress(KeyboardInterrupt):
+                ready(f"http://{_HOST}:{port}/?token={token}")
+                server.run([listener])
+        finally:
+            server.should_exit = True
+            background.cancel()
+            wanted.set()
+            sys.setswitchinterval(usual_interval)
+    learning.result()  # such as a base that cannot be had
 
 
 def _state(session: Session) -> dict[str, Any]:
@@ -155,5 +171,6 @@ def _state(session: Session) -> dict[str, Any]:
         "multi_label": inbox.multi_label,
         "labelled": session.labelled,
         "can_undo": session.can_undo,
+        "is_reading": not inbox.is_embedded,
         "estimate": session.estimate and session.estimate._asdict(),
     }

@@ -64,6 +64,8 @@ class Selection:
         return [Choice(row, RANDOM) for row in self.first_free(self._drawn, count)]
 
     def chosen(self, count: int, answers: Answers, guesses: Guesses) -> list[Choice]:
+        if not self._inbox.is_embedded:
+            return []
         labelled = sum(bool(answer.labels) for answer in answers.values())
         lacking = 0 if self._inbox.model_scores else max(0, _VARIED_ROWS - labelled)
         can_doubt = guesses.scores.any() and lacking < _VARIED_ROWS / 2

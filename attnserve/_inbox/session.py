@@ -8,7 +8,7 @@ from attnserve._data.profile import fold_label
 from attnserve._data.provenance import PERSON, RANDOM
 from attnserve._errors import AttnserveError, listed
 from attnserve._inbox import learner
-from attnserve._inbox.groups import from_groups, unfamiliar_groups
+from attnserve._inbox.groups import NewGroup, from_groups, unfamiliar_groups
 from attnserve._inbox.inbox import Answer, Inbox
 from attnserve._inbox.journal import Entry
 from attnserve._inbox.selection import ONE_IN, Choice, Selection
@@ -26,7 +26,7 @@ class _Step(NamedTuple):
 
 
 class Session:
-    """Hold `lock` around every call but `learn`, which is slow and may run in another thread."""
+    """Hold `lock` around every call but the slow `learn` and `go_on_with`, of another thread."""
 
     def __init__(self, inbox: Inbox, seed: int, review: bool = False, random: bool = False) -> None:
         self._all_random = random
@@ -52,11 +52,19 @@ class Session:
     def _left_over(self) -> list[Choice]:
         """Rows that `suggest` wrote to this file, and then those of any new groups."""
         waiting = {row: why for row, why in self._sheet_rows.items() if row not in self.answers}
-        groups = [] if self._all_random else unfamiliar_groups(self.inbox, self._seed)
-        return [
-            *map(Choice, waiting, waiting.values()),
-            *from_groups(groups, self._selection, _MAX_NEW_ROWS),
-        ]
+        new = from_groups(self._groups(self.inbox), self._selection, _MAX_NEW_ROWS)
+        return [*map(Choice, waiting, waiting.values()), *new]
+
+    def _groups(self, inbox: Inbox) -> list[NewGroup]:
+        return [] if self._all_random else unfamiliar_groups(inbox, self._seed)
+
+    def go_on_with(self, embedded: Inbox) -> None:
+        """The same inbox. Until now, its rows could only be drawn at random."""
+        groups = self._groups(embedded)
+        with self.lock:
+            taken = self._selection.taken.nonzero()[0]
+            self.inbox, self._selection = embedded, Selection(embedded, taken, self._seed)
+            self._first += from_groups(groups, self._selection, _MAX_NEW_ROWS)
 
     def reopen_unanswered(self) -> None:
         """The rows that an LLM left without a label come first again."""

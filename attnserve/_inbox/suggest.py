@@ -93,12 +93,14 @@ def suggest(
 
     # Late, so that `import attnserve` and serving need no training extra.
     from attnserve._inbox import groups, learner, selection
+    from attnserve._inbox.embedding import embedded
     from attnserve._inbox.inbox import open_inbox
     from attnserve._train.workspace import exclusive
 
     with exclusive(path):
         inbox = open_inbox(pool, path, settings, reporter)
         _check_replaceable(inbox.sheet)
+        inbox = embedded(inbox, settings, reporter)
         reporter.progress("Choosing", 0, None)
         guesses = learner.guesses(inbox, inbox.answers)
         picker = selection.Selection(inbox, inbox.answers, settings.seed)

@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 # An unknown word is spelled in up to 45 pieces, each of which takes a vector of its own.
 _TOKENS_AN_UNKNOWN_WORD = 16
+# Where a window's width may not depend on its batch, a short one is padded to a multiple of this.
+# Few would otherwise share a call, which costs as much as a short text does.
+_SHORT, _STEP = 64, 4
 
 
 class Batching(NamedTuple):
@@ -13,14 +16,16 @@ class Batching(NamedTuple):
     call_cost: int  # about what one more call to the session costs, counted in tokens
     buckets: tuple[int, ...] = ()  # if any, the only widths up to the last that are used, ascending
     unknown: int = sys.maxsize  # words in one batch
-    pads: bool = True  # or else a batch's windows all have one length
+    pads: bool = True  # or else a batch's windows all have one width
 
     def width(self, length: int) -> int:
+        if not self.pads and length < _SHORT:
+            return -(-length // _STEP) * _STEP
         return next((b for b in self.buckets if b >= length), length) if self.buckets else length
 
     def groups(self, lengths: list[int], unknown: Sequence[int] = ()) -> Iterator[list[int]]:
         """Indices in batches that keep within both budgets and waste little on padding."""
-        widths = list(map(self.width, lengths)) if self.buckets else lengths
+        widths = list(map(self.width, lengths)) if self.buckets or not self.pads else lengths
         group: list[int] = []
         tokens, spelled, unknown = 0, 0, unknown or [0] * len(lengths)
         for index in sorted(range(len(widths)), key=widths.__getitem__):

@@ -28,7 +28,9 @@ class BaseSource:
     name: str
     revision: str
     licence: str | None
-    parameters: int
+    parameters: int  # after any pruning
+    neurons_kept: float = 1.0  # the share of its feed-forward neurons
+    pooling: str = "mean"  # or "cls": the state that it was pretrained to sum a text up in
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import base64
 import json
 import zlib
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -135,10 +136,13 @@ class SubwordInputs:
         words = (entry.lstrip("▁Ġ") for entry in entries if entry)
         return [word for word in words if len(word) > 1 and word.isalpha()][:200]
 
+    @cached_property
+    def _packed(self) -> str:
+        return base64.b64encode(zlib.compress(self._definition.encode())).decode()
+
     def to_json(self) -> dict[str, Any]:
-        packed = base64.b64encode(zlib.compress(self._definition.encode())).decode()
         settings = {"unknown_id": self._unknown_id, "segment": self.longest, "prefix": self.prefix}
-        return {"tokenizer": packed, **settings}
+        return {"tokenizer": self._packed, **settings}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any], window: int) -> Self:

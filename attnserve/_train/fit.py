@@ -3,7 +3,6 @@
 import operator
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -20,7 +19,7 @@ from attnserve.models._hyperparameters import Hyperparameters
 
 MakeTrainer = Callable[[Rows, Rows], Trainer]  # from the rows to learn, and those held out
 
-_ESTIMATE_AFTER = 5.0  # seconds of steps
+_ESTIMATE_AFTER = 3.0  # seconds of steps
 
 
 class Outcome(NamedTuple):
@@ -34,29 +33,31 @@ class Outcome(NamedTuple):
 def fit(
     rows: Rows,
     split: Split,
+    learned: list[Rows],
     make: MakeTrainer,
     hparams: Hyperparameters,
     examine: Callable[[Fitted, Indices], Found],
     folder: Path,
     reporter: Reporter,
 ) -> Outcome:
-    """`examine` gives further outputs for a trial's fold, while its network is still there."""
-    epochs, shares = hparams.epochs, hparams.linear_shares
-    folds = split.folds + [split.held_out[:0]] * split.refit
-    tokens = [int(rows.apart_from(fold).lengths.sum()) for fold in folds]
-    progress = _Progress(reporter, epochs * sum(tokens))
+    """`learned` are each run's rows.
+
+    `examine` gives further outputs for a trial's fold, while its network is still there.
+    """
+    epochs, shares, folds = hparams.epochs, hparams.linear_shares, split.runs
+    tokens = list(map(hparams.work_an_epoch, learned))
+    progress = _Progress(reporter, epochs * sum(tokens), hparams.work_beside_steps(learned))
     # What a run leaves is found again only by a run with just these rows and this fold.
-    table = fingerprint(rows, epochs)
-    keys = [fingerprint(table, fold) for fold in folds]
+    keys = [fingerprint(own, rows[fold], hparams) for own, fold in zip(learned, folds, strict=True)]
 
     def run(number: int, stop: int = epochs) -> Fitted:
-        trainer = make(rows.apart_from(folds[number]), rows[folds[number]])
+        trainer = make(learned[number], rows[folds[number]])
         if (state := folder / f"run-{keys[number]}-{stop}.safetensors").exists():
             with resuming(state):
                 trainer.restore(state)
             progress.done += trainer.epochs_done * tokens[number]
         step = f"Run {number + 1} of {len(folds)}, epoch" if len(folds) > 1 else "Epoch"
-        saved, scale = time.monotonic(), tokens[number] / trainer.tokens  # `make` may add rows
+        saved, scale = time.monotonic(), tokens[number] / trainer.tokens
         for epoch in range(trainer.epochs_done + 1, stop + 1):
             trainer.train_epoch(partial(progress.advance, f"{step} {epoch} of {stop}", scale))
             is_last = epoch == stop and number == len(folds) - 1
@@ -88,7 +89,7 @@ def fit(
         {name: np.concatenate([outputs[name] for outputs in own]) for name in own[0]}
         for own in zip(*trials, strict=True)
     ]
-    fair, stop = [own[split.held_out] for own in without_lone(rows)], epochs
+    fair, stop = rows.without_lone()[split.held_out].by_question, epochs
     if "history" in found[0] and split.folds:
         stop = 1 + best_epoch([own["history"] for own in found], fair)
         for own in found:  # the last share is 1, and so has the linear path alone
@@ -105,8 +106,8 @@ def fit(
             fitted.blend(head, shares[place])
         return fitted
 
-    learned, chosen = rows.apart_from(folds[-1]), [shares[place] for place in places]
-    return Outcome(keep, learned, stop, chosen, list(map(at_share, found, places)))
+    given, chosen = rows.apart_from(folds[-1]), [shares[place] for place in places]
+    return Outcome(keep, given, stop, chosen, list(map(at_share, found, places)))
 
 
 def _best_share(logits: Floats, held_out: Rows) -> int:
@@ -114,19 +115,12 @@ def _best_share(logits: Floats, held_out: Rows) -> int:
     return int(losses.argmin()) if losses.any() else len(losses) // 2
 
 
-def without_lone(rows: Rows) -> list[Rows]:
-    """For each question. The answer of a row whose class its trial lacks counts as unknown."""
-    return [
-        replace(own, answers=(replace(own.own, marks=own.own.marks * ~own.unseen),))
-        for own in rows.by_question
-    ]
-
-
 class _Progress:
     """Counted in tokens."""
 
-    def __init__(self, reporter: Reporter, total: int) -> None:
-        self._reporter, self.done, self.total = reporter, 0, total
+    def __init__(self, reporter: Reporter, total: int, beside: int) -> None:
+        """The work `beside` the steps shows no progress, but counts towards the estimate."""
+        self._reporter, self.done, self.total, self._beside = reporter, 0, total, beside
         self._started: float | None = None
         self._timed, self._estimated = 0, False
 
@@ -141,11 +135,12 @@ class _Progress:
         self._timed += tokens
         if (seconds := time.monotonic() - self._started) >= _ESTIMATE_AFTER:
             self._estimated = True
-            if (left := seconds * (self.total - self.done) / self._timed) >= _ESTIMATE_AFTER:
+            left = seconds * (self.total + self._beside - self.done) / self._timed
+            if left >= _ESTIMATE_AFTER:
                 self._reporter.info(f"Training will take about {_duration(left)} more.")
 
 
 def _duration(seconds: float) -> str:
-    if seconds < 90:
+    if seconds < 150:
         return f"{max(10, round(seconds, -1)):.0f} seconds"
     return f"{seconds / 60:.0f} minutes" if seconds < 5400 else f"{seconds / 3600:.1f} hours"

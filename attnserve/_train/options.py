@@ -33,6 +33,9 @@ class TrainingOptions(DataOptions):
         flag_type=str | None,
         metavar="auto|NAME|FOLDER",
     )
+    whole_base: bool = option(
+        False, "Do not prune the base. It is slower, and may be about a point more accurate."
+    )
     teacher: str | Path | Model | None = option(
         None,
         "Make a small model that also learns from this one: a model or its file, a Hugging Face "
@@ -94,6 +97,8 @@ class TrainingOptions(DataOptions):
         recurrent = [f"--{x}" for x in ("bidirectional", "cell", "layers") if x in self.overrides()]
         if recurrent and self.arch != "textrnn-att":
             raise AttnserveError(f"{', '.join(recurrent)}: for --arch textrnn-att only.")
+        if self.whole_base and not base:
+            raise AttnserveError("--whole-base needs a base, such as --base auto.")
         if base and self.embedding_size:
             raise AttnserveError("--embedding-size does not go with --base, which has its own.")
         if dev and self.group_column is not None:

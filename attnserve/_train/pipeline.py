@@ -15,7 +15,6 @@ from attnserve._evaluate.overlap import digests_of
 from attnserve._runtime.card import Card, Head, Training
 from attnserve._runtime.model_file import SUMMARIES_KEY, with_metadata
 from attnserve._runtime.predictor import Predictor
-from attnserve._runtime.session import Runtime
 from attnserve._runtime.verdict import Teaching
 from attnserve._system.files import replacing
 from attnserve._system.reporter import Reporter
@@ -23,12 +22,13 @@ from attnserve._teach.summary import stored, summarised
 from attnserve._text.tokenizer import is_blank
 from attnserve._train.class_names import with_class_names
 from attnserve._train.examine import examine
-from attnserve._train.fit import MakeTrainer, fit
+from attnserve._train.fit import fit
 from attnserve._train.judge import Judgement, judge
 from attnserve._train.options import TEACHER_FILE, TrainingOptions
+from attnserve._train.pruning import pruned
 from attnserve._train.read import with_labels_masked
 from attnserve._train.run import Run
-from attnserve._train.self_training import with_or_without
+from attnserve._train.self_training import taught_by
 from attnserve._train.soft_labels import with_soft_labels, with_spans
 from attnserve._train.split import split
 from attnserve._train.teacher import Teacher, open_teacher, sample
@@ -57,19 +57,25 @@ def learn(rows: Rows, run: Run, measured: bool = True) -> Checkpoint:
     pool = rows[rows.role == Role.UNLABELLED]
     if options.base:
         rows = rows[rows.role != Role.UNLABELLED]
-    hparams, make_trainer = _recipe(rows, run)
+    hparams = _recipe(rows, run)
     if hparams.class_names:
         rows = with_class_names(rows)
     folds = split(rows, options, measured, reporter)
+    learned, base = list(map(rows.apart_from, folds.runs)), run.base if options.base else None
+    if base and measured and len(pool):
+        learned = taught_by(pool, rows, folds, run)
+    if base and not options.whole_base:
+        base = pruned(base, rows + pool, folds, run.device, reporter)
+    if base and base.source.neurons_kept < 1 and isinstance(hparams, rules.FineTuning):
+        labelled_rows = len(rows.where(Role.LABELLED))
+        hparams = rules.for_a_pruned_base(hparams, labelled_rows, options.overrides())
+    trainer = partial(FineTuner, base=base) if base else ScratchTrainer
+    make = partial(trainer, hparams=hparams, device=run.device)
 
     reporter.info(f"Training {hparams.arch} on {run.device}.")
     masked = [with_labels_masked(own) if measured else None for own in rows.by_question]
     further = partial(examine, rows, masked, bool(options.base))
-    fitting = partial(fit, rows, folds, hparams=hparams, examine=further, reporter=reporter)
-    if options.base and measured and len(pool):
-        outcome = with_or_without(pool, rows, folds, fitting, make_trainer, run)
-    else:
-        outcome = fitting(make=make_trainer, folder=run.folder)
+    outcome = fit(rows, folds, learned, make, hparams, further, run.folder, reporter)
     kept, judgements = outcome.keep(), judge(rows, folds, outcome, run, measured)
 
     heads, dev = [], rows.having(Role.DEV).text.tolist()
@@ -101,7 +107,7 @@ def learn(rows: Rows, run: Run, measured: bool = True) -> Checkpoint:
         texts_digest=digests_of(labelled.text.tolist()),
         recipe=hparams.recipe(),
     )
-    source = run.base.source if run.base and not teacher else None
+    source = base.source if base else None
     card = Card(heads, replace(hparams.architecture(), base=source), training)
     return Checkpoint(kept.classifier, kept.vocabulary, card)
 
@@ -136,10 +142,9 @@ def _exported(
     checkpoint: Checkpoint, rows: Rows, path: Path, reporter: Reporter
 ) -> tuple[bytes, Checkpoint]:
     """Both with the summaries for `teach`, which are of the vectors that the file itself gives."""
-    content, checkpoint = verified(checkpoint, path, reporter, _some_texts(rows))
-    predictor = Predictor(content, path, Runtime("cpu"))
+    predictor, checkpoint = verified(checkpoint, path, reporter, _some_texts(rows))
     summaries = stored(summarised(predictor, _texts_to_summarise(rows, predictor), reporter))
-    content = with_metadata(content, {SUMMARIES_KEY: summaries})
+    content = with_metadata(predictor.content, {SUMMARIES_KEY: summaries})
     return content, replace(checkpoint, summaries=summaries)
 
 
@@ -165,7 +170,8 @@ def _texts_to_summarise(rows: Rows, predictor: Predictor) -> list[str]:
 def _new_teacher(rows: Rows, run: Run, measured: bool) -> Teacher:
     if not (path := run.folder / TEACHER_FILE).exists():
         run.reporter.info("Training the teacher first.")
-        options = TrainingOptions(base="auto", seed=run.options.seed)
+        # A teacher is never served, so its accuracy is worth more than its speed.
+        options = TrainingOptions(base="auto", whole_base=True, seed=run.options.seed)
         own = replace(run, options=options, folder=path.with_suffix(""))
         own.folder.mkdir(exist_ok=True)
         pool = ((rows.text[row], row) for row in rows.where(Role.UNLABELLED))
@@ -175,7 +181,7 @@ def _new_teacher(rows: Rows, run: Run, measured: bool) -> Teacher:
     return open_teacher(path, rows, run.device, run.reporter)
 
 
-def _recipe(rows: Rows, run: Run) -> tuple[rules.Hyperparameters, MakeTrainer]:
+def _recipe(rows: Rows, run: Run) -> rules.Hyperparameters:
     given, overrides = rows[rows.role != Role.DEV], run.options.overrides()
     if run.base and run.options.base:
         if rules.are_long(given.lengths) and opening_decides(given, rules.OPENING, run.reporter):
@@ -187,15 +193,12 @@ def _recipe(rows: Rows, run: Run) -> tuple[rules.Hyperparameters, MakeTrainer]:
         else:
             cut = SubwordLoader(given, run.base.inputs, "cpu").kept < given.lengths
             _warn_of_cuts(int(cut.sum()), f"{rules.MAX_SUBWORDS:,} subwords", run.reporter)
-        tuning = rules.choose_fine_tuning(
-            given.lengths, rows.heads, run.base.embedding.size, overrides
-        )
-        return tuning, partial(FineTuner, hparams=tuning, device=run.device, base=run.base)
+        size = run.base.embedding.size
+        return rules.choose_fine_tuning(given.lengths, rows.heads, size, overrides)
     cut = given.lengths == rules.MAX_TOKENS
     _warn_of_cuts(int(cut.sum()), f"{rules.MAX_TOKENS:,} tokens", run.reporter)
     choose = rules.choose_for_a_student if run.options.teacher else rules.choose_from_scratch
-    hparams = choose(given.lengths, rows.heads, overrides)
-    return hparams, partial(ScratchTrainer, hparams=hparams, device=run.device)
+    return choose(given.lengths, rows.heads, overrides)
 
 
 def _warn_of_cuts(texts: int, limit: str, reporter: Reporter) -> None:

@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from attnserve._data.dataset import Dataset
+from attnserve._data.several import is_path
 from attnserve._errors import AttnserveError, first_line
 from attnserve._evaluate.abstaining import targets_for
 from attnserve._system.reporter import Reporter
 from attnserve._train.options import TrainingOptions
 from attnserve._train.read import read
 from attnserve._train.teacher import Teacher, open_teacher
+from attnserve._train.vectors import VECTORS_FOLDER
 from attnserve._train.workspace import fingerprint, workspace
 from attnserve.models._fit.device import choose_device, is_out_of_gpu_memory, run_isolated
 from attnserve.models._fit.fine_tuning import Base
@@ -32,6 +34,7 @@ class Run:
     teacher: Teacher | None  # one that was given
     folder: Path  # for what an interrupted run goes on from
     reporter: Reporter
+    kept_vectors: tuple[Path, ...] = ()  # folders in which `label` and `suggest` may have left some
 
 
 def carry_out(
@@ -44,6 +47,7 @@ def carry_out(
     """Do the work on the best device that can, in a folder inside `unfinished`."""
     dataset, rows = read(sources, options, reporter)
     targets_for(options.target_accuracy, dataset.names)  # so that a wrong name shows at once
+    kept = tuple(Path(path).parent / VECTORS_FOLDER for path in filter(is_path, sources))
 
     def on(device: str) -> _T:
         base = teacher = None
@@ -51,10 +55,11 @@ def carry_out(
             base = _load_base(name, rows.read.tolist(), reporter)
         elif options.teacher:
             teacher = open_teacher(options.teacher, rows, device, reporter)
-        models = bool(options.base), base and base.source, teacher and teacher.revision
+        source = base and (base.source, options.whole_base)
+        models = bool(options.base), source, teacher and teacher.revision
         folder = unfinished / fingerprint(rows, models, options.overrides())
         with workspace(folder, options.resume, reporter):
-            return work(rows, Run(options, dataset, device, base, teacher, folder, reporter))
+            return work(rows, Run(options, dataset, device, base, teacher, folder, reporter, kept))
 
     device = choose_device(options.device, reporter)
     try:
@@ -77,5 +82,5 @@ def _load_base(name: str | Path, texts: list[str], reporter: Reporter) -> Base:
     from attnserve.models._pretrained.base import load_base
 
     base = load_base(name, texts, reporter)
-    check_exportable(base.embedding, base.inputs.longest)
+    check_exportable(base.embedding, base.inputs)
     return base

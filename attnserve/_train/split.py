@@ -27,6 +27,11 @@ class Split(NamedTuple):
     def held_out(self) -> Indices:
         return np.concatenate([np.empty(0, np.int64), *self.folds])
 
+    @property
+    def runs(self) -> list[Indices]:
+        """What each run holds out."""
+        return self.folds + [self.held_out[:0]] * self.refit
+
 
 class Budget(NamedTuple):
     """How much training the verdict is worth."""

@@ -14,20 +14,31 @@ from attnserve._system.reporter import Reporter
 from attnserve.models._fit.fine_tuning import Base
 from attnserve.models._pretrained.embeddings import embeddings
 
-_CHUNK_TEXTS = 500
+VECTORS_FOLDER = ".attnserve-embeddings"  # beside the output of `label` and `suggest`
+_CHUNK_TEXTS = 250
 _MAX_KEPT = 100_000  # texts, of which the latest stay
+_DAMAGE = OSError, ValueError, KeyError, EOFError, BadZipFile
 
 
 def vectors_of(
-    texts: Sequence[str], base: Base, folder: Path, device: str, reporter: Reporter
+    texts: Sequence[str],
+    base: Base,
+    folder: Path,
+    device: str,
+    reporter: Reporter,
+    borrowed: Sequence[Path] = (),
 ) -> Floats:
-    """[texts, E]. They pass through 16 bits, so that kept ones and new ones are the same."""
-    path, keys = folder / f"embeddings-{base.source.revision[:16]}.npz", list(map(digest, texts))
-    known: dict[int, Floats] = {}
-    # A damaged file is only work to be done again.
-    with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile), path.open("rb") as file:
-        stored = np.load(file)
-        known = dict(zip(stored["keys"].tolist(), stored["vectors"], strict=True))
+    """[texts, E]. They pass through 16 bits, so that kept ones and new ones are the same.
+
+    New ones are kept in `folder`. The `borrowed` folders are only read.
+    """
+    name = f"embeddings-{base.source.revision[:16]}-{base.source.pooling}.npz"
+    path, keys, known = folder / name, list(map(digest, texts)), dict[int, Floats]()
+    for each in (*borrowed, folder):
+        # A damaged file is only work to be done again.
+        with suppress(*_DAMAGE), (each / name).open("rb") as file:
+            stored = np.load(file)
+            known |= zip(stored["keys"].tolist(), stored["vectors"], strict=True)
     missing = {key: text for key, text in zip(keys, texts, strict=True) if key not in known}
     order = sorted(missing, key=lambda key: len(missing[key]))  # so that batches have no padding
     try:

@@ -1,13 +1,14 @@
-"""Training on a pretrained base: a linear probe first, and then every weight but the table."""
+"""Training on a pretrained base: a linear probe first, and then its layers too."""
 
-import copy
+import math
 from collections import defaultdict
 from collections.abc import Callable
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from attnserve._runtime.card import BaseSource
@@ -55,7 +56,10 @@ class FineTuner(Trainer):
     ) -> None:
         self.vocabulary = base.inputs
         super().__init__(rows, held_out, hparams, device)
-        self.classifier = hparams.classifier_on(copy.deepcopy(base.embedding), rows.heads)
+        self.classifier = hparams.classifier_on(embedding := base.embedding.copy(), rows.heads)
+        if hparams.tuned_layers < 1:
+            layers = next(x for x in embedding.modules() if isinstance(x, nn.ModuleList))
+            layers[math.ceil(hparams.tuned_layers * len(layers)) :].requires_grad_(False)
         self._optimizer = Optimizer(self.classifier.to(device), hparams, hparams.base_rate)
         self._linear = None
         if any(hparams.linear_shares):
@@ -73,6 +77,7 @@ class FineTuner(Trainer):
     def train_epoch(self, on_tokens: Callable[[int], None]) -> None:
         if self.epochs_done == 0:
             self._probe(on_tokens)
+        self._steps = count()
         super().train_epoch(on_tokens)
         if self.epochs_done == self._hparams.epochs:
             self._fit_sharpness()
@@ -109,7 +114,9 @@ class FineTuner(Trainer):
         served, sample = self.served()[0], []
         for rows in self.batches.by_length(self._sharpness_rows(), 64):
             batch = self.batches.load(rows)
-            sample.append((rows, served.encode(served.embedding(**batch.inputs), batch)))
+            with mixed_precision(self._device):
+                x = served.embedding(**batch.inputs)
+            sample.append((rows, served.encode(x, batch)))
         heads = zip(self.classifier.each_head(), served.each_head(), strict=True)
         for (head, as_served), own in zip(heads, self._rows.by_question, strict=True):
             if not head.multi_label:
@@ -164,7 +171,9 @@ class FineTuner(Trainer):
         is_sharp = any(head.sharpness for head in heads)
         sharp = [net.attend(head, encoded) for head in heads] if is_sharp else even
         loss = loss_of(sharp).lerp(loss_of(even), hparams.even_share) if is_sharp else loss_of(even)
-        loss += hparams.occlusion_weight * self._occlusion_loss(texts, windows, sharp)
+        if next(self._steps) % hparams.occlusion_every == 0:
+            weight = hparams.occlusion_weight * hparams.occlusion_every
+            loss += weight * self._occlusion_loss(texts, windows, sharp)
         torch.autograd.backward(loss)
 
     def _occlusion_loss(

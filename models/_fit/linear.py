@@ -67,6 +67,8 @@ def svm(penalty: float = 0.5) -> Any:
 
 def linear_probe(features: Floats, rows: Rows) -> tuple[Floats, Floats]:
     """Logistic regression: the weight [classes, D] and the bias [classes]."""
+    if not len(rows):
+        return np.zeros((len(rows.classes), features.shape[1])), np.zeros(len(rows.classes))
     # A base that was not trained on sentences puts them all in a narrow cone.
     mean = features.mean(0)
     spread = max(1e-2, float(np.sqrt(features.var(0).sum())))

@@ -145,6 +145,11 @@ class Rows:
         related = np.isin(self.group, self.group[copies & (self.role != Role.SPAN)])
         return self[~(copies | related)]
 
+    def without_lone(self) -> Self:
+        """The answer of a row whose class its trial would lack counts as unknown."""
+        answers = (replace(x.own, marks=x.own.marks * ~x.unseen) for x in self.by_question)
+        return replace(self, answers=tuple(answers))
+
     @cached_property
     def lengths(self) -> Indices:
         return np.fromiter(map(len, self.tokens), np.int64)

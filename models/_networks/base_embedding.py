@@ -7,11 +7,15 @@
 So a window's mean vector has length 1, like the sentence embeddings that such bases were trained
 to give. The states of markers such as [CLS] belong to no token, and are left out.
 
+Some bases were trained to give that embedding as the state of [CLS] instead. Then all x_t are first
+moved by one vector, so that their mean is that state.
+
 For a linear path, x_t is followed by the mean of T[s_i] + T[s_i-1, s_i] over those same subwords,
 where a subword's or a pair's row of the table T is found by a hash.
 """
 
-from typing import Any
+import copy
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -42,7 +46,7 @@ class BaseEmbedding(nn.Module):
     scales: Tensor  # [subwords, 1] float16
     table: Tensor | None  # [TABLE_ROWS, classes] float16, for a linear path
 
-    def __init__(self, transformer: Any) -> None:
+    def __init__(self, transformer: Any, pooling: str = "mean") -> None:
         """Takes over a `transformers` encoder, and removes its subword table and its pooler."""
         super().__init__()
         # The table is most of a base, and few rows could only spoil it. So it stays frozen, in
@@ -58,8 +62,16 @@ class BaseEmbedding(nn.Module):
         transformer.set_input_embeddings(nn.Embedding(0, table.shape[1]))
         if hasattr(transformer, "pooler"):
             transformer.pooler = None
-        self.transformer = transformer
+        self.transformer, self.pools_by_cls = transformer, pooling == "cls"
         self.size: int = transformer.config.hidden_size
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(parameter.numel() for parameter in self.parameters())
+
+    def copy(self) -> Self:
+        """It shares the subword table, which never changes and can have 100 MB."""
+        return copy.deepcopy(self, {id(self.levels): self.levels})
 
     def config(self) -> dict[str, Any]:
         """What builds the transformer again, without the place that it was loaded from."""
@@ -85,8 +97,13 @@ class BaseEmbedding(nn.Module):
         states = self.states(subwords, subword_mask).float()
         with torch.autocast(states.device.type, enabled=False):
             shares = subword_shares(ranges, states.shape[1])
-            x = shares @ states
-            mean = x.sum(1, keepdim=True) / shares.sum((1, 2), keepdim=True).clamp(min=1)
+            x, filled = shares @ states, shares.sum(2, keepdim=True)  # [W, T, 1]
+            count = filled.sum(1, keepdim=True).clamp(min=1)
+            mean = x.sum(1, keepdim=True) / count
+            if self.pools_by_cls:
+                of_segments = shares.sum(1, keepdim=True).unflatten(2, subwords.shape[1:]).sum(3)
+                wanted = of_segments @ states[:, :: subwords.shape[2]] / count
+                x, mean = x + filled * (wanted - mean), wanted
             norm: Tensor = torch.linalg.vector_norm(mean, dim=-1, keepdim=True)
             x = x / (norm + SMALLEST_NORM)
             if self.table is None:

@@ -18,7 +18,7 @@ from attnserve.models._fit.fine_tuning import Base
 from attnserve.models._hyperparameters import BASE_WINDOW
 from attnserve.models._networks.base_embedding import BaseEmbedding
 from attnserve.models._pretrained.choice import ENGLISH, choose_base
-from attnserve.models._pretrained.download import Role, licence_of
+from attnserve.models._pretrained.download import POOLING, Role, licence_of
 from attnserve.models._pretrained.loading import LOCAL, Found, find, quiet
 
 BASE = Role("base", f"Give auto, a folder, or a name such as {ENGLISH}.")
@@ -39,10 +39,11 @@ def load_base(name: str | Path, texts: Sequence[str], reporter: Reporter) -> Bas
         return _load(find(name, BASE, _objection, reporter), reporter)
 
 
-def empty_embedding(config: dict[str, Any]) -> BaseEmbedding:
+def empty_embedding(config: dict[str, Any], pooling: str) -> BaseEmbedding:
     """Of the right shapes for a checkpoint's weights, with nothing downloaded."""
     with quiet(), torch.random.fork_rng([]):
-        return BaseEmbedding(AutoModel.from_config(AutoConfig.for_model(**config), **_PLAIN))  # type: ignore[no-untyped-call]
+        transformer = AutoModel.from_config(AutoConfig.for_model(**config), **_PLAIN)  # type: ignore[no-untyped-call]
+        return BaseEmbedding(transformer, pooling)
 
 
 def _objection(config: Any) -> str | None:
@@ -58,7 +59,7 @@ def _load(found: Found, reporter: Reporter) -> Base:
         definition = without_typed_markers(tokenizer.backend_tokenizer.to_str())
         # RoBERTa and its kin never use their first two positions.
         segment = min(_LONGEST_SEGMENT, config.max_position_embeddings - 2)
-        prefix = _prefix(folder)
+        prefix, pooling = _prefix(folder), _pooling(folder)
         inputs = SubwordInputs(definition, tokenizer.unk_token_id, BASE_WINDOW, segment, prefix)
         transformer, loading = AutoModel.from_pretrained(
             folder, use_safetensors=True, output_loading_info=True, **LOCAL, **_PLAIN
@@ -66,16 +67,31 @@ def _load(found: Found, reporter: Reporter) -> Base:
         if missing := sorted(key for key in loading["missing_keys"] if "pooler" not in key):
             raise ValueError(f"it lacks the weights {listed(missing)}")
         # A copy, so that the file, of which the full table is most, is no longer mapped in memory.
-        embedding = copy.deepcopy(BaseEmbedding(transformer.eval()))
+        embedding = copy.deepcopy(BaseEmbedding(transformer.eval(), pooling))
         _try_out(embedding, inputs)
     except Exception as error:
         raise BASE.refusal(name, f"it could not be loaded and run ({first_line(error)})") from error
-    parameters = sum(parameter.numel() for parameter in embedding.parameters())
-    if parameters > _MAX_PARAMETERS:
+    if (parameters := embedding.parameter_count) > _MAX_PARAMETERS:
         raise BASE.refusal(name, f"its {parameters:,} weights would not fit in one model file")
     prefixed = f" As its card asks, each text starts with {quoted(prefix)}." if prefix else ""
     reporter.info(f"Base: {name}, revision {revision[:12]}.{prefixed}")
-    return Base(embedding, inputs, BaseSource(name, revision, licence_of(folder), parameters))
+    source = BaseSource(name, revision, licence_of(folder), parameters, pooling=pooling)
+    return Base(embedding, inputs, source)
+
+
+def _pooling(folder: Path) -> str:
+    """What sentence-transformers would do. It has two ways to write that down."""
+    stored = json.loads(path.read_bytes()) if (path := folder / POOLING).exists() else {}
+    modes = stored.get("pooling_mode") or [
+        key.removeprefix("pooling_mode_")
+        for key, is_on in stored.items()
+        if key.startswith("pooling_mode_") and is_on
+    ]
+    modes = [modes] if isinstance(modes, str) else modes
+    for usable in ("mean", "cls"):
+        if any(mode.startswith(usable) for mode in modes or ["mean"]):
+            return usable
+    raise ValueError(f"its {POOLING} asks for {listed(modes)}, and only mean and cls can be used")
 
 
 def _prefix(folder: Path) -> str:

@@ -20,11 +20,13 @@ from attnserve._system.reporter import Reporter
 from attnserve.models._pretrained.choice import PINNED
 
 WEIGHTS = "model*.safetensors"
+POOLING = "1_Pooling/config.json"
 _INDEX = "model.safetensors.index.json"
 # All but the weights: enough to tell whether the model can be used.
 _SMALL_FILES = [
     "config.json",
     "config_sentence_transformers.json",
+    POOLING,
     "README.md",
     _INDEX,
     "tokenizer*.json",
@@ -35,6 +37,7 @@ _SMALL_FILES = [
 ]
 _FILES = [*_SMALL_FILES, WEIGHTS]
 _CONVERT = "open it with transformers, write it to a folder with save_pretrained, and give that"
+STATIC = "it is a table of static vectors, as Model2Vec makes, and not a transformer"
 _TIMEOUT_SECONDS = 20
 
 
@@ -53,6 +56,8 @@ class Role(NamedTuple):
 
 
 def check_files(name: str, files: list[str], role: Role) -> None:
+    if any("StaticEmbedding" in file for file in files):
+        raise role.refusal(name, STATIC)
     if "config.json" not in files:
         raise role.refusal(name, "it has no config.json, so it is not a transformers model")
     if not any(fnmatch(file, WEIGHTS) for file in files):

@@ -1,9 +1,10 @@
 """Opening a pretrained model's folder, quietly, and without running any code from it."""
 
 import hashlib
+import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from transformers import AutoConfig, AutoTokenizer
 
 from attnserve._errors import AttnserveError, first_line
 from attnserve._system.reporter import Reporter
-from attnserve.models._pretrained.download import WEIGHTS, Role, check_files, download
+from attnserve.models._pretrained.download import STATIC, WEIGHTS, Role, check_files, download
 
 LOCAL: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
 
@@ -32,6 +33,7 @@ def find(
 ) -> Found:
     """A folder, or a name on Hugging Face. An `objection` to its config refuses it."""
 
+    @cache  # a multilingual tokeniser takes a second
     def opened(shown: str, folder: Path) -> tuple[Any, Any]:
         if reason := objection(config := _config(shown, folder, role)):
             raise role.refusal(shown, reason)
@@ -51,9 +53,11 @@ def _config(name: str, folder: Path, role: Role) -> Any:
     try:
         return AutoConfig.from_pretrained(folder, **LOCAL)
     except Exception as error:  # it raises whatever a strange file leads to
-        reason = "it needs code of its own, which is never run"
-        if "trust_remote_code" not in str(error):
-            reason = f"transformers cannot read its config.json ({first_line(error)})"
+        reason = f"transformers cannot read its config.json ({first_line(error)})"
+        if "trust_remote_code" in str(error):
+            reason = "it needs code of its own, which is never run"
+        elif re.search(rb'"(model2vec|apply_pca)"', (folder / "config.json").read_bytes()):
+            reason = STATIC
         raise role.refusal(name, reason) from error
 
 

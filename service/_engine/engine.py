@@ -33,6 +33,7 @@ _SLICE_SECONDS, _THREAD_SECONDS = 0.002, 0.02  # of work without a pause, on the
 # A briefer batch runs on the loop. Without a spare core, a thread would only take turns with that.
 _INLINE_SECONDS = 0.002
 _IDLE_PASSES = 3
+_SECONDS_TO_FORESEE = 2.0  # of inference, after which its end is known well enough to give it up
 _UNDERESTIMATE = 8  # the most by which a size in bytes misjudges the tokens
 
 
@@ -168,11 +169,14 @@ class Engine:
             message = f"The request is over the limit of {limit:,} tokens."
             raise AttnserveError(f"{message} Send fewer or shorter texts.", "too_many_tokens")
         if (seconds := max(tokens, to_run) * predictor.pace) > self.settings.timeout:
-            raise AttnserveError(
-                f"{predictor.name} would need at least {seconds:,.1f} seconds for this request, "
-                f"and the limit is {self.settings.timeout:g}. Send fewer or shorter texts.",
-                "too_much_work",
-            )
+            raise self._too_much_work(predictor, seconds)
+
+    def _too_much_work(self, predictor: Predictor, seconds: float) -> AttnserveError:
+        return AttnserveError(
+            f"{predictor.name} would need at least {seconds:,.1f} seconds for this request, "
+            f"and the limit is {self.settings.timeout:g}. Send fewer or shorter texts.",
+            "too_much_work",
+        )
 
     def _work(self, group: Group, members: list[Member]) -> Work[None]:
         task, began, sharers = group.task, perf_counter(), self._running
@@ -218,6 +222,7 @@ class Engine:
         self._owe(group, max(group.owed, left))
         step = partial(self._run_batches, predictor, inference.batches())
         brief = predictor.pace * min(left, predictor.batching.tokens) < self.inline_seconds
+        began, total, is_alone = perf_counter(), left, True
         while left:
             if brief and predictor.device == "cpu":  # a GPU may stall at any time
                 tokens = step(_SLICE_SECONDS)
@@ -227,7 +232,15 @@ class Engine:
                 loop = asyncio.get_running_loop()
                 tokens = await loop.run_in_executor(self._threads, step, _THREAD_SECONDS)
             self._owe(group, max(1, group.owed - tokens))
-            left -= tokens
+            left, is_alone = left - tokens, is_alone and self._running == 1
+            if left and (spent := perf_counter() - began) > _SECONDS_TO_FORESEE:
+                self._check_in_time(group, spent * left / (total - left), is_alone)
+
+    def _check_in_time(self, group: Group, seconds: float, is_alone: bool) -> None:
+        """Work that was accepted by its own cost may get only a part of the core."""
+        arrived = max([member.call.started for member in group.members])
+        if (needed := perf_counter() + seconds - arrived) > self.settings.timeout:
+            raise self._too_much_work(group.task.predictor, needed) if is_alone else queue_full()
 
     def _run_batches(
         self, predictor: Predictor, batches: Iterator[list[Window]], seconds: float

@@ -3,8 +3,10 @@
 import asyncio
 import hashlib
 import hmac
+from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
+from http import HTTPStatus
 from itertools import takewhile
 from time import perf_counter
 
@@ -24,6 +26,7 @@ PROBES = {"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"}
 _OPEN, _OPEN_FOLDERS = {*PROBES, "/", "/docs", "/openapi.json"}, ("/explorer/", "/docs/")
 # Most requests are done before this age, from which a task watches for their callers' leaving.
 _SWEEP_SECONDS = 0.25
+_PROMPT_REFUSALS = 20  # in a second
 # zttp keeps a buffer as large as its largest part for as long as a connection is open. Under Ray
 # there is no connection, and each part is costly.
 _PART_BYTES, _PART_BYTES_UNDER_RAY = 2**13, 2**18
@@ -61,6 +64,7 @@ class Gateway:
         self._uploads = Uploads(self._settings.max_body_bytes)
         self._unanswered: dict[InFlight, None] = {}  # the oldest first
         self._sweeping = False
+        self._refusals = deque[float](maxlen=_PROMPT_REFUSALS)  # the times of the latest
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -97,6 +101,9 @@ class Gateway:
                 response = error_response(request.ended_with, request.id, path)
             except Exception as error:
                 response = error_response(error, request.id, path)
+            self._unanswered.pop(request, None)  # so that nothing ends it any more
+            if response.status_code == HTTPStatus.TOO_MANY_REQUESTS:
+                await self._slow_down(request)
             await response(scope, receive, reply)
         finally:
             self._unanswered.pop(request, None)
@@ -116,8 +123,22 @@ class Gateway:
                 )
                 raise AttnserveError(message, "unauthorized")
 
+    async def _slow_down(self, refused: InFlight) -> None:
+        """Callers that retry at once would spend the core on refusals, and so get ever more.
+
+        So in a flood, a refusal waits as long as the request might have waited for its turn.
+        """
+        self._engine.backlog.release(refused)
+        refused.unwatch_caller()
+        now, latest = perf_counter(), self._refusals
+        is_flood = len(latest) == _PROMPT_REFUSALS and latest[0] > now - 1
+        latest.append(now)
+        if is_flood:
+            patience = min(self._settings.max_wait, self._settings.timeout)
+            await asyncio.sleep(refused.started + patience - now)
+
     def _begin_reply(self, request: InFlight, scope: Scope, start: Message) -> None:
-        del self._unanswered[request]
+        self._unanswered.pop(request, None)
         request.begin_reply()
         if not request.stages:  # an error holds nothing
             self._engine.backlog.release(request)

@@ -99,15 +99,17 @@ class InFlight(Call):
             self.ended_with = error
             self.task.cancel()
 
-    def begin_reply(self) -> None:
+    def unwatch_caller(self) -> None:
         if self._watcher:
             self._watcher.cancel()
+
+    def begin_reply(self) -> None:
+        self.unwatch_caller()
         if self.connection:
             self.connection.begin_reply()
 
     def finish(self) -> None:
-        if self._watcher:
-            self._watcher.cancel()
+        self.unwatch_caller()
         if self.connection:
             self.connection.end_request()
         del self.task  # which holds this in turn

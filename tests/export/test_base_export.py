@@ -91,15 +91,15 @@ def test_a_base_that_rounds_badly_is_written_in_float32_aloud(on_a_base, tmp_pat
 
 
 def test_export_keeps_trains_refusal_of_int8(on_a_base, tmp_path, monkeypatch):
-    def failure(exact, rounded, texts):
+    def failure(exact, rounded, texts, *_):
         return "its scores would move" * (texts == ["its own text"])
 
     monkeypatch.setattr(_export, "rounding_failure", failure)
     checkpoint = Checkpoint.load(on_a_base / "base-rnn.checkpoint")
-    transformer = _export.traced(checkpoint.classifier.embedding, checkpoint.vocabulary.longest)
+    transformer = _export.traced(checkpoint.classifier.embedding, checkpoint.vocabulary)
     monkeypatch.setattr(_export, "traced", lambda *_: transformer)  # which takes most of the time
-    content, kept = _export.verified(checkpoint, tmp_path / "m.onnx", Reporter(), ["its own text"])
+    written, kept = _export.verified(checkpoint, tmp_path / "m.onnx", Reporter(), ["its own text"])
     kept.save(tmp_path / "kept")
     assert "in float32" in succeeds("export", tmp_path / "kept", "--out", tmp_path / "m.onnx").err
     assert open_predictor(tmp_path / "m.onnx", "cpu").precision == "float32"
-    assert (tmp_path / "m.onnx").read_bytes() == content
+    assert (tmp_path / "m.onnx").read_bytes() == written.content

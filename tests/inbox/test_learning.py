@@ -10,12 +10,20 @@ import attnserve
 from attnserve._data.options import ReadOptions
 from attnserve._data.several import load_several
 from attnserve._system.reporter import Reporter
-from attnserve._train import self_training
+from attnserve._train import self_training, vectors
 from attnserve.models._checkpoint import Checkpoint
-from tests.helpers import CUES, ROOT, off_topic, refusal, succeeds, tickets, write_csv
+from attnserve.models._fit.fine_tuning import FineTuner
+from tests.helpers import (
+    CUES,
+    off_topic,
+    refusal,
+    succeeds,
+    tickets,
+    without_export,
+    write_csv,
+)
 
 _COLUMNS = ("text", "label", "suggested_label", "reason", "group", "labelled_by")
-_FILE = ROOT / "tests" / "fixtures" / "format-2" / "textrnn-att.onnx"
 
 
 def sheet(path, rows, reason=lambda _: "random", by="person"):
@@ -38,22 +46,41 @@ def test_the_classes_and_an_inbox_are_enough(inbox, tiny):
 
 @pytest.mark.parametrize("misleads", [False, True])
 def test_held_out_rows_decide_whether_the_inbox_is_used(inbox, tiny, monkeypatch, misleads):
-    monkeypatch.setattr(
-        "attnserve._train.pipeline._exported", lambda kept, *_: (_FILE.read_bytes(), kept)
-    )
-    taught_by = []
+    without_export(monkeypatch)
+    taught_by, tuned_on, real = [], [], FineTuner.__init__
+
+    def start(tuner, rows, *more, **named):
+        tuned_on.append(len(rows))
+        real(tuner, rows, *more, **named)
 
     def teach(known, _, pool, *__):
         taught_by.append(len(known))
         labels = [(known.classes.index(inbox[text]) + misleads) % 3 for text in pool.text]
         return replace(pool, answers=(pool.own.of([[known.classes[x]] for x in labels]),))
 
+    monkeypatch.setattr(FineTuner, "__init__", start)
     monkeypatch.setattr(self_training, "pseudo_labelled", teach)
     data = write_csv(Path("d.csv"), tickets(18))
     shown = succeeds("train", data, "--base", tiny, "--unlabelled", "inbox.csv", "--out", "m.onnx")
     assert ("labels do not help" if misleads else "labels help") in shown.err
-    assert taught_by == [12 + 3] * 3 + [18 + 3] * (not misleads), "no held-out label is passed on"
+    assert taught_by == [12 + 3] * 3 + [18 + 3], "no held-out label is passed on"
+    assert [size > 100 for size in tuned_on] == [not misleads] * 4, "each fold is tuned once"
     assert misleads or Checkpoint.load(Path("m.checkpoint")).card.heads[0].verdict.accuracy > 0.9
+
+
+def test_texts_that_suggest_has_embedded_are_not_embedded_again(inbox, tiny, monkeypatch):
+    without_export(monkeypatch)
+    attnserve.suggest("inbox.csv", "round.csv", base=tiny, count=5)
+    embedded, real = [], vectors.embeddings
+    monkeypatch.setattr(
+        vectors,
+        "embeddings",
+        lambda *given: embedded.extend(given[1]) or real(*given),
+    )
+    data = write_csv(Path("d.csv"), tickets(18))
+    attnserve.train(data, "m.onnx", base=tiny, unlabelled="inbox.csv", epochs=1)
+    assert embedded
+    assert not set(embedded) & set(inbox)
 
 
 def test_the_verdict_is_of_the_random_rows_alone(tmp_path):

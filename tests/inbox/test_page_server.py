@@ -1,9 +1,11 @@
 """What the labelling page calls."""
 
+import threading
 from pathlib import Path
 
-from tests.helpers import read_csv, write_csv
-from tests.servers import labelling
+from attnserve._train import vectors
+from tests.helpers import read_csv, refusal, write_csv
+from tests.servers import labelling, wait_until
 
 
 def answer(page, state, *labels):
@@ -33,9 +35,30 @@ def test_it_learns_and_goes_on_later(inbox, tiny):
     rows = read_csv("out.csv")
     assert len({row["message"] for row in rows}) == 60
     with labelling("inbox.csv", "out.csv", base=tiny) as page:
+        wait_until(lambda: page.get("/state").json()["estimate"])
         state = page.get("/state").json()
         assert state["estimate"]["rows"] == sum(row["reason"] == "random" for row in rows) >= 12
         assert state["estimate"]["accuracy"] > 0.6
+
+
+def test_random_texts_are_labelled_while_the_inbox_is_embedded(inbox, tiny, monkeypatch):
+    gate, real = threading.Event(), vectors.embeddings
+    monkeypatch.setattr(vectors, "embeddings", lambda *given: gate.wait(60) and real(*given))
+    with labelling("inbox.csv", "out.csv", base=tiny, classes="classes.txt") as page:
+        state = page.get("/state").json()
+        for _ in range(12):
+            assert (state["is_reading"], state["current"]["reason"]) == (True, "random")
+            state = answer(page, state, inbox[state["current"]["text"]]).json()
+        gate.set()
+        wait_until(lambda: page.get("/state").json()["estimate"])
+        state = answer(page, state, "login").json()
+        assert (state["is_reading"], state["current"]["reason"]) == (False, "varied")
+    assert len({row["message"] for row in read_csv("out.csv")}) == 13
+
+
+def test_a_base_that_cannot_be_had_ends_the_page_with_its_cause(inbox):
+    Path("empty").mkdir()
+    assert "no config.json" in refusal("label", "inbox.csv", "--output", "o.csv", "--base", "empty")
 
 
 def test_review_shows_what_a_model_got_wrong_and_a_person_overrules_it(inbox, tiny):

@@ -15,12 +15,15 @@ import safetensors.torch
 import torch
 import transformers
 
+import attnserve
 from attnserve import AttnserveError
 from attnserve._system.reporter import Reporter
 from attnserve._text.subwords import SubwordInputs
 from attnserve._text.tokenizer import tokenize
+from attnserve.models._checkpoint import Checkpoint
 from attnserve.models._pretrained.base import load_base
 from attnserve.models._pretrained.choice import ENGLISH, MULTILINGUAL, PINNED, choose_base
+from attnserve.models._pretrained.embeddings import embeddings
 from tests.bases import tiny_base
 from tests.helpers import refusal, tickets, write_csv
 from tests.servers import PROGRAM
@@ -73,9 +76,25 @@ def with_code(folder):
     configured(model_type="own", auto_map={"AutoConfig": "own.Config"})(folder)
 
 
+def pooled_by(**settings):
+    def change(folder):
+        (folder / "1_Pooling").mkdir()
+        (folder / "1_Pooling" / "config.json").write_text(json.dumps(settings))
+
+    return change
+
+
+def model2vec(folder):
+    (folder / "config.json").write_text('{"tokenizer_name": "a", "apply_pca": 256}')
+
+
 @pytest.mark.parametrize(
     ("damage", "reason"),
     [
+        (model2vec, "static vectors, as Model2Vec"),
+        (configured(model_type="model2vec"), "static vectors, as Model2Vec"),
+        (lambda folder: (folder / "0_StaticEmbedding").mkdir(), "static vectors, as Model2Vec"),
+        (pooled_by(pooling_mode="max"), "asks for 'max', and only mean and cls"),
         (pickled, "save_pretrained"),
         (sentencepiece_only, "only a SentencePiece model"),
         (python_tokeniser, "EsmTokenizer is written in Python only"),
@@ -94,6 +113,32 @@ def test_an_unsuitable_base_is_refused_before_any_work(damage, reason, tmp_path)
     assert reason in refusal("train", data, "--base", base, "--out", tmp_path / "m.onnx")
     assert sorted(tmp_path.iterdir()) == [base, data]
     assert not (base / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("settings", "states"),
+    [
+        ({"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}, slice(1)),
+        ({"pooling_mode": "cls"}, slice(1)),
+        ({"pooling_mode": "mean"}, slice(1, -1)),
+    ],
+)
+def test_a_texts_vector_is_pooled_as_the_card_says(settings, states, tmp_path):
+    pooled_by(**settings)(tiny_base(tmp_path))
+    texts = ["my parcel", "refund my invoice please"]
+    found = embeddings(load_base(tmp_path, [], Reporter()), texts, "cpu")
+    model = transformers.AutoModel.from_pretrained(tmp_path)
+    for text, vector in zip(texts, found, strict=True):
+        ids = transformers.AutoTokenizer.from_pretrained(tmp_path)(text, return_tensors="pt")
+        expected = model(**ids)[0][0, states].mean(0).detach()
+        assert vector == pytest.approx((expected / expected.norm()).numpy(), abs=0.01)
+
+
+def test_a_base_that_pools_by_cls_exports_also_from_its_checkpoint(tmp_path):
+    pooled_by(pooling_mode="cls")(base := tiny_base(tmp_path / "tiny"))
+    model = attnserve.train(tickets(30), tmp_path / "m.onnx", base=base, dev=tickets(9, 1))
+    assert model._predictor.card.base.pooling == "cls"
+    assert Checkpoint.load(model.checkpoint).classifier.embedding.pools_by_cls
 
 
 def test_a_missing_folder_and_a_foreign_flag_are_named(tmp_path):

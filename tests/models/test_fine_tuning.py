@@ -15,9 +15,7 @@ from attnserve.models._fit.fine_tuning import FineTuner
 from attnserve.models._fit.trainer import Trainer
 from attnserve.models._pretrained.choice import ENGLISH, PINNED
 from tests.bases import tiny_base
-from tests.helpers import CUES, ROOT, refusal, run, succeeds, tickets, write_csv
-
-_FILE = ROOT / "tests" / "fixtures" / "format-2" / "textrnn-att.onnx"
+from tests.helpers import CUES, ROOT, refusal, run, succeeds, tickets, without_export, write_csv
 
 
 def test_it_learns_and_records_its_base_but_no_path_or_text(based_model, on_a_base):
@@ -30,18 +28,18 @@ def test_it_learns_and_records_its_base_but_no_path_or_text(based_model, on_a_ba
 
 
 def test_an_interrupted_run_resumes_to_the_model_of_an_unbroken_one(tmp_path, monkeypatch):
-    # The checkpoint is the whole model, and tracing it would take most of this test's time.
-    monkeypatch.setattr(
-        "attnserve._train.pipeline._exported", lambda kept, *_: (_FILE.read_bytes(), kept)
-    )
+    without_export(monkeypatch)
     monkeypatch.setattr(FineTuner, "seconds_between_saves", 0)
-    data, base = write_csv(tmp_path / "d.csv", tickets(40)), tiny_base(tmp_path / "tiny")
+    data, base = (
+        write_csv(tmp_path / "d.csv", tickets(60)),
+        tiny_base(tmp_path / "tiny", neurons=128),
+    )
     command = ["train", data, "--base", base, "--epochs", 2, "--out", tmp_path / "m.onnx"]
 
     def checkpoint(*flags):
         succeeds(*command, *flags)
         verdict = Checkpoint.load(tmp_path / "m.checkpoint").card.heads[0].verdict
-        assert (verdict.rows, verdict.method) == (40, "cross-validation")
+        assert (verdict.rows, verdict.method) == (60, "cross-validation")
         return [path.read_bytes() for path in sorted((tmp_path / "m.checkpoint").iterdir())]
 
     unbroken = checkpoint()
@@ -80,9 +78,7 @@ def test_one_row_a_class_gives_a_model_and_no_verdict(tmp_path):
     ],
 )
 def test_one_column_is_a_list_of_class_names(tmp_path, monkeypatch, name, content):
-    monkeypatch.setattr(
-        "attnserve._train.pipeline._exported", lambda kept, *_: (_FILE.read_bytes(), kept)
-    )
+    without_export(monkeypatch)
     (data := tmp_path / name).write_bytes(content.encode())
     command = ["train", data, "--out", tmp_path / "m.onnx"]
     assert "--base" in refusal(*command)
@@ -93,9 +89,7 @@ def test_one_column_is_a_list_of_class_names(tmp_path, monkeypatch, name, conten
 
 
 def test_a_step_reads_a_bounded_number_of_subwords_however_few_the_words(tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        "attnserve._train.pipeline._exported", lambda kept, *_: (_FILE.read_bytes(), kept)
-    )
+    without_export(monkeypatch)
     blobs = [base64.encodebytes(random.Random(n).randbytes(15_000)).decode() for n in range(3)]
     rows = [*tickets(21), *((f"{'my help ' * 300} {blob}", "billing") for blob in blobs)]
     real, sizes = transformers.BertModel.forward, []

@@ -78,7 +78,9 @@ def test_the_built_ins_use_only_what_runs_on_cuda(name):
     + [{"cell": cell, "layers": 2} for cell in ("lstm", "gru", "rnn")],
 )
 def test_new_models_use_only_what_runs_on_cuda(changes, tmp_path):
-    check_operators(verified(random_checkpoint(**changes), tmp_path / "m.onnx", Reporter())[0])
+    check_operators(
+        verified(random_checkpoint(**changes), tmp_path / "m.onnx", Reporter())[0].content
+    )
 
 
 @pytest.mark.parametrize("name", ["rnn", "mixed"])
@@ -209,6 +211,24 @@ def test_a_base_is_warmed_in_every_bucket_and_passes_the_self_test(monkeypatch, 
     np.testing.assert_allclose(predict(bucketed, texts), predict(plain, texts), atol=1e-4)
     assert {width for _, width in device.shapes} <= set(bucketed.batching.buckets)
     assert device.tokens <= {*bucketed.batching.buckets, bucketed.window}
+
+
+def test_the_branches_that_cuda_takes_in_a_base_decide_nothing_as_it_runs(on_a_base):
+    """A condition that is computed would be copied to the host in every layer."""
+    graph, operators = onnx.load(on_a_base / "base-rnn.onnx").graph, set()
+    constants = {tensor.name for tensor in graph.initializer}
+
+    def visit(nodes):
+        for node in nodes:
+            operators.add(node.op_type)
+            assert node.op_type != "If" or node.input[0] in constants
+            for part in node.attribute:
+                if (node.input[:1], part.name) != (["attnserve.int8"], "then_branch"):
+                    visit(part.g.node)
+
+    visit(graph.node)
+    assert {"If", "Softmax"} <= operators
+    assert not {"QuantizeLinear", "MatMulIntegerToFloat", "Equal"} & operators
 
 
 def test_one_file_has_int8_for_a_cpu_and_both_floats_for_cuda(on_a_base, monkeypatch):

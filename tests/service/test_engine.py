@@ -1,6 +1,7 @@
 """Groups, lanes, the bounds on waiting and on memory, and failures."""
 
 import asyncio
+import time
 import weakref
 from collections import Counter
 from unittest import mock
@@ -83,6 +84,44 @@ async def test_what_could_never_finish_is_told_so_even_beside_other_callers(runn
         assert_error(await bench.post("a." * 40_000), 413, "too_much_work", "limit is 300")
         assert_error(await bench.post("a " * 900, "/explain", occlusion=True), 413, "too_much_work")
         await bench.release([bench.first])
+
+
+async def test_in_a_flood_refusals_wait_and_hold_no_room(running, monkeypatch):
+    monkeypatch.setattr("attnserve.service._http.gateway.perf_counter", lambda: 0)  # all at once
+    monkeypatch.setattr("attnserve.service._engine.backlog.perf_counter", lambda: 0)
+    waits, real = [], asyncio.sleep
+
+    async def sleep(seconds):
+        if seconds > 1:
+            waits.append((seconds, bench.engine.backlog.held))
+        await real(0 if seconds > 1 else seconds)
+
+    async with running(queue_tokens=100, max_wait=7) as bench:
+        await bench.behind("first")
+        monkeypatch.setattr(asyncio, "sleep", sleep)
+        for _ in range(23):
+            assert_error(refused := await bench.post("abc " * 100), 429, "queue_full")
+        assert refused.headers["Retry-After"] == "1"
+        assert waits == [(7, bench.engine.backlog.held)] * 3
+        assert statuses(await bench.release([bench.first, bench.post("a")])) == [200, 200]
+
+
+@pytest.mark.parametrize(("beside_others", "status"), [(True, 429), (False, 413)])
+async def test_accepted_work_that_falls_behind_is_refused_long_before_its_deadline(
+    running, monkeypatch, beside_others, status
+):
+    monkeypatch.setattr("attnserve.service._engine.engine._SECONDS_TO_FORESEE", 0)
+    async with running(timeout=20) as bench:
+        if beside_others:
+            await bench.behind("first")
+
+        def slow(windows, explain):  # 25 such batches would take too long
+            time.sleep(1)
+            return bench.run(windows, explain)
+
+        bench.predictor.run_batch = slow
+        assert (await bench.post("好" * 100_000)).status_code == status
+        assert len(bench.batches) == 1 + beside_others
 
 
 def test_the_pace_follows_the_work_but_not_a_stall(trained):

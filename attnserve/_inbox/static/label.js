@@ -58,7 +58,8 @@ function show(next) {
 
   const { text, left_out, reason, earlier } = state.current;
   const why = earlier.length ? `A model said “${earlier.join(", ")}”, and the other rows disagree. Skip keeps that.` : WHY[reason];
-  $("why").textContent = [why, left_out && `Its last ${left_out.toLocaleString("en")} characters are not shown.`].filter(Boolean).join(" ");
+  const reading = state.is_reading && "The inbox is still being read. Then the likeliest classes come first.";
+  $("why").textContent = [why, reading, left_out && `Its last ${left_out.toLocaleString("en")} characters are not shown.`].filter(Boolean).join(" ");
   $("question").textContent = state.question;
   $("question").hidden = !state.question;
   $("text").textContent = text;
