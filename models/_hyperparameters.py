@@ -196,7 +196,7 @@ class FineTuning(Hyperparameters):
     def work_an_epoch(self, rows: Rows) -> int:
         """A row that was labelled by its neighbours comes in only one of the epochs."""
         read = rows.lengths.clip(max=OPENING if self.reach else MAX_SUBWORDS)
-        tokens = (read / np.where(rows.role == Role.UNLABELLED, self.epochs, 1)).sum()
+        tokens = float((read / np.where(rows.role == Role.UNLABELLED, self.epochs, 1)).sum())
         return math.ceil(tokens * (1 + _OCCLUSION_SHARE / self.occlusion_every))
 
     def work_beside_steps(self, runs: list[Rows]) -> int:

@@ -22,7 +22,7 @@ from attnserve._teach.summary import stored, summarised
 from attnserve._text.tokenizer import is_blank
 from attnserve._train.class_names import with_class_names
 from attnserve._train.examine import examine
-from attnserve._train.fit import fit
+from attnserve._train.fit import MakeTrainer, fit
 from attnserve._train.judge import Judgement, judge
 from attnserve._train.options import TEACHER_FILE, TrainingOptions
 from attnserve._train.pruning import pruned
@@ -30,14 +30,14 @@ from attnserve._train.read import with_labels_masked
 from attnserve._train.run import Run
 from attnserve._train.self_training import taught_by
 from attnserve._train.soft_labels import with_soft_labels, with_spans
-from attnserve._train.split import split
+from attnserve._train.split import Split, split
 from attnserve._train.teacher import Teacher, open_teacher, sample
 from attnserve._train.tfidf import opening_decides
 from attnserve.export._export import export, verified
 from attnserve.models import _hyperparameters as rules
 from attnserve.models._checkpoint import Checkpoint
 from attnserve.models._fit.batches import SubwordLoader
-from attnserve.models._fit.fine_tuning import FineTuner
+from attnserve.models._fit.fine_tuning import Base, FineTuner
 from attnserve.models._fit.from_scratch import ScratchTrainer
 from attnserve.models._fit.rows import Role, Rows
 
@@ -61,16 +61,17 @@ def learn(rows: Rows, run: Run, measured: bool = True) -> Checkpoint:
     if hparams.class_names:
         rows = with_class_names(rows)
     folds = split(rows, options, measured, reporter)
-    learned, base = list(map(rows.apart_from, folds.runs)), run.base if options.base else None
-    if base and measured and len(pool):
-        learned = taught_by(pool, rows, folds, run)
-    if base and not options.whole_base:
-        base = pruned(base, rows + pool, folds, run.device, reporter)
-    if base and base.source.neurons_kept < 1 and isinstance(hparams, rules.FineTuning):
-        labelled_rows = len(rows.where(Role.LABELLED))
-        hparams = rules.for_a_pruned_base(hparams, labelled_rows, options.overrides())
-    trainer = partial(FineTuner, base=base) if base else ScratchTrainer
-    make = partial(trainer, hparams=hparams, device=run.device)
+    learned, source = list(map(rows.apart_from, folds.runs)), None
+    make: MakeTrainer
+    if isinstance(hparams, rules.FineTuning):
+        learned = taught_by(pool, rows, folds, run) if measured and len(pool) else learned
+        base, hparams = _as_it_is_tuned(hparams, rows + pool, folds, run)
+        make, source = (
+            partial(FineTuner, hparams=hparams, device=run.device, base=base),
+            base.source,
+        )
+    else:
+        make = partial(ScratchTrainer, hparams=hparams, device=run.device)
 
     reporter.info(f"Training {hparams.arch} on {run.device}.")
     masked = [with_labels_masked(own) if measured else None for own in rows.by_question]
@@ -107,7 +108,6 @@ def learn(rows: Rows, run: Run, measured: bool = True) -> Checkpoint:
         texts_digest=digests_of(labelled.text.tolist()),
         recipe=hparams.recipe(),
     )
-    source = base.source if base else None
     card = Card(heads, replace(hparams.architecture(), base=source), training)
     return Checkpoint(kept.classifier, kept.vocabulary, card)
 
@@ -181,7 +181,7 @@ def _new_teacher(rows: Rows, run: Run, measured: bool) -> Teacher:
     return open_teacher(path, rows, run.device, run.reporter)
 
 
-def _recipe(rows: Rows, run: Run) -> rules.Hyperparameters:
+def _recipe(rows: Rows, run: Run) -> rules.FineTuning | rules.FromScratch:
     given, overrides = rows[rows.role != Role.DEV], run.options.overrides()
     if run.base and run.options.base:
         if rules.are_long(given.lengths) and opening_decides(given, rules.OPENING, run.reporter):
@@ -199,6 +199,19 @@ def _recipe(rows: Rows, run: Run) -> rules.Hyperparameters:
     _warn_of_cuts(int(cut.sum()), f"{rules.MAX_TOKENS:,} tokens", run.reporter)
     choose = rules.choose_for_a_student if run.options.teacher else rules.choose_from_scratch
     return choose(given.lengths, rows.heads, overrides)
+
+
+def _as_it_is_tuned(
+    hparams: rules.FineTuning, rows: Rows, folds: Split, run: Run
+) -> tuple[Base, rules.FineTuning]:
+    assert run.base
+    base = (
+        None if run.options.whole_base else pruned(run.base, rows, folds, run.device, run.reporter)
+    )
+    if base is None:
+        return run.base, hparams
+    labelled = len(rows.where(Role.LABELLED))
+    return base, rules.for_a_pruned_base(hparams, labelled, run.options.overrides())
 
 
 def _warn_of_cuts(texts: int, limit: str, reporter: Reporter) -> None:

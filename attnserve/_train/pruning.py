@@ -26,17 +26,16 @@ _MIN_COSINE_WITH_FEW_ROWS, _MIN_COSINE = 0.85, 0.92
 _MAX_ADDED_ERROR = 0.02  # beyond what chance explains
 
 
-def pruned(base: Base, rows: Rows, split: Split, device: str, reporter: Reporter) -> Base:
-    """The narrowest that passes on texts that it was not fitted to; or else the whole."""
+def pruned(base: Base, rows: Rows, split: Split, device: str, reporter: Reporter) -> Base | None:
+    """The narrowest that passes on texts that it was not fitted to, if any does."""
     texts, whole = rows.where(Role.LABELLED, Role.UNLABELLED), neurons_of(base.embedding)
     if not whole or len(texts) < _MIN_TEXTS:
         reason = "Its kind cannot be pruned" if not whole else "There are too few texts to prune on"
         reporter.info(f"{reason}, so the base stays whole.")
-        return base
+        return None
     reporter.progress("Pruning the base", 0, None)
     random = np.random.default_rng(0)
     held_out = split.folds[0] if split.folds else random.permutation(texts)[: len(texts) // 3]
-    # Labelled rows come first, for the probe.
     fitted, tried = (_sample(some, random) for some in (rows.apart_from(held_out), rows[held_out]))
     loader = SubwordLoader(fitted, base.inputs, device, OPENING)
     pruner = Pruner(base.embedding, map(loader.load, loader.in_order()), device)
@@ -57,10 +56,11 @@ def pruned(base: Base, rows: Rows, split: Split, device: str, reporter: Reporter
             )
             return narrower
     reporter.info("Pruning would change too much on these texts, so the base stays whole.")
-    return base
+    return None
 
 
 def _sample(rows: Rows, random: np.random.Generator) -> Rows:
+    """Labelled rows come first, for the probe."""
     order: Indices = random.permutation(len(rows))
     order = order[np.argsort(rows.role[order] == Role.UNLABELLED, kind="stable")]
     return rows[order[rows.lengths[order].clip(max=OPENING).cumsum() <= _TOKENS]]

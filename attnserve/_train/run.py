@@ -47,7 +47,8 @@ def carry_out(
     """Do the work on the best device that can, in a folder inside `unfinished`."""
     dataset, rows = read(sources, options, reporter)
     targets_for(options.target_accuracy, dataset.names)  # so that a wrong name shows at once
-    kept = tuple(Path(path).parent / VECTORS_FOLDER for path in filter(is_path, sources))
+    beside = {Path(), *(Path(path).parent for path in filter(is_path, sources))}
+    kept = tuple(folder / VECTORS_FOLDER for folder in sorted(beside))
 
     def on(device: str) -> _T:
         base = teacher = None

@@ -26,7 +26,7 @@ def taught_by(pool: Rows, rows: Rows, split: Split, run: Run) -> list[Rows]:
     texts = (rows + pool).read.tolist()
     found = vectors_of(texts, run.base, run.folder, run.device, run.reporter, run.kept_vectors)
     by_text, of_pool = dict(zip(texts, found, strict=True)), found[len(rows) :]
-    graph, taught = neighbours(of_pool), []
+    graph, taught = neighbours(of_pool), list[Rows]()
 
     def vectors(some: Rows) -> Floats:
         return np.stack([by_text[text] for text in some.read])

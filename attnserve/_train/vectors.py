@@ -32,7 +32,7 @@ def vectors_of(
 
     New ones are kept in `folder`. The `borrowed` folders are only read.
     """
-    name = f"embeddings-{base.source.revision[:16]}-{base.source.pooling}.npz"
+    name = f"embeddings-{base.source.revision[:16]}{'-cls' * base.embedding.pools_by_cls}.npz"
     path, keys, known = folder / name, list(map(digest, texts)), dict[int, Floats]()
     for each in (*borrowed, folder):
         # A damaged file is only work to be done again.

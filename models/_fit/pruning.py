@@ -97,7 +97,7 @@ class Pruner:
             # An error counts as much as the layer norm passes on.
             kept = _most_telling(covariance, with_output * norm.weight, neurons)
             weight = torch.linalg.solve(covariance[kept][:, kept], with_output[kept]).T
-            down.bias += down.weight @ mean - weight @ mean[kept]
+            down.bias.add_(down.weight @ mean - weight @ mean[kept])
             down.weight, down.in_features = nn.Parameter(weight.contiguous()), neurons
             up.weight, up.bias = nn.Parameter(up.weight[kept]), nn.Parameter(up.bias[kept])
             up.out_features = neurons

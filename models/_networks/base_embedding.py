@@ -101,7 +101,7 @@ class BaseEmbedding(nn.Module):
             count = filled.sum(1, keepdim=True).clamp(min=1)
             mean = x.sum(1, keepdim=True) / count
             if self.pools_by_cls:
-                of_segments = shares.sum(1, keepdim=True).unflatten(2, subwords.shape[1:]).sum(3)
+                of_segments = shares.sum(1).view(subwords.shape).sum(2)[:, None]  # [W, 1, S]
                 wanted = of_segments @ states[:, :: subwords.shape[2]] / count
                 x, mean = x + filled * (wanted - mean), wanted
             norm: Tensor = torch.linalg.vector_norm(mean, dim=-1, keepdim=True)
