@@ -101,7 +101,7 @@ def run_attnserve(*words: object, checkout: Path | None = None) -> Figures:
     with subprocess.Popen(command, cwd=checkout, text=True, **pipes) as process:
         for line in process.stderr:
             sys.stderr.write(line)
-            if not said and (found := re.search(r"take about ([\d.]+) (sec|min|hour)", line)):
+            if found := re.search(r"take about ([\d.]+) (sec|min|hour)", line):
                 said = time.perf_counter(), float(found[1]) * _SECONDS[found[2]]
         _, status, usage = os.wait4(process.pid, 0)
     if status:

@@ -31,7 +31,7 @@ BASE_WINDOW = 128
 OPENING, REACH = 80, 40
 # A base looks at this many texts without labels. Of the surest, it learns so many tokens.
 MAX_POOL, POOL_TOKENS = 5_000, 36_000
-FEW_ON_A_BASE = 500  # rows
+FEW_ON_A_BASE, _LARGE_POOL = 500, 700  # rows
 # With the vocabulary's text and the network, a table of this size keeps a file under 8 MB.
 _TABLE_BYTES = 7_400_000
 # A row's scale, and its word or pair in the metadata.
@@ -242,13 +242,16 @@ def choose_fine_tuning(
     return FineTuning(**rules | overrides)
 
 
-def for_a_pruned_base(hparams: FineTuning, rows: int, overrides: dict[str, Any]) -> FineTuning:
-    """Those who keep the base whole get the slower recipe too."""
+def for_a_pruned_base(hparams: FineTuning, learned: Rows, overrides: dict[str, Any]) -> FineTuning:
+    """Shortcuts that cost no accuracy on held-out rows. A whole base is given none."""
     rules: dict[str, Any] = {"occlusion_every": 2}
-    if rows < FEW_ON_A_BASE:
-        # As accurate on held-out rows. Tuning only the upper layers instead costs a point or more.
-        rules |= {"tuned_layers": 0.5, "base_rate": 2 * hparams.base_rate}
+    if has_few := len(learned.where(Role.LABELLED)) < FEW_ON_A_BASE:
         rules["epochs"] = min(4, hparams.epochs)
+    if len(learned.where(Role.UNLABELLED)) >= _LARGE_POOL:
+        rules["batch_size"] = 32
+    elif has_few:
+        # Freezing the lowest layers instead costs about a point.
+        rules |= {"tuned_layers": 0.5, "base_rate": 2 * hparams.base_rate}
     return replace(hparams, **rules | overrides)
 
 

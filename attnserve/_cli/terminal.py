@@ -19,6 +19,8 @@ from rich.text import Text
 from attnserve._system.reporter import Progress, logger
 from attnserve._text.escaping import printable
 
+_SECONDS_TO_ESTIMATE = 2
+
 stdout = Console(markup=False, highlight=False, emoji=False)
 stderr = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
@@ -76,7 +78,9 @@ class _ProgressBar:
         if (share or 0) < self._share:
             self._first, self._started, self._logged = share or 0, now, now
         self._share = share or 0
-        if share and share > self._first:
+        if self._share == self._first:  # still being set up
+            self._started = now
+        elif share and now - self._started > _SECONDS_TO_ESTIMATE:
             seconds = (now - self._started) * (1 - share) / (share - self._first)
             line += f": {share:.0%}, {timedelta(seconds=round(seconds))} left"
         if stderr.is_terminal:

@@ -24,6 +24,7 @@ _ESTIMATE_AFTER = 3.0  # seconds of steps
 
 class Outcome(NamedTuple):
     keep: Callable[[], Fitted]  # trains the model to keep, unless a trial was that already
+    hparams: Hyperparameters
     learned: Rows
     epochs: int
     shares: list[float]  # of each head's linear path
@@ -39,14 +40,17 @@ def fit(
     examine: Callable[[Fitted, Indices], Found],
     folder: Path,
     reporter: Reporter,
+    with_pool: int = 0,
 ) -> Outcome:
-    """`learned` are each run's rows.
+    """`learned` are each run's rows. `with_pool` is the work of runs that may follow these.
 
     `examine` gives further outputs for a trial's fold, while its network is still there.
     """
     epochs, shares, folds = hparams.epochs, hparams.linear_shares, split.runs
     tokens = list(map(hparams.work_an_epoch, learned))
-    progress = _Progress(reporter, epochs * sum(tokens), hparams.work_beside_steps(learned))
+    progress = _Progress(
+        reporter, epochs * sum(tokens), hparams.work_beside_steps(learned), with_pool
+    )
     # What a run leaves is found again only by a run with just these rows and this fold.
     keys = [fingerprint(own, rows[fold], hparams) for own, fold in zip(learned, folds, strict=True)]
 
@@ -107,7 +111,7 @@ def fit(
         return fitted
 
     given, chosen = rows.apart_from(folds[-1]), [shares[place] for place in places]
-    return Outcome(keep, given, stop, chosen, list(map(at_share, found, places)))
+    return Outcome(keep, hparams, given, stop, chosen, list(map(at_share, found, places)))
 
 
 def _best_share(logits: Floats, held_out: Rows) -> int:
@@ -118,9 +122,10 @@ def _best_share(logits: Floats, held_out: Rows) -> int:
 class _Progress:
     """Counted in tokens."""
 
-    def __init__(self, reporter: Reporter, total: int, beside: int) -> None:
+    def __init__(self, reporter: Reporter, total: int, beside: int, with_pool: int) -> None:
         """The work `beside` the steps shows no progress, but counts towards the estimate."""
         self._reporter, self.done, self.total, self._beside = reporter, 0, total, beside
+        self._with_pool = with_pool
         self._started: float | None = None
         self._timed, self._estimated = 0, False
 
@@ -135,9 +140,13 @@ class _Progress:
         self._timed += tokens
         if (seconds := time.monotonic() - self._started) >= _ESTIMATE_AFTER:
             self._estimated = True
-            left = seconds * (self.total + self._beside - self.done) / self._timed
-            if left >= _ESTIMATE_AFTER:
-                self._reporter.info(f"Training will take about {_duration(left)} more.")
+            pace, left = seconds / self._timed, self.total + self._beside - self.done
+            message = f"Training will take about {_duration(pace * left)} more"
+            if self._with_pool:
+                longer = _duration(pace * (left + self._with_pool))
+                self._reporter.info(f"{message}, or {longer} if the texts without labels help.")
+            elif pace * left >= _ESTIMATE_AFTER:
+                self._reporter.info(f"{message}.")
 
 
 def _duration(seconds: float) -> str:

@@ -1,6 +1,6 @@
 """From a table of rows to a checkpoint: the one sequence of steps. Importing this loads torch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import repeat
@@ -22,15 +22,15 @@ from attnserve._teach.summary import stored, summarised
 from attnserve._text.tokenizer import is_blank
 from attnserve._train.class_names import with_class_names
 from attnserve._train.examine import examine
-from attnserve._train.fit import MakeTrainer, fit
+from attnserve._train.fit import MakeTrainer, Outcome, fit
 from attnserve._train.judge import Judgement, judge
 from attnserve._train.options import TEACHER_FILE, TrainingOptions
 from attnserve._train.pruning import pruned
 from attnserve._train.read import with_labels_masked
 from attnserve._train.run import Run
-from attnserve._train.self_training import taught_by
+from attnserve._train.self_training import with_or_without
 from attnserve._train.soft_labels import with_soft_labels, with_spans
-from attnserve._train.split import Split, split
+from attnserve._train.split import split
 from attnserve._train.teacher import Teacher, open_teacher, sample
 from attnserve._train.tfidf import opening_decides
 from attnserve.export._export import export, verified
@@ -61,22 +61,23 @@ def learn(rows: Rows, run: Run, measured: bool = True) -> Checkpoint:
     if hparams.class_names:
         rows = with_class_names(rows)
     folds = split(rows, options, measured, reporter)
-    learned, source = list(map(rows.apart_from, folds.runs)), None
-    make: MakeTrainer
-    if isinstance(hparams, rules.FineTuning):
-        learned = taught_by(pool, rows, folds, run) if measured and len(pool) else learned
-        base, hparams = _as_it_is_tuned(hparams, rows + pool, folds, run)
-        make, source = (
-            partial(FineTuner, hparams=hparams, device=run.device, base=base),
-            base.source,
-        )
-    else:
-        make = partial(ScratchTrainer, hparams=hparams, device=run.device)
+    base = run.base if options.base else None
+    if base and not options.whole_base:
+        base = pruned(base, rows + pool, folds, run.device, reporter) or base
 
     reporter.info(f"Training {hparams.arch} on {run.device}.")
     masked = [with_labels_masked(own) if measured else None for own in rows.by_question]
     further = partial(examine, rows, masked, bool(options.base))
-    outcome = fit(rows, folds, learned, make, hparams, further, run.folder, reporter)
+
+    def fitting(learned: list[Rows], later: Sequence[Rows] = ()) -> Outcome:
+        own, make = _trainer(hparams, base, learned[-1], run)
+        more = own.epochs * sum(map(own.work_an_epoch, later))
+        return fit(rows, folds, learned, make, own, further, run.folder, reporter, more)
+
+    if base and measured and len(pool):
+        outcome = with_or_without(pool, rows, folds, fitting, run)
+    else:
+        outcome = fitting(list(map(rows.apart_from, folds.runs)))
     kept, judgements = outcome.keep(), judge(rows, folds, outcome, run, measured)
 
     heads, dev = [], rows.having(Role.DEV).text.tolist()
@@ -106,9 +107,9 @@ def learn(rows: Rows, run: Run, measured: bool = True) -> Checkpoint:
         median_tokens=int(np.median(labelled.lengths)),
         text_columns=run.dataset.by_question[0].text_columns,
         texts_digest=digests_of(labelled.text.tolist()),
-        recipe=hparams.recipe(),
+        recipe=outcome.hparams.recipe(),
     )
-    card = Card(heads, replace(hparams.architecture(), base=source), training)
+    card = Card(heads, replace(hparams.architecture(), base=base and base.source), training)
     return Checkpoint(kept.classifier, kept.vocabulary, card)
 
 
@@ -201,17 +202,15 @@ def _recipe(rows: Rows, run: Run) -> rules.FineTuning | rules.FromScratch:
     return choose(given.lengths, rows.heads, overrides)
 
 
-def _as_it_is_tuned(
-    hparams: rules.FineTuning, rows: Rows, folds: Split, run: Run
-) -> tuple[Base, rules.FineTuning]:
-    assert run.base
-    base = (
-        None if run.options.whole_base else pruned(run.base, rows, folds, run.device, run.reporter)
-    )
-    if base is None:
-        return run.base, hparams
-    labelled = len(rows.where(Role.LABELLED))
-    return base, rules.for_a_pruned_base(hparams, labelled, run.options.overrides())
+def _trainer(
+    hparams: rules.FineTuning | rules.FromScratch, base: Base | None, learned: Rows, run: Run
+) -> tuple[rules.Hyperparameters, MakeTrainer]:
+    if isinstance(hparams, rules.FromScratch):
+        return hparams, partial(ScratchTrainer, hparams=hparams, device=run.device)
+    assert base
+    if base.source.neurons_kept < 1:
+        hparams = rules.for_a_pruned_base(hparams, learned, run.options.overrides())
+    return hparams, partial(FineTuner, hparams=hparams, device=run.device, base=base)
 
 
 def _warn_of_cuts(texts: int, limit: str, reporter: Reporter) -> None:

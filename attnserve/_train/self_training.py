@@ -1,8 +1,15 @@
-"""A base that also learns from texts without labels, unless held-out rows are against it."""
+"""A base that also learns from texts without labels, unless held-out rows are against it.
+
+Their labels come from a probe, and a base that is tuned on them ends about as good as that probe.
+So the pool is used only if the probe beats the folds that were tuned without it, which are cheap.
+"""
+
+from collections.abc import Callable
 
 import numpy as np
 
 from attnserve._runtime.familiarity import Floats
+from attnserve._train.fit import Outcome
 from attnserve._train.probing import probe_logits, squared_errors
 from attnserve._train.propagation import neighbours, pseudo_labelled
 from attnserve._train.run import Run
@@ -11,33 +18,21 @@ from attnserve._train.vectors import vectors_of
 from attnserve.models._fit.rows import Rows
 from attnserve.models._hyperparameters import POOL_TOKENS
 
-_MIN_POOL = 50  # fewer texts are not worth the time
+_MIN_POOL = 50  # fewer texts would not be worth a second training
 
 
-def taught_by(pool: Rows, rows: Rows, split: Split, run: Run) -> list[Rows]:
-    """What each of the split's runs learns from: its own rows, and perhaps some of the pool."""
+def with_or_without(
+    pool: Rows, rows: Rows, split: Split, fit: Callable[..., Outcome], run: Run
+) -> Outcome:
+    """`fit` takes each run's rows, and those that it may be given `later`."""
     plain = list(map(rows.apart_from, split.runs))
     pool = pool[(rows + pool).duplicates[len(rows) :] >= len(rows)]
     if len(pool) < _MIN_POOL:
         run.reporter.info(f"Under {_MIN_POOL} new texts have no label, too few to learn from.")
-        return plain
-    assert run.base
+        return fit(plain)
     pool = pool[np.random.default_rng(run.options.seed).permutation(len(pool))]
-    texts = (rows + pool).read.tolist()
-    found = vectors_of(texts, run.base, run.folder, run.device, run.reporter, run.kept_vectors)
-    by_text, of_pool = dict(zip(texts, found, strict=True)), found[len(rows) :]
-    graph, taught = neighbours(of_pool), list[Rows]()
-
-    def vectors(some: Rows) -> Floats:
-        return np.stack([by_text[text] for text in some.read])
-
-    def error(each_run: list[Rows]) -> float:
-        trials = zip(each_run, split.folds, strict=False)
-        logits = [probe_logits(own, vectors(own), vectors(rows[fold])) for own, fold in trials]
-        joined = list(map(np.concatenate, zip(*logits, strict=True)))
-        errors = squared_errors(rows.without_lone()[split.held_out], joined)
-        return float(errors.sum() / max(1, len(errors)))
-
+    vectors = _embedded(rows + pool, run)
+    graph, taught = neighbours(of_pool := vectors(pool)), list[Rows]()
     for own in plain:
         run.reporter.progress("Labelling the texts without labels", len(taught), len(plain))
         # Anew for each run, or a held-out row's label would reach it through its neighbours.
@@ -45,11 +40,28 @@ def taught_by(pool: Rows, rows: Rows, split: Split, run: Run) -> list[Rows]:
         taught.append(own + more[more.lengths.cumsum() <= POOL_TOKENS])
     if not split.folds:
         run.reporter.info(f"It also learns from {len(pool):,} texts without labels.")
-        return taught
-    before, after = error(plain), error(taught)
+        return fit(taught)
+
+    def error(logits: list[Floats]) -> float:
+        errors = squared_errors(rows.without_lone()[split.held_out], logits)
+        return float(errors.sum() / max(1, len(errors)))
+
+    trials = zip(taught, split.folds, strict=False)
+    probed = [probe_logits(own, vectors(own), vectors(rows[fold])) for own, fold in trials]
+    after = error(list(map(np.concatenate, zip(*probed, strict=True))))
+    without = fit(plain, later=taught)
+    before = error([found["logits"] for found in without.found])
     run.reporter.info(
         f"The {len(pool):,} texts without labels {'help' if after < before else 'do not help'}: "
-        f"a quick model's squared error on the held-out rows is {after:.3f} with them, and "
-        f"{before:.3f} without."
+        f"the held-out squared error is about {after:.3f} with them, and {before:.3f} without."
     )
-    return taught if after < before else plain
+    return fit(taught) if after < before else without
+
+
+def _embedded(rows: Rows, run: Run) -> Callable[[Rows], Floats]:
+    """What gives the vectors of any of these rows."""
+    assert run.base
+    texts = rows.read.tolist()
+    found = vectors_of(texts, run.base, run.folder, run.device, run.reporter, run.kept_vectors)
+    by_text = dict(zip(texts, found, strict=True))
+    return lambda some: np.stack([by_text[text] for text in some.read])

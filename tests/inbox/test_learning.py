@@ -64,7 +64,9 @@ def test_held_out_rows_decide_whether_the_inbox_is_used(inbox, tiny, monkeypatch
     shown = succeeds("train", data, "--base", tiny, "--unlabelled", "inbox.csv", "--out", "m.onnx")
     assert ("labels do not help" if misleads else "labels help") in shown.err
     assert taught_by == [12 + 3] * 3 + [18 + 3], "no held-out label is passed on"
-    assert [size > 100 for size in tuned_on] == [not misleads] * 4, "each fold is tuned once"
+    assert [size > 100 for size in tuned_on] == [False] * 3 + [True] * 4 * (not misleads) + [
+        False
+    ] * misleads
     assert misleads or Checkpoint.load(Path("m.checkpoint")).card.heads[0].verdict.accuracy > 0.9
 
 
