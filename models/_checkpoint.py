@@ -56,6 +56,10 @@ class Checkpoint:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
+        if (folder / "unfinished").exists() and not (folder / _DESCRIPTION).exists():
+            raise AttnserveError(
+                f"The training in {folder} has not ended. Repeat its `attnserve train` command."
+            )
         try:
             description = json.loads((folder / _DESCRIPTION).read_bytes())
             check_format_version(description["format_version"], folder)

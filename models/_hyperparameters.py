@@ -40,9 +40,6 @@ _BYTES_BESIDE_A_ROW = 7
 # The kinds of question whose rare classes get more weight. A median needs the true shares.
 BALANCED_KINDS = ("single", "under")
 
-# On a CPU, a base's export takes as long as steps on this many tokens. And a run also reads its
-# rows a few times without learning, which takes this share of the time of learning them once.
-_EXPORT_TOKENS, _READING_SHARE = 30_000, 1.0
 _OCCLUSION_SHARE = 0.5  # by which the texts with a token left out lengthen a step
 
 _JOINED_SHARE = 0.15
@@ -88,6 +85,7 @@ class Hyperparameters:
     seed: int = 0
 
     context: ClassVar[Context] = Context()
+    export_work: ClassVar[int] = 0  # in the tokens that steps would read in as much time
 
     def make_encoder(self) -> Encoder:
         architecture = ARCHITECTURES[self.arch]
@@ -109,7 +107,7 @@ class Hyperparameters:
         return int(rows.lengths.sum())
 
     def work_beside_steps(self, runs: list[Rows]) -> int:
-        """The rest of `train`, in the tokens that steps would read in as much time."""
+        """Of the runs, in the same unit."""
         return 0
 
     def architecture(self) -> Architecture:
@@ -172,6 +170,7 @@ class FineTuning(Hyperparameters):
     """For a network on a pretrained base."""
 
     context = ON_A_BASE
+    export_work = 30_000
 
     window: int = BASE_WINDOW
     batch_size: int = 16
@@ -200,8 +199,8 @@ class FineTuning(Hyperparameters):
         return math.ceil(tokens * (1 + _OCCLUSION_SHARE / self.occlusion_every))
 
     def work_beside_steps(self, runs: list[Rows]) -> int:
-        read = sum(int(rows.lengths.clip(max=MAX_SUBWORDS).sum()) for rows in runs)
-        return _EXPORT_TOKENS + round(_READING_SHARE * read)
+        """A run reads its rows a few times without learning, which is as slow as one epoch."""
+        return sum(int(rows.lengths.clip(max=MAX_SUBWORDS).sum()) for rows in runs)
 
 
 def _classes(heads: Heads) -> list[int]:

@@ -103,7 +103,7 @@ def on_a_base(folder):
     """A folder with base-rnn.onnx and base-mixed.onnx, whose tiny base is gone."""
     from tests.bases import tiny_base  # late: most of the GPU check needs no transformers
 
-    base, dev = tiny_base(folder / "tiny", neurons=128), tickets(60, seed=1)
+    base, dev = tiny_base(folder / "tiny"), tickets(60, seed=1)
     for name, arch in (("rnn", "textrnn-att"), ("mixed", "mixed-attention")):
         out = folder / f"base-{name}.onnx"
         attnserve.train(tickets(300), out, base=base, dev=dev, arch=arch, device="cpu")

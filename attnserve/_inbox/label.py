@@ -75,6 +75,9 @@ def label(
         )
     if llm and all(x is None for x in (settings.classes, settings.labelled, settings.model)):
         raise AttnserveError("--llm needs the classes. Give them to --classes.")
+    base = str(settings.base)  # any other fault of it shows only once the page is open
+    if base.startswith((".", "/", "~")) and not Path(base).expanduser().is_dir():
+        raise AttnserveError(f"There is no folder {base}, for --base.", "bad_base")
     path, port = sheet_path(output, pool, settings), whole_number("port", port, 0, 65535)
 
     # Late, so that `import attnserve` and serving need no training extra.

@@ -141,7 +141,10 @@ def serve_page(
             background.cancel()
             wanted.set()
             sys.setswitchinterval(usual_interval)
-    learning.result()  # such as a base that cannot be had
+    try:
+        learning.result()
+    except AttnserveError as error:  # such as a base that cannot be had
+        raise AttnserveError(f"{error} Any answers so far are saved.", error.code) from error
 
 
 def _state(session: Session) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from attnserve.models._hyperparameters import Hyperparameters
 MakeTrainer = Callable[[Rows, Rows], Trainer]  # from the rows to learn, and those held out
 
 _ESTIMATE_AFTER = 3.0  # seconds of steps
+_MAX_EXPORT_SECONDS = 25  # the pace of a few tiny steps would foretell far more
 
 
 class Outcome(NamedTuple):
@@ -48,9 +49,8 @@ def fit(
     """
     epochs, shares, folds = hparams.epochs, hparams.linear_shares, split.runs
     tokens = list(map(hparams.work_an_epoch, learned))
-    progress = _Progress(
-        reporter, epochs * sum(tokens), hparams.work_beside_steps(learned), with_pool
-    )
+    unseen = _Unseen(hparams.work_beside_steps(learned), hparams.export_work, with_pool)
+    progress = _Progress(reporter, epochs * sum(tokens), unseen)
     # What a run leaves is found again only by a run with just these rows and this fold.
     keys = [fingerprint(own, rows[fold], hparams) for own, fold in zip(learned, folds, strict=True)]
 
@@ -119,13 +119,19 @@ def _best_share(logits: Floats, held_out: Rows) -> int:
     return int(losses.argmin()) if losses.any() else len(losses) // 2
 
 
+class _Unseen(NamedTuple):
+    """Work that shows no progress, but counts towards the estimate."""
+
+    beside_steps: int
+    export: int
+    with_pool: int
+
+
 class _Progress:
     """Counted in tokens."""
 
-    def __init__(self, reporter: Reporter, total: int, beside: int, with_pool: int) -> None:
-        """The work `beside` the steps shows no progress, but counts towards the estimate."""
-        self._reporter, self.done, self.total, self._beside = reporter, 0, total, beside
-        self._with_pool = with_pool
+    def __init__(self, reporter: Reporter, total: int, unseen: _Unseen) -> None:
+        self._reporter, self.done, self.total, self._unseen = reporter, 0, total, unseen
         self._started: float | None = None
         self._timed, self._estimated = 0, False
 
@@ -140,13 +146,18 @@ class _Progress:
         self._timed += tokens
         if (seconds := time.monotonic() - self._started) >= _ESTIMATE_AFTER:
             self._estimated = True
-            pace, left = seconds / self._timed, self.total + self._beside - self.done
-            message = f"Training will take about {_duration(pace * left)} more"
-            if self._with_pool:
-                longer = _duration(pace * (left + self._with_pool))
-                self._reporter.info(f"{message}, or {longer} if the texts without labels help.")
-            elif pace * left >= _ESTIMATE_AFTER:
-                self._reporter.info(f"{message}.")
+            self._foretell(seconds / self._timed)
+
+    def _foretell(self, pace: float) -> None:
+        beside_steps, export, with_pool = self._unseen
+        left = pace * (self.total - self.done + beside_steps)
+        left += min(pace * export, _MAX_EXPORT_SECONDS)
+        message = f"Training will take about {_duration(left)} more"
+        if with_pool:
+            longer = _duration(left + pace * with_pool)
+            self._reporter.info(f"{message}, or {longer} if the texts without labels help.")
+        elif left >= _ESTIMATE_AFTER:
+            self._reporter.info(f"{message}.")
 
 
 def _duration(seconds: float) -> str:

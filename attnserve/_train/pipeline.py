@@ -65,7 +65,7 @@ def learn(rows: Rows, run: Run, measured: bool = True) -> Checkpoint:
     if base and not options.whole_base:
         base = pruned(base, rows + pool, folds, run.device, reporter) or base
 
-    reporter.info(f"Training {hparams.arch} on {run.device}.")
+    reporter.info(f"Training {hparams.arch}{' and its base' * bool(base)} on {run.device}.")
     masked = [with_labels_masked(own) if measured else None for own in rows.by_question]
     further = partial(examine, rows, masked, bool(options.base))
 

@@ -30,7 +30,7 @@ def pruned(base: Base, rows: Rows, split: Split, device: str, reporter: Reporter
     """The narrowest that passes on texts that it was not fitted to, if any does."""
     texts, whole = rows.where(Role.LABELLED, Role.UNLABELLED), neurons_of(base.embedding)
     if not whole or len(texts) < _MIN_TEXTS:
-        reason = "Its kind cannot be pruned" if not whole else "There are too few texts to prune on"
+        reason = f"Pruning needs {_MIN_TEXTS} texts" if whole else "Its kind cannot be pruned"
         reporter.info(f"{reason}, so the base stays whole.")
         return None
     reporter.progress("Pruning the base", 0, None)

@@ -5,6 +5,7 @@ grow by themselves under load.
 """
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, closing
@@ -34,6 +35,8 @@ _SLICE_SECONDS, _THREAD_SECONDS = 0.002, 0.02  # of work without a pause, on the
 _INLINE_SECONDS = 0.002
 _IDLE_PASSES = 3
 _SECONDS_TO_FORESEE = 2.0  # of inference, after which its end is known well enough to give it up
+# For so long after a job, the pace may be up to so many times that of a request alone.
+_BUSY_SECONDS, _SLOWING_BY_TRAFFIC = 1.0, 2
 _UNDERESTIMATE = 8  # the most by which a size in bytes misjudges the tokens
 
 
@@ -52,7 +55,7 @@ class Engine:
         # A GPU has memory for one batch a model. On a CPU, the system shares it out between lanes.
         self._threads = ThreadPoolExecutor(1 if registry.device == "cuda" else 64, "inference")
         self._forming: dict[tuple[Task, Lane], Group] = {}
-        self._running = 0
+        self._running, self._worked_at = 0, -math.inf
         self._recorder = self._fallback = None
         if settings.record:
             self._recorder = Recorder(settings.record, settings, self.metrics)
@@ -162,16 +165,25 @@ class Engine:
         yield from job.read(check)
         tokens = job.positions + (check_explainable(job, task.in_depth) if task.in_depth else 0)
         check(0, tokens)
+        if (seconds := tokens * task.predictor.pace) > self.settings.timeout:
+            raise self._too_slow(task.predictor, seconds, for_now=True)
         return tokens
 
     def _check_size(self, predictor: Predictor, tokens: int, to_run: int) -> None:
         if tokens > (limit := self.settings.max_tokens):
             message = f"The request is over the limit of {limit:,} tokens."
             raise AttnserveError(f"{message} Send fewer or shorter texts.", "too_many_tokens")
-        if (seconds := max(tokens, to_run) * predictor.pace) > self.settings.timeout:
-            raise self._too_much_work(predictor, seconds)
+        slowing = _SLOWING_BY_TRAFFIC if perf_counter() - self._worked_at < _BUSY_SECONDS else 1
+        if (seconds := max(tokens, to_run) * predictor.pace) > slowing * self.settings.timeout:
+            raise self._too_slow(predictor, seconds, for_now=False)
 
-    def _too_much_work(self, predictor: Predictor, seconds: float) -> AttnserveError:
+    def _too_slow(self, predictor: Predictor, seconds: float, for_now: bool) -> AttnserveError:
+        if for_now:
+            return AttnserveError(
+                f"The server is too busy to end this request within {self.settings.timeout:g} "
+                "seconds. Try again later, or send less.",
+                "queue_full",
+            )
         return AttnserveError(
             f"{predictor.name} would need at least {seconds:,.1f} seconds for this request, "
             f"and the limit is {self.settings.timeout:g}. Send fewer or shorter texts.",
@@ -196,7 +208,7 @@ class Engine:
         for render, run in groupby(zip(members, spans, strict=True), lambda x: x[0].render):
             alike = [span for _, span in run]
             items += yield from render(job, results.part(alike[0][0], alike[-1][1]))
-        done = perf_counter()
+        done = self._worked_at = perf_counter()
         for member, (start, end) in zip(members, spans, strict=True):
             if not member.reply.done():
                 reading = member.queued_at - member.call.started + read - began
@@ -240,7 +252,7 @@ class Engine:
         """Work that was accepted by its own cost may get only a part of the core."""
         arrived = max([member.call.started for member in group.members])
         if (needed := perf_counter() + seconds - arrived) > self.settings.timeout:
-            raise self._too_much_work(group.task.predictor, needed) if is_alone else queue_full()
+            raise self._too_slow(group.task.predictor, needed, for_now=not is_alone)
 
     def _run_batches(
         self, predictor: Predictor, batches: Iterator[list[Window]], seconds: float

@@ -4,7 +4,7 @@ import threading
 from pathlib import Path
 
 from attnserve._train import vectors
-from tests.helpers import read_csv, refusal, write_csv
+from tests.helpers import read_csv, refusal, run, write_csv
 from tests.servers import labelling, wait_until
 
 
@@ -59,6 +59,7 @@ def test_random_texts_are_labelled_while_the_inbox_is_embedded(inbox, tiny, monk
 def test_a_base_that_cannot_be_had_ends_the_page_with_its_cause(inbox):
     Path("empty").mkdir()
     assert "no config.json" in refusal("label", "inbox.csv", "--output", "o.csv", "--base", "empty")
+    assert "Open" not in run("label", "inbox.csv", "--output", "o.csv", "--base", "./absent").out
 
 
 def test_review_shows_what_a_model_got_wrong_and_a_person_overrules_it(inbox, tiny):

@@ -54,6 +54,8 @@ def test_an_interrupted_run_resumes_to_the_model_of_an_unbroken_one(tmp_path, mo
 
     monkeypatch.setattr(Trainer, "train_epoch", interrupted)
     assert [run(*command, *flags).status for flags in ([], ["--resume"])] == [130, 130]
+    (stopped := tmp_path / "new.checkpoint").joinpath("unfinished").mkdir(parents=True)
+    assert "not ended" in refusal("export", stopped, "--out", tmp_path / "e.onnx")
     other = tiny_base(tmp_path / "other" / "tiny", size=16)
     assert "other data or options" in refusal(*command, "--resume", "--base", other)
     assert checkpoint("--resume") == unbroken

@@ -45,12 +45,15 @@ def test_copies_of_a_neuron_and_silent_ones_go_and_nothing_changes(model_type, t
     assert (base.embedding(**inputs) - before).norm() > 0.3 * before.norm(), "they matter"
 
 
-def test_the_file_and_its_checkpoint_are_of_the_pruned_base(based_model, on_a_base):
-    source = based_model._predictor.card.base
-    checkpoint = Checkpoint.load(on_a_base / f"{based_model.name}.checkpoint")
-    embedding = checkpoint.classifier.embedding
+def test_the_file_and_its_checkpoint_are_of_the_pruned_base(tmp_path):
+    base, dev = tiny_base(tmp_path / "tiny", neurons=128), tickets(60, seed=1)
+    model = attnserve.train(tickets(300), tmp_path / "m.onnx", base=base, dev=dev)
+    assert attnserve.evaluate(model, tickets(60, seed=2)).accuracy > 0.9
+    source = model._predictor.card.base
+    embedding = Checkpoint.load(model.checkpoint).classifier.embedding
     assert (source.neurons_kept, embedding.config()["intermediate_size"]) == (3 / 8, 48)
     assert source.parameters == embedding.parameter_count
+    assert model._predictor.precision == "int8"
 
 
 @pytest.fixture
@@ -70,7 +73,7 @@ def trained_on(tmp_path, monkeypatch):
 def test_a_flag_or_too_few_texts_keep_it_whole(trained_on, tmp_path):
     assert trained_on(60, "--whole-base")[0] == 1
     kept, said = trained_on(40)
-    assert (kept, "too few texts to prune on" in said) == (1, True)
+    assert (kept, "Pruning needs 50 texts" in said) == (1, True)
     (pool := tmp_path / "pool.txt").write_text("\n".join(text for text, _ in tickets(30, 4)))
     assert trained_on(40, "--unlabelled", pool)[0] == 3 / 8
     assert "needs a base" in refusal("train", pool, "--whole-base", "--out", tmp_path / "m.onnx")

@@ -86,6 +86,17 @@ async def test_what_could_never_finish_is_told_so_even_beside_other_callers(runn
         await bench.release([bench.first])
 
 
+async def test_what_might_finish_alone_is_told_to_try_again_while_others_slow_it(
+    running, monkeypatch
+):
+    monkeypatch.setattr("attnserve.service._engine.engine._BUSY_SECONDS", 600)
+    async with running(pace=0.01, timeout=300) as bench:
+        assert_error(await bench.post("a " * 40_000), 413, "too_much_work")
+        assert (await bench.post("refund")).status_code == 200
+        assert_error(await bench.post("a " * 40_000), 429, "queue_full", "too busy")
+        assert_error(await bench.post("a." * 40_000), 413, "too_much_work")
+
+
 async def test_in_a_flood_refusals_wait_and_hold_no_room(running, monkeypatch):
     monkeypatch.setattr("attnserve.service._http.gateway.perf_counter", lambda: 0)  # all at once
     monkeypatch.setattr("attnserve.service._engine.backlog.perf_counter", lambda: 0)

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 from dataclasses import fields
+from types import SimpleNamespace
 from typing import get_args
 
 import numpy as np
@@ -20,8 +21,11 @@ import typer.main
 import attnserve
 from attnserve._cli.main import app
 from attnserve._data.options import DataOptions
+from attnserve._system.reporter import Reporter
+from attnserve._train import fit
 from attnserve._train.options import Arch, TrainingOptions
 from attnserve.models._architectures import ARCHITECTURES
+from attnserve.models._hyperparameters import FineTuning
 from tests.helpers import ROOT, linux_only, succeeds, tickets, write_csv
 from tests.servers import PATIENCE
 
@@ -198,3 +202,13 @@ def test_ctrl_c_ends_the_training_thread(tmp_path):
     finally:
         signal.signal(signal.SIGINT, before)
     assert not [thread for thread in threading.enumerate() if "training" in thread.name]
+
+
+def test_slow_first_steps_on_few_rows_do_not_foretell_a_long_export(monkeypatch, caplog):
+    clock = iter([0.0, 4.0])
+    monkeypatch.setattr(fit, "time", SimpleNamespace(monotonic=lambda: next(clock)))
+    progress = fit._Progress(Reporter(), 1000, fit._Unseen(200, FineTuning.export_work, 3000))
+    with caplog.at_level("INFO", "attnserve.notices"):
+        progress.advance("Epoch 1", 1, 100)
+        progress.advance("Epoch 1", 1, 100)
+    assert "about 60 seconds more, or 3 minutes if" in caplog.text
