@@ -124,8 +124,11 @@ class Load:
     async def probe(self) -> None:
         while True:
             start = time.perf_counter()
-            head, _ = await self.exchange(b"GET /readyz HTTP/1.1\r\nHost: localhost\r\n\r\n")
-            self.outcomes["probe", head[9:12].decode()] += 1
+            outcome = "no reply"
+            with suppress(OSError, asyncio.IncompleteReadError):
+                head, _ = await self.exchange(b"GET /readyz HTTP/1.1\r\nHost: localhost\r\n\r\n")
+                outcome = head[9:12].decode()
+            self.outcomes["probe", outcome] += 1
             self.seconds["probe"].append(time.perf_counter() - start)
             await asyncio.sleep(0.1)
 

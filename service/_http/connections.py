@@ -54,7 +54,8 @@ class ServerLoop(_Loop):
             *(one for one, expiry in self.expiries.items() if expiry < now),
         ):
             connection.transport.abort()
-        self.call_later(_SWEEP_SECONDS, self._sweep)
+        # A pass later, so that the requests which a long pass has read whole have begun by then.
+        self.call_later(_SWEEP_SECONDS, self.call_soon, self._sweep)
 
 
 class Connection(asyncio.BufferedProtocol):
