@@ -21,6 +21,7 @@ from attnserve._monitor.groups import Topic
 from attnserve._monitor.monitor import monitor
 from attnserve._result import Answer, Explanation, LabelScore, Phrase, Result, Similar, Span, Token
 from attnserve._runtime.verdict import Abstentions, Verdict
+from attnserve._system.commands import NextStep
 from attnserve._teach.account import Miss, Taught
 from attnserve._teach.teach import TaughtModel, teach
 from attnserve._train.audit import Audit, Suspect, audit
@@ -42,6 +43,7 @@ __all__ = [
     "Miss",
     "Model",
     "Monitoring",
+    "NextStep",
     "Period",
     "Phrase",
     "Result",

@@ -18,6 +18,7 @@ import attnserve
 from attnserve._evaluate.predictions import Predictions
 from attnserve._runtime.card import Card, Head, Training
 from attnserve._runtime.decision import Decision, Outputs
+from attnserve._runtime.model_file import with_card
 from attnserve._runtime.questions import MultiLabel, Question
 from attnserve.models._checkpoint import Checkpoint
 from attnserve.models._fit.rows import Role, Rows, Targets
@@ -124,6 +125,18 @@ def random_checkpoint(classes=3, **changes):
 def with_labels(card, labels):
     own = card.heads[0].decision
     return card.with_head(0, decision=replace(own, question=replace(own.question, labels=labels)))
+
+
+def without_familiarity(path, folder):
+    """A copy that answers everything. A tiny model finds most odd texts unfamiliar."""
+    predictor = attnserve.load(path)._predictor
+    heads = [
+        replace(x, decision=replace(x.decision, familiarity=None)) for x in predictor.card.heads
+    ]
+    (copy := Path(folder, path.name)).write_bytes(
+        with_card(predictor.content, replace(predictor.card, heads=heads))
+    )
+    return copy
 
 
 def train_tickets(out, arch, device, epochs=6):

@@ -17,7 +17,7 @@ import attnserve
 
 PROGRAM = [sys.executable, "-m", "attnserve"]
 # In seconds. No test waits this long, on however busy a machine, unless something hangs.
-PATIENCE = 300
+PATIENCE = int(os.environ.get("PATIENCE", 300))
 
 
 def assert_error(reply, status, code, mention=""):
@@ -125,5 +125,7 @@ def labelling(pool, output, **options):
                 yield page
             finally:
                 with suppress(httpx.TransportError):  # the page's own Finish has ended it
-                    page.post("/finish")
+                    # On a new connection, since a 500 closes the last one.
+                    ending = url.copy_with(path="/finish").copy_add_param("for_all", True)
+                    httpx.post(ending, timeout=PATIENCE, trust_env=False)
         call.result()

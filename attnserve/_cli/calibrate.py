@@ -1,13 +1,24 @@
-import shlex
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
-from attnserve._cli.common import DataArgument, DeviceOption, ModelArgument, OutOption
-from attnserve._cli.scores import show_question, show_served, show_stored_target, show_thresholds
+from attnserve._cli import verdict
+from attnserve._cli.common import (
+    DataArgument,
+    DetailsOption,
+    DeviceOption,
+    JsonOption,
+    ModelArgument,
+    OutOption,
+    print_json,
+)
+from attnserve._cli.scores import show_question, show_served, show_thresholds
 from attnserve._cli.terminal import say, showing_progress
-from attnserve._errors import counted
+from attnserve._errors import counted, quoted
 from attnserve._evaluate import calibrate as library
+from attnserve._evaluate.summary import outcomes
+from attnserve._system.commands import NextStep, command_line
 
 
 def calibrate(
@@ -22,6 +33,8 @@ def calibrate(
             help="What its answers are to reach, such as 0.9. Repeatable. Default: its own.",
         ),
     ] = None,
+    details: DetailsOption = False,
+    as_json: JsonOption = False,
     device: DeviceOption = "auto",
 ) -> None:
     """Fit a model's scores and abstaining anew on labelled real traffic, without training."""
@@ -35,16 +48,28 @@ def calibrate(
             progress=progress,
             **context.obj,
         )
-    for name, verdict in new.verdicts.items():
-        after = verdict.abstentions
-        assert after is not None
-        show_question(name, new.questions)
-        sides = {"Before": new.before_by_question[name], "After": after}
-        show_served(f"{counted(after.rows, 'row')}, as served", verdict, sides)
-        show_thresholds(verdict.thresholds, verdict)
-        say()
-        show_stored_target(after, verdict)
-    ordered = any(verdict.mean_error is not None for verdict in new.verdicts.values())
+    among, before = len(new.questions), new.before_by_question
+    heads = [head for head in new._predictor.card.heads if head.name in new.verdicts]
+    step = NextStep("Serve it.", command_line("serve", out))
+    if as_json:
+        figures = verdict.as_json(heads, among, before={x: asdict(before[x]) for x in before})
+        rest = {"next_step": asdict(step), "warnings": new.warnings}
+        print_json({"model": new.name, "version": new.version} | figures | rest)
+        return
+    verdict.show_opening({x.name: verdict.opening_of(x) for x in heads}, step, among > 1)
+    say()
+    for name, own in new.verdicts.items():
+        about = f" for {quoted(name)}" * (among > 1)
+        say(f"The earlier model{about} {own.worded(outcomes(own, before[name]))}.")
+    verdict.show_agreement(heads)
+    if not any(head.decision.target_accuracy for head in heads):
+        say("To have it give more to a person and err less, add --target-accuracy, such as 0.9.")
+    ordered = any(own.mean_error is not None for own in new.verdicts.values())
     same = "the same labels" + ", but that a median level may move with its scores" * ordered
     say(f"Wrote {out}, which gives {same}. Its figures hold for traffic like these rows.")
-    say(f"Serve it with: attnserve serve {shlex.quote(str(out))}", "bold")
+    for name, own in new.verdicts.items() if details else ():
+        assert own.abstentions is not None
+        show_question(name, new.questions)
+        sides = {"Before": before[name], "After": own.abstentions}
+        show_served(f"{counted(own.abstentions.rows, 'row')}, as served", own, sides)
+        show_thresholds(own.thresholds, own)

@@ -37,6 +37,7 @@ SheetOption = Annotated[
 ]
 DeviceOption = Annotated[Device, typer.Option(help="auto takes a GPU if one can be used.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
+DetailsOption = Annotated[bool, typer.Option("--details", help="Also print the tables of figures.")]
 OutOption = Annotated[Path, typer.Option(metavar="NAME.onnx", help="The model file to write.")]
 TextArgument = Annotated[
     str | None, typer.Argument(metavar="TEXT", help="Default: standard input.")

@@ -5,6 +5,7 @@ import typer
 
 from attnserve._cli.common import (
     DataArgument,
+    DetailsOption,
     DeviceOption,
     JsonOption,
     MinScoreOption,
@@ -20,6 +21,7 @@ from attnserve._cli.scores import (
     show_thresholds,
 )
 from attnserve._cli.terminal import say, show_table, showing_progress
+from attnserve._cli.verdict import show_opening
 from attnserve._errors import counted
 from attnserve._evaluate import evaluation
 from attnserve._evaluate.scores import Evaluation, Faithfulness
@@ -37,6 +39,7 @@ def evaluate(
         Path | None, typer.Option(metavar="OUT.html", help="Also write a page of findings.")
     ] = None,
     min_score: MinScoreOption = None,
+    details: DetailsOption = False,
     as_json: JsonOption = False,
     device: DeviceOption = "auto",
 ) -> None:
@@ -55,10 +58,23 @@ def evaluate(
         )
     if as_json:
         print_json(found.to_dict())
-    else:
-        for name, own in (found.questions or {"": found}).items():
-            show_question(name, found.questions or ())
+        return
+    each = found.questions or {"": found}
+    show_opening({name: own.summary for name, own in each.items()}, found.next_step, "" not in each)
+    say()
+    say(f"That was measured on {counted(max(own.rows for own in each.values()), 'row')}.")
+    for sentence in {x.agreement_in_words() for x in each.values() if x.model_labelled_rows}:
+        say(sentence)
+    if not (details or report):
+        say(
+            "--report OUT.html writes a page with every mistake, and --details prints more figures."
+        )
+    for name, own in each.items() if details or explanations else ():
+        show_question(name, each)
+        if details:
             _show(own)
+        if own.explanations:
+            _show_explanations(own.explanations)
 
 
 def _show(found: Evaluation) -> None:
@@ -67,22 +83,20 @@ def _show(found: Evaluation) -> None:
     auroc = "" if served.auroc is None else f" The AUROC of familiarity is {served.auroc:.3f}."
     reasons = f"{served.unfamiliar:,} as unfamiliar, and {served.unsure:,} as unsure"
     say(f"It abstains on {reasons}.{auroc}")
-    if target := served.target_in_words():
-        say(found.worded(target), "bold")
     show_thresholds(found.thresholds, found)
     if served.off_topic_rows < found.rows:
         _show_labels(found)
-    if found.explanations:
-        _show_explanations(found.explanations)
 
 
 def _show_labels(found: Evaluation) -> None:
-    lacking = ", where one that it lacks counts as a mistake" if found.unknown_labels else ""
+    lacking = ". An off-topic row is right if it goes to a person" * bool(
+        found.abstentions.off_topic_rows
+    )
     show_headline(f"Its labels, answered or not{lacking}", found)
-    show_classes("By class", found.classes)
+    show_classes(found)
     if found.confused:
         rows = [[row.label or "-", row.predicted or "-", f"{row.rows:,}"] for row in found.confused]
-        show_table("Most confused", ["Label", "Taken for", "Rows"], rows, left=2)
+        show_table("The commonest wrong answers", ["Label", "Taken for", "Rows"], rows, left=2)
     show_table(
         f"Calibration: scores are off by {found.ece:.3f} on average (ECE)",
         ["Score", "Rows", "Mean score", found.worded("Accuracy")],

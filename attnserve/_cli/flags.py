@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from attnserve._system.options import DeclaredOptions, Option
+from attnserve._system.options import DeclaredOptions, Option, flag_of
 
 
 def with_flags(options: type[DeclaredOptions], *without: str) -> type[TyperCommand]:
@@ -32,7 +32,7 @@ def with_flags(options: type[DeclaredOptions], *without: str) -> type[TyperComma
 def _as_flag(declared: Field[Any]) -> tuple[str, Any, Any]:
     details: Option = declared.metadata["option"]
     flag = typer.Option(
-        details.flag or f"--{declared.name.replace('_', '-')}",
+        flag_of(declared),
         help=details.help,
         rich_help_panel=details.panel,
         metavar=details.metavar,

@@ -1,9 +1,11 @@
 import shlex
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import typer
 
+from attnserve._cli import verdict
 from attnserve._cli.common import FilesArgument, JsonOption, print_json
 from attnserve._cli.scores import show_question
 from attnserve._cli.terminal import cell, say, show_table, showing_progress
@@ -11,14 +13,18 @@ from attnserve._data.examples import Examples
 from attnserve._data.options import DataOptions
 from attnserve._data.quality import quality_warnings
 from attnserve._data.several import load_dataset
-from attnserve._errors import quoted
+from attnserve._errors import AttnserveError, quoted
+from attnserve._model import load
 from attnserve._system.reporter import Reporter
 
 _MAX_LABELS_SHOWN = 100
 
 
 def inspect(context: typer.Context, data: FilesArgument, as_json: JsonOption = False) -> None:
-    """Show how data files are understood, and what in them would spoil a model."""
+    """Show how data files are read, and what would spoil a model. Of a model, show its figures."""
+    if any(path.suffix.lower() == ".onnx" for path in data):
+        _inspect_model(data, as_json)
+        return
     reporter, found = Reporter(), {}
     with showing_progress():
         reading = replace(DataOptions(**context.obj).reading(), noticing=True)
@@ -51,6 +57,20 @@ def inspect(context: typer.Context, data: FilesArgument, as_json: JsonOption = F
                 say(f"{quoted(asked.name)} looks {looks}.")
         say("If so, one model can answer it all. Give `train` these flags:")
         say(shlex.join(flags), "bold")
+
+
+def _inspect_model(paths: list[Path], as_json: bool) -> None:
+    if paths[1:]:
+        raise AttnserveError("Give data files, or one model. `evaluate` scores a model on data.")
+    model = load(paths[0], device="cpu")
+    heads = model._predictor.card.heads
+    if as_json:
+        print_json(
+            {"model": model.name, "version": model.version} | verdict.as_json(heads, len(heads))
+        )
+        return
+    verdict.show_opening({x.name: verdict.opening_of(x) for x in heads}, None, bool(heads[1:]))
+    verdict.show_tables(heads, len(heads))
 
 
 def _summary(examples: Examples, warnings: list[str]) -> dict[str, Any]:

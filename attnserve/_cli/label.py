@@ -15,6 +15,9 @@ def label(
     context: typer.Context,
     pool: PoolArgument,
     output: SheetOption,
+    host: Annotated[
+        str, typer.Option(help="The page's. 0.0.0.0 lets colleagues open it from their machines.")
+    ] = library.LOOPBACK,
     port: Annotated[int, typer.Option(min=0, max=65535, help="The page's. 0 is any free one.")] = 0,
     review: Annotated[
         bool, typer.Option("--review", help="Show only the model-labelled rows that are in doubt.")
@@ -47,11 +50,13 @@ def label(
             stack.close()  # the progress bar
             stack.enter_context(showing_progress())  # for later warnings
             say(f"Open {address}", "bold")
+            say("Each tab that opens it gets texts of its own.")
             say(f"Every answer is saved in {output}. Stop with Finish, or with Ctrl-C here.")
 
         found = library.label(
             pool,
             output,
+            host=host,
             port=port,
             review=review,
             llm=llm,
@@ -65,7 +70,7 @@ def label(
     if found.unusable:
         texts = counted(found.unusable, "text")
         say(f"Refused or not readable, and so without a label: {texts}. --ask-again resends them.")
-    say(f"{output} has {counted(found.rows, 'labelled row')}." + " To train:" * bool(found.rows))
+    say(f"{output} has {counted(found.rows, 'labelled row')}." + " Next:" * bool(found.rows))
     if found.rows:
         say(found.command, "bold")
     if llm and found.rows:

@@ -4,7 +4,7 @@ from collections.abc import Sized
 
 from attnserve._cli.terminal import say, show_table
 from attnserve._errors import quoted
-from attnserve._runtime.verdict import Abstentions, ClassScores, PeerScores, Scores, Threshold
+from attnserve._runtime.verdict import Abstentions, PeerScores, Scores, Threshold
 
 
 def percent(*shares: float | None) -> list[str]:
@@ -27,20 +27,19 @@ def show_served(title: str, scores: Scores, sides: dict[str, Abstentions]) -> No
         "Accuracy of its answers": "accuracy",
         "In-scope accuracy, answered or not": "in_scope_accuracy",
     }
+    if scores.micro_f1 is not None:  # where that is of the best label alone
+        del figures["In-scope accuracy, answered or not"]
     if any(side.off_topic_rows for side in sides.values()):
         counts = dict.fromkeys(f"{side.off_topic_rows:,}" for side in sides.values())
         figures[f"Off-topic rows caught, of {' and '.join(counts)}"] = "off_topic_abstained"
     show_table(
         title,
-        ["" if scores.micro_f1 is None else "By its best label, or none", *sides],
+        ["" if scores.micro_f1 is None else "By all of its labels", *sides],
         [
             [scores.worded(name), *percent(*(getattr(side, figure) for side in sides.values()))]
             for name, figure in figures.items()
         ],
     )
-    if len(served := list(sides.values())) == 1 and (rows := served[0].off_topic_rows):
-        caught = round(rows * (served[0].off_topic_abstained or 0))
-        say(f"It gives {caught:,} of {rows:,} off-topic rows to a person.")
     if scores.model_labelled_rows:
         say(scores.agreement_in_words())
 
@@ -63,17 +62,6 @@ def show_headline(title: str, scores: Scores, tfidf: PeerScores | None = None) -
     )
 
 
-def show_stored_target(served: Abstentions, scores: Scores) -> None:
-    if served.target_accuracy and served.accuracy_interval:
-        low, high = percent(*served.accuracy_interval)
-        stored = (
-            f"Stored a rule for {100 * served.target_accuracy:g}% accuracy. It answers "
-            f"{served.answered:.1%} of these rows, and {served.accuracy:.1%} of those rightly (95% "
-            f"interval {low} to {high})."
-        )
-        say(scores.worded(stored))
-
-
 def show_thresholds(thresholds: list[Threshold], scores: Scores) -> None:
     show_table(
         "If texts below a score go to a person, as unfamiliar ones do",
@@ -85,12 +73,11 @@ def show_thresholds(thresholds: list[Threshold], scores: Scores) -> None:
     )
 
 
-def show_classes(title: str, classes: list[ClassScores]) -> None:
+def show_classes(scores: Scores) -> None:
+    is_ordered = scores.mean_error is not None
+    classes = scores.classes if is_ordered else sorted(scores.classes, key=lambda row: row.f1)
     show_table(
-        title,
+        "By level" if is_ordered else "By class, the weakest first",
         ["Label", "Rows", "Precision", "Recall", "F1"],
-        [
-            [c.label, f"{c.rows:,}", f"{c.precision:.1%}", f"{c.recall:.1%}", f"{c.f1:.1%}"]
-            for c in classes
-        ],
+        [[x.label, f"{x.rows:,}", *percent(x.precision, x.recall, x.f1)] for x in classes],
     )

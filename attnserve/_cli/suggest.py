@@ -33,6 +33,6 @@ def suggest(
     reasons = Counter(row.reason for row in found.rows).most_common()
     kinds = ", ".join(f"{rows:,} {reason}" for reason, rows in reasons)
     say(f"Wrote {counted(len(found.rows), 'row')} to {output}: {kinds}.")
-    column = Asked.parse(context.obj["question"] or "label").name
+    column = Asked.parse(context.obj.get("question", ["label"])[0]).name
     say(f"Fill in its column `{column}`. For more rows, give it to --labelled. To train:")
     say(found.command, "bold")

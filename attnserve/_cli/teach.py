@@ -1,13 +1,13 @@
-import shlex
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from attnserve._cli.common import DeviceOption, JsonOption, ModelArgument, OutOption, print_json
-from attnserve._cli.scores import show_question, show_served, show_stored_target
+from attnserve._cli.scores import show_question, show_served
 from attnserve._cli.terminal import cell, say, show_table, showing_progress
 from attnserve._errors import counted, listed, quoted
+from attnserve._system.commands import command_line
 from attnserve._teach import teach as library
 from attnserve._teach.account import Taught
 
@@ -79,7 +79,7 @@ def teach(
     say(f"Wrote {out}.")
     if not all(taught.verdict for taught in each.values()):
         say("Neither its accuracy nor any target is measured. --dev or `calibrate` does that.")
-    say(f"Serve it with: attnserve serve {shlex.quote(str(out))}", "bold")
+    say(f"Serve it with: {command_line('serve', out)}", "bold")
 
 
 def _show_classes(taught: Taught) -> None:
@@ -120,4 +120,5 @@ def _show_other_texts(taught: Taught) -> None:
     if taught.verdict and taught.before and taught.uncalibrated and after:
         sides = {"Old": taught.before, "Taught": taught.uncalibrated, "And calibrated": after}
         show_served(f"{counted(after.rows, 'row')} of --dev, as served", taught.verdict, sides)
-        show_stored_target(after, taught.verdict)
+        if target := after.target_in_words():
+            say(taught.verdict.worded(target))

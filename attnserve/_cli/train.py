@@ -1,92 +1,88 @@
-import shlex
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from attnserve._cli.common import FILES, OutOption
-from attnserve._cli.scores import (
-    show_classes,
-    show_headline,
-    show_question,
-    show_served,
-    show_stored_target,
-    show_thresholds,
-)
+from attnserve._cli import verdict
+from attnserve._cli.common import FILES, DetailsOption, JsonOption, OutOption, print_json
 from attnserve._cli.terminal import interruptible, say, showing_progress
 from attnserve._errors import counted
-from attnserve._runtime.verdict import Teaching, Verdict
+from attnserve._runtime.verdict import Verdict
+from attnserve._system.commands import NextStep, command_line, path_of
 from attnserve._train import training as library
-from attnserve._train.options import TEACHER_FILE
+from attnserve._train.options import TEACHER_FILE, TrainingOptions
 
 # Under this many rows, of this many tokens, a base is worth several points of accuracy. On longer
 # texts it is worth less, and takes far longer.
 _FEW_ROWS, _SHORT = 5_000, 80
+_GOOD_ENOUGH = 0.95  # a share answered rightly that leaves a base little to gain
 
 
 def train(
-    context: typer.Context, out: OutOption, data: Annotated[list[Path] | None, FILES] = None
+    context: typer.Context,
+    out: OutOption,
+    data: Annotated[list[Path] | None, FILES] = None,
+    details: DetailsOption = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Train a model on labelled texts, and write it as one verified file."""
     with interruptible(), showing_progress() as progress:
         model = library.train(data or None, out, progress=progress, **context.obj)
-    base, teacher = context.obj["base"], context.obj["teacher"]
+    heads, options = model._predictor.card.heads, TrainingOptions(**context.obj)
+    step = _next_step(model, data or [], options, out)
+    if as_json:
+        about = {"model": model.name, "version": model.version}
+        rest = {"next_step": asdict(step), "warnings": model.warnings}
+        print_json(about | verdict.as_json(heads, len(heads)) | rest)
+        return
+    verdict.show_opening({x.name: verdict.opening_of(x) for x in heads}, step, bool(heads[1:]))
+    say()
+    if measured := next(filter(None, model.verdicts.values()), None):
+        rows = counted(measured.rows, "row")
+        source = "--dev" if measured.method.startswith("dev") else "your data"
+        say(f"That was measured on {rows} of {source} that it had not learned from.")
+        say("Real traffic is usually harder: `attnserve calibrate` fits it to a labelled sample.")
+    verdict.show_agreement(heads)
     say(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB) and {model.checkpoint}.")
-    for head in (heads := model._predictor.card.heads):
-        show_question(head.name, heads)
-        if head.verdict:
-            _show_verdict(head.verdict)
-        elif not head.teacher:
-            say("Nothing could be measured. Check its answers, and train again with those as rows.")
-        if head.teacher:
-            _show_teaching(head.teacher)
-    if verdict := next(filter(None, model.verdicts.values()), None):
-        like = "the --dev file" if verdict.method == "dev file" else "the training file"
-        say(
-            f"These figures hold for traffic like {like}. For real traffic, run "
-            "attnserve calibrate."
-        )
-    if teacher == "auto":
+    if options.teacher == "auto":
         say(f"The teacher is kept as {model.checkpoint / TEACHER_FILE}.")
-    if not (base or teacher) and model.rows < _FEW_ROWS and model.median_tokens <= _SHORT:
-        say("With so few rows, --base auto is likely to be much more accurate, and slower.")
-    say(f"Serve it with: attnserve serve {shlex.quote(str(out))}", "bold")
+    if details:
+        verdict.show_tables(heads, len(heads))
+    elif measured:
+        say(f"For all of its figures: {command_line('inspect', out)}")
 
 
-def _show_teaching(teaching: Teaching) -> None:
-    if teaching.accuracy is not None:
-        name = "agreement with a model's labels" if teaching.model_labelled else "accuracy"
-        say(f"Its teacher's {name} on unseen rows is {teaching.accuracy:.1%}.")
-    if teaching.agreement is not None:
-        share = f"{teaching.agreement:.1%} of {teaching.rows:,}"
-        say(f"It agrees with its teacher on {share} held-out texts.")
+def _next_step(
+    model: library.TrainedModel, data: list[Path], options: TrainingOptions, out: Path
+) -> NextStep:
+    verdicts = list(filter(None, model.verdicts.values()))
+    can_repeat = all(map(path_of, data))
+    is_good = verdicts and all(
+        own.abstentions and own.abstentions.answered_rightly >= _GOOD_ENOUGH for own in verdicts
+    )
+    suits_a_base = model.rows < _FEW_ROWS and model.median_tokens <= _SHORT
+    if can_repeat and suits_a_base and not (options.pretrained or is_good):
+        words = [*data, *options.as_flags("resume", "embedding_size", "epochs"), "--base", "auto"]
+        return NextStep(
+            "With so few rows, start from a pretrained encoder. That is likely to be much more "
+            "accurate, and slower.",
+            command_line("train", *words, "--out", out),
+        )
+    if can_repeat and any(map(_is_no_better_than_chance, verdicts)):
+        words = [*data, *options.as_flags("resume", "target_accuracy", "dev")]
+        return NextStep(
+            "It is not clearly better than one fixed answer. Add rows, or look for wrong labels.",
+            command_line("audit", *words, "--output", "suspects.csv"),
+        )
+    reason = "Serve it." if verdicts else "Serve it, and check its answers on texts of your own."
+    return NextStep(reason, command_line("serve", out))
 
 
-def _show_verdict(verdict: Verdict) -> None:
-    title = f"Scored on {counted(verdict.rows, 'unseen row')} ({verdict.method})"
-    show_headline(title, verdict, verdict.tfidf)
-    weakest = sorted(verdict.classes, key=lambda row: row.f1)[:5]
-    if verdict.mean_error is not None:
-        show_classes("By level", verdict.classes)
-    elif weakest := [row for row in weakest if row.f1 < 1]:
-        show_classes("Weakest classes", weakest)
-    show_thresholds(verdict.thresholds, verdict)
-    if served := verdict.abstentions:
-        title = f"{counted(served.rows, 'unseen row')}, as served"
-        show_served(title, verdict, {"Share": served})
-        say()
-        show_stored_target(served, verdict)
-    if verdict.accuracy_without_label is not None:
-        figure = verdict.accuracy_without_label
-        masked = f"With its own label taken out of each text, accuracy is {figure:.1%}."
-        say(verdict.worded(masked), "bold")
-    (low, high), majority = verdict.accuracy_interval, verdict.majority
-    knows_order = verdict.kappa_interval and verdict.kappa_interval[0] > 0
-    if (
-        low <= majority.accuracy
-        and verdict.macro_f1_interval[0] <= majority.macro_f1
+def _is_no_better_than_chance(found: Verdict) -> bool:
+    knows_order = found.kappa_interval and found.kappa_interval[0] > 0
+    return (
+        found.accuracy_interval[0] <= found.majority.accuracy
+        and found.macro_f1_interval[0] <= found.majority.macro_f1
         and not knows_order
-    ):
-        say("This is not clearly better than one fixed answer. Add rows, or check the labels.")
-    elif high - low > 0.1:
-        say("So few rows give only a rough figure. More rows would sharpen it, and the model.")
+    )

@@ -154,6 +154,7 @@ def _comparison(
     cards = [model._predictor.card for model in models]
     heads = [card.heads[own.head] for card, own in zip(cards, judged, strict=True)]
     (_, labels, abstain_label, changes), (before, after) = judged[0], sides
+    before, after = before.beside(after), after.beside(before)
     own = [list(map(changes.name_of, heads[0].labels)), heads[1].labels]
     if all(examples.off_topic(labels_of(own))):
         raise AttnserveError(
@@ -249,7 +250,7 @@ def differences_between(
 
     def gain_in(measure: metrics.Measure, rows: Any) -> float:
         own = old.truth[rows]
-        return measure(own, new.predicted[rows]) - measure(own, old.predicted[rows])
+        return measure(own, new.counted[rows]) - measure(own, old.counted[rows])
 
     def mean_of(changes: Any, rows: Any) -> float:
         return float(changes[rows].mean())
@@ -297,7 +298,7 @@ def _changed_rows(
 ) -> dict[int, ChangedRow]:
     was_right, is_right, changed = old.correct, new.correct, {}
     differs = (old.predicted != new.predicted).reshape(len(old.truth), -1).any(1)
-    for row in np.flatnonzero(differs).tolist():
+    for row in np.flatnonzero(differs & ~(old.caught & new.caught)).tolist():
         own = old.truth[row]
         change: Any = "fixed" if is_right[row] else "broken" if was_right[row] else "still wrong"
         if not (had & has)[own].all():

@@ -9,20 +9,24 @@ from attnserve._data.examples import Data, Examples, name_of, names_in
 from attnserve._data.options import DataOptions
 from attnserve._errors import counted, listed
 from attnserve._evaluate import metrics
+from attnserve._evaluate.advice import Advice, Case, Commands, advice_on
 from attnserve._evaluate.faithfulness import faithfulness, sample_rows
 from attnserve._evaluate.judged_rows import (
     loaded,
     own_answers,
     read_for,
+    unknown_labels,
     warn_of_chosen_rows,
     was_calibrated_on,
 )
 from attnserve._evaluate.overlap import has_learned
 from attnserve._evaluate.predictions import Judged, Predictions, predictions_for
 from attnserve._evaluate.scores import Evaluation
+from attnserve._evaluate.summary import plain_sentences
 from attnserve._model import Model
 from attnserve._runtime.session import Device
 from attnserve._system import arguments
+from attnserve._system.commands import path_of
 from attnserve._system.files import write_whole
 from attnserve._system.reporter import Progress, Reporter
 
@@ -53,7 +57,7 @@ def evaluate(
         data: The path of a file or a folder, a pandas DataFrame, or (text, label) pairs.
         explanations: Also measure how true the explanations are.
         sample: How many texts `explanations` uses.
-        report: An `.html` file to write, with the mistakes and each class's strongest phrases.
+        report: An `.html` file to write: what to do next, each class, and every mistake.
         min_score: Count a text under this score as an abstention. Default: the model's own.
         device: Where to run a model that is not loaded yet.
         progress: Called often, with the step's name and the share of it that is done.
@@ -75,49 +79,49 @@ def evaluate(
     given = DataOptions(**options)
     if report is not None:
         report = arguments.file_to_write("--report", report, ".html", ".htm")
-    model = loaded("model", model, device)
+    named, model = model, loaded("model", model, device)
     predictor = model._predictor
 
     dataset, [judged], _ = read_for([predictor.card], data, given, reporter)
     each = predictions_for(predictor, dataset, judged, reporter, min_score)
+    commands = Commands(path_of(named) or str(predictor.source), path_of(data), given)
     parts = []
     for examples, own, predictions in zip(dataset.by_question, judged, each, strict=True):
         with reporter.about(examples.question.name, model.questions) as about:
-            found = _evaluation(model, own, examples, predictions, min_score, about)
+            is_fair = _is_a_fair_test(model, own, examples, predictions, about)
+            case = Case(predictor, own, examples, predictions, min_score, is_fair)
+            advice = advice_on(case, commands)
+            found = _evaluation(model, case, advice, about)
             if explanations:
                 rows = sample_rows(examples, sample)
                 measured = faithfulness(predictor, examples, rows, about, own.head)
                 found = replace(found, explanations=measured)
-        parts.append((examples, predictions, found))
+        parts.append((case, advice, found))
+    by_name = {found.question: found for *_, found in parts if found.question}
+    most_urgent = max((advice for _, advice, _ in parts), key=lambda advice: advice.urgency)
+    whole = replace(parts[0][-1], questions=by_name or None, next_step=most_urgent.step)
     if report is not None:
         from attnserve._evaluate.report import report_page  # late: it loads the template engine
 
-        write_whole(report, report_page(model, name_of(data), parts))
+        write_whole(report, report_page(model, name_of(data), whole, parts))
         reporter.info(f"Wrote {report}.")
-    by_name = {found.question: found for *_, found in parts if found.question}
-    return replace(parts[0][-1], questions=by_name or None)
+    return whole
 
 
-def _evaluation(
-    model: Model,
-    judged: Judged,
-    examples: Examples,
-    predictions: Predictions,
-    min_score: float | None,
-    reporter: Reporter,
-) -> Evaluation:
+def _is_a_fair_test(
+    model: Model, judged: Judged, examples: Examples, predictions: Predictions, reporter: Reporter
+) -> bool:
+    """It warns of all that would mislead."""
     card = model._predictor.card
     head = card.heads[judged.head]
-    decision = replace(head.decision, abstain_label=judged.abstain_label)
-    known = {*head.labels, decision.abstain_label}
-    if unknown := {label: rows for label, rows in examples.counts.items() if label not in known}:
-        rows = sum(not known.issuperset(names_in(row)) for row in examples.labels)
+    if unknown := unknown_labels(examples, head, judged):
+        rows = sum(not unknown.keys().isdisjoint(names_in(row)) for row in examples.labels)
         own = f" It knows {listed(head.labels)}." * (2 * rows > len(examples.texts))
         reporter.warn(
             f"The model does not know the label of {counted(rows, 'row')}: {listed(list(unknown))}."
             f" A text with none of its labels is off-topic.{own}"
         )
-    if has_learned(card, examples.texts):
+    if is_learned := has_learned(card, examples.texts):
         reporter.warn(
             "The model learned from these rows, or from many of them, so the figures flatter it. "
             "Evaluate on rows that it has not seen, or go by the verdict of `train`. To find wrong "
@@ -133,17 +137,23 @@ def _evaluation(
             f"{echoed:,} of the labels are this model's own answers, and so test nothing."
         )
     warn_of_chosen_rows(examples, reporter)
-    classes = metrics.by_class(predictions.at(metrics.counts_for_classes(predictions, decision)))
-    scores = replace(metrics.summary(predictions), classes=classes)
+    return not (is_learned or echoed or 2 * len(examples.chosen) > len(examples.texts))
+
+
+def _evaluation(model: Model, case: Case, advice: Advice, reporter: Reporter) -> Evaluation:
+    predictions, by_model = case.predictions, len(case.examples.model_labelled)
+    scores = replace(metrics.summary(predictions), model_labelled_rows=by_model)
     return Evaluation(
-        **vars(replace(scores, model_labelled_rows=len(examples.model_labelled))),
+        **vars(scores),
         model=model.name,
         version=model.version,
+        summary=plain_sentences(scores, case.served, case.min_score),
+        next_step=advice.step,
         confused=metrics.confused_pairs(predictions),
         calibration=metrics.calibration_bins(predictions),
-        thresholds=metrics.thresholds(predictions, min_score),
-        abstentions=metrics.abstentions(predictions, decision, min_score),
-        unknown_labels=unknown,
+        thresholds=metrics.thresholds(predictions, case.min_score),
+        abstentions=case.served,
+        unknown_labels=unknown_labels(case.examples, case.head, case.judged),
         warnings=reporter.warnings,
-        question=head.name if card.heads[1:] else None,
+        question=case.head.name if len(model.questions) > 1 else None,
     )

@@ -97,6 +97,12 @@ def each_once(examples: Examples, reporter: Reporter) -> Examples:
     return examples.at(rows)
 
 
+def unknown_labels(examples: Examples, head: Head, judged: Judged) -> dict[str, int]:
+    """Each with its number of rows."""
+    known = {*head.labels, judged.abstain_label}
+    return {label: rows for label, rows in examples.counts.items() if label not in known}
+
+
 def was_calibrated_on(head: Head, examples: Examples) -> bool:
     rows = head.verdict.abstentions.rows if head.verdict and head.verdict.abstentions else 0
     return has_seen(head.calibration_digest, rows, examples.texts)

@@ -35,7 +35,7 @@ _MAX_CONFUSED = 10
 
 def summary(predictions: Predictions) -> Scores:
     """The headline figures, with 95% intervals, beside always answering the commonest label."""
-    truth, predicted, several = predictions.truth, predictions.predicted, predictions.multi_label
+    truth, predicted, several = predictions.truth, predictions.counted, predictions.multi_label
     commonest = int(class_counts(truth, truth)[1].argmax())
     fixed = np.arange(truth.shape[1]) == commonest if several else commonest
     always = np.broadcast_to(fixed, truth.shape)
@@ -78,11 +78,6 @@ def verdict(predictions: Predictions, decision: Decision, method: str) -> Verdic
         min_score=decision.min_score,
         abstentions=abstentions(predictions, decision),
     )
-
-
-def counts_for_classes(predictions: Predictions, decision: Decision) -> Flags:
-    """A class is not blamed for an off-topic row that went to a person."""
-    return ~predictions.caught | _has_abstain_label(predictions, decision)
 
 
 def _has_abstain_label(predictions: Predictions, decision: Decision) -> Flags:
@@ -167,16 +162,25 @@ def _interval(name: str, measure: Measure, truth: Answers, predicted: Answers) -
 
 
 def by_class(predictions: Predictions) -> list[ClassScores]:
-    counts = (column.tolist() for column in class_counts(predictions.truth, predictions.predicted))
+    def counts(truth: Answers, predicted: Answers) -> list[list[int]]:
+        """As `class_counts`, for every label."""
+        found, size = class_counts(truth, predicted), len(predictions.labels)
+        return [np.pad(column, (0, size - len(column))).tolist() for column in found]
+
+    rows = predictions.answered
+    rightly, answered, _ = counts(predictions.truth[rows], predictions.given[rows])
+    each = enumerate(zip(*counts(predictions.truth, predictions.counted), strict=True))
     return [
         ClassScores(
-            label,
+            predictions.labels[at],
             rows=actual,
             precision=hits / max(given, 1),
             recall=hits / max(actual, 1),
             f1=2 * hits / (actual + given),
+            answered_rightly=rightly[at] if predictions.in_scope[at] else None,
+            answered_wrongly=answered[at] - rightly[at] if predictions.in_scope[at] else None,
         )
-        for label, hits, actual, given in zip(predictions.labels, *counts, strict=False)
+        for at, (hits, actual, given) in each
         if actual + given
     ]
 
@@ -195,9 +199,9 @@ def confusions(predictions: Predictions) -> dict[tuple[str | None, str | None], 
 
 
 def mistakes(predictions: Predictions) -> Iterator[tuple[int, list[str], list[str]]]:
-    """Each one's row, the labels that were missed, and those that were given wrongly."""
-    for row in np.flatnonzero(~predictions.correct & ~predictions.caught).tolist():
-        own, given = map(predictions.names, (predictions.truth[row], predictions.predicted[row]))
+    """Each wrong answer's row, the labels that it missed, and those that it gave wrongly."""
+    for row in np.flatnonzero(predictions.answered_wrongly).tolist():
+        own, given = map(predictions.names, (predictions.truth[row], predictions.given[row]))
         yield row, [x for x in own if x not in given], [x for x in given if x not in own]
 
 
@@ -234,7 +238,7 @@ def thresholds(predictions: Predictions, chosen: float | None = None) -> list[Th
     steps = sorted({*_THRESHOLDS, chosen or 0.0})
     answered = {threshold: familiar & (predictions.sureness >= threshold) for threshold in steps}
     return [
-        Threshold(threshold, float(rows.mean()), _mean(predictions.answer_is_right[rows]))
+        Threshold(threshold, float(rows.mean()), _mean(predictions.all_right[rows]))
         for threshold, rows in answered.items()
     ]
 
@@ -244,7 +248,8 @@ def abstentions(
 ) -> Abstentions:
     """`min_score` is one that overruled the decision's, and with it the target."""
     answered, off_topic = predictions.answered, predictions.off_topic
-    right, familiarity = predictions.answer_is_right[answered], predictions.familiarity
+    right, familiarity = predictions.all_right[answered], predictions.familiarity
+    by_best = predictions.answer_is_right[answered]
     ranked = off_topic.any() and not off_topic.all() and not np.isnan(familiarity).any()
     target = decision.target_accuracy if min_score is None else None
     return Abstentions(
@@ -256,7 +261,7 @@ def abstentions(
         unsure=int((predictions.abstain == "unsure").sum()),
         answered=float(answered.mean()),
         accuracy=_mean(right),
-        accuracy_interval=wilson_interval(right.sum(), len(right)) if len(right) else None,
+        accuracy_interval=_interval_of(right),
         in_scope_accuracy=_mean(predictions.answer_is_right[~off_topic]),
         off_topic_rows=int(off_topic.sum()),
         off_topic_abstained=_mean(~answered[off_topic]),
@@ -264,7 +269,9 @@ def abstentions(
         auroc=auroc(familiarity[~off_topic], familiarity[off_topic]) if ranked else None,
         min_score=decision.min_score if min_score is None else min_score,
         target_accuracy=target,
-        target_met=bool(right.mean() >= target) if target and len(right) else None,
+        target_met=bool(by_best.mean() >= target) if target and len(right) else None,
+        best_label_accuracy=_mean(by_best) if predictions.multi_label else None,
+        best_label_accuracy_interval=_interval_of(by_best) if predictions.multi_label else None,
     )
 
 
@@ -273,6 +280,10 @@ def auroc(higher: Floats, lower: Floats) -> float:
     lower = np.sort(lower)
     beaten = lower.searchsorted(higher) + lower.searchsorted(higher, "right")
     return float(beaten.mean() / 2 / len(lower))
+
+
+def _interval_of(flags: Flags) -> list[float] | None:
+    return wilson_interval(flags.sum(), len(flags)) if len(flags) else None
 
 
 def _mean(flags: Flags) -> float | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -25,6 +26,7 @@ _CHUNK = 256
 class Predictions:
     labels: list[str]
     values: Floats | None  # [labels] of ordered levels, and NaN for a label that is none
+    in_scope: Flags  # [labels]: the model's own classes
     # These are indices into `labels` [rows], or with several labels a text, flags [rows, labels].
     # A question under another may be given `NO_LABEL`.
     truth: NDArray[Any]
@@ -37,8 +39,10 @@ class Predictions:
     doubt: Floats  # how far that label's score is from the truth
     answer: Labels  # the best label given, or `NO_LABEL`
     sureness: Floats  # of that
-    answer_is_right: Flags  # whether or not the model abstains. Never of an off-topic row.
+    # Of that one label, which is what a target is about, and whether or not the model abstains.
+    answer_is_right: Flags
     off_topic: Flags  # the row has labels, and the model answers with none of them
+    to_catch: Flags  # the same, but beside another model, only if that has none of them either
     familiarity: Floats  # NaN where the model cannot tell
     abstain: NDArray[np.object_]
 
@@ -87,17 +91,29 @@ class Predictions:
             values[columns] = question.values
         judged: Any = score, best_is_right, disputed, doubt
         right = answer_is_right & ~off_topic
-        served: Any = answer, answers.sureness, right, off_topic, ranks, abstain
-        return cls(labels, values, truth, given, predicted, *judged, *served)
+        served: Any = answer, answers.sureness, right, off_topic, off_topic, ranks, abstain
+        return cls(labels, values, in_scope, truth, given, predicted, *judged, *served)
 
     @property
     def multi_label(self) -> bool:
         return self.truth.ndim > 1
 
+    @cached_property
+    def counted(self) -> NDArray[Any]:
+        """What accuracy and F1 go by: `predicted`, but a row that was `caught` is right."""
+        return np.where(self.caught, self.truth.T, self.predicted.T).T
+
     @property
     def correct(self) -> Flags:
-        """With several labels, only if all are."""
-        same: Flags = np.equal(self.truth, self.predicted)
+        return self._is_the_truth(self.counted)
+
+    @property
+    def all_right(self) -> Flags:
+        """Whether it gives a row just its labels, if it answers. Never of an off-topic row."""
+        return self._is_the_truth(self.given) & ~self.off_topic
+
+    def _is_the_truth(self, answers: NDArray[Any]) -> Flags:
+        same: Flags = np.equal(self.truth, answers)
         return np.asarray(same.all(1)) if self.multi_label else same
 
     @property
@@ -107,15 +123,19 @@ class Predictions:
     @property
     def caught(self) -> Flags:
         """The off-topic rows that went to a person, which are no mistakes."""
-        return self.off_topic & ~self.answered
+        return self.to_catch & ~self.answered
 
     @property
     def answered_rightly(self) -> Flags:
-        return self.answered & self.answer_is_right
+        return self.answered & self.all_right
 
     @property
     def answered_wrongly(self) -> Flags:
-        return self.answered & ~self.answer_is_right
+        return self.answered & ~self.all_right
+
+    def beside(self, other: Self) -> Self:
+        """To compare: a model gains nothing by passing on a class that the other one has."""
+        return replace(self, to_catch=self.off_topic & other.off_topic)
 
     def names(self, answer: Any) -> list[str]:
         """Of one row of `truth`, `given` or `predicted`."""
@@ -123,7 +143,7 @@ class Predictions:
         return [self.labels[label] for label in given if label != NO_LABEL]
 
     def columns(self) -> dict[str, NDArray[Any]]:
-        return {field.name: getattr(self, field.name) for field in fields(self)[2:]}
+        return {field.name: getattr(self, field.name) for field in fields(self)[3:]}
 
     def at(self, rows: NDArray[Any]) -> Self:
         return replace(self, **{name: column[rows] for name, column in self.columns().items()})

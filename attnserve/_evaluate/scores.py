@@ -5,6 +5,7 @@ from typing import Any
 
 from attnserve._errors import counted
 from attnserve._runtime.verdict import Abstentions, Scores, Threshold
+from attnserve._system.commands import NextStep
 
 # A token speaks for or against a label if leaving it out moves the score by more than this.
 SIGNIFICANT_EFFECT = 0.05
@@ -72,12 +73,15 @@ class Faithfulness:
 class Evaluation(Scores):
     """How a model did on labelled texts.
 
-    It has a `Verdict`'s figures, from `rows` to `classes`, and these. In those, a label that the
-    model lacks is a mistake; but `classes` leaves out such a row if the model abstained on it.
+    It has a `Verdict`'s figures, from `rows` to `classes`, and these. In those, a row whose label
+    the model lacks is right if it goes to a person, and otherwise a mistake.
 
     Attributes:
         model, version: The model's name, and the hash of its file.
-        confused: The commonest mistakes: how many `rows` of a `label` were `predicted` as another.
+        summary: The findings in a few plain sentences.
+        next_step: The one thing to do next: its `reason`, and its `command`.
+        confused: The commonest wrong answers: how many `rows` of a `label` were `predicted` as
+            another.
         calibration: For scores from `low` to `high`: their `rows`, mean `score` and `accuracy`.
         thresholds: For a `threshold` on the score: the share `answered`, which leaves out
             unfamiliar texts too, and their `accuracy`.
@@ -96,6 +100,8 @@ class Evaluation(Scores):
 
     model: str
     version: str
+    summary: list[str]
+    next_step: NextStep
     confused: list[Confusion]
     calibration: list[CalibrationBin]
     thresholds: list[Threshold]

@@ -21,7 +21,7 @@ class NewGroup(NamedTuple):
 
 def unfamiliar_groups(inbox: Inbox, seed: int) -> list[NewGroup]:
     """The likeliest new class first."""
-    rows = np.setdiff1d(np.flatnonzero(inbox.unfamiliar), list(inbox.answers)).astype(np.int64)
+    rows = np.setdiff1d(np.flatnonzero(inbox.unfamiliar), inbox.answered_rows()).astype(np.int64)
     if len(rows) < _MIN_SIZE:
         return []
     count = min(_MAX_CLUSTERS, -(-len(rows) // _TEXTS_A_GROUP))

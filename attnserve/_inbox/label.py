@@ -14,6 +14,8 @@ from attnserve._inbox.suggest import sheet_path
 from attnserve._system.arguments import user_errors, whole_number
 from attnserve._system.reporter import Progress, Reporter
 
+LOOPBACK = "127.0.0.1"
+
 
 @dataclass(frozen=True)
 class Labelling:
@@ -22,7 +24,8 @@ class Labelling:
     Attributes:
         rows: How many rows of the output have a label, with those of earlier runs.
         unusable: How many texts the LLM refused, or answered with no class. They have no label.
-        command: What trains a model on them.
+        command: What to run next. It trains a model on them; or for a record of traffic, teaches
+            them, or with `random`, calibrates on them.
         warnings: What in the data was skipped or guessed at.
     """
 
@@ -37,6 +40,7 @@ def label(
     pool: Unlabelled,
     output: str | Path,
     *,
+    host: str = LOOPBACK,
     port: int = 0,
     review: bool = False,
     llm: str | None = None,
@@ -47,14 +51,15 @@ def label(
     progress: Progress | None = None,
     **options: Any,
 ) -> Labelling:
-    """Have the rows most worth labelling labelled: in a page on loopback, or by an LLM.
+    """Have the rows most worth labelling labelled: in a page, or by an LLM.
 
     It needs the `pretrained` extra, and for an LLM `llm` too. With the page, it returns on
-    Finish or Ctrl-C. The same call goes on from the rows that the output has.
+    Ctrl-C, or on Finish in its last tab. The same call goes on from the rows that the output has.
 
     Args:
         pool: Texts without labels: a path, a pandas DataFrame or strings.
         output: The `.csv`, `.jsonl` or `.parquet` file, which is written after every answer.
+        host: The page's address. With 0.0.0.0, other machines can open it, given its token.
         port: The page's. By default, any free one.
         review: Show the model-labelled rows that the other rows cast doubt on, and no new ones.
         llm: The address of an OpenAI-compatible endpoint, such as `http://127.0.0.1:8080/v1`. Its
@@ -68,11 +73,13 @@ def label(
     """
     settings, reporter = InboxOptions(**options), Reporter(progress)
     given = [x is not None for x in (llm, llm_model, count)]
-    if (any(given) or ask_again) and (not all(given) or review or port):
+    if (any(given) or ask_again) and (not all(given) or review or port or host != LOOPBACK):
         raise AttnserveError(
-            "--llm, --llm-model and --count go together, and not with --review or --port. "
+            "--llm, --llm-model and --count go together, and not with --review, --host or --port. "
             "--ask-again needs them too."
         )
+    if settings.asked()[1:] and llm:
+        raise AttnserveError("--llm takes one --question at a time.")
     if llm and all(x is None for x in (settings.classes, settings.labelled, settings.model)):
         raise AttnserveError("--llm needs the classes. Give them to --classes.")
     base = str(settings.base)  # any other fault of it shows only once the page is open
@@ -83,7 +90,8 @@ def label(
     # Late, so that `import attnserve` and serving need no training extra.
     from attnserve._inbox import page
     from attnserve._inbox.embedding import embedded
-    from attnserve._inbox.inbox import open_inbox
+    from attnserve._inbox.next_steps import next_steps
+    from attnserve._inbox.opening import open_inbox
     from attnserve._inbox.session import Session
     from attnserve._train.workspace import exclusive
 
@@ -94,17 +102,18 @@ def label(
             labeller = Labeller(llm, str(llm_model), reporter)
             most = whole_number("count", count, 1)
         else:
-            listener = stack.enter_context(page.listen(port))
-        inbox = open_inbox(pool, path, settings, reporter)
+            listener = stack.enter_context(page.listen(host, port, reporter))
+        inbox = open_inbox(pool, path, settings, reporter, every_question=llm is None)
         inbox.sheet.sync()
         embed = partial(embedded, inbox, settings)
         if review or llm is not None:  # for which random rows would be of no use, or cost money
             inbox = embed(reporter)
         session, unusable = Session(inbox, settings.seed, review, settings.random), 0
-        command = partial(inbox.train_command, pool, settings)
+        steps = partial(next_steps, inbox, pool, settings)
         if llm is not None:
             unusable = labeller.label(session, most, ask_again)
         else:
-            page.serve_page(session, embed, listener, command, ready, reporter)
+            page.serve_page(session, embed, listener, steps, ready, reporter)
         inbox.sheet.sync()
-    return Labelling(session.labelled, unusable, command(session.answers), reporter.warnings)
+        session.refresh()
+    return Labelling(session.labelled, unusable, steps()[0].command, reporter.warnings)

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from attnserve._data.columns import ChosenColumns
+from attnserve._data.examples import plain_key
 from attnserve._data.profile import fold
 from attnserve._data.provenance import GROUP, LABELLED_BY, REASON, SUGGESTED
-from attnserve._data.table import Table, text_in
+from attnserve._data.table import Table, cell_text, text_in
 from attnserve._data.writers import unguarded
 
 LABEL = "label"
@@ -45,9 +46,10 @@ class Layout:
     adds_text: bool  # whether a column `text` comes first, for one that has no name of its own
 
     @classmethod
-    def of(cls, table: Table, chosen: ChosenColumns, ours: OurColumns) -> Self:
+    def of(cls, table: Table, chosen: ChosenColumns, questions: Sequence[str]) -> Self:
         own = table.own_columns
         adds_text = not table.named or max(chosen.text) >= len(own)
+        ours = (x for name in questions for x in (*OurColumns.of(name), f"{name}_{LABELLED_BY}"))
         taken = {*map(fold, ours), *["text"] * adds_text}
         columns = []
         for name in own if len(own) > 1 or table.named else []:
@@ -67,3 +69,12 @@ class Layout:
 
 def text_of(record: Record, columns: Sequence[str]) -> str:
     return "\n".join(filter(None, (unguarded(text_in(record.get(name))) for name in columns)))
+
+
+def key_of(record: Record, columns: Sequence[str]) -> str:
+    """Equal for two rows with one text."""
+    return plain_key(text_of(record, columns))
+
+
+def said(record: Record, column: str) -> str:
+    return cell_text(record.get(column)).strip()

@@ -9,7 +9,9 @@ from anyio.from_thread import start_blocking_portal
 
 from attnserve._data.provenance import MODEL
 from attnserve._errors import AttnserveError, quoted
-from attnserve._inbox.session import Session
+from attnserve._inbox.answer_columns import Labels
+from attnserve._inbox.question import InboxQuestion
+from attnserve._inbox.session import Session, Step
 from attnserve._llm.endpoint import Endpoint
 from attnserve._llm.prompt import Prompt, Query
 from attnserve._llm.replies import Completion, Failure
@@ -29,11 +31,13 @@ class Labeller:
 
     def label(self, session: Session, count: int, again: bool) -> int:
         """Until the output has `count` rows of this model's. Returns how many have no label."""
-        if len(session.classes) < 2:
+        [question] = session.inbox.questions
+        if len(question.labels) < 2:
             raise AttnserveError("--llm needs the classes. Give them to --classes.")
         if again:
-            session.reopen_unanswered()
-        done = sum(bool(x) or not again for x in self._own_rows(session))
+            skipped = filter(session.inbox.is_skipped, session.inbox.sheet_rows())
+            session.queue.give_back(row for row in skipped if question.answers[row].by_model)
+        done = sum(x is not None or not again for x in self._own_rows(session))
         self._reporter.info(
             f"Sending up to {max(0, count - done):,} texts to {self._endpoint.url}, for "
             f"{self._endpoint.model}."
@@ -44,37 +48,38 @@ class Labeller:
                 self._send(session, done, count, partial(portal.call, self._endpoint.complete))
             finally:
                 portal.call(self._endpoint.close)
-        return self._own_rows(session).count(())
+        return self._own_rows(session).count(None)
 
-    def _own_rows(self, session: Session) -> list[tuple[str, ...]]:
-        sheet = session.inbox.sheet
-        return [
-            sheet.labels(x) for x in sheet.records if sheet.said(x, sheet.ours.by) == self._name
-        ]
+    def _own_rows(self, session: Session) -> list[Labels]:
+        [columns], records = session.inbox.sheet.columns, session.inbox.sheet.records
+        return [columns.labels(x) for x in records if columns.by(x) == self._name]
 
     def _send(
         self, session: Session, done: int, count: int, complete: Callable[..., Completion]
     ) -> None:
-        unusable = doubtful = 0  # in a row
+        [question], unusable = session.inbox.questions, 0  # in a row
+        doubtful: list[Step] = []  # the texts of the last failures in a row
         for sent in range(1, count - done + 1):
-            if not session.current:
+            if (row := session.queue.next()) is None:
                 break
             self._reporter.progress("Labelling", done + sent - 1, count)
-            prompt, text = _prompt_for(session), session.inbox.texts[session.current.row]
+            prompt, text, is_doubtful = _prompt_for(question), session.inbox.texts[row], False
             try:
                 reply = self._patiently(partial(complete, prompt, text)).content
-                labels, doubtful = self._labels_in(reply, prompt, session.inbox.other), 0
+                labels = self._labels_in(reply, prompt, question.other)
             except Failure as failure:
-                labels, doubtful = [], 0 if failure.kind == "filtered" else doubtful + 1
-                if failure.kind in ("temporary", "permanent") or doubtful == _MAX_DOUBTFUL_IN_A_ROW:
-                    for _ in range(doubtful - 1):  # it was not their fault after all
-                        session.undo()
+                labels, is_doubtful = [], failure.kind != "filtered"
+                is_the_last = is_doubtful and len(doubtful) + 1 == _MAX_DOUBTFUL_IN_A_ROW
+                if failure.kind in ("temporary", "permanent") or is_the_last:
+                    for step in reversed(doubtful):  # it was not their fault after all
+                        session.undo(step)
                     self._give_up(failure)
                 cause = self._endpoint.described(failure)
                 self._warn_once(
                     str(failure), f"A text is passed over, and so is any other that gets {cause}"
                 )
-            session.answer(labels, self._name)
+            step = session.answer(row, {0: labels or None}, self._name)
+            doubtful = [*doubtful, step] * is_doubtful
             if (unusable := 0 if labels else unusable + 1) == _MAX_UNUSABLE_IN_A_ROW:
                 raise AttnserveError(
                     f"None of the last {unusable} answers of {self._endpoint.model} was one of the "
@@ -118,8 +123,7 @@ class Labeller:
         ) from None  # the cause may hold the key
 
 
-def _prompt_for(session: Session) -> Prompt:
-    inbox, asked = session.inbox, session.inbox.sheet.asked
-    classes = {name: inbox.classes.get(name, "") for name in session.classes}
-    kind = "multi" if inbox.multi_label else asked.kind
-    return Prompt([Query(classes, asked.name if asked.flag else None, kind)])
+def _prompt_for(question: InboxQuestion) -> Prompt:
+    asked, descriptions = question.asked, question.classes.descriptions
+    classes = {name: descriptions[name] for name in question.labels}
+    return Prompt([Query(classes, asked.name if asked.flag else None, asked.kind)])

@@ -1,9 +1,11 @@
 """What `suggest` and `label` both take."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from attnserve._data.asked import Asked, in_columns, parsed_questions
 from attnserve._data.classes import Classes
 from attnserve._data.examples import Data
 from attnserve._data.options import DataOptions
@@ -16,10 +18,11 @@ from attnserve._system.options import option
 
 @dataclass(frozen=True, kw_only=True)
 class InboxOptions(DataOptions):
-    question: str | None = option(
+    question: str | Sequence[str] | None = option(
         None,
-        "The one to label for now, as for `train`. Its answers go in a column of its name, and "
-        "those of other questions are kept.",
+        "One to answer, as for `train`, in a column of its name. Other questions' answers are "
+        "kept. Repeatable for the page, whose default is all of the output's, or of the model's.",
+        flag_type=list[str] | None,
         metavar="COLUMN[:KIND]",
     )
     labelled: Data | None = option(
@@ -57,8 +60,17 @@ class InboxOptions(DataOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.questions or not isinstance(self.question, str | None):
-            raise AttnserveError("Rows are labelled for one question at a time. Give `question`.")
+        if self.questions:
+            raise AttnserveError("Name the questions to label for in `question`.")
+
+    def asked(self) -> tuple[Asked, ...]:
+        found = parsed_questions(self.question)
+        names = [asked.name for asked in found]
+        # A parent that is not asked now may have its answers in the output.
+        in_columns([x if x.parent in names else replace(x, parent=None) for x in found], names)
+        if found[1:] and self.multi_label:
+            raise AttnserveError("With several questions, give --question COLUMN:multi.")
+        return found
 
     def labelled_sources(self) -> list[Any]:
         return [] if self.labelled is None else sources_in(self.labelled)

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from attnserve._data.provenance import RANDOM, UNSURE, VARIED
 from attnserve._inbox.inbox import Inbox
-from attnserve._inbox.learner import Answers, Guesses
+from attnserve._inbox.learner import Guesses, Known
 from attnserve._runtime.familiarity import Floats
 from attnserve._train.propagation import margins
 from attnserve.models._fit.rows import Indices
@@ -63,11 +63,11 @@ class Selection:
     def random(self, count: int) -> list[Choice]:
         return [Choice(row, RANDOM) for row in self.first_free(self._drawn, count)]
 
-    def chosen(self, count: int, answers: Answers, guesses: Guesses) -> list[Choice]:
+    def chosen(self, count: int, known: Known, guesses: Guesses) -> list[Choice]:
         if not self._inbox.is_embedded:
             return []
-        labelled = sum(bool(answer.labels) for answer in answers.values())
-        lacking = 0 if self._inbox.model_scores else max(0, _VARIED_ROWS - labelled)
+        labelled = sum(answer.labels is not None for answer in known.answers.values())
+        lacking = 0 if known.hints.model_scores else max(0, _VARIED_ROWS - labelled)
         can_doubt = guesses.scores.any() and lacking < _VARIED_ROWS / 2
         found = self._varied(min(count, lacking) if can_doubt else count)
         if can_doubt:

@@ -1,148 +1,185 @@
-"""Labelling a row at a time. Every answer is on disk before the next row is shown."""
+"""What all who label share: the answers, the classes, and what is learned from them."""
 
 import threading
-from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from attnserve._data.profile import fold_label
-from attnserve._data.provenance import PERSON, RANDOM
-from attnserve._errors import AttnserveError, listed
+from attnserve._data.provenance import PERSON, is_a_model
+from attnserve._errors import AttnserveError, quoted
 from attnserve._inbox import learner
-from attnserve._inbox.groups import NewGroup, from_groups, unfamiliar_groups
-from attnserve._inbox.inbox import Answer, Inbox
-from attnserve._inbox.journal import Entry
-from attnserve._inbox.selection import ONE_IN, Choice, Selection
+from attnserve._inbox.class_list import ClassList
+from attnserve._inbox.inbox import Inbox
+from attnserve._inbox.question import InboxQuestion
+from attnserve._inbox.selection import Choice, Selection
+from attnserve._inbox.sheet import Change, Written
+from attnserve._inbox.text_queue import TextQueue
 
 _AHEAD = 20  # rows that are chosen at a time
-_MAX_NEW_ROWS, _MAX_LABEL = 30, 80
 
 
-class _Step(NamedTuple):
-    """What an answer replaced."""
+class _ClassChange(NamedTuple):
+    question: InboxQuestion
+    before: ClassList
+    after: ClassList
 
-    choice: Choice
-    answer: Answer | None
-    entry: Entry | None
+
+class Step(NamedTuple):
+    """What can be undone: a text's answers, or a change of a class."""
+
+    row: int | None
+    written: Written
+    classes: list[_ClassChange]
+    in_words: str = ""  # of a change of a class
 
 
 class Session:
-    """Hold `lock` around every call but the slow `learn` and `go_on_with`, of another thread."""
+    """Hold `lock` around every call but the slow `learn` and `go_on_with`, of another thread.
+
+    Every change is on disk before its call returns.
+    """
 
     def __init__(self, inbox: Inbox, seed: int, review: bool = False, random: bool = False) -> None:
-        self._all_random = random
-        self.inbox, self.answers, self.lock = inbox, dict(inbox.answers), threading.RLock()
-        self._seed, self._review, self._sheet_rows = seed, review, dict(inbox.sheet_rows)
-        self._selection = Selection(inbox, [*self.answers, *self._sheet_rows], seed)
-        self._undone: list[_Step] = []
-        self._chosen: deque[Choice] = deque()
-        self._first = deque(self._doubted() if review else self._left_over())
-        self.current: Choice | None = None
+        self.inbox, self.lock, self._readings = inbox, threading.RLock(), inbox.sheet.readings
+        self.queue = TextQueue(inbox, seed, review, random)
         self.learn()
-        self.current = self._next()
-
-    def _doubted(self) -> list[Choice]:
-        if not any(answer.by_model for answer in self.answers.values()):
-            raise AttnserveError(
-                "--review needs model-labelled rows, in the --output or a --labelled file."
-            )
-        return [
-            Choice(x, self.answers[x].reason) for x in learner.doubted(self.inbox, self.answers)
-        ]
-
-    def _left_over(self) -> list[Choice]:
-        """Rows that `suggest` wrote to this file, and then those of any new groups."""
-        waiting = {row: why for row, why in self._sheet_rows.items() if row not in self.answers}
-        new = from_groups(self._groups(self.inbox), self._selection, _MAX_NEW_ROWS)
-        return [*map(Choice, waiting, waiting.values()), *new]
-
-    def _groups(self, inbox: Inbox) -> list[NewGroup]:
-        return [] if self._all_random else unfamiliar_groups(inbox, self._seed)
 
     def go_on_with(self, embedded: Inbox) -> None:
-        """The same inbox. Until now, its rows could only be drawn at random."""
-        groups = self._groups(embedded)
+        groups = self.queue.new_groups(embedded)
         with self.lock:
-            taken = self._selection.taken.nonzero()[0]
-            self.inbox, self._selection = embedded, Selection(embedded, taken, self._seed)
-            self._first += from_groups(groups, self._selection, _MAX_NEW_ROWS)
-
-    def reopen_unanswered(self) -> None:
-        """The rows that an LLM left without a label come first again."""
-        rows = [
-            row for row, answer in self.answers.items() if answer.by_model and not answer.labels
-        ]
-        self._first.extendleft([self.current] if self.current else [])
-        self._first.extendleft(Choice(row, self.answers.pop(row).reason) for row in reversed(rows))
-        self.current = self._next()
+            self.inbox = embedded
+            self.queue.go_on_with(embedded, groups)
 
     def learn(self) -> None:
+        """The first question decides which rows are chosen."""
         with self.lock:
-            answers, taken = dict(self.answers), self._selection.taken.nonzero()[0]
-        guesses = learner.guesses(self.inbox, answers)
-        chosen = Selection(self.inbox, taken, self._seed).chosen(_AHEAD, answers, guesses)
-        estimate = learner.estimate(self.inbox, answers)
+            inbox, taken = self.inbox, self.queue.selection.taken.nonzero()[0]
+            known = [learner.Known.of(inbox, index) for index in range(len(inbox.questions))]
+        guesses = [learner.guesses(inbox, own) for own in known]
+        chosen = Selection(inbox, taken, self.queue.seed).chosen(_AHEAD, known[0], guesses[0])
+        estimates = [learner.estimate(inbox, own) for own in known]
         with self.lock:
-            self.guesses, self._chosen, self.estimate = guesses, deque(chosen), estimate
-
-    def _next(self) -> Choice | None:
-        """If no chosen row is ready, a random one saves the wait."""
-        if self._first or self._review:
-            return self._first.popleft() if self._first else None
-        own = [self.answers[row] for row in self._sheet_rows if row in self.answers]
-        drawn = sum(answer.reason == RANDOM for answer in own)
-        while self._chosen and not self._all_random and drawn >= (len(own) + 1) // ONE_IN:
-            choice = self._chosen.popleft()
-            if list(self._selection.first_free([choice.row], 1)):
-                return choice
-        return next(iter(self._selection.random(1)), None)
-
-    @property
-    def classes(self) -> list[str]:
-        given = (label for answer in self.answers.values() for label in answer.labels)
-        return self.inbox.sheet.asked.in_order({*self.inbox.classes, *given} - {self.inbox.other})
-
-    @property
-    def can_undo(self) -> bool:
-        return bool(self._undone)
+            self.guesses, self.estimates = guesses, estimates
+            self.queue.chosen.clear()
+            self.queue.chosen += chosen
 
     @property
     def labelled(self) -> int:
-        """In the output."""
+        """How many rows of the output answer any question."""
         sheet = self.inbox.sheet
-        return sum(bool(sheet.said(x, sheet.ours.label)) for x in sheet.records)
+        return sum(any(own.is_answered(x) for own in sheet.columns) for x in sheet.records)
 
-    def answer(self, labels: list[str], by: str = PERSON) -> None:
-        """Of the current row. With no label it is skipped, and keeps any that it has."""
-        assert self.current
-        (row, reason, group), sheet = self.current, self.inbox.sheet
-        labels, earlier, entry = self._spelled(labels), self.answers.get(row), None
-        if labels or not earlier:
-            ours = sheet.choice(self.guesses.labels(row), reason, group)
-            entry = sheet.answer(self.inbox.records[row] | ours, labels, by)
-            self.answers[row] = Answer(tuple(labels), reason, by != PERSON)
-            self._sheet_rows[row] = reason
-        self._undone = [*self._undone[-100:], _Step(self.current, earlier, entry)]
-        self.current = self._next()
+    def refresh(self, row: int | None = None) -> None:
+        """After a change of this row, or one that a person may have made in the file."""
+        sheet = self.inbox.sheet
+        sheet.refresh()
+        if self._readings != sheet.readings:
+            self._read_all()
+        elif row is not None:
+            self.inbox.read_answers([row])
 
-    def _spelled(self, labels: list[str]) -> list[str]:
-        known = {fold_label(name): name for name in (*self.classes, self.inbox.other)}
-        typed = [" ".join(label.encode(errors="replace").decode().split()) for label in labels]
-        found = list(dict.fromkeys(known.get(fold_label(label), label) for label in typed))
-        if any(not 0 < len(x) <= _MAX_LABEL for x in found if x not in known.values()):
-            raise AttnserveError(f"A class's name must have from 1 to {_MAX_LABEL} characters.")
-        levels = self.inbox.sheet.asked.levels
-        if levels and not {*levels, self.inbox.other}.issuperset(found):
-            raise AttnserveError(f"The levels are {listed(list(levels))}. Choose one of those.")
-        if len(found) > 1 and not self.inbox.multi_label:
-            raise AttnserveError("A text has one label, unless --multi-label is given.")
-        return found
+    def _read_all(self) -> None:
+        self._readings = self.inbox.sheet.readings
+        self.inbox.read_answers(range(len(self.inbox.texts)))
 
-    def undo(self) -> None:
-        step = self._undone[-1]
-        if step.entry:
-            self.inbox.sheet.undo(step.entry)
-        self._undone.pop()
-        self._first.extendleft([self.current] if self.current else [])
-        self.current = step.choice
-        self.answers.pop(step.choice.row, None)
-        self.answers |= {step.choice.row: step.answer} if step.answer else {}
+    def choice(self, row: int) -> Choice:
+        reasons = (own.answers[row].reason for own in self.inbox.questions if row in own.answers)
+        return self.queue.choices.get(row) or Choice(row, next(reasons, ""))
+
+    def answer(self, row: int, given: Mapping[int, Sequence[str] | None], by: str = PERSON) -> Step:
+        """By the question's index. One that is left out is skipped, and keeps any answer that it
+        has. None withdraws an answer. A model never overrules a person."""
+        self.refresh()
+        changes, added, choice = [], [], self.choice(row)
+        for index, question in enumerate(self.inbox.questions):
+            typed, earlier = given.get(index), question.answers.get(row)
+            labels = None if typed is None else question.checked(typed)
+            is_a_persons = earlier and earlier.labels is not None and not earlier.by_model
+            if earlier and (index not in given or (is_a_persons and is_a_model(by))):
+                continue
+            if earlier and (earlier.labels, earlier.by) == (labels, by):
+                continue
+            if labels is None and row in question.given and not question.given[row].by_model:
+                raise AttnserveError(
+                    "This text has its label in a --labelled file. Clear it there."
+                )
+            cells = question.columns.choice(self.guesses[index].labels(row), *choice[1:])
+            if earlier and not earlier.is_elsewhere:  # a guess would now only echo its answer
+                cells = {}
+            changes.append(Change(question.columns, self.inbox.records[row] | cells, labels, by))
+            if new := [x for x in labels or () if fold_label(x) not in question.spellings()]:
+                added.append((question, question.classes.with_edits_of_its_file().including(new)))
+        classes = [self._store(question, listed) for question, listed in added]
+        step = Step(row, self.inbox.sheet.answer(changes), classes)
+        self.queue.drop(row)
+        self.refresh(row)
+        return step
+
+    def edit_class(
+        self, index: int, old: str | None, typed: str | None, description: str | None
+    ) -> Step:
+        """Without an `old` name it adds one, and without a `typed` one it removes that.
+
+        A name that another class has merges the two.
+        """
+        self.refresh()
+        question = self.inbox.questions[index]
+        question.classes = classes = question.classes.with_edits_of_its_file()
+        if old is not None and old not in classes.descriptions:
+            raise AttnserveError(f"The class {quoted(old)} has just been renamed or removed.")
+        new = None if typed is None else question.new_name(typed, old)
+        is_taken = new != old and new in (*classes.descriptions, question.other)
+        if old is None and (is_taken or new is None):
+            raise AttnserveError(f"There is a class {quoted(new or '')} already.")
+        changes, words = [], f"{'Described' if old else 'Added'} the class “{new}”"
+        if old is not None and new != old:
+            question.check_loss_of(old, new, is_taken)
+            changes = self._relabelled(question, old, new)
+            classes = classes.renaming(old, new).without(question.other)
+            verb = f"Merged “{old}” into" if is_taken else f"Renamed “{old}” to"
+            words = f"{verb} “{new}”" if new else f"Removed the class “{old}”"
+        if new and not is_taken and (description is not None or old is None):
+            clean = " ".join((description or "").encode(errors="replace").decode().split())
+            classes = classes.describing(new, clean)
+        stored = self._store(question, classes)
+        step = Step(None, self.inbox.sheet.answer(changes), [stored], words)
+        self._read_all()
+        return step
+
+    def _relabelled(self, question: InboxQuestion, old: str, new: str | None) -> list[Change]:
+        """A text that loses its one label counts as skipped, and so can be seen again."""
+        columns, changes = question.columns, []
+        for record in self.inbox.sheet.records:
+            written = columns.labels(record) or ()
+            kept = [x for x in written if fold_label(question.flags.name_of(x)) != fold_label(old)]
+            if len(kept) < len(written):
+                # Beside other classes, one that is not ours just goes.
+                is_added = new and new not in kept and not (kept and new == question.other)
+                labels = tuple(kept + [new] * bool(is_added)) if new else tuple(kept)
+                answer = labels if labels or question.multi_label else None
+                changes.append(Change(columns, record, answer, columns.by(record) or PERSON))
+        return changes
+
+    def _store(self, question: InboxQuestion, classes: ClassList) -> _ClassChange:
+        before = question.classes
+        question.classes = classes.saved(self.inbox.sheet.journal, question.columns.asked)
+        return _ClassChange(question, before, question.classes)
+
+    def undo(self, step: Step) -> None:
+        """Never another's work: what has been changed since, stays."""
+        self.refresh()
+        sheet = self.inbox.sheet
+        intact = [x for x in step.classes if x.question.classes.with_edits_of_its_file() == x.after]
+        if step.row is None and not intact:
+            raise AttnserveError("The classes have been changed since, so that cannot be undone.")
+        if step.row is not None and not all(sheet.still_holds(*x) for x in step.written):
+            raise AttnserveError(
+                "That answer has been changed since, so it stays. You can find it under Answers."
+            )
+        for question, before, after in intact:
+            self._store(question, replace(before, path=after.path))
+        sheet.undo(step.written)
+        if intact:
+            self._read_all()
+        self.refresh(step.row)

@@ -61,7 +61,7 @@ def sheet_path(output: object, pool: object, options: InboxOptions) -> Path:
 
 
 def _check_replaceable(sheet: Sheet) -> None:
-    if not (sheet.is_new_question or sheet.is_as_written()):
+    if not (sheet.file.is_new_question or sheet.is_as_written()):
         raise AttnserveError(
             f"{sheet.path} is not as `suggest` left it, and what was filled in would be lost. "
             "Choose another --output. If it has labels, give it to --labelled."
@@ -90,11 +90,14 @@ def suggest(
     """
     settings, reporter = InboxOptions(**options), Reporter(progress)
     count, path = whole_number("count", count, 1), sheet_path(output, pool, settings)
+    if settings.asked()[1:]:
+        raise AttnserveError("`suggest` takes one --question at a time. `label` takes several.")
 
     # Late, so that `import attnserve` and serving need no training extra.
     from attnserve._inbox import groups, learner, selection
     from attnserve._inbox.embedding import embedded
-    from attnserve._inbox.inbox import open_inbox
+    from attnserve._inbox.next_steps import train_step
+    from attnserve._inbox.opening import open_inbox
     from attnserve._train.workspace import exclusive
 
     with exclusive(path):
@@ -102,30 +105,30 @@ def suggest(
         _check_replaceable(inbox.sheet)
         inbox = embedded(inbox, settings, reporter)
         reporter.progress("Choosing", 0, None)
-        guesses = learner.guesses(inbox, inbox.answers)
-        picker = selection.Selection(inbox, inbox.answers, settings.seed)
+        guesses = learner.guesses(inbox, known := learner.Known.of(inbox))
+        picker = selection.Selection(inbox, known.answers, settings.seed)
         found = [] if settings.random else groups.unfamiliar_groups(inbox, settings.seed)
         one_in = 1 if settings.random else selection.ONE_IN
         rest = picker.random(round(min(count, picker.free.sum()) / one_in))
         new = groups.from_groups(found, picker, int(_MAX_NEW_SHARE * count))
-        rest += picker.chosen(count - len(new) - len(rest), inbox.answers, guesses)
+        rest += picker.chosen(count - len(new) - len(rest), known, guesses)
         if not rest + new:
             raise AttnserveError("Every text of the pool has a label, or is a near-duplicate.")
         if len(rest + new) < count:
             reporter.warn(f"The pool has only {len(rest + new):,} new and different texts.")
         random.Random(settings.seed).shuffle(rest)  # so that a half-filled file has every kind
 
-        sheet, rows, records = inbox.sheet, [], []
+        sheet, columns, rows, records = inbox.sheet, inbox.questions[0].columns, [], []
         for row, reason, group in new + rest:
-            suggested = sheet.cell(guesses.labels(row))
+            suggested = columns.cell((labels := guesses.labels(row)) or None)
             rows.append(Suggestion(inbox.texts[row], suggested, reason, group))
-            records.append(inbox.records[row] | sheet.choice(guesses.labels(row), reason, group))
+            records.append(inbox.records[row] | columns.choice(labels, reason, group))
         _check_replaceable(sheet)
         sheet.replace(records)
     return Suggestions(
         rows,
         [Group([inbox.texts[row] for row in group.rows], group.phrases) for group in found],
-        inbox.train_command(pool, settings, inbox.answers),
+        train_step(inbox, pool, settings).command,
         reporter.warnings,
     )
 

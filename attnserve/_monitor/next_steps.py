@@ -1,20 +1,18 @@
 """The commands to run after `monitor`."""
 
-import os
-import shlex
 from datetime import date
 from pathlib import Path
 from typing import Any
 
 from attnserve._monitor.findings import Monitoring
+from attnserve._system.commands import command_line, path_of
 
 
 def next_steps(
     found: Monitoring, model: str | Path, traffic: Any, flags: list[str], was_taught: bool
 ) -> list[dict[str, str]]:
     """`flags` choose the same texts again."""
-    is_a_file = isinstance(traffic, str | os.PathLike) and os.fspath(traffic) != "-"
-    label = ["label", traffic if is_a_file else "traffic.csv", "--model", model, *flags]
+    label = ["label", path_of(traffic) or "traffic.csv", "--model", model, *flags]
     # Dated, since `label` would go on with last week's file.
     new, sample = (f"{name}-{date.today()}.csv" for name in ("new", "sample"))
     steps: dict[str, list[Any]] = {}
@@ -30,7 +28,4 @@ def next_steps(
         steps["Fit the model to them."] = ["calibrate", model, sample, "--out", "next.onnx"]
     else:
         steps["Score the model on them."] = ["evaluate", model, sample]
-    return [
-        {"reason": reason, "command": shlex.join(["attnserve", *map(str, words)])}
-        for reason, words in steps.items()
-    ]
+    return [{"reason": reason, "command": command_line(*words)} for reason, words in steps.items()]

@@ -42,6 +42,9 @@ class ClassScores:
     precision: float
     recall: float
     f1: float
+    # How many of its `rows`. The rest go to a person. None for a label that the model lacks.
+    answered_rightly: int | None = None
+    answered_wrongly: int | None = None
 
 
 @dataclass(frozen=True)
@@ -55,8 +58,7 @@ class Threshold:
 class Abstentions:
     """What becomes of labelled rows when a model is served.
 
-    With several labels a text, an answer is right if the best label that it gives is, or if it
-    rightly gives none.
+    With several labels a text, an answer is right only if all of its labels are.
 
     Attributes:
         answered_rightly, answered_wrongly, given_to_a_person: Shares of all `rows`, which sum to 1.
@@ -70,6 +72,9 @@ class Abstentions:
         auroc: How well familiarity parts the two.
         min_score: The score under which it abstained.
         target_accuracy, target_met: Its stored target, and whether `accuracy` reached it.
+        best_label_accuracy: Only with several labels a text, where a target is about this and not
+            `accuracy`: how many answers' best label is right, or are rightly none. It has an
+            interval too.
     """
 
     rows: int
@@ -89,19 +94,28 @@ class Abstentions:
     min_score: float | None
     target_accuracy: float | None
     target_met: bool | None
+    best_label_accuracy: float | None = None
+    best_label_accuracy_interval: list[float] | None = None
+
+    @property
+    def target_is_clearly_missed(self) -> bool:
+        interval = self.best_label_accuracy_interval or self.accuracy_interval
+        return bool(self.target_accuracy and interval and interval[1] < self.target_accuracy)
 
     def target_in_words(self) -> str | None:
         if self.target_accuracy is None:
             return None
-        target = f"Its target of {100 * self.target_accuracy:g}%"
-        if self.accuracy is None or self.accuracy_interval is None:
-            return f"{target} cannot be checked, since it answers none of these rows."
-        figure = f"{self.accuracy:.1%} of its answers are right"
-        if self.target_met:
-            return f"{target} came true: {figure}."
-        if self.accuracy_interval[1] >= self.target_accuracy:
-            return f"{target} was missed, though that may be chance: {figure}."
-        return f"{target} was missed: {figure}. `attnserve calibrate` fits it to such traffic."
+        several = self.best_label_accuracy is not None
+        wish = "have their best label right" if several else "be right"
+        target = f"Its target, that {100 * self.target_accuracy:g}% of its answers {wish},"
+        if self.accuracy is None:
+            return f"{target} cannot be checked, since it answers none of these texts."
+        finding = "holds" if self.target_met else "is missed"
+        finding += ", though that may be chance" * (
+            not self.target_met and not self.target_is_clearly_missed
+        )
+        share = self.best_label_accuracy if several else self.accuracy
+        return f"{target} {finding}: {share:.1%} {'do' if several else 'are'}."
 
 
 @dataclass(frozen=True)
@@ -151,7 +165,7 @@ class Scores:
 
 
 def _without_unused(items: list[tuple[str, Any]]) -> dict[str, Any]:
-    optional = ("micro_f1", *_OF_LEVELS, "explanations", "question")
+    optional = ("micro_f1", *_OF_LEVELS, "best_label", "explanations", "question")
     return {name: x for name, x in items if x is not None or not name.startswith(optional)}
 
 
@@ -171,7 +185,8 @@ class Verdict(Scores):
         majority: The `label`, `accuracy` and `macro_f1` of always answering the commonest label.
         tfidf: The `accuracy`, `macro_f1` and `micro_f1` of a linear SVM on TF-IDF features, which
             learned from the same labelled rows and was scored on the same ones.
-        classes: Each `label`, with its `rows`, `precision`, `recall` and `f1`.
+        classes: Each `label`, with its `rows`, `precision`, `recall` and `f1`, and how many of
+            those rows are `answered_rightly` and `answered_wrongly`.
         abstentions: What would have become of these rows in service, as in an `Evaluation`.
         thresholds: For a `threshold` on the score: the share `answered`, which leaves out
             unfamiliar texts too, and their `accuracy`.

@@ -1,7 +1,8 @@
 """Options that are declared once, as a dataclass's fields: for keywords, flags and their help."""
 
 import textwrap
-from dataclasses import dataclass, field, fields
+from collections.abc import Mapping
+from dataclasses import Field, dataclass, field, fields
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 from attnserve._system.arguments import check_choice, whole_number
@@ -34,12 +35,32 @@ class DeclaredOptions:
             elif details.min is not None and value is not declared.default:
                 object.__setattr__(self, name, whole_number(name, value, details.min, details.max))
 
+    def as_flags(self, *without: str) -> list[str]:
+        """The words that give a command these options."""
+        words: list[str] = []
+        for declared in fields(self):
+            value, names = getattr(self, declared.name), flag_of(declared).split("/")
+            if declared.name in without or value is None or value == declared.default:
+                continue
+            if isinstance(value, bool):
+                words.append(names[0 if value else -1])
+                continue
+            if isinstance(value, Mapping):
+                value = [f"{key}={item}" for key, item in value.items()]
+            for item in value if isinstance(value, list | tuple | set) else [value]:
+                words += [names[0], str(item)]
+        return words
+
     @classmethod
     def describe(cls) -> str:
         """As the entries under a docstring's "Args"."""
         entries = (f"{each.name}: {each.metadata['option'].help}" for each in fields(cls))
         indents: dict[str, Any] = {"initial_indent": " " * 8, "subsequent_indent": " " * 12}
         return "\n".join(textwrap.fill(entry, 100, **indents) for entry in entries)
+
+
+def flag_of(declared: Field[Any]) -> str:
+    return str(declared.metadata["option"].flag or f"--{declared.name.replace('_', '-')}")
 
 
 def _choices(annotation: object) -> tuple[object, ...]:

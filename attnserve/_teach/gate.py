@@ -55,7 +55,8 @@ def judged_and_calibrated(
     for own, was, now in zip(judged[1], *sides, strict=True):
         heads = [card.heads[own.head] for card in cards]
         with reporter.about(heads[1].name, new.card.heads):
-            _check_not_worse(list(differences_between(was, now, cards, heads)), len(was.truth))
+            found = differences_between(was.beside(now), now.beside(was), cards, heads)
+            _check_not_worse(list(found), len(was.truth))
         before[own.head] = metrics.abstentions(was, heads[0].decision)
     card, uncalibrated = calibrated(new, dataset, judged[1], targets, reporter)
     return card, {index: (before[index], uncalibrated[index]) for index in before}

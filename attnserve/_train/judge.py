@@ -189,7 +189,7 @@ def _with_lone_rows(
         sizes = rows.having(Role.LABELLED).targets.sum(0)
         further = 2 * (sizes == 2).sum() / sizes.sum() ** 2 / (1 - accuracy)
         independent = 1 / (1 / independent + further)
-    figures = {name: f(peer.truth, peer.predicted) for name, f in metrics.measures(peer).items()}
+    figures = {name: f(peer.truth, peer.counted) for name, f in metrics.measures(peer).items()}
     return replace(
         verdict,
         rows=scored,

@@ -15,16 +15,20 @@ def report(many_classes, tmp_path_factory):
     return (folder / "r.html").as_uri(), rows
 
 
-def test_it_opens_with_the_confusions_and_the_counted_mistakes_with_their_lines(tab, report):
+def test_it_opens_with_its_sentences_and_a_class_leads_to_its_rows(tab, report):
     tab.goto(report[0])
-    for title in ("Worst confusions", "Likeliest wrong labels"):
-        expect(tab.get_by_role("heading", name=title)).to_be_in_viewport()
-    counted = re.compile(r"disagrees with 5\d\d of the 600 rows in its scope.\s+Here are the 100")
-    expect(tab.locator("#mistakes")).to_contain_text(counted)
-    tab.locator("#confusions summary").first.click()
-    for item in (tab.locator("#confusions li").first, tab.locator("article").first):
-        line = int(item.locator(".place").inner_text().removeprefix("Line "))
-        expect(item).to_contain_text(report[1][line - 2][0])
+    for part in ("#summary", "nav"):
+        expect(tab.locator(part)).to_be_in_viewport(ratio=0.99)
+    label = tab.locator("#classes summary bdi").first.text_content()
+    expect(tab.locator("#summary")).to_contain_text(label)
+    tab.locator("#classes summary").first.click()
+    link = tab.locator("#classes a").first
+    link.click()
+    item = tab.locator(f"[id='{link.get_attribute('href')[1:]}'] li").first
+    expect(item).to_be_in_viewport()
+    line = int(re.match(r"Line (\d+)", item.inner_text())[1])
+    expect(item).to_contain_text(report[1][line - 2][0])
+    assert report[1][line - 2][1] == label
 
 
 @pytest.mark.parametrize("width", [360, 800])
@@ -34,8 +38,10 @@ def test_on_a_narrow_screen_it_is_short_and_the_matrix_keeps_its_size(tab, repor
     size = tab.evaluate("() => [document.body.scrollWidth, document.body.scrollHeight]")
     assert size[0] <= width
     assert size[1] < 7000
+    assert tab.locator("#classes summary").first.bounding_box()["y"] < 2 * 700
     assert tab.locator("#matrix td[title]").first.bounding_box()["width"] >= 24
     name = tab.locator("#matrix th[scope=row]").first
     name.scroll_into_view_if_needed()
     tab.locator("#matrix .scroll").evaluate("box => box.scrollLeft = box.scrollWidth")
     expect(name).to_be_in_viewport(ratio=0.99)
+    assert name.text_content().strip() in {label for _, label in report[1]}

@@ -107,7 +107,7 @@ def test_what_cannot_be_fitted_is_refused_and_nothing_is_written(trained, tmp_pa
     assert not (tmp_path / "m.onnx").exists()
     best = message.partition("--target-accuracy ")[2].partition(",")[0]
     command = ["calibrate", trained / "rnn.onnx", tmp_path / "d.csv", "--out", tmp_path / "m.onnx"]
-    assert "Stored a rule" in succeeds(*command, "--target-accuracy", best).out
+    assert "holds" in succeeds(*command, "--target-accuracy", best).out
 
 
 def test_it_needs_no_extra_and_a_server_swaps_the_result_in(trained, tmp_path):

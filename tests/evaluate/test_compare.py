@@ -120,7 +120,10 @@ def test_a_model_with_the_same_labels_fails_if_it_answers_less_or_more_wrongly(t
         return result.status, result.out.splitlines()[-1].partition(": ")[2]
 
     assert gate(ROWS, min_score=0.9, familiarity_weight=30) == (1, "Answered rightly.")
-    assert gate(ROWS + off_topic(60), familiarity=None) == (1, "Answered wrongly.")
+    assert gate(ROWS + off_topic(60), familiarity=None) == (
+        1,
+        "Accuracy, Macro F1, Answered wrongly.",
+    )
     assert gate(ROWS + off_topic(60))[0] == 0
 
 

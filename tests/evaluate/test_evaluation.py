@@ -24,9 +24,11 @@ def test_unknown_labels_are_named_and_count_as_mistakes(trained, tmp_path):
     scores = json.loads(result.out)
     assert (scores["rows"], scores["accuracy"], scores["unknown_labels"]) == (50, 0.9, {"sales": 5})
     assert "does not know the label of 5 rows: 'sales'" in result.err
-    shown = succeeds(*command).out
-    for title in ("By class", "Most confused", "Calibration", "go to a person"):
+    brief, shown = succeeds(*command).out, succeeds(*command, "--details").out
+    assert brief.splitlines()[:4] == [*scores["summary"], f"Next: {scores['next_step']['reason']}"]
+    for title in ("By class", "commonest wrong answers", "Calibration", "go to a person"):
         assert title in shown
+        assert title not in brief
 
 
 def test_python_returns_what_the_command_prints_and_is_silent(trained, tmp_path, capfd):
@@ -106,7 +108,8 @@ def test_what_would_be_served_on_a_case_worked_out_on_paper():
     assert shares == pytest.approx((1 / 6, 2 / 6, 3 / 6))
     assert (found.in_scope_accuracy, found.off_topic_abstained) == (0.75, 0.5)
     assert (found.unfamiliar, found.unsure, found.target_met) == (2, 1, False)
-    assert "90% was missed: 33.3%" in found.target_in_words()
+    assert "90% of its answers be right, is missed: 33.3% are" in found.target_in_words()
+    assert metrics.summary(case).accuracy == 4 / 6
     assert metrics.thresholds(case)[0] == Threshold(0, answered=4 / 6, accuracy=0.5)
 
 
@@ -120,7 +123,9 @@ def test_metrics_on_a_case_worked_out_on_paper():
     assert scores.macro_f1 == pytest.approx((0.8 + 0.5 + 0) / 3)
     assert scores.ece == pytest.approx(0.6 * (0.9 - 2 / 3))
     assert scores.majority == Baseline("a", accuracy=0.6, macro_f1=0.375)
-    assert scores.classes[0] == ClassScores("a", rows=3, precision=1, recall=2 / 3, f1=0.8)
+    assert scores.classes[0] == ClassScores(
+        "a", rows=3, precision=1, recall=2 / 3, f1=0.8, answered_rightly=2, answered_wrongly=1
+    )
     assert Confusion("b", predicted="c", rows=1) in metrics.confused_pairs(case)
     assert Threshold(0.8, answered=0.6, accuracy=2 / 3) in metrics.thresholds(case)
     assert Threshold(0.99, answered=0, accuracy=None) in metrics.thresholds(case)

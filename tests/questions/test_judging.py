@@ -10,8 +10,8 @@ from sklearn.metrics import cohen_kappa_score
 
 import attnserve
 from attnserve._runtime.model_file import with_card
-from tests.helpers import read_csv, refusal, run, succeeds, write_csv
-from tests.inbox.test_page_server import answer
+from tests.helpers import read_csv, refusal, run, succeeds, without_familiarity, write_csv
+from tests.inbox.calls import Tab
 from tests.questions.data import FLAGS, HEADER, QUESTIONS, rows, write_rows
 from tests.servers import labelling
 
@@ -44,7 +44,8 @@ def test_each_question_has_its_own_figures_and_its_part_of_the_report(asking, tm
     assert "mean_error" not in found.to_dict()
     assert (tmp_path / "r.html").read_text().count('class="question"') == 5
 
-    shown = succeeds("evaluate", model._predictor.source, write_rows(data, some, "text", "urgency"))
+    write_rows(data, some, "text", "urgency")
+    shown = succeeds("evaluate", model._predictor.source, data, "--details")
     assert "Weighted kappa" in shown.out
     assert "'queue', 'team', 'desk', 'tags'" in shown.err
     plain = attnserve.evaluate(model, [row[:2] for row in some])
@@ -67,7 +68,8 @@ def test_a_flag_that_names_no_question_is_about_the_first_that_is_asked(asking, 
 def test_a_child_that_gets_no_label_is_a_mistake(asking, tmp_path):
     some = [[f"my password {word}", "", "invoices", "", "", ""] for word in ("is", "not", "again")]
     data = write_rows(tmp_path / "d.csv", some)
-    found = attnserve.evaluate(asking / "rnn.onnx", data, report=tmp_path / "r.html")
+    model = without_familiarity(asking / "rnn.onnx", tmp_path)
+    found = attnserve.evaluate(model, data, report=tmp_path / "r.html")
     assert (found.question, found.accuracy, found.confused[0].predicted) == ("team", 0, None)
 
 
@@ -165,12 +167,11 @@ def test_one_file_is_labelled_for_one_question_after_another(tiny, tmp_path, mon
     assert f"--question queue --question {QUESTIONS[3]}" in shown
 
     with labelling("inbox.csv", "s.csv", base=tiny, question="urgency") as page:
-        state = page.get("/state").json()
-        assert [x["label"] for x in state["classes"]] == ["low", "normal", "high"]
-        for _ in range(3):
-            state = answer(page, state, truth[state["current"]["text"]][4]).json()
-        assert answer(page, state, "soonish").status_code == 409
-        page.post("/undo")
+        tab = Tab(page)
+        assert list(tab.classes()) == ["low", "normal", "high"]
+        tab.label(3, {text: row[4] for text, row in truth.items()})
+        assert "The levels are" in tab.offer("soonish")
+        tab.send("/undo")
     found = read_csv("s.csv")
     assert [{x: row[x] for x in first[0]} for row in found[:12]] == first
     assert [row["urgency"] for row in found[:3]] == [*(truth[x["text"]][4] for x in first[:2]), ""]
