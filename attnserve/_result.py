@@ -155,6 +155,9 @@ class Explanation(Result):
     """Strongest first."""
     phrases_against: list[Phrase]
     """Strongest first."""
+    needed_score: float | None = None
+    """Only where the model's own rule found the answer too unsure: the score that it needed. Under
+    another question, that is the product of both scores."""
     occlusion: list[float] | None = None
     """For each token, how far the target's probability falls without it."""
     matrices: dict[str, list[list[float]]] | None = None

@@ -123,9 +123,10 @@ class Case:
     def curve(self) -> common.Figures:
         """With the quick model of `label`, since a training for each point would take hours."""
         from attnserve._inbox.embedding import embedded
-        from attnserve._inbox.inbox import Answer, open_inbox
-        from attnserve._inbox.learner import guesses
+        from attnserve._inbox.learner import Known, guesses
+        from attnserve._inbox.opening import open_inbox
         from attnserve._inbox.options import InboxOptions
+        from attnserve._inbox.question import Answer
         from attnserve._system.reporter import Reporter
 
         chosen = self.suggested((*_ROUNDS, 100, 100, 100, 100))
@@ -137,9 +138,8 @@ class Case:
         test = [(row_of[x], label) for x, label in common.pairs(self.test) if x in row_of]
 
         def accuracy(rows: list) -> float:
-            found = guesses(
-                inbox, {row_of[x[0]]: Answer(x[1:2], "") for x in rows if x[0] in row_of}
-            )
+            answers = {row_of[x[0]]: Answer(x[1:2], "") for x in rows if x[0] in row_of}
+            found = guesses(inbox, Known.of(inbox)._replace(answers=answers))
             return fmean(found.labels(row) == [label] for row, label in test)
 
         sides = {"Chosen": chosen, "Random": self.pool}
@@ -175,9 +175,8 @@ class Case:
                 shown, first = call("state")["current"], time.perf_counter() - started
                 for _ in range(120):
                     started = time.perf_counter()
-                    shown = call("answer", {"row": shown["row"], "labels": [truth[shown["text"]]]})[
-                        "current"
-                    ]
+                    given = {"row": shown["row"], "answers": {0: [truth[shown["text"]]]}}
+                    shown = call("answer", given)["current"]
                     waits.append(1000 * (time.perf_counter() - started))
                     time.sleep(0.5)
             finally:

@@ -13,6 +13,7 @@ from attnserve.service._http.gateway import Gateway, under_prefix
 from attnserve.service._http.tracing import add_tracing
 from attnserve.service._routes.classify import classify_routes
 from attnserve.service._routes.hugging_face import hugging_face_routes
+from attnserve.service._routes.openapi import schema_routes
 from attnserve.service._routes.pages import page_routes
 from attnserve.service._routes.status import probe_routes, status_routes
 from attnserve.service._routes.v2 import v2_routes
@@ -25,7 +26,7 @@ async def _leave_to_the_gateway(_: Request, error: Exception) -> NoReturn:
 
 
 def create_app(engine: Engine, root_path: str = "") -> FastAPI:
-    routers = [*(routes(engine) for routes in _ROUTERS), page_routes()]
+    routers = [*(routes(engine) for routes in _ROUTERS), schema_routes(engine), page_routes()]
     routes = [route for router in routers for route in router.routes]
     app = FastAPI(
         title="attnserve",
@@ -34,8 +35,7 @@ def create_app(engine: Engine, root_path: str = "") -> FastAPI:
         routes=routes,
         exception_handlers={HTTPException: _leave_to_the_gateway},
         lifespan=lambda _: engine.running(),
-        docs_url=None,
-        redoc_url=None,
+        openapi_url=None,
         redirect_slashes=False,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )

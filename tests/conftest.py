@@ -46,6 +46,10 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--firefox", action="store_true", help="Test the pages in Firefox.")
+
+
 def once_for_all_workers(fill):
     """A fixture of a folder, which the first worker to need it fills."""
 

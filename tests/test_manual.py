@@ -17,6 +17,7 @@ import typer.main
 import attnserve
 from attnserve._cli.main import app
 from tests.helpers import ROOT, about, read_csv, run, succeeds
+from tests.inbox.calls import Tab
 from tests.servers import PATIENCE, labelling, metric, post, recorded, serving, wait_until
 from tests.stand_in import standing_in
 
@@ -102,11 +103,10 @@ def test_the_way_from_an_inbox(clone, tiny):
     assert lines[:3] == list(shell_lines("README"))[3:6]
     (_, pool, _, classes, _, output), train, _, suggest = (shlex.split(x)[1:] for x in lines)
     with labelling(pool, output, classes=classes, base=tiny) as page:
-        for _ in range(20):
-            state = page.get("/state").json()
-            given = {"row": state["current"]["row"], "labels": [state["classes"][0]["label"]]}
-            page.post("/answer", json=given).raise_for_status()
-    assert state["command"].replace(str(tiny), "auto") == lines[1]
+        tab = Tab(page)
+        for label in [*tab.classes()] * 3:
+            tab.answer(label)
+    assert tab.state["steps"][0]["command"].replace(str(tiny), "auto") == lines[1]
     for command in (train, suggest):
         assert run(*command, "--base", tiny).status == 0
     assert len(attnserve.load("model.onnx").labels) == 8

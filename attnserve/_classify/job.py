@@ -58,7 +58,7 @@ class Job:
         check_count("top_k", options.top_k, MAX_TOP_K)
         check_min_score(options.min_score)
         check_similar(options.similar, options.examples)
-        self.predictor, self._texts, self._options = predictor, texts, options
+        self.predictor, self._texts, self.options = predictor, texts, options
         self.asked = predictor.card.index_of(options.question)
         self._question = predictor.card.heads[self.asked].question
         self._own = predictor.card.columns[self.asked]  # its logits, among those of all heads
@@ -73,7 +73,7 @@ class Job:
 
     def read(self, check: Callable[[int, int], None] = lambda *_: None) -> Work[None]:
         """`check` hears the tokens so far, and the positions of the network, and may refuse."""
-        rules, find_threads = self.predictor.card.rules, not self._options.whole
+        rules, find_threads = self.predictor.card.rules, not self.options.whole
         found = yield from tokenize_all(self._texts, lambda n: check(n, 0), rules, find_threads)
         self.tokens, self.bounds, self._as_sent = found.tokens, found.bounds, found.as_sent
         self._check, self._paused_at = check, 0
@@ -98,7 +98,7 @@ class Job:
             self._sizes[text], self._unknown[text] = len(own.texts), unknown
 
     def run(self) -> Work[Results]:
-        predictor, count, options = self.predictor, len(self.windows), self._options
+        predictor, count, options = self.predictor, len(self.windows), self.options
         self._logits = np.empty((count, predictor.card.label_count), np.float32)
         self._weights = np.empty((count, predictor.attention_of[-1] + 1))
         self._signals = np.empty((count, len(predictor.signals)))
@@ -123,7 +123,7 @@ class Job:
 
     def _similar(self) -> Work[list[list[Reply]]]:
         """By what was read of each text."""
-        count, examples, found = self._options.similar, self._options.examples, []
+        count, examples, found = self.options.similar, self.options.examples, []
         if count and examples is not None:
             for text in range(len(self._texts)):
                 tokens = self.read_tokens.of(text).texts

@@ -11,6 +11,7 @@ from attnserve._data.formats import open_table
 from attnserve._data.options import ReadOptions
 from attnserve._data.profile import LABEL_NAMES, TEXT_NAMES, fold, fold_label
 from attnserve._data.table import cell_text, is_empty
+from attnserve._data.writers import unguarded
 from attnserve._errors import AttnserveError, counted, listed, quoted
 from attnserve._system.arguments import wrong_argument
 from attnserve._system.reporter import Reporter
@@ -21,7 +22,7 @@ Classes = str | os.PathLike[str] | Iterable[str] | Mapping[str, str]
 
 _HEADINGS = LABEL_NAMES | {"name", "names", "classes", "queue", "queues", "class name"}
 _DESCRIPTION_HEADINGS = TEXT_NAMES | {"descriptions", "definition", "meaning"}
-_MAX_CLASSES, _MAX_NAME = 1000, 80
+MAX_CLASSES, MAX_NAME = 1000, 80
 _WORD_BREAK = regex.compile(r"[_./\-\s]+|(?<=\p{Ll})(?=\p{Lu})")
 _WORD = regex.compile(r"\p{L}{3}|\p{Lo}")
 _FORM = "Give a class on each line, or a CSV of two columns: its name and a description."
@@ -44,14 +45,14 @@ def load_classes(source: Classes, reporter: Reporter, fewest: int = 2) -> dict[s
         raise wrong_argument("classes", "a path, a list of names or a dictionary", source)
     classes: dict[str, tuple[str, str]] = {}
     for label, *rest in rows:
-        if not label or len(label) > _MAX_NAME or any(rest[1:]):
+        if not label or len(label) > MAX_NAME or any(rest[1:]):
             raise AttnserveError(f"{name} has the row {quoted(', '.join([label, *rest]))}. {_FORM}")
         if fold_label(label) in classes:
             raise AttnserveError(f"{name} has the class {quoted(label)} twice. Remove one.")
         classes[fold_label(label)] = label, "".join(rest)
-    if not fewest <= len(classes) <= _MAX_CLASSES:
+    if not fewest <= len(classes) <= MAX_CLASSES:
         raise AttnserveError(
-            f"{name} must have from {fewest} to {_MAX_CLASSES:,} classes, not {len(classes):,}. "
+            f"{name} must have from {fewest} to {MAX_CLASSES:,} classes, not {len(classes):,}. "
             f"{_FORM}"
         )
     found = dict(classes.values())
@@ -72,7 +73,7 @@ def _rows_of(path: Path) -> list[list[str]]:
             if row.fault:
                 raise AttnserveError(f"{path}: {table.where(row.place)} {row.fault}. {_FORM}")
             if not is_empty(row.cells) and not cell_text(row.cells[0]).startswith("```"):
-                rows.append([" ".join(cell_text(cell).split()) for cell in row.cells])
+                rows.append([" ".join(unguarded(cell_text(x)).split()) for x in row.cells])
     if rows and all(re.search("[,;:]", name) and not any(rest) for name, *rest in rows):
         raise AttnserveError(
             f"Every line of {path} is like {quoted(rows[-1][0])}, which may be a name and its "

@@ -58,6 +58,13 @@ def explanation(job: Job, results: Results, text: str, asked: ExplainOptions) ->
     [reply] = yield from results.replies()
     sides = yield from top_phrases(text, reply, job.predictor, asked.phrases)
     reply["phrases_for"], reply["phrases_against"] = sides
+    [needed] = job.predictor.card.heads[job.asked].decision.needed_scores(results.own).tolist()
+    if (
+        reply["abstain"] == "unsure"
+        and job.options.min_score is None
+        and needed > results.own.sureness[0]
+    ):
+        reply["needed_score"] = needed
     if asked.occlusion:
         labels = [results.contrasts[0].target] + (
             [] if results.versus is None else [results.versus]

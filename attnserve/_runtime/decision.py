@@ -142,6 +142,13 @@ class Decision:
             return logits
         return self.question.bounded(logits, math.log(self.max_score / (1 - self.max_score)))
 
+    def needed_scores(self, answers: Answers) -> Floats:
+        """The `sureness` that each needs under the model's own rule."""
+        if not self.min_score:
+            return np.zeros(len(answers.logits))
+        shortfall = log_odds(self.min_score) - self._trust(answers)
+        return np.asarray(np.exp(-np.logaddexp(0, -log_odds(answers.sureness) - shortfall)))
+
     def _trust(self, answers: Answers) -> Floats:
         trust: Floats = log_odds(answers.sureness)
         if answers.familiarity is not None:

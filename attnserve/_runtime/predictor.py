@@ -22,6 +22,7 @@ from attnserve._runtime.model_file import (
     CARD_KEY,
     CHECKSUM_SIZE,
     SUBWORDS_KEY,
+    SUMMARIES_KEY,
     VOCABULARY_KEY,
     as_stored,
     check_whole,
@@ -62,6 +63,7 @@ class Predictor:
             self.session, self.device, self.device_reason, self._content, self.precision = opened
             metadata = self.session.get_modelmeta().custom_metadata_map
             self.card = Card.from_json(json.loads(metadata[CARD_KEY]), source)
+            self.can_be_taught = SUMMARIES_KEY in metadata
             self.window = self.card.architecture.window
             self.builder = _input_builder(metadata, self.window)
             shape = self.builder.longest, self.card.label_count, bool(self.card.base)

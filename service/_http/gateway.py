@@ -1,8 +1,6 @@
 """The middleware that every request passes: prefix, key, deadline, error shape, metrics and log."""
 
 import asyncio
-import hashlib
-import hmac
 from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
@@ -16,6 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from attnserve._errors import AttnserveError
 from attnserve.service._engine.engine import Engine
+from attnserve.service._http.api_key import ApiKey
 from attnserve.service._http.errors import error_response
 from attnserve.service._http.in_flight import SCOPE_KEY, InFlight, Uploads
 from attnserve.service._logs import log_request
@@ -57,10 +56,7 @@ class Gateway:
         """It calls the `direct` endpoints itself. FastAPI's layers would take a quarter longer."""
         self._direct = {route.path: route for route in direct}
         self._app, self._engine, self._settings = app, engine, engine.settings
-        # Digests have one length, so comparing them does not give away the key's.
-        self._key = (
-            hashlib.sha256(key.encode()).digest() if (key := engine.settings.api_key) else b""
-        )
+        self._key = ApiKey(engine.settings.api_key)
         self._uploads = Uploads(self._settings.max_body_bytes)
         self._unanswered: dict[InFlight, None] = {}  # the oldest first
         self._sweeping = False
@@ -114,14 +110,11 @@ class Gateway:
     def _check(self, path: str, request: InFlight) -> None:
         if self._engine.health.fault:
             raise self._engine.health.refusal()
-        if self._key and path not in _OPEN and not path.startswith(_OPEN_FOLDERS):
-            scheme, _, given = request.headers.get(b"authorization", b"").partition(b" ")
-            matches = hmac.compare_digest(hashlib.sha256(given.strip()).digest(), self._key)
-            if not matches or scheme.lower() != b"bearer":
-                message = (
-                    "The API key is missing or wrong. Send the header: Authorization: Bearer KEY"
-                )
-                raise AttnserveError(message, "unauthorized")
+        if self._key.accepts(request.headers.get(b"authorization", b"")):
+            return
+        if path not in _OPEN and not path.startswith(_OPEN_FOLDERS):
+            message = "The API key is missing or wrong. Send the header: Authorization: Bearer KEY"
+            raise AttnserveError(message, "unauthorized")
 
     async def _slow_down(self, refused: InFlight) -> None:
         """Callers that retry at once would spend the core on refusals, and so get ever more.

@@ -1,11 +1,15 @@
 """What FastAPI cannot put in the OpenAPI schema itself, since routes read their own bodies."""
 
+from copy import deepcopy
 from typing import Any
 
-from fastapi import APIRouter, Depends
+from fastapi import APIRouter, Depends, Request
+from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel
 
+from attnserve.service._engine.engine import Engine
+from attnserve.service._http.api_key import ApiKey
 from attnserve.service._http.errors import STATUS_OF
 from attnserve.service._routes.schemas import Error
 from attnserve.service._settings import Settings
@@ -31,10 +35,11 @@ def new_router(
     tag: str, key: str | None, responses: dict[int | str, Any] | None = None
 ) -> APIRouter:
     """The gateway checks the `key`, if there is one. This only tells the schema."""
+    scheme = HTTPBearer(description="The server's API key.", auto_error=False)
     return APIRouter(
         tags=[tag],
         responses=(responses or {}) | (error_responses(401) if key else {}),
-        dependencies=[Depends(HTTPBearer(auto_error=False))] if key else [],
+        dependencies=[Depends(scheme)] if key else [],
         generate_unique_id_function=lambda route: route.name,
     )
 
@@ -69,3 +74,30 @@ def request_body(
         "examples": {name: {"value": value} for name, value in examples.items()},
     }
     return {"requestBody": {"required": True, "content": {"application/json": content}}}
+
+
+def schema_routes(engine: Engine) -> APIRouter:
+    router, key = APIRouter(include_in_schema=False), ApiKey(engine.settings.api_key)
+
+    @router.get("/openapi.json")
+    async def schema(request: Request) -> JSONResponse:
+        """It needs no key, but only with one do its examples name a model that is served."""
+        found, registry = deepcopy(request.app.openapi()), engine.registry
+        if prefix := request.scope.get("root_path", "").rstrip("/"):
+            found["servers"] = [{"url": prefix}]
+        name = registry.default_name or next(iter(registry.predictors), None)
+        if name and key.accepts(request.headers.get("authorization", "").encode("latin-1")):
+            for operation in (x for path in found["paths"].values() for x in path.values()):
+                _name_a_model(operation, name, is_the_default=name == registry.default_name)
+        return JSONResponse(found, headers={"Cache-Control": "no-store"})
+
+    return router
+
+
+def _name_a_model(operation: dict[str, Any], name: str, is_the_default: bool) -> None:
+    for parameter in operation.get("parameters", ()):
+        if (parameter["in"], parameter["name"]) == ("path", "name"):
+            parameter["example"] = name
+    if "Classify" in operation["tags"] and not is_the_default:
+        for example in operation["requestBody"]["content"]["application/json"]["examples"].values():
+            example["value"] = {"model": name} | example["value"]

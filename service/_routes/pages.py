@@ -5,7 +5,6 @@ from importlib.resources import files
 from pathlib import PurePath
 
 from fastapi import APIRouter, Request, Response
-from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException
 
@@ -47,14 +46,7 @@ def page_routes() -> APIRouter:
 
     @router.get("/docs")
     async def reference() -> Response:
-        return get_swagger_ui_html(
-            openapi_url="openapi.json",
-            title="attnserve: API reference",
-            swagger_js_url="docs/swagger-ui-bundle.js",
-            swagger_css_url="docs/swagger-ui.css",
-            swagger_favicon_url="docs/favicon-32x32.png",
-            swagger_ui_parameters={"validatorUrl": None},
-        )
+        return Response(own["reference.html"], media_type="text/html")
 
     @router.get("/docs/")
     async def with_a_slash() -> Response:

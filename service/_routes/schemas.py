@@ -15,6 +15,10 @@ _DEFAULTS = Options()
 EXAMPLE = "The text to classify."
 MAX_ID_CHARACTERS = 256
 _ABOUT_ID = "Your own name for this text, which is given back and recorded."
+_ABOUT_MIN_SCORE = (
+    "The lowest score that it ever answers with. For its target it asks more of most texts, so do "
+    "not send this as a request's `min_score`: it would then answer more of them, and err more."
+)
 ABOUT_QUESTION = (
     "Of a model's several questions, the one to explain and answer. Default: the first."
 )
@@ -42,7 +46,9 @@ class _Request(BaseModel):
     )
     versus: str | None = Field(None, description="A label to contrast `target` with.")
     min_score: MinScore | None = Field(
-        None, description="Under this score, `abstain` is `unsure`. Default: the model's own."
+        None,
+        description="Under this score, `abstain` is `unsure`. It takes the place of the model's "
+        "own rule, so leave it out to keep a target accuracy.",
     )
     similar: Annotated[int, Field(ge=0, le=MAX_SIMILAR), Whole] = Field(
         0, description="How many of the nearest labelled texts to give. It needs `--examples`."
@@ -134,7 +140,7 @@ class QuestionInfo(BaseModel):
     children: dict[str, list[str]] | None = Field(description="If so, by the parent's label.")
     scores: dict[str, Any] = Field(description="Measured on rows held out of training.")
     label_thresholds: list[float] | None
-    min_score: float | None
+    min_score: float | None = Field(description=_ABOUT_MIN_SCORE)
     target_accuracy: float | None
     abstain_label: str | None
     lessons: list[LessonInfo] = Field(description="What each `teach` changed, the oldest first.")
@@ -156,7 +162,7 @@ class ModelInfo(BaseModel):
     built_in: bool = Field(False, description="Whether it came with attnserve.")
     multi_label: bool = Field(False, description="Whether a text can have any number of labels.")
     label_thresholds: list[float] | None = Field(None, description="If so, one for each label.")
-    min_score: float | None = Field(None, description="The stored threshold for abstaining.")
+    min_score: float | None = Field(None, description=_ABOUT_MIN_SCORE)
     target_accuracy: float | None = Field(None, description="What its answers are meant to reach.")
     abstain_label: str | None = Field(None, description="The label of texts that a person gets.")
     examples: int | None = Field(None, description="How many texts `similar` chooses from, if any.")

@@ -1,11 +1,13 @@
 // One reply, on the screen.
 
 import { ClassList } from "./classes.js";
-import { className, element, largest, notice, percent, signed, tint } from "./elements.js";
+import { labelInWords, showDecision } from "./decision.js";
+import { element, largest, notice, signed, tint } from "./elements.js";
 import { HeatMap } from "./heat-map.js";
 import { Matrices } from "./matrices.js";
 import { showQuestions } from "./questions.js";
 import { showSimilar } from "./similar.js";
+import { showUnread, unreadParts } from "./unread.js";
 
 const LOW_COVERAGE = 0.5;
 
@@ -44,28 +46,24 @@ export class Answer {
   }
 
   show(model, text, reply, chosen) {
-    this.#shown = { text, reply };
     this.#root.hidden = false;
     this.#root.classList.toggle("no-label", reply.label === null);
     showQuestions(this.#part("questions"), model, reply, this.#ask);
     const question = model.questions.find(({ name }) => name === reply.question) ?? model.questions[0];
-    const given = (reply.labels ?? [reply.label]).filter((label) => label !== null);
-    const labels = given.flatMap((label) => [", ", className(label)]).slice(1);
-    this.#part("label").replaceChildren(...(labels.length ? labels : ["No label applies"]));
-    this.#part("score").textContent = reply.labels || !given.length ? "" : percent(reply.score);
-    notice(this.#part("detail"), detail(question, reply));
-    notice(this.#part("abstain"), abstention(reply, question.parent));
+    this.#shown = { text, reply, question, unread: unreadParts(reply) };
+    showDecision((name) => this.#part(name), question, reply);
     const unknown = `This model knows only ${Math.round(100 * reply.coverage)}% of these tokens, so do not trust this answer. Is it the right model for this language?`;
     notice(this.#part("coverage"), reply.coverage < LOW_COVERAGE ? unknown : null);
     this.classes.show(question, reply, chosen);
     this.#showHeatMap();
     this.#showPhrases(reply);
+    showUnread(this.#part("unread"), text, this.#shown.unread, (part) => this.#heatMap.reveal(part));
     showSimilar(this.#part("similar"), reply);
     this.#matrices.show(model.architecture, reply);
   }
 
   #showHeatMap() {
-    const { text, reply } = this.#shown;
+    const { text, reply, question, unread } = this.#shown;
     let why = reply.versus ? `Why ${reply.target}, and not ${reply.versus}?` : `Why ${reply.target}?`;
     if (reply.labels && !reply.labels.includes(reply.target)) why = `Why not ${reply.target}?`;
     const attention = this.#mode === "attention";
@@ -74,8 +72,10 @@ export class Answer {
     this.#part("legend").replaceChildren(
       element("span", { className: "for" }, attention ? "weight" : "for"),
       negative ? element("span", { className: "against" }, attention ? "negative weight" : "against") : "",
+      unread.length ? element("span", { className: "passed-over" }, "not read") : "",
     );
-    this.#heatMap.show(text, reply.tokens, this.#mode);
+    notice(this.#part("sum"), labelInWords(question, reply));
+    this.#heatMap.show(text, reply.tokens, unread, this.#mode);
   }
 
   #showPhrases(reply) {
@@ -93,24 +93,4 @@ export class Answer {
       this.#part(`${side}-list`).replaceChildren(...(chips.length ? chips : [nothing]));
     }
   }
-}
-
-function detail({ parent, labels }, { value, label, answers }) {
-  if (parent) {
-    const above = `${parent} is ${answers[parent].label ?? "none"}`;
-    return label === null ? `Since ${above}, which has nothing under it.` : `Given that ${above}.`;
-  }
-  if (value === undefined) return null;
-  const scale = labels.every((level) => Number.isFinite(Number(level))) ? "" : `, where ${labels[0]} is 0 and ${labels.at(-1)} is ${labels.length - 1}`;
-  return `The median level. The expected one is ${value.toFixed(2)}${scale}.`;
-}
-
-function abstention({ abstain, familiarity, answers }, parent) {
-  if (!abstain) return null;
-  if (parent && answers[parent].abstain) return `The model abstains on ${parent}, and so on this too. Give this text to a person.`;
-  const reason =
-    abstain === "unfamiliar"
-      ? `this text is unlike those that it learned from (familiarity ${familiarity.toFixed(2)})`
-      : "it is too unsure for its target accuracy";
-  return `The model abstains: ${reason}. Give this text to a person.`;
 }

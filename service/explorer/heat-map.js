@@ -3,6 +3,7 @@
 // A browser takes seconds to lay out 50,000 spans. So a long text is cut into blocks, which are
 // laid out and given their spans only when they come into view.
 
+import { isAnEdit, moved } from "./edits.js";
 import { element, hideTooltip, largest, showTooltip, signed, significant, tint } from "./elements.js";
 
 const BLOCK_TOKENS = 200;
@@ -11,7 +12,9 @@ const SENTENCE_END = /^[.!?。！？]$/;
 export class HeatMap {
   #root;
   #observer;
+  #characters = [];
   #tokens = [];
+  #unread = [];
   #blocks = [];
   #spans = new Map(); // of the tokens that have one, by index
   #marked = [];
@@ -37,13 +40,16 @@ export class HeatMap {
     );
   }
 
-  show(text, tokens, mode) {
+  /** If the text is the same or was only edited, what was in view stays there. */
+  show(text, tokens, unread, mode) {
     // Offsets count code points, but a JavaScript string is indexed in UTF-16 units.
     const characters = Array.from(text);
+    const [before, place] = [this.#characters, this.#place()];
     const scale = largest(tokens.map((token) => token[mode]));
     this.#slice = (start, end) => characters.slice(start, end).join("");
     this.#share = (token) => token[mode] / scale;
-    [this.#tokens, this.#spans, this.#current] = [tokens, new Map(), 0];
+    [this.#characters, this.#tokens, this.#unread] = [characters, tokens, unread];
+    [this.#spans, this.#current] = [new Map(), 0];
     this.#blocks = blocksOf(tokens, characters);
     this.#observer.disconnect();
     if (this.#blocks.length === 1) {
@@ -56,13 +62,44 @@ export class HeatMap {
       this.#root.replaceChildren(...this.#blocks.map((block) => block.node));
     }
     this.#colour(this.#blocks[0]);
+    if (place && isAnEdit(before, characters)) this.#goTo(moved(place.offset, before, characters), place.top);
+    else this.#root.scrollTop = 0;
     hideTooltip();
+  }
+
+  /** The first token in view, unless nothing is scrolled: its offset, and its distance from the top. */
+  #place() {
+    if (!this.#root.scrollTop) return null;
+    const edge = this.#root.getBoundingClientRect().top;
+    const block = this.#blocks.find(({ node }) => node.getBoundingClientRect().bottom > edge);
+    if (!block) return null;
+    this.#colour(block);
+    let index = block.first;
+    const top = () => this.#spans.get(index).getBoundingClientRect().top - edge;
+    while (index + 1 < block.next && top() < 0) index++;
+    return { offset: this.#tokens[index].start, top: top() };
+  }
+
+  #goTo(offset, top) {
+    const index = Math.max(0, this.#tokens.findLastIndex((token) => token.start <= offset));
+    const at = this.#blocks.findLastIndex(({ first }) => first <= index);
+    // The blocks around it are laid out now, or it would move when they are.
+    for (const block of this.#blocks.slice(Math.max(0, at - 1), at + 2)) {
+      this.#colour(block);
+      block.node.classList.add("laid-out");
+    }
+    this.#root.scrollTop += this.#spans.get(index).getBoundingClientRect().top - this.#root.getBoundingClientRect().top - top;
+  }
+
+  #unreadPart({ start }) {
+    return this.#unread.find((part) => part.start <= start && start < part.end);
   }
 
   /** Scroll to the tokens between these offsets, and outline them. */
   reveal({ start, end }) {
     const first = this.#tokens.findIndex((token) => token.start >= start);
-    this.#mark(first, this.#tokens.findLastIndex((token) => token.end <= end), "center");
+    const last = this.#tokens.findLastIndex((token) => token.end <= end);
+    if (0 <= first && first <= last) this.#mark(first, Math.min(last, first + BLOCK_TOKENS), "center");
   }
 
   #colour(block) {
@@ -72,6 +109,7 @@ export class HeatMap {
     for (let index = block.first; index < block.next; index++) {
       const token = this.#tokens[index];
       const span = tint(element("span", {}, this.#slice(token.start, token.end)), this.#share(token));
+      if (this.#unreadPart(token)) span.className = "passed-over";
       span.dataset.index = index;
       this.#spans.set(index, span);
       content.append(this.#slice(end, token.start), span);
@@ -118,7 +156,8 @@ export class HeatMap {
   #describe(index) {
     const token = this.#tokens[index];
     if (!token) return hideTooltip();
-    const values = `contribution ${signed(token.contribution)} · attention ${significant(100 * token.attention)}%`;
+    const part = this.#unreadPart(token);
+    const values = part ? `Not read. ${part.reason}.` : `contribution ${signed(token.contribution)} · attention ${significant(100 * token.attention)}%`;
     showTooltip(`${token.text.slice(0, 60)}\n${values}`, this.#spans.get(index).getBoundingClientRect());
   }
 }

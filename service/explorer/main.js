@@ -4,6 +4,7 @@ import { call, hasKey, useKey } from "./api.js";
 import { className, element, hideTooltip, notice } from "./elements.js";
 import { EXAMPLES } from "./examples.js";
 import { keep, recall } from "./kept.js";
+import { isExample, useExample } from "./own-texts.js";
 import { Panel } from "./panel.js";
 import { showCurl } from "./terminal.js";
 
@@ -38,18 +39,6 @@ function askForKey() {
   $("key-form").hidden = false;
   // Taking the focus from someone who is typing would put their words into the key box.
   if (document.activeElement === document.body) $("key").focus();
-}
-
-const isExample = (text) => [...EXAMPLES.values()].some((texts) => Object.values(texts).includes(text));
-
-function useExample(example) {
-  if (box.value && !isExample(box.value)) {
-    box.focus();
-    box.select();
-    document.execCommand("insertText", false, example); // which Ctrl+Z takes back
-  }
-  if (box.value !== example) box.value = example;
-  update();
 }
 
 function chooseModel() {

@@ -2,6 +2,7 @@
 
 import { Answer } from "./answer.js";
 import { call } from "./api.js";
+import { isAnEdit } from "./edits.js";
 import { notice } from "./elements.js";
 
 const MAX_SCORES = 10_000;
@@ -14,12 +15,13 @@ export class Panel {
   root = document.querySelector("#panel").content.firstElementChild.cloneNode(true);
   answer = new Answer(this.root.querySelector(".answer"), (label) => this.#choose(label), (name) => this.#turnTo(name));
   #asking = new AbortController();
-  #chosen = null; // the class that the user has asked about, for this text
+  #chosen = null; // the class that the user has asked about, which stays while the text is edited
   #question = null; // the one that the user has asked about, which stays from text to text
   #contrast = {};
   #fault = null;
   #model;
-  #text;
+  #text = "";
+  #answered = null; // the model and the text whose answer is shown
   #events;
 
   /** `events` has `changed()`, for when the request has, and `unauthorized()`. */
@@ -43,7 +45,7 @@ export class Panel {
     const sameModel = model?.name === this.#model?.name && model?.version === this.#model?.version && model?.examples === this.#model?.examples;
     if (sameModel && text === this.#text && !PASSING_FAULTS.includes(this.#fault)) return;
     if (!sameModel) this.answer.classes.reset();
-    if (text !== this.#text) this.#chosen = null;
+    if (!isAnEdit(this.#text, text)) this.#chosen = null;
     [this.#model, this.#text] = [model, text];
     if (this.#asked?.name !== this.#question) this.#question = null;
     if (!this.#asked?.labels.includes(this.#chosen)) this.#chosen = null;
@@ -75,11 +77,14 @@ export class Panel {
     const { name, architecture, device } = this.#model;
     this.root.querySelector(".model").textContent = `${name} · ${architecture.arch} · ${device}`;
     this.root.ariaBusy = "true";
-    const waiting = setTimeout(() => signal.aborted || this.#say(`Waiting for ${name} to answer…`, null), STALE_AFTER_MS);
+    // After a mere edit the last answer stays, dimmed, so that its reader keeps their place.
+    const mayStay = this.#answered?.name === name && isAnEdit(this.#answered.text, this.#text);
+    const waiting = setTimeout(() => signal.aborted || this.#say(`Waiting for ${name} to answer…`, null, !mayStay), STALE_AFTER_MS);
     try {
       const reply = await this.#explain(signal);
       if (signal.aborted) return;
       this.#say(null, null, false);
+      this.#answered = { name, text: this.#text };
       this.answer.show(this.#model, this.#text, reply, this.#chosen);
       this.#events.changed();
     } catch (error) {

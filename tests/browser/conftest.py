@@ -1,42 +1,66 @@
-"""A real Chromium, which can reach loopback alone."""
+"""A real Chromium, or with --firefox a Firefox, which can reach loopback alone."""
 
 import shutil
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from attnserve.export._export import export
-from tests.helpers import random_checkpoint, with_labels
-from tests.servers import PATIENCE
+from tests.browser.labelling import DESCRIBED
+from tests.helpers import random_checkpoint, read_csv, tickets, with_labels
+from tests.servers import PATIENCE, labelling
 
-NAMES = ("chromium", "chromium-browser", "google-chrome")
+PHONE = {"width": 360, "height": 700}
 FLAGS = [
     "--disable-gpu",
     "--disable-quic",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
+CHROMIUM = {"args": FLAGS}
+FIREFOX = {"channel": "moz-firefox", "firefox_user_prefs": {"network.dns.disabled": True}}
 
 
 @pytest.fixture(scope="module")
-def browser():
-    if not (program := next(filter(None, map(shutil.which, NAMES)), None)):
-        pytest.skip("the page's tests need Chromium on PATH")
+def browser(request):
+    is_firefox = request.config.getoption("--firefox")
+    names = (
+        ["firefox", "firefox-esr"]
+        if is_firefox
+        else ["chromium", "chromium-browser", "google-chrome"]
+    )
+    if not (program := next(filter(None, map(shutil.which, names)), None)):
+        pytest.skip(f"the page's tests need {names[0]} on PATH")
     expect.set_options(timeout=PATIENCE * 1000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=FLAGS)
+        kind, options = (
+            (playwright.firefox, FIREFOX) if is_firefox else (playwright.chromium, CHROMIUM)
+        )
+        with kind.launch(executable_path=program, **options) as launched:
+            yield launched
 
 
 @pytest.fixture
-def tab(browser):
-    with browser.new_context(has_touch=True) as context:
-        page, faults, requests = context.new_page(), [], []
+def new_tab(browser):
+    faults, requests = [], []
+
+    def new_tab():
+        page = stack.enter_context(browser.new_context(has_touch=True)).new_page()
         page.on("pageerror", lambda error: faults.append(error))
         page.on("dialog", lambda dialog: faults.append(dialog.message))
         page.on("request", lambda request: requests.append(request.url))
-        yield page
-        assert faults == []
-        assert all(url.startswith(("http://127.0.0.1:", "data:", "file:")) for url in requests)
+        return page
+
+    with ExitStack() as stack:
+        yield new_tab
+    assert faults == []
+    assert all(url.startswith(("http://127.0.0.1:", "data:", "file:")) for url in requests)
+
+
+@pytest.fixture
+def tab(new_tab):
+    return new_tab()
 
 
 @pytest.fixture
@@ -44,6 +68,21 @@ def page(tab, server):
     tab.goto(str(server.base_url))
     expect(tab.locator("#model")).to_have_value("rnn")
     return tab
+
+
+@pytest.fixture
+def start(tab, tiny, tmp_path):
+    """Opens the labelling page in `tab`. Its `saved()` are the output's labels."""
+
+    @contextmanager
+    def start(pool=None, **options):
+        pool, options = pool or [text for text, _ in tickets(40)], {"classes": DESCRIBED} | options
+        with labelling(pool, tmp_path / "out.csv", base=tiny, **options) as page:
+            page.saved = lambda name="label": [x[name] for x in read_csv(tmp_path / "out.csv")]
+            tab.goto(page.address)
+            yield page
+
+    return start
 
 
 @pytest.fixture(scope="session")

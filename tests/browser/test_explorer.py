@@ -1,17 +1,18 @@
 """The page at /, in a real Chromium."""
 
 import json
+import math
 import re
 import shlex
 import shutil
+from functools import partial
 
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.conftest import PHONE
 from tests.helpers import ROOT, write_csv
-from tests.servers import serving
-
-PHONE = {"width": 360, "height": 700}
+from tests.servers import post, serving
 
 
 def enter(page, text):
@@ -129,10 +130,13 @@ def test_it_asks_for_the_api_key_offers_examples_and_keeps_all_over_a_reload(pag
 
         page.fill("#text", "")
         page.locator("#text").press_sequentially("my own words")
-        page.get_by_role("button", name="手机").click()
-        expect(page.locator("#text")).not_to_have_value("my own words")
-        page.keyboard.press("Control+Z")
-        expect(page.locator("#text")).to_have_value("my own words")
+        for come_back in (partial(page.keyboard.press, "Control+z"), page.locator("#restore").tap):
+            for name in ("手机", "两可"):
+                page.get_by_role("button", name=name).tap()
+            expect(page.locator("#text")).not_to_have_value("my own words")
+            come_back()
+            expect(page.locator("#text")).to_have_value("my own words")
+        expect(page.locator("#restore")).to_be_hidden()
 
         page.locator("#mode label").last.click()
         page.get_by_text("API reference").click()
@@ -244,13 +248,16 @@ def test_the_matrices_have_words_one_scale_and_a_value_on_a_tap(page, server):
 
 def test_several_labels_and_abstaining_are_shown_in_words(page, several):
     enter(page, "zebras graze at dawn")
-    expect(page.locator(".abstain").first).to_contain_text("abstains: this text is unlike")
+    expect(page.locator(".abstain").first).to_contain_text("This text is unlike")
     with serving(several / "rnn.onnx") as server:
         page.goto(str(server.base_url))
         enter(page, "my refund is not the parcel")
         assert sorted(page.locator(".label bdi").all_text_contents()) == ["billing", "shipping"]
         page.get_by_title("Why not login?").click()
         expect(page.locator(".question").first).to_have_text("Why not login?")
+        bias = post(server, text="a", target="login").json()["bias"]
+        reason = rf"login has a score of {1 / (1 + math.exp(-bias)):.1%}\. .* short of the"
+        expect(page.locator(".sum").first).to_contain_text(re.compile(reason))
         enter(page, "please help with my bad today")
         expect(page.locator(".label").first).to_have_text("No label applies")
 
@@ -261,15 +268,6 @@ def test_a_users_own_model_gets_its_classes_and_no_films_whatever_its_name(tab, 
         expect(tab.locator("#empty bdi")).to_have_text(["billing", "login", "shipping"])
         expect(tab.locator("#examples button")).to_have_count(0)
         expect(tab.locator("#text")).to_have_value("")
-
-
-def test_the_reference_runs_a_request_with_no_other_host(tab, server):
-    tab.goto(str(server.base_url.join("/docs")))
-    operation = tab.locator("#operations-Classify-classify")
-    operation.locator(".opblock-summary-control").click()
-    operation.get_by_role("button", name="Try it out").click()
-    operation.get_by_role("button", name="Execute").click()
-    expect(operation.locator(".live-responses-table")).to_contain_text('"contribution"')
 
 
 def test_it_shows_every_answer_and_the_evidence_for_the_one_chosen(tab, asking):

@@ -24,6 +24,7 @@ from tests.helpers import (
     tickets,
     write_csv,
 )
+from tests.inbox.calls import Tab
 from tests.servers import labelling
 
 TRUTH = {
@@ -61,13 +62,7 @@ def folder(tmp_path_factory, trained, tiny):
             succeeds("compare", model, weak, data, "--output", f"changed{end}")
         attnserve.suggest(inbox, "to-label.csv", base=tiny, model=model, count=60)
         with labelling(inbox, "labelled.csv", base=tiny, model=model) as page:
-            state = page.get("/state").json()
-            for _ in range(40):
-                given = {
-                    "row": state["current"]["row"],
-                    "labels": [TRUTH[state["current"]["text"]]],
-                }
-                state = page.post("/answer", json=given).json()
+            Tab(page).label(40, TRUTH)
         yield Path.cwd()
 
 

@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 from attnserve._inbox import llm
+from attnserve._inbox.layout import OurColumns
 from attnserve._llm.endpoint import KEY_VARIABLE
-from tests.helpers import read_csv, refusal, run, succeeds
+from tests.helpers import read_csv, refusal, run, succeeds, write_csv
 from tests.stand_in import HANG, HANG_UP, Raw, standing_in
 
 KEY = "key-for-the-test"
@@ -86,6 +87,16 @@ def test_an_endpoints_fault_ends_the_run_and_is_blamed_on_no_text(endpoint, repl
     assert len(endpoint.calls) == 1 + calls
     assert len(read_csv("out.csv")) == 1
     assert sum(endpoint.waits) > 60 if calls == 7 else not endpoint.waits
+
+
+def test_it_never_overrules_what_a_person_has_typed_meanwhile(endpoint):
+    def type_a_label(text, _):
+        write_csv(Path("out.csv"), [[text, "mine", "", ""]], ["message", *OurColumns()[:3]])
+        return {"label": "billing"}
+
+    with standing_in(type_a_label) as other:
+        succeeds(*endpoint.command, 1, *other.flags)
+    assert [row["label"] for row in read_csv("out.csv")] == ["mine"]
 
 
 def test_a_model_that_never_answers_with_a_class_is_not_asked_for_ever(endpoint):

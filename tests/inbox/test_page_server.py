@@ -4,55 +4,63 @@ import threading
 from pathlib import Path
 
 from attnserve._train import vectors
-from tests.helpers import read_csv, refusal, run, write_csv
+from tests.helpers import linux_only, read_csv, refusal, run, write_csv
+from tests.inbox.calls import Tab
 from tests.servers import labelling, wait_until
-
-
-def answer(page, state, *labels):
-    return page.post("/answer", json={"row": state["current"]["row"], "labels": labels})
 
 
 def test_only_its_own_page_with_the_token_gets_in(inbox, tiny):
     with labelling("inbox.csv", "out.csv", base=tiny) as page:
-        state = page.get("/state").json()
+        tab = Tab(page)
         assert page.get("/state", params={"token": "wrong"}).status_code == 403
+        assert page.get("/answers", params={"token": ""}).status_code == 403
         assert page.get("/state", headers={"Host": "example.com:80"}).status_code == 403
         assert page.post("/undo", headers={"Origin": "http://example.com"}).status_code == 403
-        assert answer(page, state, "a", "b").status_code == 409
-        assert answer(page, state, " ").status_code == 409
-        assert answer(page, state, "billing").status_code == 200
-        assert "another tab" in answer(page, state, "login").text
+        assert "one label" in tab.offer(["a", "b"])
+        assert "from 1 to 80" in tab.offer(" ")
+        assert "no such" in tab.offer("a", "b")
+        assert "no such" in tab.send("/answer", row=-1)
+        tab.answer("billing")
         assert [row["label"] for row in read_csv("out.csv")] == ["billing"]
+
+
+@linux_only
+def test_it_listens_where_it_is_told(inbox, tiny):
+    with labelling("inbox.csv", "out.csv", base=tiny, host="127.0.0.2") as page:
+        assert page.address.startswith("http://127.0.0.2:")
+        assert Tab(page).text in inbox
+        taken = ["--host", "127.0.0.2", "--port", page.base_url.port]
+        assert "cannot be used" in refusal("label", "inbox.csv", "--output", "o.csv", *taken)
 
 
 def test_it_learns_and_goes_on_later(inbox, tiny):
     for total in (30, 60):
         with labelling("inbox.csv", "out.csv", base=tiny, classes="classes.txt") as page:
-            state = page.get("/state").json()
-            assert state["labelled"] == total - 30
-            for _ in range(30):
-                state = answer(page, state, inbox[state["current"]["text"]]).json()
+            tab = Tab(page)
+            assert tab.state["labelled"] == total - 30
+            tab.label(30, inbox)
     rows = read_csv("out.csv")
     assert len({row["message"] for row in rows}) == 60
     with labelling("inbox.csv", "out.csv", base=tiny) as page:
-        wait_until(lambda: page.get("/state").json()["estimate"])
-        state = page.get("/state").json()
-        assert state["estimate"]["rows"] == sum(row["reason"] == "random" for row in rows) >= 12
-        assert state["estimate"]["accuracy"] > 0.6
+        estimate = wait_until(lambda: Tab(page).state["questions"][0]["estimate"])
+        assert estimate["rows"] == sum(row["reason"] == "random" for row in rows) >= 12
+        assert estimate["accuracy"] > 0.6
 
 
 def test_random_texts_are_labelled_while_the_inbox_is_embedded(inbox, tiny, monkeypatch):
     gate, real = threading.Event(), vectors.embeddings
     monkeypatch.setattr(vectors, "embeddings", lambda *given: gate.wait(60) and real(*given))
     with labelling("inbox.csv", "out.csv", base=tiny, classes="classes.txt") as page:
-        state = page.get("/state").json()
+        tab = Tab(page)
         for _ in range(12):
-            assert (state["is_reading"], state["current"]["reason"]) == (True, "random")
-            state = answer(page, state, inbox[state["current"]["text"]]).json()
+            assert (tab.state["is_reading"], tab.state["current"]["reason"]) == (True, "random")
+            tab.label(1, inbox)
+        tab.edit_class("login", "access")
         gate.set()
-        wait_until(lambda: page.get("/state").json()["estimate"])
-        state = answer(page, state, "login").json()
-        assert (state["is_reading"], state["current"]["reason"]) == (False, "varied")
+        wait_until(lambda: tab.poll()["questions"][0]["estimate"])
+        tab.answer("access")
+        assert (tab.state["is_reading"], tab.state["current"]["reason"]) == (False, "varied")
+        assert sorted(tab.state["current"]["likeliest"][0]) == ["access", "billing", "shipping"]
     assert len({row["message"] for row in read_csv("out.csv")}) == 13
 
 
@@ -69,12 +77,15 @@ def test_review_shows_what_a_model_got_wrong_and_a_person_overrules_it(inbox, ti
         Path("out.csv"), rows, ("message", "label", "suggested_label", "reason", "labelled_by")
     )
     with labelling("inbox.csv", "out.csv", base=tiny, review=True) as page:
-        state, shown = page.get("/state").json(), 0
-        while state["current"]:
-            state, shown = (
-                answer(page, state, *["login"] * (state["current"]["text"] == wrong)).json(),
-                shown + 1,
-            )
+        tab, shown = Tab(page), 0
+        while tab.text:
+            if tab.text == wrong:
+                [proposal] = tab.state["current"]["proposals"]
+                assert (proposal["labels"], proposal["llm"]) == (["billing"], "m")
+                tab.answer("shipping"), tab.send("/undo")
+                assert {row["labelled_by"] for row in read_csv("out.csv")} == {"model:m"}
+            tab.answer(*["login"] * (tab.text == wrong))
+            shown += 1
     assert shown < 40
     by_person = [
         (x["message"], x["label"]) for x in read_csv("out.csv") if x["labelled_by"] == "person"

@@ -8,24 +8,26 @@ import pytest
 
 import attnserve
 from attnserve._data.asked import Asked
+from attnserve._inbox.journal import Journal
 from attnserve._inbox.layout import Layout
-from attnserve._inbox.sheet import Sheet
+from attnserve._inbox.sheet import Change, Sheet
 from attnserve._system.reporter import Reporter
 from attnserve._train.workspace import exclusive
 from tests.helpers import read_csv, refusal, succeeds, write_csv
-from tests.inbox.test_page_server import answer
+from tests.inbox.calls import Tab
 from tests.servers import labelling
 
 
-def opened(path, multi_label=False):
-    asked = Asked(kind="multi" if multi_label else "single")
-    sheet = Sheet(Path(path), Layout(["text"], ["text"], False), asked, Reporter())
+def opened(path):
+    journal = Journal(Path(path), Reporter())
+    sheet = Sheet(journal, Layout(["text"], ["text"], False), [Asked()], Reporter())
     sheet.sync()
     return sheet
 
 
-def give(sheet, text, *labels, by="person"):
-    return sheet.answer({"text": text, "reason": "random"}, labels, by)
+def give(sheet, text, label, by="person"):
+    record = {"text": text, "reason": "random"}
+    return sheet.answer([Change(sheet.columns[0], record, (label,), by)])
 
 
 def labels_in(path):
@@ -40,28 +42,32 @@ def edit(path, text, /, **cells):
 @pytest.mark.parametrize("suffix", [".csv", ".jsonl", ".parquet"])
 def test_the_file_says_that_a_text_has_several_labels(suffix, inbox, tiny):
     with labelling("inbox.csv", f"out{suffix}", base=tiny, multi_label=True) as page:
-        answer(page, page.get("/state").json(), "billing", "login")
+        Tab(page).answer(["billing", "login"])
     Path(f"out{suffix}").rename(copy := f"copy{suffix}")  # without its journal
     with labelling("inbox.csv", copy, base=tiny) as page:
-        state = answer(page, page.get("/state").json(), "login", "shipping").json()
-    assert [x["label"] for x in state["classes"]].count("billing") == 1
-    assert "--multi-label" in state["command"]
+        (tab := Tab(page)).answer(["login", "shipping"])
+        assert "no class" in tab.offer(["login", "other"])
+        tab.answer([])
+    assert (tab.classes(), tab.state["labelled"]) == ({"billing": 1, "login": 2, "shipping": 1}, 3)
+    assert "--multi-label" in tab.commands()[0]
     assert "Add --multi-label" in refusal("inspect", copy)
     shown = succeeds("inspect", copy, "--multi-label", "--json").out
+    assert '"rows": 3' in shown
     assert '{"login": 2, "billing": 1, "shipping": 1}' in shown
 
 
 def test_a_stale_save_loses_no_answer_during_a_run_or_after_it(inbox, tiny):
     out = Path("out.csv")
     with labelling("inbox.csv", out, base=tiny) as page:
-        state = page.get("/state").json()
+        tab = Tab(page)
         for number in range(13):
-            state = answer(page, state, "billing").json()
+            tab.answer("billing")
             if number == 2:
                 stale = out.read_bytes()
             elif number in (6, 12):
                 out.write_bytes(stale)
-        assert page.post("/finish").json()["labelled"] == len(read_csv(out)) == 13
+        assert tab.send("/finish") is None
+        assert tab.state["labelled"] == len(read_csv(out)) == 13
     whole = read_csv(out)
     out.write_bytes(stale)
     with labelling("inbox.csv", out, base=tiny):
@@ -72,9 +78,16 @@ def test_what_a_person_changes_in_the_file_stays(tmp_path):
     sheet = opened(path := tmp_path / "s.csv")
     give(sheet, "a", "x"), give(sheet, "b", "x"), give(sheet, "c", "x", by="model:m")
     edit(path, "a", label="y"), edit(path, "b", label=""), edit(path, "c", label="z")
-    give(sheet, "a", "x", by="model:m"), give(sheet, "a"), give(sheet, "d", "x")
+    give(sheet, "d", "x")
     assert labels_in(opened(path).path) == {"a": "y", "b": "", "c": "z", "d": "x"}
     assert {row["labelled_by"] for row in read_csv(path)} == {"person"}
+
+
+def test_an_answer_that_is_changed_back_in_the_file_is_not_taken_for_a_stale_one(tmp_path):
+    sheet = opened(path := tmp_path / "s.csv")
+    give(sheet, "a", "x"), give(sheet, "a", "y"), give(sheet, "b", "x")
+    edit(path, "a", label="x")
+    assert labels_in(opened(path).path) == {"a": "x", "b": "x"}
 
 
 def test_a_text_that_was_edited_and_an_answer_that_was_withdrawn_do_not_come_back(tmp_path):
@@ -133,8 +146,10 @@ def test_an_answer_that_could_not_be_written_comes_with_the_next(tmp_path, monke
     give(sheet := opened(path := tmp_path / "s.csv"), "a", "x")
     with monkeypatch.context() as patch:
         patch.setattr(Path, "replace", locked)
+        give(sheet, "b", "x")
+        assert "close it there" in sheet.fault
         with pytest.raises(attnserve.AttnserveError, match="close it there"):
-            give(sheet, "b", "x")
+            sheet.sync()
     with (tmp_path / ".s.csv.journal").open("a") as journal:
         journal.write('\n{"text": ["te')  # as a crash would leave it
     give(opened(path), "c", "x")
