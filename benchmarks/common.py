@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -123,7 +123,9 @@ def predictions_of(predictor: Predictor, examples: Examples) -> Predictions:
     first = predictor.card.heads[0]
     labels = list(dict.fromkeys([*first.labels, *examples.counts]))
     judged = Judged(0, labels, first.decision.abstain_label)
-    return predictions_for(predictor, Dataset([examples]), [judged], Reporter())[0]
+    [found] = predictions_for(predictor, Dataset([examples]), [judged], Reporter())
+    # A peer cannot abstain, so a class that the training rows lacked is a mistake for us too.
+    return replace(found, to_catch=found.to_catch & False)
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

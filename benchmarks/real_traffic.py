@@ -106,16 +106,14 @@ def _everyday(data: Path, base: str | None, out: Path) -> common.Figures:
 
 def _verdict(data: Path, name: str, base: str | None, draw: int, out: Path) -> common.Figures:
     model = _trained(out, _rows(data, name, "train", 200, draw), base=base)
-    verdict, truth = (
-        model._predictor.card.heads[0].verdict,
-        attnserve.evaluate(model, _test(data, name)),
-    )
+    verdict, test = model._predictor.card.heads[0].verdict, common.examples_of(_test(data, name))
+    truth = common.scores_of(out, test)["accuracy"]
     low, high = verdict.accuracy_interval
     return {
         "Verdict": verdict.accuracy,
-        "Test accuracy": truth.accuracy,
-        "Verdict less test": verdict.accuracy - truth.accuracy,
-        "Interval holds it": float(low <= truth.accuracy <= high),
+        "Test accuracy": truth,
+        "Verdict less test": verdict.accuracy - truth,
+        "Interval holds it": float(low <= truth <= high),
     }
 
 

@@ -88,7 +88,8 @@ def follow(*pages):
 @needs_curl
 def test_the_readmes_commands_and_its_reply(clone):
     printed = follow(
-        "README", "data", "explanations", "abstaining", "questions", "teaching", "monitoring"
+        *("README", "data", "explanations", "abstaining", "report"),
+        *("questions", "teaching", "monitoring"),
     )
     reply, _ = [json.loads(text) for line, text in printed.items() if line.startswith("curl")]
     assert reply == about(json.loads(*blocks("README", "json")), 1e-3)

@@ -66,7 +66,8 @@ def calibrate(
         say("To have it give more to a person and err less, add --target-accuracy, such as 0.9.")
     ordered = any(own.mean_error is not None for own in new.verdicts.values())
     same = "the same labels" + ", but that a median level may move with its scores" * ordered
-    say(f"Wrote {out}, which gives {same}. Its figures hold for traffic like these rows.")
+    rows = counted(max(own.rows for own in before.values()), "row")
+    say(f"Wrote {out}, which gives {same}. Its figures hold for traffic like these {rows}.")
     for name, own in new.verdicts.items() if details else ():
         assert own.abstentions is not None
         show_question(name, new.questions)

@@ -50,14 +50,14 @@ export class Answer {
     this.#root.classList.toggle("no-label", reply.label === null);
     showQuestions(this.#part("questions"), model, reply, this.#ask);
     const question = model.questions.find(({ name }) => name === reply.question) ?? model.questions[0];
-    this.#shown = { text, reply, question, unread: unreadParts(reply) };
+    this.#shown = { text, reply, question, unread: unreadParts(text, reply) };
     showDecision((name) => this.#part(name), question, reply);
     const unknown = `This model knows only ${Math.round(100 * reply.coverage)}% of these tokens, so do not trust this answer. Is it the right model for this language?`;
     notice(this.#part("coverage"), reply.coverage < LOW_COVERAGE ? unknown : null);
     this.classes.show(question, reply, chosen);
     this.#showHeatMap();
     this.#showPhrases(reply);
-    showUnread(this.#part("unread"), text, this.#shown.unread, (part) => this.#heatMap.reveal(part));
+    showUnread(this.#part("unread"), this.#shown.unread, (part) => this.#heatMap.reveal(part));
     showSimilar(this.#part("similar"), reply);
     this.#matrices.show(model.architecture, reply);
   }

@@ -11,13 +11,14 @@ export function showQuestions(root, model, reply, choose) {
     const given = (answer.labels ?? [answer.label]).filter((label) => label !== null);
     const labels = given.flatMap((label) => [", ", className(label)]).slice(1);
     const score = answer.labels || !given.length ? "" : percent(answer.score);
+    const named = labels.length ? labels : ["None"];
     const properties = { value: name, ariaPressed: String(name === reply.question), onclick: () => choose(name) };
     return element(
       "button",
       properties,
       element("small", {}, element("bdi", {}, name)),
-      element("b", {}, ...(labels.length ? labels : ["None"])),
-      element("small", {}, [score, answer.abstain && "for a person"].filter(Boolean).join(" · ") || "\u00a0"),
+      element("b", {}, ...(answer.abstain ? ["For a person"] : named)),
+      element("small", {}, ...(answer.abstain ? ["perhaps ", ...named] : [score || "\u00a0"])),
     );
   });
   root.replaceChildren(...buttons);

@@ -61,9 +61,8 @@ def careful(tmp_path_factory):
 
 def test_a_target_accuracy_stores_a_threshold_which_min_score_overrules(careful):
     model = attnserve.load(careful[0])
-    assert "Stored a rule for 95% accuracy" in careful[1]
+    assert "95% of its answers be right, holds" in careful[1]
     assert 0 < model.min_score < 1
-    assert "Answered" in careful[1]
     found = attnserve.evaluate(model, noisy(300, 2))
     assert found.accuracy < 0.9 < 0.95 < found.abstentions.accuracy
     assert attnserve.evaluate(model, noisy(300, 2), min_score=0).abstentions.unsure == 0
@@ -104,7 +103,7 @@ def test_evaluate_takes_unknown_labels_for_off_topic(trained, tmp_path):
     ]
     assert (found["off_topic_rows"], found["off_topic_abstained"]) == (3, 1)
     assert found["auroc"] > 0.95
-    assert "Off-topic rows caught, of 3" in succeeds("evaluate", trained / "rnn.onnx", data).out
+    assert "of which 5 belong to none" in succeeds("evaluate", trained / "rnn.onnx", data).out
 
 
 def test_every_way_in_abstains_and_the_metric_counts_it(careful, trained):

@@ -111,7 +111,7 @@ def test_as_labelled_rows(name, folder, trained, tiny, learned, tmp_path):
         assert scores["model_labelled_rows"] == inspected["model_labelled"]
     assert all(("picked for being" in results[x].err) != is_random for x in ("evaluate", "compare"))
     if is_random:
-        assert f"{len(texts)} rows, as served" in results["calibrate"].out
+        assert f"these {len(texts)} rows" in results["calibrate"].out
     else:
         assert "drawn at random" in results["calibrate"].err.partition("Error:")[2]
     assert len(learned) == 3
@@ -141,7 +141,7 @@ def test_a_models_answers_that_are_asked_for_prove_nothing(name, folder, trained
     model, data = trained / "rnn.onnx", [folder / name, "--label-column", "predicted_label"]
     result = succeeds("evaluate", model, *data)
     assert "this model's own answers" in result.err
-    assert "Agreement" in result.out
+    assert "100 in agreement" in result.out
     for command in (
         ["calibrate", model, *data, "--out", tmp_path / "m.onnx"],
         ["compare", trained / "mixed.onnx", model, *data, "--fail-if-worse"],

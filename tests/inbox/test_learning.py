@@ -99,7 +99,8 @@ def test_a_verdict_on_a_models_labels_is_called_agreement(tmp_path):
     data, out = sheet(tmp_path / "d.csv", tickets(60), by="model:some"), tmp_path / "m.onnx"
     for command in (["train", data, "--out", out, "--epochs", 1], ["evaluate", out, data]):
         shown = succeeds(*command).out
-        assert "Agreement" in shown
+        assert "in agreement" in shown
+        assert "right" not in shown.partition("Next:")[0]
         assert "60 of these rows are model-labelled" in shown
     succeeds(*command, "--report", report := tmp_path / "r.html")
     assert "60 of these rows are model-labelled" in report.read_text()

@@ -30,7 +30,7 @@ def assert_abstains(model, real):
 def taught(tmp_path_factory):
     folder = tmp_path_factory.mktemp("taught")
     data = write_csv(folder / "d.csv", tickets(180) + for_a_person(60, 0))
-    flags = ["--abstain-label", "Other", "--epochs", 4, "--out", folder / "m.onnx"]
+    flags = ["--abstain-label", "Other", "--epochs", 4, "--out", folder / "m.onnx", "--details"]
     return folder / "m.onnx", succeeds("train", data, *flags).out
 
 

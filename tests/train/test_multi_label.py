@@ -70,10 +70,10 @@ def test_a_label_of_two_rows_reaches_both_sides():
 def test_the_commands_handle_it(several, data, tmp_path):
     out, report = tmp_path / "m.onnx", tmp_path / "report.html"
     assert "goes with --multi-label" in refusal("inspect", data, "--label-separator", ";")
-    verdict = succeeds("train", data, "--multi-label", "--epochs", 1, "--out", out).out
+    verdict = succeeds("train", data, "--multi-label", "--epochs", 1, "--out", out, "--details").out
     assert "Micro F1" in verdict
     assert "Macro F1" in verdict
-    assert "Micro F1" in succeeds("evaluate", out, data, "--report", report, "--explanations").out
+    assert "Micro F1" in succeeds("evaluate", out, data, "--report", report, "--details").out
     assert "in dispute" in Page(report.read_text("utf-8")).text
     found = json.loads(succeeds("compare", out, several / "rnn.onnx", data, "--json").out)
     assert (found["differences"][0]["figure"], found["verdict"]) == ("micro_f1", "better")

@@ -126,7 +126,7 @@ def test_the_keywords_are_the_commands_flags_and_each_is_documented(function):
     else:
         keywords |= {field.name for field in fields(DataOptions)} - {"multi_label", "group_column"}
         keywords.remove("options")
-    assert set(keywords) - {"progress"} == {flag.name for flag in flags} - {"as_json"}
+    assert set(keywords) - {"progress"} == {flag.name for flag in flags} - {"as_json", "details"}
     headings = (
         line.partition(":")[0]
         for line in (function.__doc__ + attnserve.evaluate.__doc__).splitlines()

@@ -76,7 +76,7 @@ def test_a_label_in_the_text_is_said_with_the_accuracy_without_it(tmp_path):
     assert f"taken out of each text, accuracy is {verdict.accuracy_without_label:.1%}" in result.out
     assert "hold their own label" in result.err
     assert "hold their own label" in succeeds("inspect", data).err
-    assert "traffic like the training file" in result.out
+    assert "Real traffic is usually harder" in result.out
 
 
 @pytest.mark.parametrize(
