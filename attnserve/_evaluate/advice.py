@@ -25,7 +25,7 @@ from attnserve._system.commands import NextStep, command_line
 _GOOD_ACCURACY = 0.9  # of a model's answers, unless its user has said otherwise
 _TARGETS = (_GOOD_ACCURACY, 0.95, 0.98, 0.85, 0.8, 0.75, 0.7)  # the best to suggest first
 # `calibrate` fits the scores anew, and so reaches a little more or less than these rows show.
-_MARGIN = 0.02
+_MARGIN, _MARGIN_ROWS = 0.02, 2
 _LEAST_ANSWERED = 0.3  # a target that leaves fewer is of little use
 _MOST_TRIED = 2000  # rows
 _ENOUGH_HANDLED = 0.75  # the share of texts that are answered rightly, or are off-topic and caught
@@ -157,9 +157,10 @@ def _better_target(case: Case, commands: Commands) -> Target | None:
         return None
     own, accuracy = served.target_accuracy, served.best_label_accuracy or served.accuracy or 0
     shares = [own, *(x for x in _TARGETS if x < own)] if own else _TARGETS
+    margin = max(_MARGIN, _MARGIN_ROWS / len(rows.truth))
     for share in (x for x in shares if x > accuracy + _MARGIN):
         with suppress(AttnserveError):  # it is out of reach
-            with_target(case.head.decision, rows, min(share + _MARGIN, (1 + share) / 2))
+            with_target(case.head.decision, rows, min(share + margin, (1 + share) / 2))
             decision, judged = with_target(case.head.decision, rows, share)
             if (after := metrics.abstentions(judged, decision)).answered >= _LEAST_ANSWERED:
                 return Target(share, after, _calibration(case, commands, share, after))

@@ -7,6 +7,7 @@ import { isAnEdit, moved } from "./edits.js";
 import { element, hideTooltip, largest, showTooltip, signed, significant, tint } from "./elements.js";
 
 const BLOCK_TOKENS = 200;
+const FRAMES_TO_SETTLE = 3;
 const SENTENCE_END = /^[.!?。！？]$/;
 
 export class HeatMap {
@@ -73,22 +74,32 @@ export class HeatMap {
     const edge = this.#root.getBoundingClientRect().top;
     const block = this.#blocks.find(({ node }) => node.getBoundingClientRect().bottom > edge);
     if (!block) return null;
-    this.#colour(block);
     let index = block.first;
+    this.#layOut(index);
     const top = () => this.#spans.get(index).getBoundingClientRect().top - edge;
     while (index + 1 < block.next && top() < 0) index++;
     return { offset: this.#tokens[index].start, top: top() };
   }
 
   #goTo(offset, top) {
-    const index = Math.max(0, this.#tokens.findLastIndex((token) => token.start <= offset));
+    const span = this.#layOut(Math.max(0, this.#tokens.findLastIndex((token) => token.start <= offset)));
+    // Again in the next frames, in which a browser may give the blocks above it their real heights.
+    const scroll = (frames) => {
+      if (!span.isConnected) return;
+      this.#root.scrollTop += span.getBoundingClientRect().top - this.#root.getBoundingClientRect().top - top;
+      if (frames) requestAnimationFrame(() => scroll(frames - 1));
+    };
+    scroll(FRAMES_TO_SETTLE);
+  }
+
+  /** Returns a token's span, which can then be measured and scrolled to. */
+  #layOut(index) {
     const at = this.#blocks.findLastIndex(({ first }) => first <= index);
-    // The blocks around it are laid out now, or it would move when they are.
     for (const block of this.#blocks.slice(Math.max(0, at - 1), at + 2)) {
       this.#colour(block);
       block.node.classList.add("laid-out");
     }
-    this.#root.scrollTop += this.#spans.get(index).getBoundingClientRect().top - this.#root.getBoundingClientRect().top - top;
+    return this.#spans.get(index);
   }
 
   #unreadPart({ start }) {
@@ -142,7 +153,7 @@ export class HeatMap {
   #mark(first, last, where) {
     this.#leave();
     this.#current = first;
-    for (const block of this.#blocks) if (block.first <= last && first < block.next) this.#colour(block);
+    for (const index of [first, last]) this.#layOut(index);
     this.#marked = Array.from({ length: last - first + 1 }, (_, n) => this.#spans.get(first + n));
     for (const span of this.#marked) span.classList.add("current");
     this.#marked[0].scrollIntoView({ block: where });

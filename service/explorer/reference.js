@@ -1,30 +1,20 @@
-// Swagger UI. The schema's examples name a model only for a caller with the key, so it is fetched
-// again once a key is given.
+// Swagger UI.
 
 const SCHEMA = "openapi.json";
 
-const examplesOf = (operation) => Object.values(operation?.requestBody?.content["application/json"]?.examples ?? {}).map(({ value }) => JSON.stringify(value, null, 2));
-
-async function refresh({ specActions, specSelectors, oas3Actions, oas3Selectors }, key) {
-  const before = specSelectors.specJson().toJS();
-  const schema = await (await fetch(SCHEMA, { headers: { Authorization: `Bearer ${key}` } })).json();
-  specActions.updateSpec(JSON.stringify(schema));
-  // A form that is open keeps its text. If that is still an example, it gets the new one.
-  for (const [path, { post }] of Object.entries(schema.paths)) {
-    const at = examplesOf(before.paths[path].post).indexOf(oas3Selectors.requestBodyValue(path, "post"));
-    if (at >= 0) oas3Actions.setRequestBodyValue({ value: examplesOf(post)[at], pathMethod: [path, "post"] });
-  }
+/**
+ * A server without a default model needs one named, and its examples do so only for a caller with
+ * the key. This page got them before it had that, so the name is added to what it sends and shows.
+ */
+async function withAModel(request) {
+  const { Authorization } = request.headers ?? {};
+  if (!Authorization || !/\/(classify(\/\w+)?|explain)$/.test(request.url)) return request;
+  try {
+    const { paths } = await (await fetch(SCHEMA, { headers: { Authorization } })).json();
+    const { model } = Object.values(paths["/classify"].post.requestBody.content["application/json"].examples)[0].value;
+    if (model) request.body = JSON.stringify({ model, ...JSON.parse(request.body) }, null, 2);
+  } catch {} // the server says what is wrong with it
+  return request;
 }
 
-const authorize = (usual, system) => (given) => {
-  usual(given);
-  refresh(system, Object.values(given)[0].value);
-};
-
-SwaggerUIBundle({
-  url: SCHEMA,
-  dom_id: "#swagger-ui",
-  deepLinking: true,
-  validatorUrl: null,
-  plugins: [() => ({ statePlugins: { auth: { wrapActions: { authorize } } } })],
-});
+SwaggerUIBundle({ url: SCHEMA, dom_id: "#swagger-ui", deepLinking: true, validatorUrl: null, requestInterceptor: withAModel });

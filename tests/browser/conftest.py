@@ -42,14 +42,16 @@ def browser(request):
 
 
 @pytest.fixture
-def new_tab(browser):
+def new_tab(browser, request):
+    if request.config.getoption("--firefox") and request.node.get_closest_marker("chromium"):
+        pytest.skip("Playwright cannot do all that this needs in Firefox, such as touch")
     faults, requests = [], []
 
     def new_tab():
         page = stack.enter_context(browser.new_context(has_touch=True)).new_page()
         page.on("pageerror", lambda error: faults.append(error))
         page.on("dialog", lambda dialog: faults.append(dialog.message))
-        page.on("request", lambda request: requests.append(request.url))
+        page.on("request", lambda sent: requests.append(sent.url))
         return page
 
     with ExitStack() as stack:

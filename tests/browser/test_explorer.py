@@ -11,7 +11,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.conftest import PHONE
-from tests.helpers import ROOT, write_csv
+from tests.helpers import ROOT, without_familiarity, write_csv
 from tests.servers import post, serving
 
 
@@ -82,6 +82,7 @@ def test_by_keyboard_values_modes_and_why_not(page, server):
     assert heat.inner_html() != before
 
 
+@pytest.mark.chromium
 def test_two_models_with_matrices_fit_a_dark_phone(page):
     page.set_viewport_size(PHONE)
     page.emulate_media(color_scheme="dark")
@@ -113,6 +114,7 @@ def test_warnings_and_errors_are_words(page):
     expect(page.locator(".panel .error").first).to_contain_text("cannot be reached")
 
 
+@pytest.mark.chromium
 def test_it_asks_for_the_api_key_offers_examples_and_keeps_all_over_a_reload(page):
     with serving(variables={"ATTNSERVE_API_KEY": "open sesame"}) as client:
         page.goto(str(client.base_url))
@@ -130,7 +132,10 @@ def test_it_asks_for_the_api_key_offers_examples_and_keeps_all_over_a_reload(pag
 
         page.fill("#text", "")
         page.locator("#text").press_sequentially("my own words")
-        for come_back in (partial(page.keyboard.press, "Control+z"), page.locator("#restore").tap):
+        for come_back in (
+            partial(page.keyboard.press, "Control+z"),
+            page.locator("#restore").tap,
+        ):
             for name in ("手机", "两可"):
                 page.get_by_role("button", name=name).tap()
             expect(page.locator("#text")).not_to_have_value("my own words")
@@ -216,6 +221,7 @@ def test_a_text_at_the_limit_has_few_spans_and_a_phrase_leads_to_its_words(page,
     assert len(page.locator("#curl").text_content()) < 4000
 
 
+@pytest.mark.chromium
 def test_no_edit_loses_a_text_that_is_out_of_sight(page):
     text, box = f"{'好' * 15_000}\nparcel", page.locator("#text")
     heat = enter(page, text)
@@ -227,6 +233,7 @@ def test_no_edit_loses_a_text_that_is_out_of_sight(page):
     expect(heat).to_have_text(text.replace("parcel", "你"))
 
 
+@pytest.mark.chromium
 def test_the_matrices_have_words_one_scale_and_a_value_on_a_tap(page, server):
     page.select_option("#model", "mixed")
     enter(page, "my parcel today")
@@ -270,8 +277,8 @@ def test_a_users_own_model_gets_its_classes_and_no_films_whatever_its_name(tab, 
         expect(tab.locator("#text")).to_have_value("")
 
 
-def test_it_shows_every_answer_and_the_evidence_for_the_one_chosen(tab, asking):
-    with serving(asking / "rnn.onnx") as server:
+def test_it_shows_every_answer_and_the_evidence_for_the_one_chosen(tab, asking, tmp_path):
+    with serving(without_familiarity(asking / "rnn.onnx", tmp_path)) as server:
         tab.goto(str(server.base_url))
         enter(tab, "my visa now")
         answers = tab.locator(".questions button b")

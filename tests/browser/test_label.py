@@ -1,6 +1,7 @@
 """The labelling page: answering a text by keyboard, mouse and touch."""
 
 import shutil
+from functools import partial
 
 import pytest
 from playwright.sync_api import expect
@@ -34,22 +35,26 @@ def test_by_keyboard(tab, start):
         expect(tab.locator("#last b")).to_have_text("logins")
 
 
-def test_a_double_click_tap_or_key_answers_one_text(tab, start):
+@pytest.mark.parametrize("way", ["mouse", "key", pytest.param("touch", marks=pytest.mark.chromium)])
+def test_a_double_press_answers_one_text(tab, start, way):
     with start() as page:
         # The clock stands still, so that the halves are close together on however busy a machine.
         tab.clock.install(), tab.reload(), reads(tab)
         tab.clock.pause_at(tab.evaluate("Date.now() / 1000 + 5"))
         box = choice(tab, "login").bounding_box()
         place = box["x"] + 20, box["y"] + 20
-        ways = [(tab.mouse.click, place), (tab.touchscreen.tap, place), (tab.keyboard.press, ["2"])]
-        for count, (press, given) in enumerate(ways, 1):
-            press(*given)
-            expect(tab.locator("#count")).to_have_text(f"{count} labelled")
-            tab.clock.run_for(350), press(*given), tab.clock.run_for(1000)
-            reads(tab)
-        assert page.saved() == ["login"] * 3
+        press = {
+            "mouse": partial(tab.mouse.click, *place),
+            "touch": partial(tab.touchscreen.tap, *place),
+            "key": partial(tab.keyboard.press, "2"),
+        }[way]
+        press()
+        expect(tab.locator("#count")).to_have_text("1 labelled")
+        tab.clock.run_for(350), press(), tab.clock.run_for(1000), reads(tab)
+        assert page.saved() == ["login"]
 
 
+@pytest.mark.chromium
 def test_several_labels_on_a_phone_whose_buttons_stay_put(tab, start):
     tab.set_viewport_size(PHONE)
     pool = [text + " long" * 300 * (at % 2) for at, (text, _) in enumerate(tickets(20))]
@@ -83,7 +88,7 @@ def test_all_of_many_classes_can_be_seen_beside_the_text(tab, start):
         expect(tab.locator("#choices kbd")).to_have_count(9)
         last = tab.locator("#choices button").last
         label = last.get_attribute("value")
-        last.evaluate("button => button.scrollIntoView({block: 'center'})"), last.tap()
+        last.evaluate("button => button.scrollIntoView({block: 'center'})"), last.click()
         expect(tab.locator("#count")).to_have_text("1 labelled")
         expect(tab.locator("#text")).to_be_in_viewport(ratio=0.99)
         assert page.saved() == [label]

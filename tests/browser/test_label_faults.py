@@ -71,6 +71,7 @@ def test_after_a_crash_and_a_restart_an_old_tab_claims_nothing(tab, tiny, tmp_pa
         expect(tab.locator("#problem")).to_contain_text("What you did last may not be saved")
         expect(tab.locator("#finish")).to_be_enabled()
         tab.locator("#finish").press("Enter")
+        tab.get_by_role("button", name="Finish without it").click()
         expect(tab.locator("#problem")).to_contain_text("It could not finish")
         assert not tab.locator("#finished").is_visible()
         tab.goto(page.address)

@@ -15,9 +15,9 @@ def test_its_example_runs_on_a_folder_of_several_models(tab, trained, typed):
         operation.get_by_role("button", name="Try it out").click()
         if typed:
             tab.locator(".auth-wrapper .authorize").click()
-            tab.locator(".modal-ux input").fill(typed)
+            tab.locator(".modal-ux input").press_sequentially(typed)
             tab.locator(".modal-ux .authorize").click()
             tab.locator(".modal-ux .btn-done").click()
-        expect(operation.locator("textarea")).to_contain_text('"model"')
         operation.get_by_role("button", name="Execute").click()
         expect(operation.locator(".live-responses-table")).to_contain_text('"contribution"')
+        expect(operation.locator(".curl")).to_contain_text('"model"')
