@@ -17,8 +17,8 @@ from attnserve._cli.scores import show_question, show_served, show_thresholds
 from attnserve._cli.terminal import say, showing_progress
 from attnserve._errors import counted, quoted
 from attnserve._evaluate import calibrate as library
+from attnserve._evaluate.advice import step_after_calibrating
 from attnserve._evaluate.summary import outcomes
-from attnserve._system.commands import NextStep, command_line
 
 
 def calibrate(
@@ -50,7 +50,9 @@ def calibrate(
         )
     among, before = len(new.questions), new.before_by_question
     heads = [head for head in new._predictor.card.heads if head.name in new.verdicts]
-    step = NextStep("Serve it.", command_line("serve", out))
+    step = step_after_calibrating(
+        out, [x.abstentions for x in new.verdicts.values() if x.abstentions]
+    )
     if as_json:
         figures = verdict.as_json(heads, among, before={x: asdict(before[x]) for x in before})
         rest = {"next_step": asdict(step), "warnings": new.warnings}
@@ -62,12 +64,12 @@ def calibrate(
         about = f" for {quoted(name)}" * (among > 1)
         say(f"The earlier model{about} {own.worded(outcomes(own, before[name]))}.")
     verdict.show_agreement(heads)
-    if not any(head.decision.target_accuracy for head in heads):
+    if any(head.decision.target_accuracy for head in heads):
+        say("Each row was judged as if the target had been set without it, as for a new text.")
+    else:
         say("To have it give more to a person and err less, add --target-accuracy, such as 0.9.")
-    ordered = any(own.mean_error is not None for own in new.verdicts.values())
-    same = "the same labels" + ", but that a median level may move with its scores" * ordered
     rows = counted(max(own.rows for own in before.values()), "row")
-    say(f"Wrote {out}, which gives {same}. Its figures hold for traffic like these {rows}.")
+    say(f"Wrote {out}. Its figures hold for traffic like these {rows}.")
     for name, own in new.verdicts.items() if details else ():
         assert own.abstentions is not None
         show_question(name, new.questions)

@@ -15,6 +15,7 @@ from attnserve._data.quality import quality_warnings
 from attnserve._data.several import load_dataset
 from attnserve._errors import AttnserveError, quoted
 from attnserve._model import load
+from attnserve._runtime.model_file import BUILT_IN
 from attnserve._system.reporter import Reporter
 
 _MAX_LABELS_SHOWN = 100
@@ -22,7 +23,7 @@ _MAX_LABELS_SHOWN = 100
 
 def inspect(context: typer.Context, data: FilesArgument, as_json: JsonOption = False) -> None:
     """Show how data files are read, and what would spoil a model. Of a model, show its figures."""
-    if any(path.suffix.lower() == ".onnx" for path in data):
+    if any(x.suffix.lower() == ".onnx" or (str(x) in BUILT_IN and not x.exists()) for x in data):
         _inspect_model(data, as_json)
         return
     reporter, found = Reporter(), {}
@@ -62,7 +63,7 @@ def inspect(context: typer.Context, data: FilesArgument, as_json: JsonOption = F
 def _inspect_model(paths: list[Path], as_json: bool) -> None:
     if paths[1:]:
         raise AttnserveError("Give data files, or one model. `evaluate` scores a model on data.")
-    model = load(paths[0], device="cpu")
+    model = load(str(paths[0]), device="cpu")
     heads = model._predictor.card.heads
     if as_json:
         print_json(
@@ -70,6 +71,8 @@ def _inspect_model(paths: list[Path], as_json: bool) -> None:
         )
         return
     verdict.show_opening({x.name: verdict.opening_of(x) for x in heads}, None, bool(heads[1:]))
+    say()
+    say("That is from its training or its last calibration. `attnserve evaluate` tries new texts.")
     verdict.show_tables(heads, len(heads))
 
 

@@ -32,9 +32,12 @@ def show_served(title: str, scores: Scores, sides: dict[str, Abstentions]) -> No
     if any(side.off_topic_rows for side in sides.values()):
         counts = dict.fromkeys(f"{side.off_topic_rows:,}" for side in sides.values())
         figures[f"Off-topic rows caught, of {' and '.join(counts)}"] = "off_topic_abstained"
+    # An older model's own figures went by its best label.
+    is_whole = any(side.best_label_accuracy is not None for side in sides.values())
+    basis = "By all of its labels" if is_whole else "By its best label, or none"
     show_table(
         title,
-        ["" if scores.micro_f1 is None else "By all of its labels", *sides],
+        ["" if scores.micro_f1 is None else basis, *sides],
         [
             [scores.worded(name), *percent(*(getattr(side, figure) for side in sides.values()))]
             for name, figure in figures.items()
@@ -77,7 +80,7 @@ def show_classes(scores: Scores) -> None:
     is_ordered = scores.mean_error is not None
     classes = scores.classes if is_ordered else sorted(scores.classes, key=lambda row: row.f1)
     show_table(
-        "By level" if is_ordered else "By class, the weakest first",
+        "By level" if is_ordered else "By class, the lowest F1 first",
         ["Label", "Rows", "Precision", "Recall", "F1"],
         [[x.label, f"{x.rows:,}", *percent(x.precision, x.recall, x.f1)] for x in classes],
     )

@@ -9,7 +9,7 @@ from attnserve._cli.common import FILES, DetailsOption, JsonOption, OutOption, p
 from attnserve._cli.terminal import interruptible, say, showing_progress
 from attnserve._errors import counted
 from attnserve._runtime.verdict import Verdict
-from attnserve._system.commands import NextStep, command_line, path_of
+from attnserve._system.commands import NextStep, command_line, path_of, unused
 from attnserve._train import training as library
 from attnserve._train.options import TEACHER_FILE, TrainingOptions
 
@@ -67,13 +67,13 @@ def _next_step(
         return NextStep(
             "With so few rows, start from a pretrained encoder. That is likely to be much more "
             "accurate, and slower.",
-            command_line("train", *words, "--out", out),
+            command_line("train", *words, "--out", unused(out.with_stem(f"{out.stem}-base"))),
         )
     if can_repeat and any(map(_is_no_better_than_chance, verdicts)):
         words = [*data, *options.as_flags("resume", "target_accuracy", "dev")]
         return NextStep(
             "It is not clearly better than one fixed answer. Add rows, or look for wrong labels.",
-            command_line("audit", *words, "--output", "suspects.csv"),
+            command_line("audit", *words, "--output", unused(Path("suspects.csv"))),
         )
     reason = "Serve it." if verdicts else "Serve it, and check its answers on texts of your own."
     return NextStep(reason, command_line("serve", out))

@@ -12,7 +12,7 @@ from attnserve._cli.scores import (
 )
 from attnserve._cli.terminal import say
 from attnserve._errors import counted
-from attnserve._evaluate.summary import plain_sentences
+from attnserve._evaluate.summary import plain_sentences, weakest_first
 from attnserve._runtime.card import Head
 from attnserve._runtime.verdict import Teaching, Verdict
 from attnserve._system.commands import NextStep
@@ -33,9 +33,10 @@ def show_opening(openings: Openings, step: NextStep | None, is_named: bool) -> N
 
 def opening_of(head: Head) -> list[str]:
     verdict, found = head.verdict, []
-    if verdict and verdict.abstentions:
+    # An older model did not count its classes' outcomes, nor several labels as a whole.
+    if verdict and verdict.abstentions and weakest_first(verdict.classes):
         found += plain_sentences(verdict, verdict.abstentions)
-    elif verdict:  # an older model's
+    elif verdict:
         found.append(verdict.worded(f"Its accuracy is {verdict.accuracy:.1%}."))
     elif not head.teacher:
         found.append("Nothing could be measured, so nobody knows yet how good it is.")

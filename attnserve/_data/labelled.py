@@ -176,7 +176,7 @@ def _collect(
             f"Rows without a label: {len(examples.unlabelled):,}, first at {first_unlabelled}. "
             f"They are not used as examples.{fix}"
         )
-    if (unlabelled := examples.labels.count(())) and not options.questions:
+    if (unlabelled := examples.labels.count(())) and not (options.questions or provenance.written):
         examples.notices.append(
             f"{unlabelled:,} rows have no label, which is taken to mean that none applies."
         )

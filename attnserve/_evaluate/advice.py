@@ -15,21 +15,25 @@ from attnserve._data.provenance import OTHER
 from attnserve._errors import AttnserveError, listed, quoted
 from attnserve._evaluate import metrics
 from attnserve._evaluate.abstaining import MIN_ROWS, with_target
-from attnserve._evaluate.judged_rows import unknown_labels, was_calibrated_on
+from attnserve._evaluate.judged_rows import FEWEST_ROWS, unknown_labels
 from attnserve._evaluate.predictions import Judged, Predictions
 from attnserve._runtime.card import Head
 from attnserve._runtime.predictor import Predictor
 from attnserve._runtime.verdict import Abstentions
-from attnserve._system.commands import NextStep, command_line
+from attnserve._system.commands import NextStep, command_line, unused
 
 _GOOD_ACCURACY = 0.9  # of a model's answers, unless its user has said otherwise
 _TARGETS = (_GOOD_ACCURACY, 0.95, 0.98, 0.85, 0.8, 0.75, 0.7)  # the best to suggest first
 # `calibrate` fits the scores anew, and so reaches a little more or less than these rows show.
 _MARGIN, _MARGIN_ROWS = 0.02, 2
-_LEAST_ANSWERED = 0.3  # a target that leaves fewer is of little use
 _MOST_TRIED = 2000  # rows
-_ENOUGH_HANDLED = 0.75  # the share of texts that are answered rightly, or are off-topic and caught
+# Shares of the texts that are `handled`: by a model fit to serve, and under a useful target.
+_ENOUGH_HANDLED, _LEAST_HANDLED = 0.75, 0.5
 _FEWEST_TO_TEACH = 3  # rows of a new class
+_LABEL_MORE = (
+    "It needs more labelled texts, so record real traffic, label that with `attnserve label "
+    "record`, and teach or train it again."
+)
 
 
 @dataclass(frozen=True)
@@ -66,13 +70,21 @@ class Commands(NamedTuple):
             return NextStep(
                 reason, command_line(command, data, *self.options.as_flags("abstain_label"))
             )
-        out = f"{Path(self.model).stem}-{'taught' if command == 'teach' else 'calibrated'}.onnx"
+        stem = Path(self.model).stem.removesuffix("-taught").removesuffix("-calibrated")
+        out = unused(Path(f"{stem}-{'taught' if command == 'teach' else 'calibrated'}.onnx"))
         return NextStep(
             reason, command_line(command, self.model, data, *words, *more, "--out", out)
         )
 
-    def serve(self, reason: str) -> NextStep:
-        return NextStep(reason, command_line("serve", self.model, "--record", "record"))
+
+def _recording(model: object, reason: str) -> NextStep:
+    return NextStep(reason, command_line("serve", model, "--record", "record"))
+
+
+def step_after_calibrating(model: Path, each: list[Abstentions]) -> NextStep:
+    if min(served.handled for served in each) < _ENOUGH_HANDLED:
+        return _recording(model, _LABEL_MORE)
+    return NextStep("Serve it.", command_line("serve", model))
 
 
 class Target(NamedTuple):
@@ -108,8 +120,11 @@ def _steps(case: Case, commands: Commands, target: Target | None) -> list[NextSt
     can_learn &= not (lacking and case.head.question.kind == "ordered")
     accuracy = served.best_label_accuracy or served.accuracy or 0
     errs = served.target_is_clearly_missed if served.target_accuracy else accuracy < _GOOD_ACCURACY
-    handled = served.answered_rightly + case.predictions.caught.mean()
-    is_weak = handled < _ENOUGH_HANDLED or errs
+    is_weak = served.handled < _ENOUGH_HANDLED or errs
+    fault = "no fair test" if served.rows >= FEWEST_ROWS else "too few to judge by"
+    setting = (
+        "" if case.min_score is None else f" with `min_score` {case.min_score:g} in each request"
+    )
 
     def when(is_needed: object, step: NextStep) -> NextStep | None:
         return step if is_needed else None
@@ -123,10 +138,11 @@ def _steps(case: Case, commands: Commands, target: Target | None) -> list[NextSt
             ),
         ),
         when(
-            not case.is_fair,
-            commands.serve(
-                "These rows are no fair test, so record real traffic, and then label a sample of "
-                "it with `attnserve label record --random`."
+            not case.is_fair or served.rows < FEWEST_ROWS,
+            _recording(
+                commands.model,
+                f"These rows are {fault}, so record real traffic, and then label a sample of it "
+                "with `attnserve label record --random`.",
             ),
         ),
         when(
@@ -140,14 +156,8 @@ def _steps(case: Case, commands: Commands, target: Target | None) -> list[NextSt
             is_weak and can_learn,
             commands.on_the_rows("Teach it these rows, and then judge it on others.", "teach"),
         ),
-        when(
-            is_weak,
-            commands.serve(
-                "It needs more labelled texts, so record real traffic, label that with "
-                "`attnserve label record`, and train again."
-            ),
-        ),
-        commands.serve("Serve it, and record its traffic so that you can check it again later."),
+        when(is_weak, _recording(commands.model, _LABEL_MORE)),
+        _recording(commands.model, f"Serve it{setting}, and record its traffic for a later check."),
     ]
 
 
@@ -158,11 +168,11 @@ def _better_target(case: Case, commands: Commands) -> Target | None:
     own, accuracy = served.target_accuracy, served.best_label_accuracy or served.accuracy or 0
     shares = [own, *(x for x in _TARGETS if x < own)] if own else _TARGETS
     margin = max(_MARGIN, _MARGIN_ROWS / len(rows.truth))
-    for share in (x for x in shares if x > accuracy + _MARGIN):
+    for share in (x for x in shares if x > accuracy + _MARGIN * (x < (own or _GOOD_ACCURACY))):
         with suppress(AttnserveError):  # it is out of reach
             with_target(case.head.decision, rows, min(share + margin, (1 + share) / 2))
             decision, judged = with_target(case.head.decision, rows, share)
-            if (after := metrics.abstentions(judged, decision)).answered >= _LEAST_ANSWERED:
+            if (after := metrics.abstentions(judged, decision)).handled >= _LEAST_HANDLED:
                 return Target(share, after, _calibration(case, commands, share, after))
     return None
 
@@ -175,7 +185,7 @@ def _rows_to_calibrate_on(case: Case) -> Predictions | None:
     rows.abstain[rows.abstain == "unsure"] = None  # in this copy
     is_refused = case.judged.abstain_label in case.head.labels
     is_refused |= (rows.answered & ~rows.off_topic).sum() < MIN_ROWS
-    return None if is_refused or was_calibrated_on(case.head, examples) else rows
+    return None if is_refused else rows
 
 
 def _calibration(case: Case, commands: Commands, share: float, after: Abstentions) -> NextStep:
@@ -190,7 +200,7 @@ def _calibration(case: Case, commands: Commands, share: float, after: Abstention
     wish = "have their best label right" if case.predictions.multi_label else "are right"
     wish = "agree with these labels" if case.examples.model_labelled else wish
     reason = (
-        f"Make it answer only when it is sure enough that {100 * share:g}% of its answers{about} "
-        f"{wish}, which is for about {round(100 * after.answered)} of 100 texts."
+        f"Set a target, so that at least {100 * share:g}% of its answers{about} {wish}; it would "
+        f"then answer about {round(100 * after.answered)} of 100 texts."
     )
     return commands.on_the_rows(reason, "calibrate", *more)

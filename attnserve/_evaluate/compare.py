@@ -26,6 +26,7 @@ from attnserve._evaluate.comparison import (
     Side,
 )
 from attnserve._evaluate.judged_rows import (
+    FEWEST_ROWS,
     loaded,
     own_answers,
     read_for,
@@ -45,7 +46,6 @@ from attnserve._system.reporter import Progress, Reporter
 # root of their training rows. A target moves these two further, by the rows that it was fitted on.
 _SEED_SPREAD = 0.25
 _TARGET_SPREADS = {"answered_rightly": 1.0, "answered_wrongly": 0.3}
-FEWEST_ROWS = 30
 _FIGURES = ("micro_f1", "mean_error", "kappa", "accuracy", "macro_f1")
 _SIDES = ("old", "new")
 _CHANGES = ("broken", "fixed", "still wrong", "removed class", "added class", "unknown class")

@@ -127,7 +127,7 @@ def _is_a_fair_test(
             "Evaluate on rows that it has not seen, or go by the verdict of `train`. To find wrong "
             "labels in these, use `audit`."
         )
-    if was_calibrated_on(head, examples):
+    if is_calibrated := was_calibrated_on(head, examples):
         reporter.warn(
             "The model was calibrated on these rows, or on many of them, so they are no test of "
             "its scores or its target."
@@ -137,7 +137,8 @@ def _is_a_fair_test(
             f"{echoed:,} of the labels are this model's own answers, and so test nothing."
         )
     warn_of_chosen_rows(examples, reporter)
-    return not (is_learned or echoed or 2 * len(examples.chosen) > len(examples.texts))
+    are_chosen = 2 * len(examples.chosen) > len(examples.texts)
+    return not (is_learned or is_calibrated or echoed or are_chosen)
 
 
 def _evaluation(model: Model, case: Case, advice: Advice, reporter: Reporter) -> Evaluation:

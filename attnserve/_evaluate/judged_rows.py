@@ -18,6 +18,8 @@ from attnserve._runtime.session import Device
 from attnserve._system import arguments
 from attnserve._system.reporter import Reporter
 
+FEWEST_ROWS = 30  # that can show how good a model is
+
 
 class Read(NamedTuple):
     dataset: Dataset  # with each text once for a question

@@ -85,6 +85,7 @@ def _part(model: Model, case: Case, advice: Advice, found: Evaluation) -> dict[s
     return {
         "found": found,
         "min_score": case.min_score,
+        "can_tell_unfamiliar": bool(case.head.decision.familiarity or served.unfamiliar),
         "target": target,
         "curve": accuracy_curve(predictions, [x for x in marked if x is not None]),
         "classes": weakest_first(found.classes),

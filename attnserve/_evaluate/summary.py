@@ -1,6 +1,6 @@
 """How a model does, in the sentences that open the report and a command's output."""
 
-from attnserve._errors import quoted
+from attnserve._errors import counted, quoted
 from attnserve._evaluate.metrics import wilson_interval
 from attnserve._runtime.verdict import Abstentions, ClassScores, Scores
 
@@ -12,27 +12,30 @@ def plain_sentences(
 ) -> list[str]:
     """`min_score` is one that the user gave."""
     if served.off_topic_rows == served.rows:
-        caught = round(served.rows * served.given_to_a_person)
-        return [f"It gives {caught:,} of {served.rows:,} off-topic rows to a person."]
-    found = [
-        f"Of 100 texts like these, it {outcomes(scores, served)}.",
-        served.target_in_words() or _without_a_target(served, min_score),
-    ]
-    return [*map(scores.worded, found), *filter(None, [_weakest_in_words(scores)])]
+        return [f"It gives {served.caught:,} of {served.rows:,} off-topic rows to a person."]
+    first = f"Of 100 texts like these, it {outcomes(scores, served)}{_off_topic_share(served)}."
+    second = served.target_in_words() or _without_a_target(served, min_score)
+    third = _weakest_in_words(scores)
+    if missed := served.off_topic_rows - served.caught:
+        texts = counted(served.off_topic_rows, "text")
+        third += f"; it also answers {missed:,} of {texts} that no class fits"
+    return [scores.worded(first), scores.worded(second), f"{third}."]
 
 
 def outcomes(scores: Scores, served: Abstentions) -> str:
     """What it does with 100 texts."""
     right, wrong, person = of_100(served)
     several = " in every label" * (scores.micro_f1 is not None)
-    words = f"answers {right} rightly{several} and {wrong} wrongly, and gives {person} to a person"
-    caught = round(100 * served.off_topic_rows * (served.off_topic_abstained or 0) / served.rows)
-    if caught and person.isdigit():
-        count = min(caught, int(person))
-        words += (
-            f", of which {count} {'belongs' if count == 1 else 'belong'} to none of its classes"
-        )
-    return words
+    return f"answers {right} rightly{several} and {wrong} wrongly, and gives {person} to a person"
+
+
+def _off_topic_share(served: Abstentions) -> str:
+    """Of those that go to a person."""
+    if served.caught and served.caught == served.unfamiliar + served.unsure:
+        return ", all of which fit none of its classes"
+    person = of_100(served)[2]
+    count = min(round(100 * served.caught / served.rows), int(person) if person.isdigit() else 0)
+    return f", of which {count} fit{'s' * (count == 1)} none of its classes" * bool(count)
 
 
 def of_100(served: Abstentions) -> list[str]:
@@ -49,16 +52,16 @@ def of_100(served: Abstentions) -> list[str]:
 
 
 def _without_a_target(served: Abstentions, min_score: float | None) -> str:
-    rule = "No target is set for how many of its answers must be right"
+    found = "It answers none of these texts"
+    if served.accuracy is not None and served.accuracy_interval is not None:
+        low, high = served.accuracy_interval
+        found = (
+            f"Of its answers, {served.accuracy:.1%} are right ({low:.0%} to {high:.0%}, allowing "
+            "for chance)"
+        )
     if min_score is not None:
-        rule = f"With --min-score {min_score:g}, no target is in force for how many must be right"
-    if served.accuracy is None or served.accuracy_interval is None:
-        return f"{rule}, and it answers none of these texts."
-    low, high = served.accuracy_interval
-    return (
-        f"{rule}: {served.accuracy:.1%}{' of its answers' * (min_score is not None)} are, or "
-        f"{low:.0%} to {high:.0%} allowing for chance."
-    )
+        return f"{found}, with --min-score {min_score:g} in place of any target."
+    return f"{found}, and no target is set for that share."
 
 
 def weakest_first(classes: list[ClassScores]) -> list[ClassScores]:
@@ -70,17 +73,19 @@ def weakest_first(classes: list[ClassScores]) -> list[ClassScores]:
     )
 
 
-def _weakest_in_words(scores: Scores) -> str | None:
+def _weakest_in_words(scores: Scores) -> str:
     every = weakest_first(scores.classes)
     # The best class is not among the weakest, however few there are.
     weak = [x for x in every if x.answered_rightly != x.rows][: min(_WEAKEST, len(every) - 1) or 1]
+    if not weak and scores.micro_f1 is not None:
+        return "It misses no label"
     if not weak:
-        return scores.worded("In every class, it answers all texts rightly.") if every else None
+        return scores.worded("It answers all texts of its own classes rightly")
     verb = "found" if scores.micro_f1 is not None else scores.worded("answered rightly")
     parts = [
         f"{quoted(x.label, 200)} ({x.answered_rightly:,} of {x.rows:,}{f' {verb}' * (not at)})"
         for at, x in enumerate(weak)
     ]
     if len(parts) == 1:
-        return f"Its weakest class is {parts[0]}."
-    return f"Its weakest classes are {', '.join(parts[:-1])} and {parts[-1]}."
+        return f"Its weakest class is {parts[0]}"
+    return f"Its weakest classes are {', '.join(parts[:-1])} and {parts[-1]}"

@@ -1,8 +1,8 @@
 """A question's classes, as people add, describe, rename and remove them while they label."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from itertools import count
 from pathlib import Path
 from typing import Self
 
@@ -11,7 +11,9 @@ from attnserve._data.classes import load_classes
 from attnserve._data.profile import fold_label
 from attnserve._data.relabelling import Relabelling
 from attnserve._data.writers import write_table
-from attnserve._inbox.journal import Journal
+from attnserve._inbox.journal import Entry, Journal
+from attnserve._inbox.layout import LABEL
+from attnserve._system.commands import unused
 from attnserve._system.reporter import QuietReporter
 
 
@@ -31,10 +33,11 @@ class ClassList:
         cls, journal: Journal, asked: Asked, listed: dict[str, str], flags: Relabelling
     ) -> Self:
         """As it was left, with whatever its owner has changed in --classes since."""
-        entries = [entry for entry in journal.about(asked) if "renamed" in entry]
-        if not entries:
-            return cls(flags.applied_to(listed), {}, listed)
-        last = entries[-1]
+        last = last_entry(journal, asked)
+        if not last.get("classes"):
+            listed_before = last.get("listed", {})
+            own = cls(flags.applied_to(listed or listed_before), {}, listed or listed_before)
+            return own.saved(journal, asked) if listed_before and not listed else own
         left = cls({}, last["renamed"], last["listed"], journal.sheet.with_name(last["classes"]))
         left = left.with_edits_of_its_file()
         found = flags.applied_to(left.descriptions)
@@ -53,13 +56,21 @@ class ClassList:
 
     def saved(self, journal: Journal, asked: Asked) -> Self:
         stem = journal.sheet.name.removesuffix(".gz").rpartition(".")[0]
-        names = (f"{stem}-classes{f'-{number}' * (number > 1)}.csv" for number in count(1))
-        path = self.path or next(x for x in map(journal.sheet.with_name, names) if not x.exists())
+        words = [stem, *re.findall(r"\w+", asked.name[:40]) * (asked.name != LABEL), "classes.csv"]
+        path = self.path or unused(journal.sheet.with_name("-".join(words)))
         rows = [list(row) for row in self.descriptions.items()]
         write_table(path, {"name": "string", "description": "string"}, rows)
-        entry = {"classes": path.name, "renamed": self.renamed, "listed": self.listed}
+        return replace(self, path=path).noted(journal, asked)
+
+    def noted(self, journal: Journal, asked: Asked) -> Self:
+        """So that a later run has these classes, even without --classes."""
+        entry = {
+            "classes": self.path and self.path.name,
+            "renamed": self.renamed,
+            "listed": self.listed,
+        }
         journal.add([(asked, entry)])
-        return replace(self, path=path)
+        return self
 
     def name_of(self, label: str) -> str | None:
         """Today, of one that another file or a model has."""
@@ -86,8 +97,13 @@ class ClassList:
         """To a name that it has, this merges. To None, it removes."""
         found = dict(self.descriptions)
         if new and new in found:
-            found[new] = " ".join(filter(None, (found[new], found.pop(old))))
+            found[new] = "; ".join(filter(None, (found[new].rstrip("."), found.pop(old))))
         pairs = ((new if name == old else name, text) for name, text in found.items())
         renamed = {x: new if name == old else name for x, name in self.renamed.items()}
         renamed[fold_label(old)] = new
         return replace(self, descriptions={x: text for x, text in pairs if x}, renamed=renamed)
+
+
+def last_entry(journal: Journal, asked: Asked) -> Entry:
+    """About this question's classes. Empty if there is none."""
+    return next((entry for entry in reversed(journal.about(asked)) if "renamed" in entry), {})

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from attnserve._inbox.class_list import ClassList
 from attnserve._inbox.layout import Record
 from attnserve._inbox.question import InboxQuestion
 from attnserve._inbox.sheet import Sheet
@@ -31,6 +32,8 @@ class Inbox:
     copies: Labels  # near-duplicates share a number
     sheet: Sheet
     questions: list[InboxQuestion]
+    asks_the_first: bool  # whether they begin with the output's first, which says what is ours
+    other_classes: dict[str, ClassList]  # of the output's other questions, by their names
     predictor: Predictor | None  # a given model
     recorded_model: str | None  # if the pool is a record of traffic: whose
 
@@ -58,7 +61,9 @@ class Inbox:
         return {row: record for row, record in each if row is not None}
 
     def is_skipped(self, row: int) -> bool:
-        answers = [own.answers[row] for own in self.questions if row in own.answers]
+        """Or it has lost its first question's label, when that class was removed."""
+        asked = self.questions[:1] if self.asks_the_first else self.questions
+        answers = [own.answers[row] for own in asked if row in own.answers]
         return bool(answers) and all(answer.labels is None for answer in answers)
 
     def parent_of(self, question: InboxQuestion) -> int | None:

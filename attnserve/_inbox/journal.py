@@ -32,8 +32,9 @@ class Journal:
             reporter.warn(f"{sheet} is gone, so this starts anew. Its answers are kept in {kept}.")
 
     def questions(self) -> dict[str, Asked]:
-        """Each as it was last asked, by its folded name, the oldest first."""
-        return {fold(asked.name): asked for asked in map(_question_of, self.entries)}
+        """Each as it was last asked, by its folded name, in the order in which they were."""
+        about_rows = (entry for entry in self.entries if "renamed" not in entry)
+        return {fold(asked.name): asked for asked in map(_question_of, about_rows)}
 
     def about(self, asked: Asked) -> list[Entry]:
         return [x for x in self.entries if fold(_question_of(x).name) == fold(asked.name)]

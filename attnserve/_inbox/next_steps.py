@@ -1,6 +1,7 @@
 """The commands to run on the labelled rows. They name only what is in a file."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from glob import escape
 from pathlib import Path
 
@@ -8,6 +9,8 @@ from attnserve._data.asked import Asked
 from attnserve._data.profile import fold_label
 from attnserve._data.provenance import OTHER
 from attnserve._data.several import is_path
+from attnserve._inbox.answer_columns import AnswerColumns
+from attnserve._inbox.class_list import ClassList
 from attnserve._inbox.inbox import Inbox
 from attnserve._inbox.options import InboxOptions
 from attnserve._inbox.question import InboxQuestion
@@ -46,18 +49,26 @@ def train_step(inbox: Inbox, pool: object, options: InboxOptions) -> NextStep:
     # A question that no row answers yet would stop the training.
     idle = {name for name, own in asked_now.items() if not own.counts()}
     questions = [x for x in sheet.questions() if x.name not in idle or idle == asked_now.keys()]
-    questions = [asked_now[x.name].asked if x.name in asked_now else x for x in questions]
+    lists = inbox.other_classes | {name: own.classes for name, own in asked_now.items()}
+    questions = [
+        asked_now[x.name].asked if x.name in asked_now else _today(x, lists) for x in questions
+    ]
     parents = [None, *(asked.name for asked in questions)]
     questions = [x if x.parent in parents else Asked(x.name) for x in questions]
-    first, classes = asked_now.get(questions[0].name), None
-    if first and len(first.labels) > 1:
-        words += _flag("--classes", [classes := _classes_file(inbox, first, options)])
+    first, classes = lists.get(questions[0].name), None
+    if first and len(first.descriptions) > 1:
+        words += _flag("--classes", [classes := _classes_file(first, options)])
     words += _text_flags(inbox, options)
-    for own in (asked_now[x.name] for x in questions if x.name in asked_now):
-        start = f"{own.name}:" * bool(questions[1:])
-        listed = own.classes.listed if own is first and classes != path_of(own.classes.path) else ()
-        words += _flag("--abstain-label", [start + own.other] * (own.other in own.counts()))
-        words += _changes(inbox, own, [*own.in_files, *listed], start)
+    for asked in questions:
+        start = f"{asked.name}:" * bool(questions[1:])
+        if own := asked_now.get(asked.name):
+            is_listed = own.classes is first and classes != path_of(own.classes.path)
+            words += _flag("--abstain-label", [start + own.other] * (own.other in own.counts()))
+            words += _changes(
+                inbox, own, [*own.in_files, *[*own.classes.listed] * is_listed], start
+            )
+        elif any(AnswerColumns(asked).labels(record) == (OTHER,) for record in sheet.records):
+            words += ["--abstain-label", start + OTHER]
     if inbox.questions[0].asked.flag or questions[1:]:
         words += _flag("--question", questions)
     else:
@@ -66,10 +77,16 @@ def train_step(inbox: Inbox, pool: object, options: InboxOptions) -> NextStep:
     return NextStep("Train a model on these answers.", command)
 
 
+def _today(asked: Asked, lists: dict[str, ClassList]) -> Asked:
+    """A question that is not asked now, with its levels' names of today."""
+    levels = map(lists.get(asked.name, ClassList()).name_of, asked.levels)
+    return replace(asked, levels=tuple(dict.fromkeys(filter(None, levels))))
+
+
 def _teach_command(inbox: Inbox, model: str, options: InboxOptions) -> str:
     words: list[object] = [model, inbox.sheet.path]
     # `teach` may take a new class for a slip of the pen, unless it is listed.
-    words += _flag("--classes", [_classes_file(inbox, inbox.questions[0], options)])
+    words += _flag("--classes", [_classes_file(inbox.questions[0].classes, options)])
     words += _reading_flags(inbox, options)
     for own in inbox.questions:
         words += _changes(inbox, own, own.in_model, f"{own.name}:" * bool(inbox.questions[1:]))
@@ -116,10 +133,10 @@ def _changes(inbox: Inbox, own: InboxQuestion, outside: Iterable[str], start: st
     return _flag("--rename", renamed) + _flag("--remove", removed)
 
 
-def _classes_file(inbox: Inbox, question: InboxQuestion, options: InboxOptions) -> str | None:
-    if (path := question.classes.path) and path.exists():
-        return path_of(path)
-    return path_of(options.classes) if question is inbox.questions[0] else None
+def _classes_file(classes: ClassList, options: InboxOptions) -> str | None:
+    if classes.path and classes.path.exists():
+        return path_of(classes.path)
+    return path_of(options.classes) if classes.listed else None
 
 
 def _model_file(inbox: Inbox, pool: object, options: InboxOptions) -> str | None:

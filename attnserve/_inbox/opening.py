@@ -14,12 +14,14 @@ from attnserve._data.classes import load_classes
 from attnserve._data.examples import Examples, name_of, names_in, plain_key
 from attnserve._data.memory import is_data_frame
 from attnserve._data.options import ReadOptions
-from attnserve._data.profile import fold
+from attnserve._data.profile import fold, fold_label
 from attnserve._data.provenance import OTHER, PERSON, RANDOM, VARIED, is_a_record, record_column
+from attnserve._data.relabelling import Relabelling
 from attnserve._data.several import load_dataset
 from attnserve._data.unlabelled import reading_texts, sample_of
+from attnserve._errors import AttnserveError, quoted
 from attnserve._inbox.answer_columns import AnswerColumns
-from attnserve._inbox.class_list import ClassList
+from attnserve._inbox.class_list import ClassList, last_entry
 from attnserve._inbox.inbox import Hints, Inbox
 from attnserve._inbox.journal import Journal
 from attnserve._inbox.layout import LABEL, Layout, Record, said
@@ -65,11 +67,11 @@ def open_inbox(
     pool = _read_pool(source, options, card, journal if every_question else None, reporter)
     sheet = Sheet(journal, pool.layout, [asked for asked, _ in pool.questions], reporter)
     reading = replace(options.reading(), question_names=[x.name for x, _ in pool.questions])
-    questions: list[InboxQuestion] = []
+    questions, listed_for = list[InboxQuestion](), _whose_classes(listed, sheet)
     for columns, (asked, head) in zip(sheet.columns, pool.questions, strict=True):
         if columns.multi_label and asked.kind != "multi":
             reporter.info(f"{output} has lists of labels, so this goes on with --multi-label.")
-        own = {} if questions else listed
+        own = listed if fold(asked.name) == fold(listed_for) else {}
         questions.append(_question(sheet, columns, head, own, reading.about(asked.name), pool))
 
     texts, records = list(pool.texts), list(pool.records)
@@ -108,6 +110,12 @@ def open_inbox(
         with_copies_grouped(plain, reporter.part("Reading", 0, 1)).group,
         sheet,
         questions,
+        sheet.questions()[0] == sheet.columns[0].asked,
+        {
+            x.name: ClassList.opened(journal, x, {}, Relabelling())
+            for x in sheet.questions()
+            if all(x != own.asked for own in sheet.columns)
+        },
         predictor,
         _recorded_model(pool.cells),
         vectors=np.empty((len(texts), 0), np.float32),
@@ -167,6 +175,21 @@ def _questions(
     if card and not any(each):
         each[0] = card.heads[card.index_of(found[0].flag and found[0].name)]
     return list(zip(map(_of_its_kind, found, each), each, strict=True))
+
+
+def _whose_classes(listed: dict[str, str], sheet: Sheet) -> str:
+    """The first question's, unless they were another's in an earlier run."""
+    for asked in sheet.questions():
+        if listed and last_entry(sheet.journal, asked).get("listed", {}).keys() >= listed.keys():
+            return asked.name
+    first = sheet.columns[0].asked
+    levels = set(map(fold_label, (*first.levels, OTHER)))
+    if first.levels and (strangers := [x for x in listed if fold_label(x) not in levels]):
+        raise AttnserveError(
+            f"--classes is for the first question, {quoted(first.name)}, which has no level "
+            f"{quoted(strangers[0])}. Leave it out, or put its own --question first."
+        )
+    return first.name
 
 
 def _of_its_kind(asked: Asked, head: Head | None) -> Asked:

@@ -87,7 +87,7 @@ class InboxQuestion:
             record = next((x for x in found[::-1] if self.columns.labels(x) is not None), found[0])
             if answer := self.given.get(row):
                 labels = spelled(map(self.classes.name_of, answer.labels or ()))
-                answer = replace(answer, labels=labels)
+                answer = None if labels is None else replace(answer, labels=labels)
             written, by = self.columns.labels(record), self.columns.by(record)
             yields = answer and not answer.by_model and (is_a_model(by) or written is None)
             if (by or written is not None) and not yields:

@@ -43,6 +43,7 @@ class Session:
     def __init__(self, inbox: Inbox, seed: int, review: bool = False, random: bool = False) -> None:
         self.inbox, self.lock, self._readings = inbox, threading.RLock(), inbox.sheet.readings
         self.queue = TextQueue(inbox, seed, review, random)
+        self._unnoted = [own for own in inbox.questions if own.classes.listed]  # until an answer
         self.learn()
 
     def go_on_with(self, embedded: Inbox) -> None:
@@ -112,6 +113,9 @@ class Session:
                 added.append((question, question.classes.with_edits_of_its_file().including(new)))
         classes = [self._store(question, listed) for question, listed in added]
         step = Step(row, self.inbox.sheet.answer(changes), classes)
+        while self._unnoted:
+            own = self._unnoted.pop()
+            own.classes.noted(self.inbox.sheet.journal, own.columns.asked)
         self.queue.drop(row)
         self.refresh(row)
         return step
@@ -148,7 +152,7 @@ class Session:
         return step
 
     def _relabelled(self, question: InboxQuestion, old: str, new: str | None) -> list[Change]:
-        """A text that loses its one label counts as skipped, and so can be seen again."""
+        """A text that loses its only label counts as skipped, and so can be seen again."""
         columns, changes = question.columns, []
         for record in self.inbox.sheet.records:
             written = columns.labels(record) or ()
@@ -156,9 +160,10 @@ class Session:
             if len(kept) < len(written):
                 # Beside other classes, one that is not ours just goes.
                 is_added = new and new not in kept and not (kept and new == question.other)
-                labels = tuple(kept + [new] * bool(is_added)) if new else tuple(kept)
-                answer = labels if labels or question.multi_label else None
-                changes.append(Change(columns, record, answer, columns.by(record) or PERSON))
+                labels = (*kept, new) if new and is_added else tuple(kept)
+                changes.append(
+                    Change(columns, record, labels or None, columns.by(record) or PERSON)
+                )
         return changes
 
     def _store(self, question: InboxQuestion, classes: ClassList) -> _ClassChange:

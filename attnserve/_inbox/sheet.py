@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from attnserve._data.asked import Asked
 from attnserve._data.profile import fold
+from attnserve._data.writers import unguarded
 from attnserve._errors import AttnserveError, counted
 from attnserve._inbox.answer_columns import AnswerColumns, Labels
 from attnserve._inbox.journal import Entry, Journal
@@ -53,7 +54,7 @@ class Sheet:
         self.readings = 0  # how often the file was found changed
         self.fault: str | None = None  # why the file lacks a change that the journal has
         self.by_text: dict[str, list[Record]] = {}
-        self._seen: object = None
+        self._seen: object = ()  # no version, and not that of a missing file either
         self._is_behind = False
         self.refresh()
 
@@ -76,7 +77,7 @@ class Sheet:
     def is_as_written(self) -> bool:
         """Whether it is missing, empty, or just as `replace` left it."""
         content = self.path.read_bytes() if self.path.exists() else b""
-        last = self.journal.entries[-1:]
+        last = [entry for entry in self.journal.entries if "renamed" not in entry][-1:]
         return not content or any(x.get("sha256") == _digest(content) for x in last)
 
     def replace(self, records: list[Record]) -> None:
@@ -175,14 +176,23 @@ class Sheet:
         self._is_behind, given = True, entry["record"]
         if entry.get("gone"):
             for record in found:
-                record |= {name: None for name in columns.names if name in record}
-            if gone := {id(x) for x in found if not _has_any(x, self._every())}:
+                record |= dict.fromkeys(columns.answer_names)
+            if gone := {id(x) for x in found if self._is_bare(x, given)}:
                 self.records = [record for record in self.records if id(record) not in gone]
                 self._index()
             return
         for record in found or [self._row_for(given)]:
             record |= {name: given.get(name) for name in columns.answer_names}
             record |= {x: given[x] for x in columns.names[1:] if x in given and not said(record, x)}
+
+    def _is_bare(self, record: Record, as_added: Record) -> bool:
+        """Whether it has no answer, and nothing that a person has typed."""
+        choices = {name for own in self.columns for name in own.names[1:-1]}
+        cells = ((name, unguarded(said(record, name))) for name in record.keys() - choices)
+        return all(
+            not cell or (name in self.layout.columns and cell == unguarded(said(as_added, name)))
+            for name, cell in cells
+        )
 
     def _row_for(self, record: Record) -> Record:
         """A new one, unless one has its text."""

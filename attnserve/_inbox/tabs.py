@@ -107,4 +107,8 @@ class Tabs:
         """They come next, but for those that another tab is going through."""
         inbox, taken = self._session.inbox, {row for x in self.others(tab) for row in x.rows}
         skipped = [x for x in inbox.answered_rows() if inbox.is_skipped(x) and x not in taken]
+        if not skipped:
+            raise AttnserveError(
+                "Another tab is going through the skipped texts, or has just done so."
+            )
         tab.rows = deque(dict.fromkeys([*skipped, *tab.rows]))

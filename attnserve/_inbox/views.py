@@ -44,6 +44,7 @@ def _question(session: Session, index: int) -> View:
             for x in question.labels
         ],
         "other": {"label": question.other, "count": counts[question.other]},
+        "says_whose": inbox.asks_the_first and not index,  # whether a text can be "not ours"
         "can_add": not asked.levels,
         "parent": parent,
         "children": [] if parent is None else [*question.children(inbox.questions[parent]).items()],

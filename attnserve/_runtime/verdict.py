@@ -98,6 +98,16 @@ class Abstentions:
     best_label_accuracy_interval: list[float] | None = None
 
     @property
+    def caught(self) -> int:
+        """How many off-topic rows went to a person."""
+        return round(self.off_topic_rows * (self.off_topic_abstained or 0))
+
+    @property
+    def handled(self) -> float:
+        """The share of the rows that are answered rightly, or are off-topic and caught."""
+        return self.answered_rightly + self.caught / self.rows
+
+    @property
     def target_is_clearly_missed(self) -> bool:
         interval = self.best_label_accuracy_interval or self.accuracy_interval
         return bool(self.target_accuracy and interval and interval[1] < self.target_accuracy)

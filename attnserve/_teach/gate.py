@@ -8,9 +8,9 @@ from attnserve._data.options import DataOptions
 from attnserve._errors import AttnserveError, counted, listed
 from attnserve._evaluate import metrics
 from attnserve._evaluate.calibrate import calibrated
-from attnserve._evaluate.compare import FEWEST_ROWS, differences_between
+from attnserve._evaluate.compare import differences_between
 from attnserve._evaluate.comparison import Difference
-from attnserve._evaluate.judged_rows import random_rows, read_for
+from attnserve._evaluate.judged_rows import FEWEST_ROWS, random_rows, read_for
 from attnserve._evaluate.overlap import has_learned, words_of
 from attnserve._evaluate.predictions import predictions_for
 from attnserve._runtime.card import Card

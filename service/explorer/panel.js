@@ -44,8 +44,9 @@ export class Panel {
   ask(model, text) {
     const sameModel = model?.name === this.#model?.name && model?.version === this.#model?.version && model?.examples === this.#model?.examples;
     if (sameModel && text === this.#text && !PASSING_FAULTS.includes(this.#fault)) return;
-    if (!sameModel) this.answer.classes.reset();
-    if (!isAnEdit(this.#text, text)) this.#chosen = null;
+    const isAnother = !isAnEdit(this.#text, text);
+    if (!sameModel || isAnother) this.answer.classes.reset();
+    if (isAnother) this.#chosen = null;
     [this.#model, this.#text] = [model, text];
     if (this.#asked?.name !== this.#question) this.#question = null;
     if (!this.#asked?.labels.includes(this.#chosen)) this.#chosen = null;

@@ -88,9 +88,11 @@ def test_all_of_many_classes_can_be_seen_beside_the_text(tab, start):
         expect(tab.locator("#choices kbd")).to_have_count(9)
         last = tab.locator("#choices button").last
         label = last.get_attribute("value")
-        last.evaluate("button => button.scrollIntoView({block: 'center'})"), last.click()
-        expect(tab.locator("#count")).to_have_text("1 labelled")
+        last.evaluate("button => button.scrollIntoView({block: 'center'})")
         expect(tab.locator("#text")).to_be_in_viewport(ratio=0.99)
+        last.click()
+        expect(tab.locator("#count")).to_have_text("1 labelled")
+        expect(tab.locator("#choices button").first).to_be_in_viewport(ratio=0.99)
         assert page.saved() == [label]
 
 

@@ -103,7 +103,7 @@ def test_evaluate_takes_unknown_labels_for_off_topic(trained, tmp_path):
     ]
     assert (found["off_topic_rows"], found["off_topic_abstained"]) == (3, 1)
     assert found["auroc"] > 0.95
-    assert "of which 5 belong to none" in succeeds("evaluate", trained / "rnn.onnx", data).out
+    assert "of which 5 fit none" in succeeds("evaluate", trained / "rnn.onnx", data).out
 
 
 def test_every_way_in_abstains_and_the_metric_counts_it(careful, trained):

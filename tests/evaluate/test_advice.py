@@ -60,6 +60,8 @@ def test_a_model_that_errs_is_given_a_target_which_then_holds(trained):
     assert "90% of its answers be right, holds" in second
     assert (first[:12], next_step) == ("Of 100 texts", "Next: Serve it.")
     assert not any("──" in line for line in rest)
+    assert "no fair test" in advice("evaluate", command[-1], data, *flags)[0]
+    assert advice("evaluate", "rnn.onnx", data, *flags)[1][-1] == "rnn-calibrated-2.onnx"
     promised = int(reason.partition("about ")[2].split()[0])
     found = attnserve.evaluate(command[-1], tickets(200, 5) + doubtful(150, 2))
     assert 100 * found.abstentions.answered == pytest.approx(promised, abs=10)
@@ -68,11 +70,11 @@ def test_a_model_that_errs_is_given_a_target_which_then_holds(trained):
     with serving(*words) as server:
         assert (serve, post(server, text="my parcel").json()["label"]) == ("serve", "shipping")
 
-    harder = write_csv(
-        Path("harder.csv"), tickets(150, 6) + [(x, "login") for x, _ in tickets(90, 8)]
-    )
+    moved = tickets(60, 8, {"login": CUES["billing"]})
+    harder = write_csv(Path("harder.csv"), tickets(300, 6) + moved)
     assert "is missed:" in succeeds("evaluate", command[-1], harder).out
     _, again = advice("evaluate", command[-1], harder)
+    assert again[0] == "calibrate"
     assert "holds" in succeeds(*again).out
 
 
@@ -90,6 +92,9 @@ def test_a_class_that_the_model_lacks_is_taught(on_a_base):
 def test_rows_that_show_nothing_get_no_target(trained):
     reason, command = advice("evaluate", trained / "rnn.onnx", trained / "train.csv")
     assert ("no fair test" in reason, command[0]) == (True, "serve")
+    assert "too few" in attnserve.evaluate(trained / "rnn.onnx", tickets(3, 5)).next_step.reason
+    found = attnserve.evaluate(trained / "rnn.onnx", tickets(60, 5), min_score=0.6)
+    assert "`min_score` 0.6 in each request" in found.next_step.reason
     data = write_csv(Path("d.csv"), [(text, f"agent {x[0]}") for text, x in tickets(30, 5)])
     _, command = advice("evaluate", trained / "rnn.onnx", data)
     assert "agent b" in succeeds(*command).out
@@ -126,7 +131,7 @@ def test_train_opens_the_same_way_and_keeps_its_tables_for_a_flag(tiny, monkeypa
     assert json.loads(succeeds("inspect", "m.onnx", "--json").out)["rows"] == 40
 
     on_a_base = shlex.split(shown.partition("Next:")[2].splitlines()[1])[1:]
-    assert on_a_base == ["train", "d.csv", "--seed", "3", "--base", "auto", "--out", "m.onnx"]
+    assert on_a_base == ["train", "d.csv", "--seed", "3", "--base", "auto", "--out", "m-base.onnx"]
     without_export(monkeypatch)
     succeeds(*on_a_base, "--base", tiny, "--epochs", 1)
 

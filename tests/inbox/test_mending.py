@@ -7,7 +7,7 @@ import pytest
 
 from attnserve._data.classes import load_classes
 from attnserve._system.reporter import Reporter
-from tests.helpers import read_csv, write_csv
+from tests.helpers import read_csv, refusal, write_csv
 from tests.inbox.calls import Tab
 from tests.servers import labelling
 
@@ -49,6 +49,27 @@ def test_any_answer_can_be_found_and_changed_after_a_restart(start, inbox):
         assert (tab.state["labelled"], tab.state["skipped"]) == (11, 1)
         tab.send("/undo"), tab.send("/undo")
         assert (read_csv("out.csv"), tab.text) == (before, shown)
+
+
+def test_undo_keeps_a_row_in_which_a_person_has_typed(start):
+    with start() as page:
+        (tab := Tab(page)).answer("login"), tab.answer("login")
+        first, second = read_csv("out.csv")
+        write_csv(
+            Path("out.csv"), [[*first.values(), "ask Ann"], second.values()], [*first, "note"]
+        )
+        tab.send("/undo"), tab.send("/undo"), tab.answer("billing")
+    assert read_csv("out.csv") == [first | {"label": "billing", "note": "ask Ann"}]
+
+
+def test_the_classes_stay_when_their_flag_is_forgotten(start):
+    with start() as page:
+        (tab := Tab(page)).answer("shipping")
+    assert not Path("out-classes.csv").exists()
+    with start(classes=None) as page:
+        again = Tab(page)
+    assert list(described(again).items()) == list(described(tab).items())
+    assert "out-classes.csv" in again.commands()[0]
 
 
 def test_an_edit_in_a_spreadsheet_shows_in_the_page(start):
@@ -125,7 +146,8 @@ def test_with_several_labels_a_text_keeps_its_others(start):
         tab.edit_class("login", "billing"), tab.edit_class("shipping", "other")
         assert saved() == ['["billing"]'] * 3 + ['["other"]']
         tab.edit_class("billing", None)
-        assert Counter(saved()) == {"[]": 3, '["other"]': 1}
+        assert Counter(saved()) == {"": 3, '["other"]': 1}
+        assert tab.state["skipped"] == 3
 
 
 def test_a_renamed_class_keeps_an_llms_name_on_its_rows(start, inbox):
@@ -146,6 +168,8 @@ def test_levels_keep_their_order(start):
         assert "next to each other" in tab.send("/class", old="high", new="whenever")
         assert "The levels are" in tab.send("/class", new="urgent")
         assert "old name" in tab.send("/class", old="high", new="low")
+    flags = ["--question", question, "--classes", "classes.txt", "--output", "new.csv"]
+    assert "has no level 'billing'" in refusal("label", "inbox.csv", *flags)
     for given in (question, None):
         with start(question=given, classes=None) as page:
             tab = Tab(page)

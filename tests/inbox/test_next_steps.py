@@ -59,6 +59,7 @@ def test_one_visit_answers_every_question_and_they_are_trained_together(inbox, t
     pool, questions = write_csv(Path("p.csv"), zip(truth), ["text"]), QUESTIONS[:4]
     with labelling(pool, "out.csv", base=tiny, question=questions) as page:
         tab = Tab(page)
+        tab.edit_class(None, "cards", question=2)
         for _ in range(20):
             tab.answer(*(label or None for label in truth[tab.text][1:5]))
         tab.send("/undo")
@@ -66,7 +67,12 @@ def test_one_visit_answers_every_question_and_they_are_trained_together(inbox, t
         tab.answer("other", None, None, None)
     with labelling(pool, "out.csv", base=tiny) as page:  # the flags are forgotten
         tab = Tab(page)
+        assert [x["name"] for x in tab.state["questions"]] == ["queue", "team", "desk", "urgency"]
         assert tab.state["current"]["answers"] == [None] * 4
+        count = tab.classes()["billing"]
+        tab.edit_class("billing", None)
+        assert tab.state["skipped"] == count
+        tab.send("/undo")
         seen = {(row["queue"], row["team"]) for row in read_csv("out.csv") if row["team"]}
         assert {(x, y) for x, own in tab.state["questions"][1]["children"] for y in own} == seen
         tab.edit_class("low", "later", question=3)
@@ -79,6 +85,24 @@ def test_one_visit_answers_every_question_and_they_are_trained_together(inbox, t
     ]
     assert heads["urgency"].labels == ["later", "normal", "high"]
     assert heads["queue"].decision.abstain_label == "other"
+
+
+def test_a_question_that_is_added_later_leaves_the_first_its_classes(inbox, tiny, train):
+    given = {"base": tiny, "classes": "classes.txt"}
+    with labelling("inbox.csv", "out.csv", **given) as page:
+        (tab := Tab(page)).label(6, inbox), tab.answer("other")
+    for question, labels in ((QUESTIONS[3], ["low", "high"]), ("mood", ["calm", "angry"])):
+        with labelling("inbox.csv", "out.csv", question=question, **given) as page:
+            tab = Tab(page)
+            assert "billing" not in tab.classes()
+            assert not tab.state["questions"][0]["says_whose"]
+            for label in labels * 3:
+                tab.answer(label)
+            tab.edit_class(labels[0], "slight")
+    heads = train(*tab.commands())
+    assert "out-classes.csv" in tab.commands()[0]
+    assert heads["label"].decision.abstain_label == "other"
+    assert heads["urgency"].labels == ["slight", "normal", "high"]
 
 
 def test_a_record_shows_what_was_said_and_ends_with_teach(inbox, on_a_base, tiny):

@@ -103,6 +103,12 @@ def test_a_text_that_was_edited_and_an_answer_that_was_withdrawn_do_not_come_bac
     assert labels_in(opened(path).path) == {"from NAME": "y", "b": "x", "c": "x"}
 
 
+def test_a_file_that_was_emptied_gets_its_answers_back(tmp_path):
+    give(opened(path := tmp_path / "s.csv"), "a", "x")
+    path.write_bytes(b"")
+    assert labels_in(opened(path).path) == {"a": "x"}
+
+
 def test_a_colleagues_file_that_is_copied_over_it_loses_no_answer(tmp_path):
     give(opened(ours := tmp_path / "s.csv"), "my parcel", "x")
     give(opened(theirs := tmp_path / "t.csv"), "a refund", "y")

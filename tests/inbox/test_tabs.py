@@ -92,6 +92,7 @@ def test_skipped_texts_are_counted_and_can_be_seen_again_after_a_restart(inbox, 
         tab, other = Tab(page), Tab(page, "other")
         assert (tab.text, tab.state["labelled"], tab.state["skipped"]) == (None, 1, 2)
         assert {row["text"] for row in tab.listed(skipped=True)} == skipped
-        tab.send("/skipped"), other.send("/skipped")
+        tab.send("/skipped")
+        assert "Another tab" in other.send("/skipped")
         assert {tab.answer(), tab.answer("billing")} == skipped
         assert (tab.text, other.text, tab.state["skipped"]) == (None, None, 1)

@@ -29,12 +29,12 @@ function drawFilter() {
   redraw($("filter"), [questions.map(({ classes, other }) => [classes, other]), skipped], () => [
     new Option("All answers", "{}"),
     new Option(`Skipped (${number(skipped)})`, JSON.stringify({ skipped: true })),
-    ...questions.map(({ name, classes, other }, index) =>
+    ...questions.map(({ name, classes, other, says_whose }, index) =>
       element(
         "optgroup",
         { label: name ?? "Classes" },
         ...classes.map(({ label, count }) => new Option(`${label} (${number(count)})`, filterFor(index, label))),
-        ...(index && !other.count ? [] : [new Option(`Not ours (${number(other.count)})`, filterFor(index, other.label))]),
+        ...(!says_whose && !other.count ? [] : [new Option(`Not ours (${number(other.count)})`, filterFor(index, other.label))]),
       ),
     ),
   ]);

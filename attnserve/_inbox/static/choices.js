@@ -4,7 +4,7 @@ import { className, element, isNamed } from "../explorer/elements.js";
 import { matches } from "./matching.js";
 import { $, number, redraw } from "./parts.js";
 
-const KEYS = 9;
+export const KEYS = 9;
 
 /** Whether each class is a digit, such as a number of stars, and so is its own key. */
 export const hasOwnKeys = ({ classes }) => classes.length > 0 && classes.every(({ label }) => /^\d$/.test(label));
@@ -25,7 +25,7 @@ export function drawChoices({ question, picked, likeliest, family, offersOther }
       description ? element("small", { dir: "auto" }, description) : "",
     );
 
-  $("search").placeholder = question.can_add ? "Type to find or add a class" : "Type to find a level";
+  $("search").placeholder = question.can_add ? "Type to find or add a class ( / )" : "Type to find a level";
   redraw($("choices"), [query, all, picked, likeliest, family, offersOther], () => {
     if (query) return found(question, offersOther ? [...all, { label: question.other.label, description: "Not ours" }] : all, query, button);
     if (!all.length) return [hint("There is no class yet. Type the name of the first.")];

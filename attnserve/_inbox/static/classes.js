@@ -13,7 +13,7 @@ let editing; // its question's index, the class unless it is new, and the other 
 export function drawClasses(list) {
   const shown = state.questions.map(({ classes, other }) => [classes, other]);
   redraw($("classes"), shown, () =>
-    state.questions.flatMap(({ name, classes, other, can_add }, question) => {
+    state.questions.flatMap(({ name, classes, other, can_add, says_whose }, question) => {
       const texts = ({ label, count }) => element("button", { disabled: !count, onclick: () => list(question, label) }, counted(count, "text"));
       const row = (title, description, ...buttons) =>
         element("li", {}, element("div", {}, element("b", {}, title), element("p", { className: "hint", dir: "auto" }, description)), ...buttons);
@@ -24,7 +24,7 @@ export function drawClasses(list) {
           "ul",
           { className: "list" },
           ...classes.map((entry) => row(className(entry.label), entry.description, texts(entry), edit(entry))),
-          question && !other.count ? "" : row("Not ours", "A model learns to give such texts to a person.", texts(other)),
+          !says_whose && !other.count ? "" : row("Not ours", "A model learns to give such texts to a person.", texts(other)),
         ),
         can_add ? element("button", { value: `add ${question}`, onclick: () => open(question, null) }, "Add a class") : "",
       ];
@@ -33,16 +33,14 @@ export function drawClasses(list) {
 }
 
 function open(question, entry) {
-  const { classes, other, kind } = state.questions[question];
+  const { classes, other, says_whose } = state.questions[question];
   editing = { question, entry, others: classes.filter(({ label }) => label !== entry?.label) };
   dialog.querySelector("h2").textContent = entry ? `The class “${entry.label}”` : "A new class";
   fields.label.value = entry?.label ?? "";
   fields.description.value = entry?.description ?? "";
   const targets = editing.others.map(({ label }) => new Option(label, label));
-  fields.into.replaceChildren(new Option("Merge into…", ""), ...targets, question ? "" : new Option("Not ours", other.label));
+  fields.into.replaceChildren(new Option("Merge into…", ""), ...targets, says_whose ? new Option("Not ours", other.label) : "");
   $("class-losses").hidden = !entry;
-  const fate = kind === "multi" ? "takes it from them" : "leaves them as skipped";
-  $("class-losses").firstElementChild.textContent = `It has ${counted(entry?.count ?? 0, "text")}. Merging moves its texts to another class, and removing it ${fate}. Undo takes either back.`;
   check();
   dialog.returnValue = "";
   dialog.showModal();

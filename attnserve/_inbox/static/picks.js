@@ -6,15 +6,16 @@ export class Picks {
   #questions;
 
   /** `questions()` gives them as they are now. */
-  constructor(text, questions) {
+  constructor(text, questions, isEarlier) {
     [this.text, this.#questions] = [text, questions];
-    this.labels = text.answers.map((labels, index) => labels ?? text.proposals[index]?.labels);
+    const isDone = isEarlier && text.answers.some(Boolean);
+    this.labels = text.answers.map((labels, index) => labels ?? (isDone ? null : text.proposals[index]?.labels));
     for (const [index, { parent }] of questions().entries()) {
       // A model that gives no answer under its parent's means that there is none.
       if (parent !== null && text.proposals[parent] && !this.labels[index]) this.labels[index] = null;
     }
     this.#reopenMisfits((index) => !text.answers[index]);
-    this.active = Math.max(0, text.answers.some(Boolean) ? text.answers.indexOf(null) : 0);
+    this.active = isDone || !text.answers.some(Boolean) ? 0 : Math.max(0, text.answers.indexOf(null));
   }
 
   get current() {

@@ -34,7 +34,7 @@ async function poll() {
     notice($("connection"), next.fault);
     publish(next);
   } catch (error) {
-    if (isCurrent()) notice($("connection"), error.message);
+    if (isCurrent() && !$("problem").textContent.includes(error.message)) notice($("connection"), error.message);
   }
 }
 

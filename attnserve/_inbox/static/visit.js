@@ -1,7 +1,7 @@
 // One text on the screen, from its first question to its saved answers.
 
 import { element } from "../explorer/elements.js";
-import { drawChoices, hasOwnKeys } from "./choices.js";
+import { KEYS, drawChoices, hasOwnKeys } from "./choices.js";
 import { isSettling, noteAnswer, settle } from "./pace.js";
 import { $, answersInWords, labelsInWords, number, redraw } from "./parts.js";
 import { Picks } from "./picks.js";
@@ -23,7 +23,7 @@ let afterEdit;
 
 const picks = () => edit ?? next;
 const question = () => state.questions[picks().active];
-const picksFor = (text) => new Picks(text, () => state.questions);
+const picksFor = (text, isEarlier) => new Picks(text, () => state.questions, isEarlier);
 
 export const hasText = () => Boolean(picks());
 export const hasUnsavedPicks = () => Boolean(next?.isTouched || edit?.isTouched);
@@ -31,7 +31,7 @@ export const hasUnsavedPicks = () => Boolean(next?.isTouched || edit?.isTouched)
 /** `done()` is called when it is saved or cancelled. Resolves to whether it could be opened. */
 export async function openEarlier(row, done) {
   try {
-    [edit, afterEdit] = [picksFor(await call("text", { row })), done];
+    [edit, afterEdit] = [picksFor(await call("text", { row }), true), done];
     return true;
   } catch (error) {
     showProblem(error.message);
@@ -64,18 +64,19 @@ export function drawVisit() {
   $("none").disabled = question().kind !== "multi";
   $("none").ariaPressed = String(shown.current?.length === 0);
   $("other").firstChild.hidden = hasOwnKeys(question()) && question().classes.some(({ label }) => label === "0");
-  $("other").lastChild.textContent = active ? "No answer" : "Not ours";
-  $("other").ariaPressed = String(active ? shown.current === null : shown.isNotOurs);
+  $("other").lastChild.textContent = question().says_whose ? "Not ours" : "No answer";
+  $("other").ariaPressed = String(question().says_whose ? shown.isNotOurs : shown.current === null);
   $("skip").lastChild.textContent = edit ? "Cancel" : "Skip";
   $("questions").hidden = !questions[0].name;
   redraw($("questions"), [active, labels.map((own) => own ?? String(own))], () => questions.map(questionButton));
-  const likeliest = [...new Set([...(text.proposals[active]?.labels ?? []), ...text.likeliest[active]])];
-  const offered = { question: question(), picked: shown.current ?? [], likeliest, family: shown.family(active), offersOther: !active };
+  const family = shown.family(active);
+  const likeliest = [...new Set([...(text.proposals[active]?.labels ?? []), ...text.likeliest[active]])].filter((label) => !family || family.includes(label));
+  const offered = { question: question(), picked: shown.current ?? [], likeliest, family, offersOther: question().says_whose };
   drawChoices(offered, choose);
 }
 
 function showText({ text, left_out, reason, proposals, answers, is_skipped, is_elsewhere, by_model }) {
-  const reading = state.is_reading && "The inbox is still being read, so no class is suggested yet.";
+  const reading = state.is_reading && !state.has_proposals && "The inbox is still being read.";
   const usual = is_skipped ? ["This one was skipped before."] : [WHY[reason], reading];
   const cut = left_out && `Its last ${number(left_out)} characters are not shown.`;
   $("why").textContent = [...(edit ? ["You are changing an earlier answer."] : usual), cut].filter(Boolean).join(" ");
@@ -84,6 +85,8 @@ function showText({ text, left_out, reason, proposals, answers, is_skipped, is_e
   $("text").scrollTop = 0;
   $("proposal").hidden = !state.has_proposals;
   $("proposal").replaceChildren(...proposalsInWords(proposals));
+  // Many classes are put in a new order, with the likeliest at the top.
+  if (!$("work").hidden && question().classes.length > KEYS) scrollTo({ top: 0 });
   leaveSearch();
   settle(drawVisit);
 }
@@ -161,6 +164,6 @@ async function save(answers) {
 $("search").oninput = drawVisit;
 $("confirm").onclick = whenReady(goOn);
 $("none").onclick = whenReady(() => pick([]));
-$("other").onclick = whenReady(() => pick(picks().active ? null : [question().other.label]));
+$("other").onclick = whenReady(() => pick(question().says_whose ? [question().other.label] : null));
 $("skip").onclick = () => (edit ? cancelEdit() : whenReady(save)({}));
 $("withdraw").onclick = whenReady(() => save({ ...state.questions.map(() => null) }));
