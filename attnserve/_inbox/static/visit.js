@@ -95,7 +95,7 @@ function proposalsInWords(proposals) {
   return [...new Set(proposals.filter(Boolean).map(({ llm }) => llm))].flatMap((author) => {
     const own = proposals.map((proposal) => (proposal?.llm === author ? proposal : null));
     const words = answersInWords(state.questions, own.map((proposal) => proposal?.labels));
-    const passedOn = own.some((proposal) => proposal?.abstained) ? ", but was not sure" : "";
+    const passedOn = own.some((proposal) => proposal?.abstained) ? ", but gave it to a person" : "";
     return [author === null ? "Your model said " : `The LLM ${author} said `, element("b", {}, ...words), `${passedOn}. `];
   });
 }
