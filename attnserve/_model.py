@@ -35,7 +35,8 @@ class Model:
         multi_label: Whether a text can have any number of them.
         abstain_label: The label of the texts that it was taught to give to a person, if any.
         target_accuracy: The accuracy that its answers are meant to reach, if one was stored.
-        min_score: If so, the score under which it abstains. A less familiar text needs more.
+        min_score: If so, the lowest score that it ever answers with. Most texts need more, so do
+            not pass it to `classify`.
         device: Where it really runs: "cpu" or "cuda".
     """
 

@@ -17,7 +17,7 @@ import attnserve
 
 PROGRAM = [sys.executable, "-m", "attnserve"]
 # In seconds. No test waits this long, on however busy a machine, unless something hangs.
-PATIENCE = int(os.environ.get("PATIENCE", 300))
+PATIENCE = 300
 
 
 def assert_error(reply, status, code, mention=""):

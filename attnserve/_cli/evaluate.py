@@ -63,7 +63,9 @@ def evaluate(
     show_opening({name: own.summary for name, own in each.items()}, found.next_step, "" not in each)
     say()
     say(f"That was measured on {counted(max(own.rows for own in each.values()), 'row')}.")
-    for sentence in {x.agreement_in_words() for x in each.values() if x.model_labelled_rows}:
+    for sentence in dict.fromkeys(
+        x.agreement_in_words() for x in each.values() if x.model_labelled_rows
+    ):
         say(sentence)
     if not (details or report):
         say(

@@ -7,7 +7,7 @@ import typer
 from attnserve._cli import verdict
 from attnserve._cli.common import FILES, DetailsOption, JsonOption, OutOption, print_json
 from attnserve._cli.terminal import interruptible, say, showing_progress
-from attnserve._errors import counted
+from attnserve._errors import counted, quoted
 from attnserve._runtime.verdict import Verdict
 from attnserve._system.commands import NextStep, command_line, path_of, unused
 from attnserve._train import training as library
@@ -43,6 +43,10 @@ def train(
         source = "--dev" if measured.method.startswith("dev") else "your data"
         say(f"That was measured on {rows} of {source} that it had not learned from.")
         say("Real traffic is usually harder: `attnserve calibrate` fits it to a labelled sample.")
+    for name, own in model.verdicts.items():
+        if own and _is_no_better_than_chance(own):
+            subject = f"For {quoted(name)}, it" if heads[1:] else "It"
+            say(f"{subject} is not clearly better than one fixed answer.")
     verdict.show_agreement(heads)
     say(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB) and {model.checkpoint}.")
     if options.teacher == "auto":
@@ -72,7 +76,7 @@ def _next_step(
     if can_repeat and any(map(_is_no_better_than_chance, verdicts)):
         words = [*data, *options.as_flags("resume", "target_accuracy", "dev")]
         return NextStep(
-            "It is not clearly better than one fixed answer. Add rows, or look for wrong labels.",
+            "Add rows, or look for wrong labels.",
             command_line("audit", *words, "--output", unused(Path("suspects.csv"))),
         )
     reason = "Serve it." if verdicts else "Serve it, and check its answers on texts of your own."

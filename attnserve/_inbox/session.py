@@ -101,7 +101,8 @@ class Session:
                 continue
             if earlier and (earlier.labels, earlier.by) == (labels, by):
                 continue
-            if labels is None and row in question.given and not question.given[row].by_model:
+            elsewhere = question.given.get(row) if earlier else None
+            if labels is None and elsewhere and not elsewhere.by_model:
                 raise AttnserveError(
                     "This text has its label in a --labelled file. Clear it there."
                 )

@@ -1,13 +1,13 @@
 // What the model decided, and why: an answer, or that the text is for a person.
 
-import { className, notice, percent } from "./elements.js";
+import { classNames, notice, percent } from "./elements.js";
 
 const whole = (share) => `${Number((100 * share).toFixed(1))}%`;
 
 /** `part(name)` is an element of the panel. */
 export function showDecision(part, question, reply) {
   const given = (reply.labels ?? [reply.label]).filter((label) => label !== null);
-  const labels = given.flatMap((label) => [", ", className(label)]).slice(1);
+  const labels = classNames(given);
   part("label").replaceChildren(...(labels.length ? labels : ["No label applies"]));
   part("score").textContent = reply.labels || !given.length ? "" : percent(reply.score);
   part("decision").classList.toggle("abstains", Boolean(reply.abstain));

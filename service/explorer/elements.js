@@ -31,6 +31,8 @@ export function className(label) {
   return element("bdi", {}, ...label.split(/(?<=[_./])/).flatMap((part) => [part, element("wbr")]));
 }
 
+export const classNames = (labels) => labels.flatMap((label) => [", ", className(label)]).slice(1);
+
 const words = (name) => name.toLowerCase().split(/[\s_./-]+/).filter(Boolean).join(" ");
 
 export const isNamed = (label, query) => words(label) === words(query);

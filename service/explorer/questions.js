@@ -1,6 +1,6 @@
 // A model's answer to each of its questions. The one that is pressed is explained below them.
 
-import { className, element, percent } from "./elements.js";
+import { classNames, element, percent } from "./elements.js";
 
 /** `choose(name)` is called when the user asks about another question. */
 export function showQuestions(root, model, reply, choose) {
@@ -9,7 +9,7 @@ export function showQuestions(root, model, reply, choose) {
   const buttons = (reply.answers ? model.questions : []).map(({ name }) => {
     const answer = reply.answers[name];
     const given = (answer.labels ?? [answer.label]).filter((label) => label !== null);
-    const labels = given.flatMap((label) => [", ", className(label)]).slice(1);
+    const labels = classNames(given);
     const score = answer.labels || !given.length ? "" : percent(answer.score);
     const named = labels.length ? labels : ["None"];
     const properties = { value: name, ariaPressed: String(name === reply.question), onclick: () => choose(name) };

@@ -1,6 +1,6 @@
 // The labelled texts that are nearest to the one that was classified.
 
-import { className, element } from "./elements.js";
+import { classNames, element } from "./elements.js";
 
 const LONGEST = 400;
 
@@ -10,7 +10,7 @@ export function showSimilar(root, { similar, label: answer, labels: answers }) {
   const items = (similar ?? []).map(({ text, label, similarity }) => {
     const labels = [label].flat();
     const agrees = labels.length === given.size && labels.every((name) => given.has(name));
-    const names = labels.flatMap((name) => [", ", className(name)]).slice(1);
+    const names = classNames(labels);
     const characters = Array.from(text);
     return element(
       "li",

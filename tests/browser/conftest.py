@@ -19,6 +19,8 @@ FLAGS = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
 CHROMIUM = {"args": FLAGS}
+# The labelling page pauses after each answer, and between its calls.
+HURRY = "{ const wait = setTimeout; setTimeout = (then, ms = 0) => wait(then, ms / 10); }"
 FIREFOX = {"channel": "moz-firefox", "firefox_user_prefs": {"network.dns.disabled": True}}
 
 
@@ -77,7 +79,9 @@ def start(tab, tiny, tmp_path):
     """Opens the labelling page in `tab`. Its `saved()` are the output's labels."""
 
     @contextmanager
-    def start(pool=None, **options):
+    def start(pool=None, hurried=True, **options):
+        if hurried:
+            tab.add_init_script(HURRY)
         pool, options = pool or [text for text, _ in tickets(40)], {"classes": DESCRIBED} | options
         with labelling(pool, tmp_path / "out.csv", base=tiny, **options) as page:
             page.saved = lambda name="label": [x[name] for x in read_csv(tmp_path / "out.csv")]

@@ -37,7 +37,7 @@ def test_by_keyboard(tab, start):
 
 @pytest.mark.parametrize("way", ["mouse", "key", pytest.param("touch", marks=pytest.mark.chromium)])
 def test_a_double_press_answers_one_text(tab, start, way):
-    with start() as page:
+    with start(hurried=False) as page:
         # The clock stands still, so that the halves are close together on however busy a machine.
         tab.clock.install(), tab.reload(), reads(tab)
         tab.clock.pause_at(tab.evaluate("Date.now() / 1000 + 5"))

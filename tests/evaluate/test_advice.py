@@ -125,7 +125,7 @@ def test_train_opens_the_same_way_and_keeps_its_tables_for_a_flag(tiny, monkeypa
     words = ["train", data, "--epochs", 1, "--seed", 3, "--out", "m.onnx"]
     shown = succeeds(*words).out
     assert shown.startswith("Of 100 texts like these, it answers")
-    assert ("──" in shown, len(shown.splitlines()) < 12) == (False, True)
+    assert ("──" in shown, len(shown.splitlines()) < 13) == (False, True)
     assert succeeds("inspect", "m.onnx").out.startswith(shown.partition("Next:")[0])
     assert "TF-IDF + SVM" in succeeds("inspect", "m.onnx").out
     assert json.loads(succeeds("inspect", "m.onnx", "--json").out)["rows"] == 40

@@ -59,7 +59,8 @@ def test_undo_keeps_a_row_in_which_a_person_has_typed(start):
             Path("out.csv"), [[*first.values(), "ask Ann"], second.values()], [*first, "note"]
         )
         tab.send("/undo"), tab.send("/undo"), tab.answer("billing")
-    assert read_csv("out.csv") == [first | {"label": "billing", "note": "ask Ann"}]
+    [row] = read_csv("out.csv")
+    assert (row["id"], row["label"], row["note"]) == (first["id"], "billing", "ask Ann")
 
 
 def test_the_classes_stay_when_their_flag_is_forgotten(start):

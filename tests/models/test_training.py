@@ -34,7 +34,7 @@ def test_awkward_labels_stay_strings_and_the_verdict_is_complete(tmp_path):
     )
     rows = sorted(tickets(240, cues=cues), key=lambda row: row[1])
     data = write_csv(tmp_path / "d.csv", [*rows, ("quite alone", "single")])
-    result = succeeds("train", data, "--out", tmp_path / "m.onnx", "--epochs", 8)
+    result = succeeds("train", data, "--out", tmp_path / "m.onnx", "--epochs", 8, "--details")
     model = attnserve.load(tmp_path / "m.onnx")
     assert [model.classify(f"my {cues[name][0]} today").label for name in names] == names
     assert {score.label for score in model.classify("red", top_k=99).scores} == {*names, "single"}

@@ -170,7 +170,13 @@ def test_a_folders_order_chooses_no_default_and_the_schema_tells_no_label(traine
         schema = server.get("/openapi.json").text
         assert not any(word in schema for word in ("billing", "shipping", "superb", "plot"))
         assert "swagger" in server.get("/docs/", follow_redirects=True).text
-        server.headers["Authorization"] = "Bearer k"
+        assert not any(f'"{name}"' in schema for name in ("rnn", "mixed"))
+        for wrong in ("k", "Bearer Bearer", "Bearer Basic k", "Bearer Bearer Bearer k"):
+            assert server.get("/models", headers={"Authorization": wrong}).status_code == 401
+        server.headers["Authorization"] = "Bearer Bearer k"
+        body = server.get("/openapi.json").json()["paths"]["/classify"]["post"]["requestBody"]
+        for example in body["content"]["application/json"]["examples"].values():
+            assert post(server, **example["value"]).status_code == 200
         assert server.get("/models").json()["default"] is None
         assert_error(post(server, text="refund"), 404, "unknown_model", "--default-model")
         assert post(server, text="refund", model="rnn").json()["label"] == "billing"

@@ -1,6 +1,6 @@
 // Small pieces that several parts of the page share.
 
-import { className } from "../explorer/elements.js";
+import { classNames } from "../explorer/elements.js";
 
 const drawn = new WeakMap();
 
@@ -22,7 +22,7 @@ export function redraw(root, shown, children) {
 export function labelsInWords(question, labels) {
   if (!labels) return ["no answer"];
   if (labels[0] === question.other.label) return ["not ours"];
-  return labels.length ? labels.flatMap((label) => [", ", className(label)]).slice(1) : ["none applies"];
+  return labels.length ? classNames(labels) : ["none applies"];
 }
 
 /** Of all the questions that have one. */
