@@ -1,11 +1,12 @@
 """Text classification that says which class, and why.
 
-What is named here is the public Python interface. Every other module is private.
+What is named here is the public Python interface, with the modules whose names have no underscore.
 """
 
 from attnserve._system import telemetry as _telemetry  # noqa: F401 (before any library that it concerns)
 
 # isort: split
+from attnserve._bulk.classify import classify
 from attnserve._errors import AttnserveError
 from attnserve._evaluate.calibrate import CalibratedModel, calibrate
 from attnserve._evaluate.compare import compare
@@ -26,6 +27,8 @@ from attnserve._teach.account import Miss, Taught
 from attnserve._teach.teach import TaughtModel, teach
 from attnserve._train.audit import Audit, Suspect, audit
 from attnserve._train.training import TrainedModel, train
+from attnserve._version import __version__
+from attnserve.service._create_app import create_app
 
 __all__ = [
     "Abstentions",
@@ -58,9 +61,12 @@ __all__ = [
     "Topic",
     "TrainedModel",
     "Verdict",
+    "__version__",
     "audit",
     "calibrate",
+    "classify",
     "compare",
+    "create_app",
     "evaluate",
     "label",
     "load",

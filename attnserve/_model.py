@@ -16,8 +16,12 @@ from attnserve._runtime.loading import open_content, open_predictor
 from attnserve._runtime.predictor import Predictor
 from attnserve._runtime.session import Device
 from attnserve._similar.examples import ExampleTexts
-from attnserve._system.arguments import many_texts, user_errors
+from attnserve._system.arguments import file_to_write, many_texts
+from attnserve._system.files import write_whole
+from attnserve._system.public import public
 from attnserve._system.reporter import Reporter
+
+UNSAVED = Path("model.onnx")  # what messages call a model that has no file yet
 
 
 class Model:
@@ -27,7 +31,7 @@ class Model:
     carries the model file's bytes, and so needs no access to the file.
 
     Attributes:
-        name: The file's stem.
+        name: The file's stem, or "model" if it was made without a file.
         version: A hash of the file.
         questions: By the name of each question that it answers, the labels. Ordered levels stand
             in their order. The attributes from `labels` to `min_score` are the first question's.
@@ -66,6 +70,17 @@ class Model:
         Model.__init__(self, open_content(*state[:-1]))
         vars(self).update(state[-1])
 
+    @public()
+    def save(self, path: str | Path) -> Path:
+        """Write the model as one file, which `load` and `attnserve serve` open.
+
+        Args:
+            path: It ends in `.onnx`. Its stem will be the model's name.
+        """
+        write_whole(file := file_to_write("path", path, ".onnx"), self._predictor.content)
+        return file
+
+    @public()
     def classify(
         self,
         text: str,
@@ -99,6 +114,7 @@ class Model:
         [reply] = classify(self._predictor, [text], options)
         return Result(**typed_fields(reply))
 
+    @public()
     def classify_many(
         self,
         texts: Iterable[str],
@@ -131,6 +147,7 @@ class Model:
         replies = classify(self._predictor, many_texts("texts", texts), options)
         return [Result(**typed_fields(reply)) for reply in replies]
 
+    @public()
     def explain(
         self,
         text: str,
@@ -168,7 +185,7 @@ class Model:
         return Explanation(**typed_fields(reply))
 
 
-@user_errors()
+@public()
 def load(model: str | Path, *, device: Device = "auto", examples: Data | None = None) -> Model:
     """Open a model.
 

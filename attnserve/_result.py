@@ -23,7 +23,7 @@ class Token:
 
     text: str
     start: int
-    """In Unicode code points of the text as sent."""
+    """In Unicode code points of the text as sent. In JavaScript, slice `Array.from(text)`."""
     end: int
     """Exclusive: `text[start:end]` is this `text`."""
     attention: float
@@ -72,13 +72,14 @@ class Result:
     """The class of one text, and why."""
 
     model: str
+    """The model's name."""
     version: str
     """A hash of the model file's content."""
     label: str | None
-    """Of ordered levels, the median. Null only for a question under another, if that one's answer
-    has no children."""
+    """The answer. For ordered levels it is the median level. It is null only for a question under
+    another, if that one's answer has no children."""
     score: float
-    """A calibrated probability."""
+    """The probability that `label` is right."""
     scores: list[LabelScore]
     """The `top_k` best labels, best first. Under another question, those that belong to its answer,
     which share all the probability."""
@@ -98,9 +99,9 @@ class Result:
     """About the share of held-out texts that look less like the training data than this one.
     Off-topic text is near 0. Null for a model that cannot tell."""
     abstain: Literal["unfamiliar", "unsure"] | None = None
-    """Unless it is null, give this text to a person: its `familiarity` is under 0.05, or else its
-    `score` is too low: under your `min_score`, or for the model's target accuracy. Without a
-    `min_score`, so is that of a reply which says little, above a quote that says otherwise."""
+    """Unless it is null, give this text to a person. "unfamiliar" means that it looks off-topic.
+    "unsure" means that its `score` is too low, or that a short reply and the message that it
+    quotes disagree."""
     labels: list[str] | None = None
     """Only from a multi-label model: every label over its threshold, best first. May be empty."""
     unread: list[Span] | None = None

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import ray.data
 
 from attnserve._bulk.added_columns import AddedColumns
-from attnserve._bulk.files import classify_file
+from attnserve._bulk.tables import classify_file
 from attnserve._data.options import DataOptions, ReadOptions
 from attnserve._errors import AttnserveError
 from attnserve._runtime.loading import open_predictor

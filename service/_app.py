@@ -1,6 +1,5 @@
 """The FastAPI application."""
 
-from importlib.metadata import version
 from typing import NoReturn
 
 from fastapi import FastAPI, Request
@@ -8,6 +7,7 @@ from fastapi.middleware.cors import CORSMiddleware
 from starlette.exceptions import HTTPException
 from starlette.routing import Route
 
+from attnserve._version import __version__
 from attnserve.service._engine.engine import Engine
 from attnserve.service._http.gateway import Gateway, under_prefix
 from attnserve.service._http.tracing import add_tracing
@@ -25,13 +25,13 @@ async def _leave_to_the_gateway(_: Request, error: Exception) -> NoReturn:
     raise error
 
 
-def create_app(engine: Engine, root_path: str = "") -> FastAPI:
+def build_app(engine: Engine, root_path: str = "") -> FastAPI:
     routers = [*(routes(engine) for routes in _ROUTERS), schema_routes(engine), page_routes()]
     routes = [route for router in routers for route in router.routes]
     app = FastAPI(
         title="attnserve",
         summary="Text classification that says which class, and why.",
-        version=version("attnserve"),
+        version=__version__,
         routes=routes,
         exception_handlers={HTTPException: _leave_to_the_gateway},
         lifespan=lambda _: engine.running(),

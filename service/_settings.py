@@ -14,7 +14,7 @@ from attnserve._runtime.session import Device, Precision, Runtime
 PREFIX = "ATTNSERVE_"
 
 _LONGEST_SECONDS = 2**31 // 1000
-_LLM = "An LLM, where the model abstains"
+_LLM = "Asking an LLM when the model abstains"
 # Each setting, and those without which it would silently do nothing.
 _NEEDS = {
     "llm": ["llm_model"],
@@ -60,34 +60,54 @@ class Settings(BaseSettings):
     default_model: str | None = _field(
         None,
         None,
-        "For requests that name none. Default: the first, but not of a folder of several.",
+        "The model for requests that name none. Default: the first, unless that is a folder of "
+        "several.",
     )
     mount: Path | None = _field(
-        None, None, "A folder to serve, if it exists, and not the built-ins."
+        None, None, "A folder to serve in place of the built-in models, if it exists."
     )
     examples: _Words = _field(
         [],
         None,
-        "FILE or MODEL=FILE: labelled texts, of which requests get the nearest. Repeatable.",
+        "FILE or MODEL=FILE: labelled texts. A request can ask for the most similar. Repeatable.",
     )
-    watch_seconds: float = _field(1, None, "How often to look for new files. 0: never.", ge=0)
+    watch_seconds: float = _field(
+        1, None, "How often to look for new model files. 0 means never.", ge=0
+    )
     access_log: bool = _field(False, None, "Log each request.")
 
-    device: Device = _field("auto", "Device", "auto takes a usable GPU.")
-    gpu_memory_mb: int | None = _field(None, "Device", "The most for each model.", ge=1)
-    tf32: bool = _field(False, "Device", "Faster, less exact arithmetic.")
-    precision: Precision = _field("float32", "Device", "Of a base's products on CUDA.")
+    device: Device = _field("auto", "Device", "auto takes a GPU if one can be used.")
+    gpu_memory_mb: int | None = _field(None, "Device", "The most GPU memory for each model.", ge=1)
+    tf32: bool = _field(False, "Device", "Use faster and less exact arithmetic on a GPU.")
+    precision: Precision = _field(
+        "float32", "Device", "The precision of a pretrained encoder on a GPU."
+    )
 
     api_key: str | None = _field(
-        None, "Access", "Require this bearer token. Use the variable.", repr=False
+        None,
+        "Access",
+        "Require this bearer token. Prefer the variable, which other users cannot see.",
+        repr=False,
     )
-    api_key_file: Path | None = _field(None, "Access", "Holds the key.")
-    no_api_key: bool = _field(False, "Access", "Serve your models beyond loopback without a key.")
-    cors_origin: _Words = _field([], "Access", "Let this site's pages call. Repeatable.")
+    api_key_file: Path | None = _field(None, "Access", "A file that holds the key.")
+    no_api_key: bool = _field(False, "Access", "Serve your models to other machines without a key.")
+    cors_origin: _Words = _field(
+        [], "Access", "Let this site's pages call the service. Repeatable."
+    )
 
-    record: Path | None = _field(None, "Recording", "A folder for each text and its answer.")
-    record_share: float = _field(1, "Recording", "Of the texts, drawn at random.", gt=0, le=1)
-    record_max_mb: float = _field(500, "Recording", "Beyond it, the oldest go.", ge=0.001, le=1e9)
+    record: Path | None = _field(
+        None, "Recording", "A folder in which to keep each text and its answer."
+    )
+    record_share: float = _field(
+        1, "Recording", "The share of texts to keep, drawn at random.", gt=0, le=1
+    )
+    record_max_mb: float = _field(
+        500,
+        "Recording",
+        "The size of the folder. Beyond it, the oldest texts are deleted.",
+        ge=0.001,
+        le=1e9,
+    )
 
     llm: str | None = _field(
         None,
@@ -95,7 +115,7 @@ class Settings(BaseSettings):
         "The address of an OpenAI-compatible endpoint, such as http://127.0.0.1:8080/v1. Its key "
         "is ATTNSERVE_LLM_API_KEY.",
     )
-    llm_model: str | None = _field(None, _LLM, "The model's name there.")
+    llm_model: str | None = _field(None, _LLM, "The LLM's name.")
     classes: Path | None = _field(None, _LLM, "A file of classes' descriptions, as for `train`.")
     llm_sample: float = _field(
         0,
@@ -106,18 +126,22 @@ class Settings(BaseSettings):
         le=1,
     )
     llm_timeout: float = _field(
-        10, _LLM, "Seconds that a request waits for it.", ge=0.001, le=_LONGEST_SECONDS
+        10, _LLM, "Seconds that a request waits for the LLM.", ge=0.001, le=_LONGEST_SECONDS
     )
-    llm_max_in_flight: int = _field(16, _LLM, "Calls at a time, over all workers.", ge=1)
-    llm_max_per_minute: int = _field(600, _LLM, "Calls, over all workers.", ge=1, le=10**9)
+    llm_max_in_flight: int = _field(16, _LLM, "The most calls at a time, over all workers.", ge=1)
+    llm_max_per_minute: int = _field(
+        600, _LLM, "The most calls a minute, over all workers.", ge=1, le=10**9
+    )
 
-    max_characters: int = _limit(100_000, "In a text.")
-    max_texts: int = _limit(256, "In a request.")
-    max_tokens: int = _limit(200_000, "In a request.")
-    max_body_bytes: int = _limit(4 * 2**20, "In a request.")
-    queue_tokens: int = _limit(500_000, "The bound on a worker's memory for its queue.")
-    max_wait: float = _seconds(2, "Seconds for a request's turn; beyond it, 429.")
-    timeout: float = _seconds(30, "Seconds for a request, upload included.")
+    max_characters: int = _limit(100_000, "The most characters in a text.")
+    max_texts: int = _limit(256, "The most texts in a request.")
+    max_tokens: int = _limit(200_000, "The most tokens in a request.")
+    max_body_bytes: int = _limit(4 * 2**20, "The most bytes in a request.")
+    queue_tokens: int = _limit(
+        500_000, "The most tokens in a worker's queue. This bounds its memory."
+    )
+    max_wait: float = _seconds(2, "Seconds that a request may wait for its turn, before a 429.")
+    timeout: float = _seconds(30, "Seconds for a whole request, with its upload.")
     batch_timeout: float = _seconds(60, "Seconds after which a batch counts as stuck.")
 
     @field_validator("cors_origin")
@@ -162,11 +186,13 @@ class ServerSettings(Settings):
     """Adds what `serve` does itself, and Ray leaves to its cluster."""
 
     host: str = _field("127.0.0.1", None, "The address to listen on.")
-    port: int = _field(8000, None, "0 takes any free port.", ge=0, le=65535)
-    workers: int = _field(1, None, "Processes, each with every model.", ge=1)
+    port: int = _field(8000, None, "The port to listen on. 0 takes any free one.", ge=0, le=65535)
+    workers: int = _field(1, None, "How many processes serve. Give one for each core.", ge=1)
     root_path: str = _field("", None, "The prefix under which a proxy shows it, such as /tickets.")
-    drain_seconds: int = _field(0, None, "On SIGTERM, go on serving, not ready.", ge=0)
-    gpu: str = _field("0", "Device", "Which. 0,1 starts a worker on each.")
+    drain_seconds: int = _field(
+        0, None, "Seconds to go on serving after SIGTERM, while /readyz fails.", ge=0
+    )
+    gpu: str = _field("0", "Device", "Which GPU to use. 0,1 starts a worker on each of two.")
 
     @field_validator("root_path")
     @classmethod

@@ -9,7 +9,7 @@ from fastapi import FastAPI
 from ray import serve
 
 from attnserve._errors import AttnserveError
-from attnserve.service._app import create_app
+from attnserve.service._app import build_app
 from attnserve.service._engine.destinations import check_destinations
 from attnserve.service._engine.engine import Engine
 from attnserve.service._engine.registry import Registry
@@ -44,7 +44,7 @@ class _Replica:
         self._engine = Engine(settings, registry)
 
     def __serve_build_asgi_app__(self) -> FastAPI:
-        return create_app(self._engine)
+        return build_app(self._engine)
 
     async def check_health(self) -> None:
         """Ray replaces a replica whose check raises."""

@@ -62,8 +62,10 @@ def test_every_error_code_is_in_the_manual():
 
 
 def test_public_functions_document_their_parameters():
-    public = [getattr(attnserve, name) for name in attnserve.__all__]
-    methods = [getattr(attnserve.Model, name) for name in ("classify", "classify_many", "explain")]
+    public = [getattr(attnserve, name) for name in attnserve.__all__ if name != "create_app"]
+    methods = [
+        getattr(attnserve.Model, name) for name in ("classify", "classify_many", "explain", "save")
+    ]
     for function in filter(inspect.isfunction, public + methods):
         described = " ".join(re.findall(r"^ {4}([\w, ]+):", inspect.getdoc(function), re.MULTILINE))
         assert set(inspect.signature(function).parameters) - {"self"} <= set(

@@ -37,8 +37,7 @@ def check_similar(count: object, examples: ExampleLookUp | None) -> None:
         check_count("similar", count, MAX_SIMILAR)
     if count and examples is None:
         raise AttnserveError(
-            "Similar texts need labelled ones to choose from. Give --examples FILE, or in Python, "
-            "load(model, examples=...).",
+            "Similar texts need labelled ones to choose from. Load the model with --examples.",
             "no_examples",
         )
 

@@ -18,12 +18,10 @@ def audit(
     data: FilesArgument,
     output: Annotated[
         Path | None,
-        typer.Option(
-            metavar="FILE", help="A .csv (for Excel), .jsonl or .parquet file for all of them."
-        ),
+        typer.Option(metavar="FILE", help="A .csv, .jsonl or .parquet file for the whole list."),
     ] = None,
 ) -> None:
-    """List the rows whose label is most likely wrong, by models that never saw them."""
+    """List the rows whose label is most likely wrong, by cross-validation."""
     with interruptible(output not in (None, STANDARD_OUTPUT)), showing_progress() as progress:
         found = library.audit(data, output, progress=progress, **context.obj)
     if output == STANDARD_OUTPUT:

@@ -30,14 +30,15 @@ def calibrate(
         list[str] | None,
         typer.Option(
             metavar="[QUESTION=]SHARE",
-            help="What its answers are to reach, such as 0.9. Repeatable. Default: its own.",
+            help="The share of its answers that must be right, such as 0.9. Repeatable. Default: "
+            "the target that the model has.",
         ),
     ] = None,
     details: DetailsOption = False,
     as_json: JsonOption = False,
     device: DeviceOption = "auto",
 ) -> None:
-    """Fit a model's scores and abstaining anew on labelled real traffic, without training."""
+    """Set how sure a model must be to answer, from a labelled sample of real traffic."""
     with showing_progress() as progress:
         new = library.calibrate(
             model,

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from attnserve._bulk.added_columns import AddedColumns
-from attnserve._bulk.files import classify_file
+from attnserve._bulk.tables import classify_file
 from attnserve._cli.common import (
     DeviceOption,
     ExamplesOption,

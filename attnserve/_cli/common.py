@@ -30,10 +30,10 @@ FILES = typer.Argument(
 )
 FilesArgument = Annotated[list[Path], FILES]
 PoolArgument = Annotated[
-    Path, typer.Argument(metavar="POOL", help="Texts without labels: a file or a folder.")
+    Path, typer.Argument(metavar="TEXTS", help="Texts without labels: a file or a folder.")
 ]
 SheetOption = Annotated[
-    Path, typer.Option(metavar="FILE", help="A .csv (for Excel), .jsonl or .parquet file.")
+    Path, typer.Option(metavar="FILE", help="The .csv, .jsonl or .parquet file to write.")
 ]
 DeviceOption = Annotated[Device, typer.Option(help="auto takes a GPU if one can be used.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
@@ -49,21 +49,23 @@ TargetOption = Annotated[
 QuestionOption = Annotated[
     str | None,
     typer.Option(
-        metavar="NAME", help="Of a model's several, the one to explain. Default: the first."
+        metavar="NAME", help="The question to explain, if it has several. Default: the first."
     ),
 ]
 MinScoreOption = Annotated[
     float | None,
-    typer.Option(min=0, max=1, help="Abstain under this score. Default: the model's threshold."),
+    typer.Option(min=0, max=1, help="Abstain under this score. Default: the model's own rule."),
 ]
 ExamplesOption = Annotated[
     list[Path] | None,
-    typer.Option(metavar="FILE", help="Labelled texts, of which to show the nearest. Repeatable."),
+    typer.Option(metavar="FILE", help="Labelled texts. The most similar are shown. Repeatable."),
 ]
 SimilarOption = Annotated[
     int | None, typer.Option(min=0, help="How many of the --examples to show. Default: 3.")
 ]
-VersusOption = Annotated[str | None, typer.Option(help="A label to contrast it with.")]
+VersusOption = Annotated[
+    str | None, typer.Option(help="Explain why the target, and not this label.")
+]
 
 
 def similar_count(similar: int | None, examples: list[Path] | None) -> int:

@@ -36,14 +36,14 @@ def evaluate(
     ] = False,
     sample: Annotated[int, typer.Option(min=1, help="How many texts --explanations uses.")] = 200,
     report: Annotated[
-        Path | None, typer.Option(metavar="OUT.html", help="Also write a page of findings.")
+        Path | None, typer.Option(metavar="OUT.html", help="Also write a report to pass on.")
     ] = None,
     min_score: MinScoreOption = None,
     details: DetailsOption = False,
     as_json: JsonOption = False,
     device: DeviceOption = "auto",
 ) -> None:
-    """Score a model on labelled texts, through the runtime that serves it."""
+    """Measure a model on labelled texts, and say what to do next."""
     with showing_progress() as progress:
         found = evaluation.evaluate(
             model,

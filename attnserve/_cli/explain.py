@@ -31,9 +31,11 @@ def explain(
     versus: VersusOption = None,
     min_score: MinScoreOption = None,
     question: QuestionOption = None,
-    phrases: Annotated[int, typer.Option(help="How many for, and how many against.")] = 5,
+    phrases: Annotated[
+        int, typer.Option(help="How many phrases to show for, and how many against.")
+    ] = 5,
     occlusion: Annotated[
-        bool, typer.Option("--occlusion", help="Also leave out each token in turn.")
+        bool, typer.Option("--occlusion", help="Also run the text without each token in turn.")
     ] = False,
     matrices: Annotated[
         bool, typer.Option("--matrices", help="Also show mixed attention's matrices.")

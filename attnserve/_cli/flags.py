@@ -1,7 +1,7 @@
 """Commands whose further flags are the fields of an options class."""
 
 from dataclasses import Field, fields, make_dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args, get_origin
 
 import typer
 from typer.core import TyperCommand
@@ -31,9 +31,10 @@ def with_flags(options: type[DeclaredOptions], *without: str) -> type[TyperComma
 
 def _as_flag(declared: Field[Any]) -> tuple[str, Any, Any]:
     details: Option = declared.metadata["option"]
+    is_repeatable = any(get_origin(kind) is list for kind in get_args(details.flag_type))
     flag = typer.Option(
         flag_of(declared),
-        help=details.help,
+        help=details.help + " Repeatable." * is_repeatable,
         rich_help_panel=details.panel,
         metavar=details.metavar,
         min=details.min,

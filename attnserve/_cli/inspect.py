@@ -22,7 +22,7 @@ _MAX_LABELS_SHOWN = 100
 
 
 def inspect(context: typer.Context, data: FilesArgument, as_json: JsonOption = False) -> None:
-    """Show how data files are read, and what would spoil a model. Of a model, show its figures."""
+    """Show how a data file is read and what is wrong with it, or show a model's figures."""
     if any(x.suffix.lower() == ".onnx" or (str(x) in BUILT_IN and not x.exists()) for x in data):
         _inspect_model(data, as_json)
         return

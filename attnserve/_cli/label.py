@@ -8,7 +8,7 @@ from attnserve._cli.terminal import interruptible, say, showing_progress
 from attnserve._errors import counted
 from attnserve._inbox import label as library
 
-_LLM = "An LLM in the person's place"
+_LLM = "Labelling with an LLM"
 
 
 def label(
@@ -16,9 +16,11 @@ def label(
     pool: PoolArgument,
     output: SheetOption,
     host: Annotated[
-        str, typer.Option(help="The page's. 0.0.0.0 lets colleagues open it from their machines.")
+        str, typer.Option(help="The page's address. 0.0.0.0 lets colleagues open it.")
     ] = library.LOOPBACK,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="The page's. 0 is any free one.")] = 0,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The page's port. 0 takes any free one.")
+    ] = 0,
     review: Annotated[
         bool, typer.Option("--review", help="Show only the model-labelled rows that are in doubt.")
     ] = False,
@@ -31,10 +33,10 @@ def label(
         ),
     ] = None,
     llm_model: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The model there.", rich_help_panel=_LLM)
+        str | None, typer.Option(metavar="NAME", help="The LLM's name.", rich_help_panel=_LLM)
     ] = None,
     count: Annotated[
-        int | None, typer.Option(min=1, help="The most texts to send.", rich_help_panel=_LLM)
+        int | None, typer.Option(min=1, help="The most texts to send to it.", rich_help_panel=_LLM)
     ] = None,
     ask_again: Annotated[
         bool,
@@ -43,7 +45,7 @@ def label(
         ),
     ] = False,
 ) -> None:
-    """Label the rows that are most worth it: in a page, or by an LLM."""
+    """Label the texts that teach a model most, in your browser or with an LLM."""
     with interruptible(), ExitStack() as stack:
 
         def ready(address: str) -> None:

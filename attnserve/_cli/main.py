@@ -4,7 +4,6 @@ import gc
 import io
 import sys
 from contextlib import suppress
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
@@ -29,12 +28,14 @@ from attnserve._cli.train import train
 from attnserve._data.options import DataOptions
 from attnserve._errors import AttnserveError
 from attnserve._inbox.options import InboxOptions
+from attnserve._system import wording
 from attnserve._system.arguments import user_errors
 from attnserve._system.files import writing_to
 from attnserve._train.options import TrainingOptions
+from attnserve._version import __version__
 
 app = typer.Typer(
-    help="Train, export and serve text classifiers that say which class, and why.",
+    help="Train and serve text classifiers that say which class, and why.",
     epilog="Example: attnserve classify imdb-rnn 'Slow at first, but superb.'",
     no_args_is_help=True,
     add_completion=False,
@@ -73,7 +74,7 @@ for command, flags, example in (
 
 def _show_version(asked: bool) -> None:
     if asked:
-        print(f"attnserve {version('attnserve')}")
+        print(f"attnserve {__version__}")
         raise typer.Exit
 
 
@@ -102,7 +103,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Chinese labels on a cp1252 console
     try:
-        with user_errors(), writing_to("standard output"):  # every other writer names its own file
+        # Every other writer names its own file.
+        with wording.worded(wording.with_flags), user_errors(), writing_to("standard output"):
             try:
                 app(prog_name="attnserve")
             finally:

@@ -31,10 +31,14 @@ def monitor(
         ),
     ] = None,
     days: Annotated[
-        int | None, typer.Option(min=1, help="Examine only so many days, up to the newest text's.")
+        int | None,
+        typer.Option(
+            min=1, help="Examine only the last so many days, counted from the newest text."
+        ),
     ] = None,
     time_column: Annotated[
-        str | None, typer.Option(help="With each text's time. Default: found by its name.")
+        str | None,
+        typer.Option(help="The column with each text's time. Default: found by its name."),
     ] = None,
     report: Annotated[
         Path | None, typer.Option(metavar="OUT.html", help="Also write a page with plots.")

@@ -14,9 +14,9 @@ def suggest(
     context: typer.Context,
     pool: PoolArgument,
     output: SheetOption,
-    count: Annotated[int, typer.Option(min=1, help="How many rows.")] = 100,
+    count: Annotated[int, typer.Option(min=1, help="How many rows to write.")] = 100,
 ) -> None:
-    """Write the rows that are most worth labelling, as a file to fill in."""
+    """Write the texts that teach a model most, to label in a spreadsheet."""
     with interruptible(), showing_progress() as progress:
         found = library.suggest(pool, output, count=count, progress=progress, **context.obj)
     if found.groups:

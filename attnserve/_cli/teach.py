@@ -22,8 +22,8 @@ def teach(
         list[Path] | None,
         typer.Argument(
             metavar="DATA",
-            help="Texts with their right labels. One that the model lacks is a new class. Where "
-            "two files have one text, the later label counts.",
+            help="Texts with their right labels. A label that the model lacks is a new class. "
+            "Where two files have one text, the later label counts.",
         ),
     ] = None,
     classes: Annotated[
@@ -44,7 +44,10 @@ def teach(
     ] = None,
     target_accuracy: Annotated[
         list[str] | None,
-        typer.Option(metavar="[QUESTION=]SHARE", help="With --dev, as in `calibrate`."),
+        typer.Option(
+            metavar="[QUESTION=]SHARE",
+            help="The share of answers that must be right. It needs --dev.",
+        ),
     ] = None,
     as_json: JsonOption = False,
     device: DeviceOption = "auto",

@@ -26,7 +26,7 @@ def train(
     details: DetailsOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Train a model on labelled texts, and write it as one verified file."""
+    """Train a model on labelled texts, and write it as one file."""
     with interruptible(), showing_progress() as progress:
         model = library.train(data or None, out, progress=progress, **context.obj)
     heads, options = model._predictor.card.heads, TrainingOptions(**context.obj)
@@ -48,9 +48,10 @@ def train(
             subject = f"For {quoted(name)}, it" if heads[1:] else "It"
             say(f"{subject} is not clearly better than one fixed answer.")
     verdict.show_agreement(heads)
-    say(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB) and {model.checkpoint}.")
+    checkpoint = out.with_suffix(".checkpoint")
+    say(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB) and {checkpoint}.")
     if options.teacher == "auto":
-        say(f"The teacher is kept as {model.checkpoint / TEACHER_FILE}.")
+        say(f"The teacher is kept as {checkpoint / TEACHER_FILE}.")
     if details:
         verdict.show_tables(heads, len(heads))
     elif measured:

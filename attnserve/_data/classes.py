@@ -19,6 +19,7 @@ from attnserve._text.tokenizer import is_blank
 
 # A path; or names, or descriptions by name.
 Classes = str | os.PathLike[str] | Iterable[str] | Mapping[str, str]
+CLASSES_IN_WORDS = "A file with a class on each line, or with two columns: name and description."
 
 _HEADINGS = LABEL_NAMES | {"name", "names", "classes", "queue", "queues", "class name"}
 _DESCRIPTION_HEADINGS = TEXT_NAMES | {"descriptions", "definition", "meaning"}

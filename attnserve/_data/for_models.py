@@ -102,7 +102,9 @@ def wanted_heads(cards: list[Card], reading: ReadOptions) -> list[int]:
             f"The old model has no question {listed(lacking)}.", "unknown_question"
         )
     if reading.label_columns and reading.questions[1:]:
-        raise AttnserveError("--label-column holds the answers to one --question. Give one.")
+        raise AttnserveError(
+            "--label-column holds the answers to one question. Name it in --question."
+        )
     return wanted[:1] if reading.label_columns else wanted
 
 

@@ -17,7 +17,7 @@ _NUMBERING = re.compile(r"[\s_.]*\d+$")
 _TITLES = ("title", "subject", "summary", "short_description")
 _PERSON = re.compile(r"(?i)(?:.*[\W_])?(?:annotator|author|sender|user|from|by)(?:[\W_].*)?")
 _SENTENCE = 5  # words
-_JOINS = "--text-column, which given twice joins two"
+_JOINS = "--text-column, which can also join several"
 
 
 class Column(Profile):
@@ -126,7 +126,7 @@ def _one_of(tied: list[Column], several: bool) -> list[Column]:
     if several and tied[0].stem and all(column.stem == tied[0].stem for column in tied):
         return tied[:1]
     if not all(map(tied[0].same_classes_as, tied)):
-        fix = "or if a text has all of them, repeat that flag and add --multi-label"
+        fix = "or if a text has all of them, name them all and add --multi-label"
         problem = f"The label could be any of {names_of(tied)}. Name it with --label-column; {fix}"
         raise Doubt(problem, tied)
     return [min(tied, key=lambda column: column.codes)]  # people would rather read a code's name

@@ -9,11 +9,12 @@ from attnserve._data.asked import Asked, in_columns
 from attnserve._data.columns import ChosenColumns, Questions, choose_columns
 from attnserve._data.examples import NO_TEXT, Data, Examples, name_of, plain_key
 from attnserve._data.formats import open_table
-from attnserve._data.labels import LabelReader
+from attnserve._data.labels import LabelReader, labels_in
 from attnserve._data.options import ReadOptions
 from attnserve._data.profile import fold, fold_label
 from attnserve._data.relabelling import Relabelling
 from attnserve._data.table import SAMPLE_ROWS, Row, Table, Unusable, cell_text, has_fields, is_empty
+from attnserve._data.writers import unguarded
 from attnserve._errors import AttnserveError, listed, quoted
 from attnserve._text.tokenizer import is_blank
 
@@ -196,6 +197,12 @@ def _spare_columns(table: Table, columns: ChosenColumns) -> list[int]:
     right = range(max(columns.text) + 1, len(table.columns))
     unused = (index for index in right if index not in (*columns.labels, columns.group))
     return [index for index in unused if table.columns[index] == str(index + 1)]
+
+
+def is_read_as_written(label: str) -> bool:
+    """Whether a cell that holds this gives one label, which is the same string."""
+    is_plain = label == unguarded(label).strip() and labels_in(label, printed=True) == [label]
+    return is_plain and len(label) <= _LONGEST_LABEL and not has_fields(label)
 
 
 def _fault_in(text: str, cells: list[Any], labels: list[str], multi_label: bool) -> str | None:

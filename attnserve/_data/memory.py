@@ -23,7 +23,7 @@ def read_data_frame(frame: Any) -> Table:
 def read_pairs(pairs: object) -> Table:
     if not isinstance(pairs, Iterable) or isinstance(pairs, bytes | Mapping):
         raise wrong_argument("The data", "a path, a DataFrame or (text, label) pairs", type(pairs))
-    rows = list(map(_plain, pairs))
+    rows = list(map(plain_cell, pairs))
     for number, row in enumerate(rows, 1):
         if not isinstance(row, list) or len(row) != 2:
             raise wrong_argument(f"Row {number:,}", "a (text, label) pair", row)
@@ -31,7 +31,7 @@ def read_pairs(pairs: object) -> Table:
 
 
 def read_strings(strings: list[Any]) -> Table:
-    for number, text in enumerate(map(_plain, strings), 1):
+    for number, text in enumerate(map(plain_cell, strings), 1):
         if not isinstance(text, str | None):
             raise wrong_argument(f"Unlabelled row {number:,}", "a string", text)
     return _table("strings", ["text"], [[text] for text in strings])
@@ -41,13 +41,13 @@ def _table(description: str, columns: list[str], rows: list[Any]) -> Table:
     return Table(
         description,
         columns,
-        lambda: (Row(place, list(map(_plain, cells))) for place, cells in enumerate(rows, 1)),
+        lambda: (Row(place, list(map(plain_cell, cells))) for place, cells in enumerate(rows, 1)),
         unit="row",
         size=len(rows),
     )
 
 
-def _plain(cell: Any) -> Any:
+def plain_cell(cell: Any) -> Any:
     """As a file would give it: Python's own types, and None for each of pandas' kinds of gap."""
     if hasattr(cell, "tolist"):  # a NumPy number or array
         cell = cell.tolist()

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Self, TypedDict
 
 from attnserve._data.asked import KINDS_IN_WORDS, Asked, about_question, parsed_questions
 from attnserve._data.profile import fold
@@ -74,58 +74,100 @@ class ReadOptions:
         return next(iter(self.abstain_labels), None)
 
 
+class FileKeywords(TypedDict, total=False):
+    """For type checkers, which cannot take a function's keywords from a dataclass."""
+
+    text_column: Columns | None
+    encoding: str | None
+    separator: str | None
+    header: bool | None
+    sheet: str | None
+
+
+class LabelKeywords(FileKeywords, total=False):
+    label_column: Columns | None
+    multi_label: bool
+    label_separator: str | None
+    rename: Mapping[str, str] | Sequence[str] | None
+    remove: Sequence[str] | None
+    abstain_label: str | Sequence[str] | None
+
+
+class QuestionKeywords(LabelKeywords, total=False):
+    questions: Sequence[str] | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class DataOptions(DeclaredOptions):
     text_column: Columns | None = _option(
-        None, "A name, or a number from 1. Give several to join them.", flag_type=list[str] | None
+        None,
+        "The column with the texts: its name, or its number from 1. Several columns are joined, "
+        "such as a subject and a body. Default: found automatically.",
+        flag_type=list[str] | None,
+        metavar="COLUMN",
     )
     label_column: Columns | None = _option(
         None,
-        "A name, or a number from 1. Of several, the last that is filled counts; with several "
-        "labels a text, all do.",
+        "The column with the labels. Of several columns, the last that is filled in counts, or "
+        "with --multi-label, all do. Default: found automatically.",
         flag_type=list[str] | None,
+        metavar="COLUMN",
     )
     questions: Sequence[str] | None = _option(
         None,
-        f"A column that answers one question about each text. KIND is {KINDS_IN_WORDS}. "
-        "Repeatable. Where a model is judged: the questions to judge.",
+        "A column that answers one of several questions about each text, such as its queue or "
+        f"its urgency. After a colon may come its kind: {KINDS_IN_WORDS}.",
+        in_python='For example: `["queue", "stars:ordered"]`.',
         flag_type=list[str] | None,
         flag="--question",
         metavar="COLUMN[:KIND]",
     )
-    multi_label: bool = _option(False, "A text has any number of labels, also none.")
-    label_separator: str | None = _option(None, "What stands between the labels in a cell.")
+    multi_label: bool = _option(False, "A text can have any number of labels, or none.")
+    label_separator: str | None = _option(
+        None, "What stands between the labels in one cell. Default: found automatically."
+    )
     rename: Mapping[str, str] | Sequence[str] | None = _option(
         None,
-        "Read a label under another name, and in `teach`, rename the model's class. An existing "
-        "name merges the two. Repeatable. In Python: also a dictionary. This flag and the next two "
-        "take QUESTION:LABEL.",
+        "Give a class another name. A name that exists already merges the two classes. With "
+        "several questions, write a class as QUESTION:LABEL.",
+        in_python='For example: `{"bills": "billing"}`.',
         flag_type=list[str] | None,
         metavar="OLD=NEW",
     )
     remove: Sequence[str] | None = _option(
         None,
-        "Leave a label out, and with one label a text, its rows. In `teach`, the model loses the "
-        "class. Repeatable.",
+        "Leave out a class. Unless a text can have several labels, its rows are left out too.",
         flag_type=list[str] | None,
         metavar="LABEL",
     )
     abstain_label: str | Sequence[str] | None = _option(
         None,
-        "A label, such as other, that is no class but means: give this text to a person.",
+        "The label of off-topic texts, such as other. The model gives such texts to a person.",
         flag_type=list[str] | None,
         metavar="LABEL",
     )
     group_column: Column | None = _option(
-        None, "Rows that share its value stay on one side of the split.", flag_type=str | None
+        None,
+        "A column such as a thread or a customer. Rows that share its value are held out "
+        "together, so that the measured accuracy is not too high.",
+        flag_type=str | None,
+        metavar="COLUMN",
     )
-    encoding: str | None = _option(None, "Such as utf-8, cp1252 or gb18030.")
-    separator: str | None = _option(None, "What stands between columns, or 'tab', or 'space'.")
+    encoding: str | None = _option(
+        None, "The file's encoding, such as utf-8 or cp1252. Default: found automatically."
+    )
+    separator: str | None = _option(
+        None, "What stands between columns, or 'tab', or 'space'. Default: found automatically."
+    )
     header: bool | None = _option(
-        None, "Whether the first row names the columns.", flag="--header/--no-header"
+        None,
+        "Whether the first row names the columns. Default: found automatically.",
+        flag="--header/--no-header",
     )
     sheet: str | None = _option(
-        None, "The Excel sheet, the list in a JSON document, or the model in a record."
+        None,
+        "The part to read: a sheet of a workbook, a list in a JSON file, or one model's traffic "
+        "in a record.",
     )
 
     def reading(self) -> ReadOptions:

@@ -3,14 +3,14 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
 from attnserve._data.dataset import Dataset
 from attnserve._data.examples import Data, Examples
 from attnserve._data.for_models import wanted_heads
-from attnserve._data.options import DataOptions
+from attnserve._data.options import DataOptions, QuestionKeywords
 from attnserve._errors import AttnserveError, listed, quoted
 from attnserve._evaluate import metrics
 from attnserve._evaluate.abstaining import (
@@ -25,7 +25,7 @@ from attnserve._evaluate.calibration import fit_temperature, max_score_for, sigm
 from attnserve._evaluate.judged_rows import loaded, own_answers, random_rows, read_for
 from attnserve._evaluate.overlap import digests_of, has_learned
 from attnserve._evaluate.predictions import Judged, Predictions, outputs_for
-from attnserve._model import Model
+from attnserve._model import UNSAVED, Model
 from attnserve._runtime.card import Card, Head
 from attnserve._runtime.decision import Decision, Outputs, log_odds
 from attnserve._runtime.loading import open_content
@@ -35,8 +35,9 @@ from attnserve._runtime.questions import Labels, MultiLabel
 from attnserve._runtime.session import Device
 from attnserve._runtime.tally import Tally
 from attnserve._runtime.verdict import Abstentions, Verdict
-from attnserve._system.arguments import file_to_write, user_errors
+from attnserve._system.arguments import file_to_write
 from attnserve._system.files import write_whole
+from attnserve._system.public import public
 from attnserve._system.reporter import Progress, Reporter
 
 _NEARLY_ALL, _USUALLY_ABSTAINS = 0.9, 0.7
@@ -51,13 +52,13 @@ class CalibratedModel(Model):
         verdicts, before_by_question: Those two for each question that the rows answer, by its name.
             `verdict` and `before` are the first one's.
         warnings: What in the data was skipped or guessed at, and what could not be fitted.
-        path: The model file.
+        path: The model file, if there was an `out`.
     """
 
     verdicts: dict[str, Verdict]
     before_by_question: dict[str, Abstentions]
     warnings: list[str]
-    path: Path
+    path: Path | None
 
     @property
     def verdict(self) -> Verdict:
@@ -68,44 +69,45 @@ class CalibratedModel(Model):
         return next(iter(self.before_by_question.values()))
 
 
-@user_errors()
+@public(DataOptions)
 def calibrate(
     model: Model | str | Path,
     data: Data,
-    out: str | Path,
+    out: str | Path | None = None,
     *,
     target_accuracy: Accuracies = None,
     device: Device = "auto",
     progress: Progress | None = None,
-    **options: Any,
+    **options: Unpack[QuestionKeywords],
 ) -> CalibratedModel:
     """Fit a model's scores and abstaining anew on labelled real traffic. Nothing is trained.
 
     The new model gives the same labels, but that the median of ordered levels moves with their
     scores. Rows whose label the model lacks are off-topic.
 
-    Nothing is printed. Notices and warnings go to the logger `attnserve.notices`. A mistake in an
-    argument, the data or a file raises `AttnserveError`, and so does a target that is out of reach.
-
     Args:
         model: A `Model`, the path of a model file, or the name of a built-in model.
         data: The path of a file or a folder, a pandas DataFrame, or (text, label) pairs. Draw the
             rows from real traffic at random, whether or not the model answered them.
-        out: The `.onnx` file to write. It may be the model's own.
+        out: The `.onnx` file to write. It may be the model's own. Without it, nothing is written.
         target_accuracy: What its answers are to reach, such as 0.95. Default: the model's own.
             With several questions, also a dictionary by their names.
-        device, progress: As in `evaluate`.
-        options: `questions`, `abstain_label`, and how to read the data, as in `evaluate`.
+        device: Where to run a model that is not loaded yet.
+        progress: Called often, with the step's name and the share of it that is done.
     """
     parsed_targets(target_accuracy)
-    reporter, path = Reporter(progress), file_to_write("--out", out, ".onnx")
+    reporter, path = (
+        Reporter(progress),
+        None if out is None else file_to_write("--out", out, ".onnx"),
+    )
     given, predictor = DataOptions(**options), loaded("model", model, device)._predictor
     targets = targets_of(predictor.card, target_accuracy, given)
     dataset, [judged], _ = read_for([predictor.card], data, given, reporter)
     card, before = calibrated(predictor, dataset, judged, targets, reporter)
     content = with_card(predictor.content, card)
-    new = CalibratedModel(open_content(content, path, predictor.runtime))
-    write_whole(path, content)
+    new = CalibratedModel(open_content(content, path or UNSAVED, predictor.runtime))
+    if path:
+        write_whole(path, content)
     heads = {own.head: card.heads[own.head] for own in judged}
     new.verdicts = {head.name: head.verdict for head in heads.values() if head.verdict}
     new.before_by_question = {head.name: before[index] for index, head in heads.items()}

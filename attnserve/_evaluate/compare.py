@@ -6,14 +6,14 @@ from dataclasses import astuple, replace
 from functools import partial
 from itertools import compress
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Unpack, get_args
 
 import numpy as np
 
 from attnserve._data.dataset import LABELS, write_listed
 from attnserve._data.examples import Data, Examples
 from attnserve._data.for_models import counterparts, labels_of
-from attnserve._data.options import DataOptions
+from attnserve._data.options import DataOptions, QuestionKeywords
 from attnserve._data.writers import check_nothing_added, table_to_write
 from attnserve._errors import AttnserveError, listed, quoted
 from attnserve._evaluate import metrics
@@ -39,7 +39,7 @@ from attnserve._model import Model
 from attnserve._runtime.card import Card, Head
 from attnserve._runtime.questions import Flags
 from attnserve._runtime.session import Device
-from attnserve._system.arguments import user_errors
+from attnserve._system.public import public
 from attnserve._system.reporter import Progress, Reporter
 
 # How far another seed alone moves a figure between two models: its standard deviation, times the
@@ -51,7 +51,7 @@ _SIDES = ("old", "new")
 _CHANGES = ("broken", "fixed", "still wrong", "removed class", "added class", "unknown class")
 
 
-@user_errors()
+@public(DataOptions)
 def compare(
     old: Model | str | Path,
     new: Model | str | Path,
@@ -60,25 +60,20 @@ def compare(
     output: str | Path | None = None,
     device: Device = "auto",
     progress: Progress | None = None,
-    **options: Any,
+    **options: Unpack[QuestionKeywords],
 ) -> Comparison:
     """Judge two models as they would serve the same texts, which neither should have seen.
 
-    A model of several questions is worse if it is worse on any, or lacks one.
-
-    Nothing is printed. Notices and warnings go to the logger `attnserve.notices`.
+    A model of several questions is worse if it is worse on any, or lacks one. `rename` and
+    `remove` apply to the old model's answers too, as does what `teach` changed in the new one.
 
     Args:
-        old, new: Each is a `Model`, the path of a model file, or the name of a built-in model.
+        old: A `Model`, the path of a model file, or the name of a built-in model.
+        new: Likewise.
         data: The path of a file or a folder, a pandas DataFrame, or (text, label) pairs.
         output: A `.csv`, `.jsonl` or `.parquet` file to write, with the rows that changed.
-        device, progress: As in `evaluate`.
-        options: `questions`, `abstain_label`, and how to read the data, as in `evaluate`. `rename`
-            and `remove` apply to the old model's answers too, as does what `teach` renamed or
-            removed in the new one.
-
-    Raises:
-        AttnserveError: For an argument, a model, data or a file that cannot be used.
+        device: Where to run a model that is not loaded yet.
+        progress: Called often, with the step's name and the share of it that is done.
     """
     reporter, path = Reporter(progress), None if output is None else table_to_write(output, data)
     if path:

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from attnserve._classify.options import check_min_score
 from attnserve._data.examples import Data, Examples, name_of, names_in
-from attnserve._data.options import DataOptions
+from attnserve._data.options import DataOptions, QuestionKeywords
 from attnserve._errors import counted, listed
 from attnserve._evaluate import metrics
 from attnserve._evaluate.advice import Advice, Case, Commands, advice_on
@@ -28,10 +28,11 @@ from attnserve._runtime.session import Device
 from attnserve._system import arguments
 from attnserve._system.commands import path_of
 from attnserve._system.files import write_whole
+from attnserve._system.public import public
 from attnserve._system.reporter import Progress, Reporter
 
 
-@arguments.user_errors()
+@public(DataOptions)
 def evaluate(
     model: Model | str | Path,
     data: Data,
@@ -42,15 +43,13 @@ def evaluate(
     min_score: float | None = None,
     device: Device = "auto",
     progress: Progress | None = None,
-    **options: Any,
+    **options: Unpack[QuestionKeywords],
 ) -> Evaluation:
     """Score a model on labelled texts, as it would serve them.
 
     Rows whose label the model lacks are off-topic. The data of a multi-label model is read as with
     `multi_label=True` in `train`. A model of several questions is judged on each one that the data
     has a column for.
-
-    Nothing is printed. Notices and warnings go to the logger `attnserve.notices`.
 
     Args:
         model: A `Model`, the path of a model file, or the name of a built-in model.
@@ -61,17 +60,8 @@ def evaluate(
         min_score: Count a text under this score as an abstention. Default: the model's own.
         device: Where to run a model that is not loaded yet.
         progress: Called often, with the step's name and the share of it that is done.
-        options: Any of the following.
-            questions: The names of those to judge. With `label_column`, one.
-            abstain_label: The label of the rows that a person must get. Default: the model's own.
-            text_column, label_column: A name, or a number from 1. Several text columns are joined.
-                Default: those that the model was trained on, or else chosen as in `train`.
-            rename, remove: Read a label under another name, as `{"old": "new"}`; or leave it out.
-            label_separator, encoding, separator, header, sheet: How to read a file. Default: found
-                from its contents.
-
-    Raises:
-        AttnserveError: For an argument, a model, data or a file that cannot be used.
+        questions: The names of those to judge. With `label_column`, one.
+        abstain_label: The label of the rows that a person must get. Default: the model's own.
     """
     check_min_score(min_score)
     arguments.check_choice("explanations", explanations, True, False)

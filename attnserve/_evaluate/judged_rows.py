@@ -47,7 +47,7 @@ def read_for(
         if not examples.texts:
             if check and own is reading.places[0] and (given.abstain_label or given.relabelling):
                 raise AttnserveError(
-                    f"A flag names a label of {quoted(name)}, which no row answers. For another "
+                    f"An option names a label of {quoted(name)}, which no row answers. For another "
                     "question's label, write QUESTION:LABEL."
                 )
             found.absent.append(name)
@@ -123,7 +123,7 @@ def random_rows(examples: Examples, reporter: Reporter) -> Examples:
     if examples.from_a_record and not kept:
         raise AttnserveError(
             "The LLM got these texts because the model gave up on them, so they are no sample of "
-            "the traffic. To collect one, add --llm-sample 0.2 to `attnserve serve`."
+            "the traffic. To collect one, run `attnserve serve --llm-sample 0.2`."
         )
     if examples.from_a_record and examples.chosen:
         reporter.info(f"Only the record's random sample is used: {counted(len(kept), 'row')}.")

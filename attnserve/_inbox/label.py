@@ -5,13 +5,14 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from attnserve._data.unlabelled import Unlabelled
 from attnserve._errors import AttnserveError
-from attnserve._inbox.options import InboxOptions
+from attnserve._inbox.options import InboxKeywords, InboxOptions
 from attnserve._inbox.suggest import sheet_path
-from attnserve._system.arguments import user_errors, whole_number
+from attnserve._system.arguments import whole_number
+from attnserve._system.public import public
 from attnserve._system.reporter import Progress, Reporter
 
 LOOPBACK = "127.0.0.1"
@@ -35,7 +36,7 @@ class Labelling:
     warnings: list[str]
 
 
-@user_errors()
+@public(InboxOptions)
 def label(
     pool: Unlabelled,
     output: str | Path,
@@ -49,7 +50,7 @@ def label(
     ask_again: bool = False,
     ready: Callable[[str], object] = print,
     progress: Progress | None = None,
-    **options: Any,
+    **options: Unpack[InboxKeywords],
 ) -> Labelling:
     """Have the rows most worth labelling labelled: in a page, or by an LLM.
 
@@ -69,7 +70,6 @@ def label(
         ask_again: Send once more the texts that an LLM refused, or left without a label.
         ready: Called with the page's address, which holds its token.
         progress: Called often, with the step's name and the share done.
-        options: Any keywords of `suggest`, such as `classes` or `labelled`.
     """
     settings, reporter = InboxOptions(**options), Reporter(progress)
     given = [x is not None for x in (llm, llm_model, count)]

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from attnserve._data.asked import Asked, in_columns, parsed_questions
-from attnserve._data.classes import Classes
+from attnserve._data.classes import CLASSES_IN_WORDS, Classes
 from attnserve._data.examples import Data
-from attnserve._data.options import DataOptions
+from attnserve._data.options import DataOptions, LabelKeywords
 from attnserve._data.several import sources_in
 from attnserve._errors import AttnserveError
 from attnserve._model import Model
@@ -16,52 +16,63 @@ from attnserve._runtime.session import Device
 from attnserve._system.options import option
 
 
+class InboxKeywords(LabelKeywords, total=False):
+    question: str | Sequence[str] | None
+    labelled: Data | None
+    classes: Classes | None
+    model: str | Path | Model | None
+    base: str | Path
+    days: int | None
+    time_column: str | None
+    random: bool
+    seed: int
+    device: Device
+
+
 @dataclass(frozen=True, kw_only=True)
 class InboxOptions(DataOptions):
     question: str | Sequence[str] | None = option(
         None,
-        "One to answer, as for `train`, in a column of its name. Other questions' answers are "
-        "kept. Repeatable for the page, whose default is all of the output's, or of the model's.",
+        "A question to answer, written as for `train`. Its answers go in a column of its name. "
+        "Default: the output's questions, or else the model's.",
         flag_type=list[str] | None,
         metavar="COLUMN[:KIND]",
     )
     labelled: Data | None = option(
         None,
-        "Rows that have their labels already. Repeatable. In Python: as the data of `train`.",
+        "Rows that have their labels already.",
+        in_python="Give them as to `train`.",
         flag_type=list[Path] | None,
         metavar="FILE",
     )
     classes: Classes | None = option(
         None,
-        "A class on each line, or two columns: its name and a description. In Python: also a list "
-        "or a dictionary.",
+        CLASSES_IN_WORDS,
+        in_python="Or a list of names, or a dictionary of descriptions.",
         flag_type=Path | None,
         metavar="FILE",
     )
     model: str | Path | Model | None = option(
         None,
-        "Your present model. Its doubts choose rows, and texts unfamiliar to it are grouped.",
+        "Your present model. Texts that it is unsure of or unfamiliar with come first.",
         flag_type=str | None,
         metavar="MODEL",
     )
     base: str | Path = option(
         "auto",
-        "The encoder that tells which texts are alike, as for `train`.",
+        "The pretrained encoder that tells which texts are alike, as for `train`.",
         flag_type=str,
         metavar="auto|NAME|FOLDER",
     )
     days: int | None = option(
-        None, "Choose only among so many days, up to the newest text's.", min=1
+        None, "Choose only from the last so many days, counted from the newest text.", min=1
     )
-    time_column: str | None = option(None, "With each text's time. Default: found by its name.")
+    time_column: str | None = option(
+        None, "The column with each text's time. Default: found by its name.", metavar="COLUMN"
+    )
     random: bool = option(False, "Draw every row at random, as a sample for `calibrate`.")
     seed: int = option(0, "The same seed gives the same rows.", min=0, max=2**32 - 1)
     device: Device = option("auto", "auto takes a GPU if one can be used.")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.questions:
-            raise AttnserveError("Name the questions to label for in `question`.")
 
     def asked(self) -> tuple[Asked, ...]:
         found = parsed_questions(self.question)

@@ -3,14 +3,15 @@
 import random
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from attnserve._data.unlabelled import Unlabelled
 from attnserve._data.writers import STANDARD_OUTPUT, table_to_write
 from attnserve._errors import AttnserveError
-from attnserve._inbox.options import InboxOptions
+from attnserve._inbox.options import InboxKeywords, InboxOptions
 from attnserve._inbox.sheet import Sheet
-from attnserve._system.arguments import user_errors, whole_number
+from attnserve._system.arguments import whole_number
+from attnserve._system.public import public
 from attnserve._system.reporter import Progress, Reporter
 
 _MAX_NEW_SHARE = 0.3
@@ -68,25 +69,22 @@ def _check_replaceable(sheet: Sheet) -> None:
         )
 
 
-@user_errors()
+@public(InboxOptions)
 def suggest(
     pool: Unlabelled,
     output: str | Path,
     *,
     count: int = 100,
     progress: Progress | None = None,
-    **options: Any,
+    **options: Unpack[InboxKeywords],
 ) -> Suggestions:
     """Write the rows most worth labelling, with an empty `label`. Needs the `pretrained` extra.
-
-    Nothing is printed. Notices and warnings go to the logger `attnserve.notices`.
 
     Args:
         pool: Texts without labels: a path, a pandas DataFrame or strings.
         output: The `.csv`, `.jsonl` or `.parquet` file to write. A changed one is never replaced.
         count: How many rows.
         progress: Called often, with the step's name and the share done.
-        options: Any of the following, which are also the command's flags.
     """
     settings, reporter = InboxOptions(**options), Reporter(progress)
     count, path = whole_number("count", count, 1), sheet_path(output, pool, settings)
@@ -131,6 +129,3 @@ def suggest(
         train_step(inbox, pool, settings).command,
         reporter.warnings,
     )
-
-
-suggest.__doc__ = f"{(suggest.__doc__ or '').rstrip()}\n{InboxOptions.describe()}\n"

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from attnserve._data.options import DataOptions, ReadOptions
+from attnserve._data.options import DataOptions, FileKeywords, ReadOptions
 from attnserve._data.unlabelled import Unlabelled, sources_of_texts
 from attnserve._errors import AttnserveError, counted, listed
 from attnserve._evaluate.judged_rows import loaded
@@ -26,8 +26,9 @@ from attnserve._runtime.familiarity import Floats
 from attnserve._runtime.predictor import Predictor
 from attnserve._runtime.session import Device
 from attnserve._runtime.tally import Tally
-from attnserve._system.arguments import file_to_write, user_errors, whole_number
+from attnserve._system.arguments import file_to_write, whole_number
 from attnserve._system.files import write_whole
+from attnserve._system.public import public
 from attnserve._system.reporter import Progress, Reporter
 from attnserve._teach.summary import summaries_in
 from attnserve._teach.vectors import embedded
@@ -63,7 +64,7 @@ class _Seen(NamedTuple):
         return topics_in([self.texts[row].text for row in rows], ranks[rows], vectors)
 
 
-@user_errors()
+@public(DataOptions)
 def monitor(
     model: Model | str | Path,
     traffic: Unlabelled,
@@ -74,12 +75,11 @@ def monitor(
     report: str | Path | None = None,
     device: Device = "auto",
     progress: Progress | None = None,
-    **options: Any,
+    **options: Unpack[FileKeywords],
 ) -> Monitoring:
     """Say whether traffic has changed from the texts that a model was calibrated on.
 
-    It needs no labels, and so says nothing of accuracy. Nothing is printed. Notices and warnings go
-    to the logger `attnserve.notices`.
+    It needs no labels, and so says nothing of accuracy.
 
     Args:
         model: A `Model`, the path of a model file, or the name of a built-in model.
@@ -88,8 +88,8 @@ def monitor(
         days: Examine only so many days, up to the newest text's.
         time_column: The column with each text's time. By default, it is found by its name.
         report: An `.html` file to write, with plots.
-        device, progress: As in `evaluate`.
-        options: How to read the files, such as `text_column` or `encoding`.
+        device: Where to run a model that is not loaded yet.
+        progress: Called often, with the step's name and the share of it that is done.
     """
     reporter, predictor = Reporter(progress), loaded("model", model, device)._predictor
     page = None if report is None else file_to_write("--report", report, ".html", ".htm")

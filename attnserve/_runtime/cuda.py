@@ -76,7 +76,7 @@ def obstacle(gpu: int) -> str | None:
         )
     driver = find_driver()
     if driver is None:
-        return "there is no NVIDIA driver. Install one, and give Docker --gpus all"
+        return "there is no NVIDIA driver. Install one, and give Docker `--gpus all`"
     if driver.cuda < needed:
         wanted = f"driver {_DRIVER_FOR[needed]} or newer" if needed in _DRIVER_FOR else "a new one"
         return (

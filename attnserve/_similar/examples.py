@@ -24,7 +24,7 @@ class ExampleTexts:
         try:
             read = ReadingFor([card], ReadOptions()).read(sources_in(data), reporter)
         except AttnserveError as error:
-            advice = " Examples take no such flag: call their columns 'text' and 'label'."
+            advice = " Examples take no such option: call their columns 'text' and 'label'."
             raise AttnserveError(
                 f"{error}{advice * ('-column' in str(error))}", error.code
             ) from error

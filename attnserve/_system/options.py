@@ -1,6 +1,5 @@
 """Options that are declared once, as a dataclass's fields: for keywords, flags and their help."""
 
-import textwrap
 from collections.abc import Mapping
 from dataclasses import Field, dataclass, field, fields
 from typing import Any, Literal, NamedTuple, get_args, get_origin
@@ -10,6 +9,7 @@ from attnserve._system.arguments import check_choice, whole_number
 
 class Option(NamedTuple):
     help: str
+    in_python: str = ""  # what a docstring adds to it
     panel: str | None = None  # its heading in `--help`
     flag_type: object = None  # what a command line can give, if that is less than Python can
     flag: str | None = None  # its spelling, if that is not its name's
@@ -50,13 +50,6 @@ class DeclaredOptions:
             for item in value if isinstance(value, list | tuple | set) else [value]:
                 words += [names[0], str(item)]
         return words
-
-    @classmethod
-    def describe(cls) -> str:
-        """As the entries under a docstring's "Args"."""
-        entries = (f"{each.name}: {each.metadata['option'].help}" for each in fields(cls))
-        indents: dict[str, Any] = {"initial_indent": " " * 8, "subsequent_indent": " " * 12}
-        return "\n".join(textwrap.fill(entry, 100, **indents) for entry in entries)
 
 
 def flag_of(declared: Field[Any]) -> str:

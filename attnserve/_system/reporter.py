@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sized
 from contextlib import contextmanager
 
 from attnserve._errors import AttnserveError, quoted
+from attnserve._system.wording import current_wording
 
 # Called with the present step's name, and the share of the work that is done, if that is known.
 Progress = Callable[[str, float | None], object]
@@ -19,13 +20,14 @@ class Reporter:
         if progress is not None and not callable(progress):
             raise AttnserveError("progress must be a function of a step's name and a share.")
         self._progress, self._cancelled = progress, False
+        self._reworded = current_wording()  # taken now, since the work may go on in a thread
         self.warnings: list[str] = []
 
     def info(self, message: str) -> None:
-        logger.info(message)
+        logger.info(self._reworded(message))
 
     def warn(self, *messages: str) -> None:
-        for message in messages:
+        for message in map(self._reworded, messages):
             if message not in self.warnings:  # a step may be done again, as on another device
                 self.warnings.append(message)
                 logger.warning(message)

@@ -1,28 +1,29 @@
 """`attnserve.teach`: corrections and changes of the classes, without torch or the old rows."""
 
 import json
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from attnserve._data.classes import Classes, load_classes
 from attnserve._data.examples import Data
-from attnserve._data.options import DataOptions
+from attnserve._data.options import DataOptions, QuestionKeywords
 from attnserve._data.several import sources_in
 from attnserve._errors import AttnserveError
 from attnserve._evaluate.abstaining import Accuracies, parsed_targets
 from attnserve._evaluate.calibrate import targets_of
 from attnserve._evaluate.judged_rows import loaded
 from attnserve._evaluate.overlap import has_seen
-from attnserve._model import Model
+from attnserve._model import UNSAVED, Model
 from attnserve._runtime.card import Card
 from attnserve._runtime.loading import open_content
 from attnserve._runtime.model_file import CARD_KEY, check_whole, metadata_in, with_card
 from attnserve._runtime.session import Device
 from attnserve._runtime.verdict import Abstentions, Verdict
-from attnserve._system.arguments import file_to_write, user_errors
+from attnserve._system.arguments import file_to_write
 from attnserve._system.files import one_at_a_time, write_whole
+from attnserve._system.public import public
 from attnserve._system.reporter import Progress, Reporter
 from attnserve._teach.account import Taught
 from attnserve._teach.gate import judged_and_calibrated
@@ -40,12 +41,12 @@ class TaughtModel(Model):
         taught_by_question: The same for each one, by its name.
         verdict: That of `taught`. None unless there were `dev` rows, or only names have changed.
         warnings: What in the data was skipped or guessed at, and when to train anew.
-        path: The model file.
+        path: The model file, if there was an `out`.
     """
 
     taught_by_question: dict[str, Taught]
     warnings: list[str]
-    path: Path
+    path: Path | None
 
     @property
     def taught(self) -> Taught:
@@ -56,7 +57,7 @@ class TaughtModel(Model):
         return self.taught.verdict
 
 
-@user_errors()
+@public(DataOptions)
 def teach(
     model: Model | str | Path,
     data: Data | None = None,
@@ -67,40 +68,39 @@ def teach(
     target_accuracy: Accuracies = None,
     device: Device = "auto",
     progress: Progress | None = None,
-    **options: Any,
+    **options: Unpack[QuestionKeywords],
 ) -> TaughtModel:
     """Teach a model corrections and new classes, or rename, merge and remove classes, in seconds.
 
     It needs neither torch nor the rows that the model was trained on. A model of formats 1 to 3 can
     only have its classes renamed.
 
-    Nothing is printed. Notices and warnings go to the logger `attnserve.notices`. A mistake in an
-    argument, the data or a file raises `AttnserveError`.
-
     Args:
         model: A `Model`, the path of a model file, or the name of a built-in model.
         data: Texts with their right labels, as in `train`. A label that the model lacks is a new
             class. Rows of its abstain label, or else of "other", are off-topic.
-        out: The `.onnx` file to write. It may be the model's own.
+        out: The `.onnx` file to write. It may be the model's own. Without it, nothing is written.
         classes: New classes of the first question: a file as in `train`, a list of names, or
             descriptions by name. Those that the model has already are passed over.
         dev: Labelled texts drawn at random from the traffic. The new model is calibrated on them,
             and is not written if it is worse than the old one.
         target_accuracy: With `dev`, as in `calibrate`.
-        device, progress: As in `evaluate`.
-        options: Any of the following.
-            rename, remove: As in `evaluate`, but they change the model's classes too. A name that
-                exists merges two classes. The texts of a removed class go to a person.
-            questions, abstain_label: And how to read the data, as in `evaluate`.
+        device: Where to run a model that is not loaded yet.
+        progress: Called often, with the step's name and the share of it that is done.
+        rename: New names by the old ones. A name that the model has already merges two classes.
+        remove: Classes to take away. Their texts then go to a person.
     """
     if parsed_targets(target_accuracy) and dev is None:
         raise AttnserveError("--target-accuracy needs rows to measure the model on. Give --dev.")
-    reporter, path = Reporter(progress), file_to_write("--out", out, ".onnx")
+    reporter, path = (
+        Reporter(progress),
+        None if out is None else file_to_write("--out", out, ".onnx"),
+    )
     given, sources = DataOptions(**options), [] if data is None else sources_in(data)
     if any(isinstance(x, str | Path) and str(x).lower().endswith(".onnx") for x in sources):
         raise AttnserveError("A model is given as data. The model comes first, and then the rows.")
     listed = {} if classes is None else load_classes(classes, reporter, fewest=1)
-    with one_at_a_time(path):
+    with one_at_a_time(path) if path else nullcontext():
         old = loaded("model", model, device)._predictor
         targets = targets_of(old.card, target_accuracy, given)
         plans = plans_for(old.card, sources, listed, given.reading(), reporter)
@@ -111,14 +111,15 @@ def teach(
                 "Give a file of labelled texts, new --classes, or a class to --rename or --remove."
             )
         tutor, sides = Tutor(old, plans, reporter), dict[int, tuple[Abstentions, Abstentions]]()
-        new = open_content(content := tutor.taught(), path, old.runtime)
+        new = open_content(content := tutor.taught(), path or UNSAVED, old.runtime)
         texts = [text for plan in plans for text in plan.examples.texts]
         if dev is not None:
             card, sides = judged_and_calibrated(old, new, texts, dev, targets, given, reporter)
-            new = open_content(content := with_card(content, card), path, old.runtime)
+            new = open_content(content := with_card(content, card), new.source, old.runtime)
         accounts = tutor.accounts(new)
-        _warn_of_lost_lessons(path, new.card, texts, reporter)
-        write_whole(path, content)
+        if path:
+            _warn_of_lost_lessons(path, new.card, texts, reporter)
+            write_whole(path, content)
 
     _warn_of_many_rows(new.card, reporter)
     found, heads = TaughtModel(new), new.card.heads

@@ -4,16 +4,16 @@ import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from attnserve._data.dataset import LABELS, write_listed
 from attnserve._data.examples import Data
 from attnserve._data.several import sources_in
 from attnserve._data.writers import STANDARD_OUTPUT, check_nothing_added, table_to_write
 from attnserve._errors import AttnserveError
-from attnserve._system.arguments import user_errors
+from attnserve._system.public import public
 from attnserve._system.reporter import Progress, Reporter
-from attnserve._train.options import TrainingOptions
+from attnserve._train.options import TrainingKeywords, TrainingOptions
 
 
 @dataclass(frozen=True)
@@ -52,30 +52,26 @@ class Audit:
     warnings: list[str]
 
 
-@user_errors()
+@public(TrainingOptions)
 def audit(
     data: Data,
     output: str | Path | None = None,
     *,
     progress: Progress | None = None,
-    **options: Any,
+    **options: Unpack[TrainingKeywords],
 ) -> Audit:
     """Find the labels that are most likely wrong, by cross-validation. Needs the `train` extra.
 
-    Nothing is printed. Notices and warnings go to the logger `attnserve.notices`.
+    It trains as `train` would. An interrupted audit goes on only if it has an `output`.
 
     Args:
         data: As for `train`.
         output: A `.csv`, `.jsonl` or `.parquet` file to write the suspects to.
         progress: Called often, with the step's name and the share done.
-        options: Any keywords of `train`, such as `base` or `multi_label`. An interrupted audit
-            goes on only if it has an `output`. `target_accuracy` and `abstain_label` change nothing
-            here: every label is checked as a class.
-
-    Raises:
-        AttnserveError: For an argument, data or a file that cannot be used, or a missing extra.
+        target_accuracy: It changes nothing here.
+        abstain_label: It changes nothing here, since every label is checked as a class.
     """
-    options |= {"target_accuracy": None, "abstain_label": None}
+    options["target_accuracy"] = options["abstain_label"] = None
     settings, reporter = TrainingOptions(**options), Reporter(progress)
     sources = sources_in(data)
     path = None if output is None else table_to_write(output, *sources)

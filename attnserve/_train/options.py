@@ -5,9 +5,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from attnserve._data.classes import Classes
+from attnserve._data.classes import CLASSES_IN_WORDS, Classes
 from attnserve._data.examples import Data
-from attnserve._data.options import DataOptions
+from attnserve._data.options import Column, DataOptions, QuestionKeywords
 from attnserve._data.unlabelled import Unlabelled
 from attnserve._errors import AttnserveError
 from attnserve._evaluate.abstaining import Accuracies, parsed_targets
@@ -17,6 +17,7 @@ from attnserve._system.arguments import wrong_argument
 from attnserve._system.options import option
 
 Arch = Literal["textrnn-att", "mixed-attention"]
+Cell = Literal["lstm", "gru", "rnn"]
 
 TEACHER_FILE = "teacher.onnx"  # which `teacher="auto"` leaves in the checkpoint folder
 
@@ -24,67 +25,101 @@ _network = partial(option, panel="Network")
 _FROM_DATA = "Default: chosen from the data."
 
 
+class TrainingKeywords(QuestionKeywords, total=False):
+    group_column: Column | None
+    base: str | Path | None
+    whole_base: bool
+    teacher: str | Path | Model | None
+    unlabelled: Unlabelled | None
+    classes: Classes | None
+    target_accuracy: Accuracies
+    dev: Data | None
+    seed: int
+    device: Device
+    resume: bool
+    arch: Arch
+    cell: Cell | None
+    layers: int | None
+    bidirectional: bool | None
+    embedding_size: int | None
+    hidden_size: int | None
+    epochs: int | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class TrainingOptions(DataOptions):
     base: str | Path | None = option(
         None,
-        "A pretrained encoder to start from, which learns far more from few rows: auto, a folder, "
-        "or a name on Hugging Face, which may end in @REVISION.",
+        "A pretrained encoder to fine-tune, which learns far more from few rows. Give auto, a "
+        "folder, or a name on Hugging Face, which may end in @REVISION. Default: train from "
+        "scratch.",
         flag_type=str | None,
         metavar="auto|NAME|FOLDER",
     )
     whole_base: bool = option(
-        False, "Do not prune the base. It is slower, and may be about a point more accurate."
+        False,
+        "Do not prune the pretrained encoder. The model is slower, and may catch more off-topic "
+        "texts.",
     )
     teacher: str | Path | Model | None = option(
         None,
-        "Make a small model that also learns from this one: a model or its file, a Hugging Face "
-        "classifier's name or folder, or auto, which first trains one on a base.",
+        "Train a fast model from scratch that imitates this one (distillation). Give a model, a "
+        "Hugging Face classifier's name or folder, or auto, which first fine-tunes a teacher.",
         flag_type=str | None,
         metavar="auto|MODEL",
     )
     unlabelled: Unlabelled | None = option(
         None,
-        "Texts without labels, for a base or a teacher to learn from. Repeatable. In Python: "
-        "paths, a DataFrame or strings.",
+        "Texts without labels to learn from as well. It needs --base or --teacher.",
+        in_python="Give paths, a DataFrame or strings.",
         flag_type=list[Path] | None,
         metavar="FILE",
     )
     classes: Classes | None = option(
         None,
-        "A class on each line, or two columns: its name and a description. With a base, it can "
-        "take the place of the labelled rows. They are the first question's. In "
-        "Python: also a list or a dictionary.",
+        f"{CLASSES_IN_WORDS} With --base, it is enough to train a first model.",
+        in_python="Or a list of names, or a dictionary of descriptions.",
         flag_type=Path | None,
         metavar="FILE",
     )
     target_accuracy: Accuracies = option(
         None,
-        "Such as 0.95: abstain until its answers are this accurate, or refuse to write it. "
-        "Repeatable, with a question's name. In Python: also a dictionary.",
+        "The share of its answers that must be right, such as 0.9. The model gives the texts that "
+        "it is less sure of to a person. A target that is out of reach is an error.",
+        in_python="With several questions, a dictionary by their names.",
         flag_type=list[str] | None,
         metavar="[QUESTION=]SHARE",
     )
     dev: Data | None = option(
         None,
-        "Labelled texts to choose the epoch and calibrate on, best of real traffic. A label that "
-        "the training rows lack is off-topic. Default: held-out rows.",
+        "A validation set: labelled texts to measure and calibrate the model on, best from real "
+        "traffic. Default: rows held out of the training data.",
         flag_type=Path | None,
+        metavar="FILE",
     )
-    seed: int = option(0, "The same seed gives the same model.", min=0, max=2**32)
+    seed: int = option(0, "The same seed gives the same model on one machine.", min=0, max=2**32)
     device: Device = option("auto", "Where to train. auto takes a GPU if one can be used.")
     resume: bool = option(
-        False, "Refuse to start anew. An interrupted run goes on even without this."
+        False,
+        "Fail unless there is an interrupted run to go on with. One is continued without this too.",
     )
-    arch: Arch = _network("textrnn-att", "The encoder.")
-    cell: Literal["lstm", "gru", "rnn"] | None = _network(None, "For textrnn-att. Default: lstm.")
-    layers: int | None = _network(None, "For textrnn-att. Default: 1.", min=1, max=8)
+    arch: Arch = _network("textrnn-att", "The attention network.")
+    cell: Cell | None = _network(None, "The recurrent cell of textrnn-att. Default: lstm.")
+    layers: int | None = _network(
+        None, "The recurrent layers of textrnn-att. Default: 1.", min=1, max=8
+    )
     bidirectional: bool | None = _network(
-        None, "For textrnn-att. Default: both ways.", flag="--bidirectional/--unidirectional"
+        None,
+        "Whether textrnn-att reads a text in both directions. Default: it does.",
+        flag="--bidirectional/--unidirectional",
     )
-    embedding_size: int | None = _network(None, _FROM_DATA, min=1, max=1024)
-    hidden_size: int | None = _network(None, _FROM_DATA, min=1, max=1024)
-    epochs: int | None = _network(None, _FROM_DATA, min=1)
+    embedding_size: int | None = _network(
+        None, f"The size of a token's vector. {_FROM_DATA}", min=1, max=1024
+    )
+    hidden_size: int | None = _network(
+        None, f"The size of the network's states. {_FROM_DATA}", min=1, max=1024
+    )
+    epochs: int | None = _network(None, f"The most passes over the rows. {_FROM_DATA}", min=1)
 
     def __post_init__(self) -> None:
         super().__post_init__()

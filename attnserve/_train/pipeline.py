@@ -12,6 +12,7 @@ from attnserve._data.classes import class_names
 from attnserve._data.unlabelled import sample_of
 from attnserve._errors import AttnserveError
 from attnserve._evaluate.overlap import digests_of
+from attnserve._model import UNSAVED
 from attnserve._runtime.card import Card, Head, Training
 from attnserve._runtime.model_file import SUMMARIES_KEY, with_metadata
 from attnserve._runtime.predictor import Predictor
@@ -60,7 +61,7 @@ def learn(rows: Rows, run: Run, measured: bool = True) -> Checkpoint:
     hparams = _recipe(rows, run)
     if hparams.class_names:
         rows = with_class_names(rows)
-    folds = split(rows, options, measured, reporter)
+    folds = split(rows, options, measured, reporter, run.cross_validate)
     base = run.base if options.base else None
     if base and not options.whole_base:
         base = pruned(base, rows + pool, folds, run.device, reporter) or base
@@ -137,6 +138,13 @@ def learn_and_write(path: Path, rows: Rows, run: Run) -> None:
         checkpoint.save(folder)
     if run.options.teacher == "auto":
         (run.folder / TEACHER_FILE).replace(folder / TEACHER_FILE)
+
+
+def learn_in_memory(rows: Rows, run: Run) -> bytes:
+    """The content of a model file."""
+    checkpoint = learn(rows, run)
+    run.reporter.progress("Exporting and verifying", 0, None)
+    return _exported(checkpoint, rows, UNSAVED, run.reporter)[0]
 
 
 def _exported(

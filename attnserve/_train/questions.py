@@ -123,7 +123,7 @@ def _check_classes(examples: Examples, abstain_label: str | None, pretrained: bo
         )
     if len(counts) == 2 and abstain_label in counts:
         raise AttnserveError(
-            "Training needs at least two classes besides the --abstain-label. Leave that flag "
+            "Training needs at least two classes besides the --abstain-label. Leave that "
             f"out, and {quoted(abstain_label)} is the second."
         )
     limit = _MAX_LONE_CLASSES_ON_A_BASE if pretrained else _MAX_LONE_CLASSES

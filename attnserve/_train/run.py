@@ -35,6 +35,7 @@ class Run:
     folder: Path  # for what an interrupted run goes on from
     reporter: Reporter
     kept_vectors: tuple[Path, ...] = ()  # folders in which `label` and `suggest` may have left some
+    cross_validate: bool = True  # or else, hold out only the rows that calibration needs
 
 
 def carry_out(
@@ -43,6 +44,7 @@ def carry_out(
     options: TrainingOptions,
     unfinished: Path,
     reporter: Reporter,
+    cross_validate: bool = True,
 ) -> _T:
     """Do the work on the best device that can, in a folder inside `unfinished`."""
     dataset, rows = read(sources, options, reporter)
@@ -60,7 +62,10 @@ def carry_out(
         models = bool(options.base), source, teacher and teacher.revision
         folder = unfinished / fingerprint(rows, models, options.overrides())
         with workspace(folder, options.resume, reporter):
-            return work(rows, Run(options, dataset, device, base, teacher, folder, reporter, kept))
+            run = Run(
+                options, dataset, device, base, teacher, folder, reporter, kept, cross_validate
+            )
+            return work(rows, run)
 
     device = choose_device(options.device, reporter)
     try:

@@ -11,6 +11,7 @@ from attnserve._train.options import TrainingOptions
 from attnserve.models._fit.rows import Indices, Mark, Role, Rows
 
 _MIN_UNLABELLED_TO_HOLD_OUT = 200
+_ENOUGH_TO_CALIBRATE = 30  # held-out rows. Familiarity needs 20 of them to be on topic.
 # Lone rows are held out if their share is between these. Fewer are not worth the second training
 # that it takes. More are no sample of traffic, but a list of the classes.
 _LONE_SHARES = (0.005, 0.5)
@@ -47,7 +48,13 @@ _ON_A_BASE = Budget(3, 250, 5_000)  # to about five, since each run takes far lo
 _FOR_A_STUDENT = Budget(5, 0, 20_000)  # one fold, since it gives no verdict
 
 
-def split(rows: Rows, options: TrainingOptions, measured: bool, reporter: Reporter) -> Split:
+def split(
+    rows: Rows,
+    options: TrainingOptions,
+    measured: bool,
+    reporter: Reporter,
+    cross_validate: bool = True,
+) -> Split:
     labelled = rows.where(Role.LABELLED)
     if len(dev := rows.where(Role.DEV)):
         if not (kept := len(rows.apart_from(dev).where(Role.LABELLED))):
@@ -68,6 +75,8 @@ def split(rows: Rows, options: TrainingOptions, measured: bool, reporter: Report
     budget = _ON_A_BASE if options.base else _FOR_A_STUDENT if options.teacher else FROM_SCRATCH
     if options.target_accuracy:  # which rests on the few mistakes among the surest rows
         budget = budget._replace(enough_scored=2 * FROM_SCRATCH.enough_scored)
+    elif not cross_validate:
+        budget = budget._replace(enough_scored=min(budget.enough_scored, _ENOUGH_TO_CALIBRATE))
     each = [own[labelled[own.known[labelled]]] for own in rows.by_question]
     lone = [own.lone[~own.off_topic].mean() for own in each]
     every_row = any(_LONE_SHARES[0] <= share <= _LONE_SHARES[1] for share in lone)

@@ -1,17 +1,21 @@
 """`attnserve.train`: read the data, learn, and write the model with its checkpoint."""
 
+import tempfile
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from attnserve._data.examples import Data
 from attnserve._data.several import sources_in
-from attnserve._model import Model
-from attnserve._runtime.loading import open_predictor
+from attnserve._errors import AttnserveError
+from attnserve._model import UNSAVED, Model
+from attnserve._runtime.loading import open_content, open_predictor
+from attnserve._runtime.session import Runtime
 from attnserve._runtime.verdict import Teaching, Verdict
-from attnserve._system.arguments import file_to_write, user_errors
+from attnserve._system.arguments import file_to_write
+from attnserve._system.public import public
 from attnserve._system.reporter import Progress, Reporter
-from attnserve._train.options import TrainingOptions
+from attnserve._train.options import TrainingKeywords, TrainingOptions
 
 
 class TrainedModel(Model):
@@ -25,11 +29,12 @@ class TrainedModel(Model):
         warnings: What in the data was skipped, guessed at or likely to spoil the model.
         rows: How many labelled rows it learned from.
         median_tokens: The length of a typical one.
-        path: The model file.
+        path: The model file, or None if `train` had no `out`.
         checkpoint: The folder from which `attnserve export` makes that file again.
     """
 
     warnings: list[str]
+    path: Path | None
 
     @property
     def verdict(self) -> Verdict | None:
@@ -52,48 +57,58 @@ class TrainedModel(Model):
         return self._predictor.card.training.median_tokens
 
     @property
-    def path(self) -> Path:
-        return self._predictor.source
-
-    @property
-    def checkpoint(self) -> Path:
-        return self.path.with_suffix(".checkpoint")
+    def checkpoint(self) -> Path | None:
+        return self.path and self.path.with_suffix(".checkpoint")
 
 
-@user_errors()
+@public(TrainingOptions)
 def train(
     data: Data | None = None,
     out: str | Path | None = None,
     *,
     progress: Progress | None = None,
-    **options: Any,
+    **options: Unpack[TrainingKeywords],
 ) -> TrainedModel:
-    """Train a model on labelled texts, and write it as one verified file. Needs the `train` extra.
-
-    Nothing is printed. Notices and warnings go to the logger `attnserve.notices`. A mistake in an
-    argument, the data or a file raises `AttnserveError`.
+    """Train a model on labelled texts. Needs the `train` extra.
 
     Args:
         data: The path of a file or a folder, a pandas DataFrame, or (text, label) pairs. Or a list
             of paths and DataFrames: where two have one text, the later label counts. With
             `classes`, it may be left out.
-        out: The `.onnx` file to write. Its checkpoint is left beside it.
+        out: The `.onnx` file to write. Its checkpoint is left beside it, and an interrupted run
+            goes on from there. Without it, nothing is written until you call the model's `save`.
         progress: Called often, from the training thread, with the step's name and the share done.
-        options: Any of the following, which are also the command's flags.
     """
     settings, reporter = TrainingOptions(**options), Reporter(progress)
-    path = file_to_write("--out", out, ".onnx")
+    path = None if out is None else file_to_write("--out", out, ".onnx")
+    return trained(data, path, settings, reporter)
 
+
+def trained(
+    data: Data | None,
+    path: Path | None,
+    options: TrainingOptions,
+    reporter: Reporter,
+    cross_validate: bool = True,
+) -> TrainedModel:
+    """Unless it is to `cross_validate`, it holds out only the rows that calibration needs."""
     # Late, so that `import attnserve` and serving need no training extra.
     from attnserve._train import pipeline, run, workspace
 
-    with workspace.exclusive(path):
-        work, folder = partial(pipeline.learn_and_write, path), path.with_suffix(".checkpoint")
-        sources = [] if data is None else sources_in(data)
-        run.carry_out(work, sources, settings, folder / "unfinished", reporter)
-        model = TrainedModel(open_predictor(path, "cpu"))
-    model.warnings = reporter.warnings
+    sources = [] if data is None else sources_in(data)
+    if path:
+        with workspace.exclusive(path):
+            work, folder = partial(pipeline.learn_and_write, path), path.with_suffix(".checkpoint")
+            run.carry_out(work, sources, options, folder / "unfinished", reporter, cross_validate)
+            model = TrainedModel(open_predictor(path, "cpu"))
+    elif options.resume:
+        raise AttnserveError("--resume needs the --out of the interrupted run.")
+    else:
+        with tempfile.TemporaryDirectory() as temporary:
+            folder = Path(temporary, "unfinished")
+            content = run.carry_out(
+                pipeline.learn_in_memory, sources, options, folder, reporter, cross_validate
+            )
+        model = TrainedModel(open_content(content, UNSAVED, Runtime("cpu")))
+    model.warnings, model.path = reporter.warnings, path
     return model
-
-
-train.__doc__ = f"{(train.__doc__ or '').rstrip()}\n{TrainingOptions.describe()}\n"

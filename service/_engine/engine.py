@@ -45,9 +45,18 @@ def _as_json(_: Job, results: Results) -> Work[list[bytes]]:
 
 
 class Engine:
-    def __init__(self, settings: Settings, registry: Registry, has_spare_core: bool = True) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        registry: Registry,
+        has_spare_core: bool = True,
+        metrics: Metrics | None = None,
+    ) -> None:
         self.settings, self.registry = settings, registry
-        self.health, self.metrics = Health(settings.batch_timeout), Metrics(registry.status)
+        self.health, self.metrics = (
+            Health(settings.batch_timeout),
+            metrics or Metrics(registry.status),
+        )
         # Where inference runs beside the loop, a lane's second job is read meanwhile.
         overlaps = has_spare_core or registry.device == "cuda"
         self.backlog = Backlog(settings, turns=1 + overlaps)
@@ -278,6 +287,11 @@ class Engine:
             self.metrics.queued_tokens.set(self.backlog.held)
             await asyncio.sleep(0.1)
 
+    @property
+    def has_work_after_replies(self) -> bool:
+        """Whether texts are still to be recorded, or the LLM is still asked about a sample."""
+        return any(part and part.is_busy for part in (self._recorder, self._fallback))
+
     def check_ready(self) -> None:
         self.health.check_ready()
         if not self.registry.predictors:
@@ -289,6 +303,7 @@ class Engine:
         if self.settings.watch_seconds:
             chores.append(self.registry.keep_up(self.settings.watch_seconds))
         async with AsyncExitStack() as stack:
+            stack.callback(self._threads.shutdown, wait=False)
             for part in (self._recorder, self._fallback):
                 if part:
                     await stack.enter_async_context(part.running())

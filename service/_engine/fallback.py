@@ -50,6 +50,10 @@ class Fallback:
         self._met = WeakSet[Predictor]()
         self._calls: set[_Asking] = set()
 
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._calls)
+
     def _meet(self, predictor: Predictor) -> None:
         """Once for each version of a model."""
         self._met.add(predictor)

@@ -67,7 +67,7 @@ class Health:
                 chore.cancel()
 
     def refusal(self) -> AttnserveError:
-        message = f"This server has failed, and is exiting: {self.fault}. Try again."
+        message = f"This server has failed, and must be replaced: {self.fault}. Try again."
         return AttnserveError(message, "not_ready")
 
     def check_ready(self) -> None:

@@ -71,6 +71,10 @@ class Recorder:
         self._added = self._taken = 0  # in bytes. Each has one thread that changes it.
         self._fault: str | None = None
 
+    @property
+    def is_busy(self) -> bool:
+        return self._added > self._taken
+
     def wants_one_of(self, call: Call) -> bool:
         """Whether its next text is in the share that is recorded."""
         return call.is_recorded and random.random() < self._share

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from attnserve._errors import AttnserveError, first_line, listed, quoted
-from attnserve._runtime.loading import open_predictor
+from attnserve._runtime.loading import open_content, open_predictor
 from attnserve._runtime.predictor import Predictor
 from attnserve._runtime.session import Runtime
 from attnserve._similar.examples import ExampleTexts
@@ -33,7 +33,7 @@ class Registry:
 
     def __init__(self, sources: Sources, runtime: Runtime, strict: bool = True) -> None:
         """A bad file is an error if `strict`. A replacement for a dead process only reports it."""
-        self._paths, self.default_name, examples = sources
+        self._paths, self.default_name, examples, loaded = sources
         self.examples = {name: ExampleFiles(name, paths) for name, paths in examples}
         self._runtime = runtime
         self.predictors: dict[str, Predictor] = {}
@@ -41,6 +41,10 @@ class Registry:
         self._stamps: dict[str, Stamp] = {}
         self._missing: set[str] = set()
         self._unreadable = False
+        for own in loaded:
+            self.predictors[own.name] = self._on_its_device(
+                open_content(own.content, own.source, self._runtime, timed=True)
+            )
         for name, paths in model_files(self._paths).items():
             self._stamps[name] = stamp_of(paths)
             try:
@@ -124,7 +128,9 @@ class Registry:
             self.examples[name].refresh(self.predictors[name].card, at_the_start)
 
     def _open(self, paths: list[Path]) -> Predictor:
-        predictor = open_predictor(only_file(paths), self._runtime, timed=True)
+        return self._on_its_device(open_predictor(only_file(paths), self._runtime, timed=True))
+
+    def _on_its_device(self, predictor: Predictor) -> Predictor:
         # `auto` chooses once. A model that arrives later never falls back to the CPU.
         self._runtime = replace(self._runtime, device=predictor.device)
         return predictor

@@ -1,11 +1,13 @@
 """Which model files a server is to serve."""
 
 import ipaddress
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from attnserve._errors import AttnserveError, listed, quoted
 from attnserve._runtime.model_file import BUILT_IN, locate
+from attnserve._runtime.predictor import Predictor
 from attnserve.service._settings import Settings
 
 Stamp = list[tuple[int, int, int, int]]
@@ -16,16 +18,17 @@ class Sources(NamedTuple):
     # Fixed once for all processes, so that a later one never answers with another model.
     default_name: str | None
     examples: tuple[tuple[str, list[Path]], ...] = ()  # by their model's name
+    loaded: Sequence[Predictor] = ()  # models from memory, which have no file to watch
 
     @property
     def are_built_in(self) -> bool:
-        return not self.examples and set(self.paths) <= set(map(locate, BUILT_IN))
+        return not (self.examples or self.loaded) and set(self.paths) <= set(map(locate, BUILT_IN))
 
 
-def find_sources(settings: Settings) -> Sources:
+def find_sources(settings: Settings, loaded: Sequence[Predictor] = ()) -> Sources:
     """The files and folders behind the paths and built-in names that were given."""
     names, mount = settings.models, settings.mount
-    if not names:
+    if not names and not loaded:
         # A mount with no model in it is an error, not a reason to answer with the built-ins.
         names = [str(mount)] if mount and mount.exists() else list(BUILT_IN)
     sources = [
@@ -35,9 +38,12 @@ def find_sources(settings: Settings) -> Sources:
     for source in sources:
         if not model_files([source]):
             raise AttnserveError(f"The folder {source} has no .onnx file. Put a model in it.")
-    first, *others = model_files(sources[:1])  # a folder's order says nothing
+    served = [*model_files(sources), *(predictor.name for predictor in loaded)]
+    for name in (predictor.name for predictor in loaded if served.count(predictor.name) > 1):
+        raise AttnserveError(f"Two models are named {quoted(name)}. Save one under another name.")
+    first, *others = model_files(sources[:1]) or served  # a folder's order says nothing
     default = settings.default_model or (None if others else first)
-    return Sources(sources, default, _examples(settings.examples, [*model_files(sources)], default))
+    return Sources(sources, default, _examples(settings.examples, served, default), loaded)
 
 
 def _examples(

@@ -2,7 +2,7 @@
 
 import asyncio
 from http import HTTPMethod
-from importlib.metadata import entry_points, version
+from importlib.metadata import entry_points
 from time import time_ns
 
 from opentelemetry import propagate, trace
@@ -12,6 +12,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from attnserve._version import __version__
 from attnserve.service._http.gateway import PROBES, route_path
 from attnserve.service._http.in_flight import SCOPE_KEY, InFlight
 from attnserve.service._logs import TRACE_ID
@@ -23,7 +24,7 @@ _UNTRACED = {*PROBES, "/metrics"}
 
 def provider_for(exporters: list[str]) -> TracerProvider:
     """The SDK and the exporters read all other variables themselves."""
-    own = {"service.name": "attnserve", "service.version": version("attnserve")}
+    own = {"service.name": "attnserve", "service.version": __version__}
     provider = TracerProvider(resource=Resource.create(own).merge(OTELResourceDetector().detect()))
     installed = entry_points(group="opentelemetry_traces_exporter")
     for name in exporters:

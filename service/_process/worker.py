@@ -15,7 +15,7 @@ from typing import NamedTuple
 import uvicorn
 
 from attnserve._runtime.session import Runtime
-from attnserve.service._app import create_app
+from attnserve.service._app import build_app
 from attnserve.service._engine.engine import Engine
 from attnserve.service._engine.registry import Registry
 from attnserve.service._engine.sources import Sources
@@ -43,7 +43,7 @@ def run_worker(plan: WorkerPlan, listener: socket.socket, on_ready: Callable[[],
     engine = Engine(settings, registry, plan.has_spare_core)
     server = uvicorn.Server(
         uvicorn.Config(
-            create_app(engine, settings.root_path),
+            build_app(engine, settings.root_path),
             http="zttp",  # the others drop the body of a request that offers h2c, as Java's does
             ws="none",
             log_config=None,

@@ -44,7 +44,7 @@ class _Request(BaseModel):
     target: str | None = Field(
         None, description="The label that contributions speak for. Default: the predicted one."
     )
-    versus: str | None = Field(None, description="A label to contrast `target` with.")
+    versus: str | None = Field(None, description="Explain why `target`, and not this label.")
     min_score: MinScore | None = Field(
         None,
         description="Under this score, `abstain` is `unsure`. It takes the place of the model's "
@@ -72,22 +72,29 @@ class _Classify(_Request):
 
 
 class ExplainRequest(_Request):
-    text: str = holding("text")
+    text: str = holding("text", description=EXAMPLE)
     id: Id | None = Field(None, description=_ABOUT_ID)
     phrases: Annotated[int, Field(ge=1, le=MAX_PHRASES), Whole] = Field(
-        ExplainOptions().phrases, description="How many a side."
+        ExplainOptions().phrases,
+        description="How many phrases to give for `target`, and how many against.",
     )
-    occlusion: bool = Field(False, description=f"For up to {MAX_OCCLUDED_TOKENS:,} tokens.")
-    matrices: bool = Field(False, description="For mixed attention, and a text of one window.")
+    occlusion: bool = Field(
+        False,
+        description=f"Also run the text without each token in turn. "
+        f"For up to {MAX_OCCLUDED_TOKENS:,} tokens.",
+    )
+    matrices: bool = Field(
+        False, description="Also give mixed attention's matrices. For a text of one window."
+    )
 
 
 class OneText(_Classify):
-    text: str = holding("text")
+    text: str = holding("text", description=EXAMPLE)
     id: Id | None = Field(None, description=_ABOUT_ID)
 
 
 class ManyTexts(_Classify):
-    texts: list[str] = holding("texts", min_length=1)
+    texts: list[str] = holding("texts", min_length=1, description="The texts to classify.")
     ids: list[Id] | None = Field(None, description="As `id`, one for each text.", fail_fast=True)
 
 

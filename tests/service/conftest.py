@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from attnserve._runtime.session import Runtime
-from attnserve.service._app import create_app
+from attnserve.service._app import build_app
 from attnserve.service._engine.engine import Engine
 from attnserve.service._engine.registry import Registry
 from attnserve.service._engine.sources import Sources
@@ -24,7 +24,7 @@ class Bench:
         limits = {"max_wait": PATIENCE, "timeout": PATIENCE} | limits
         self.engine = Engine(Settings(**limits), registry, has_spare_core=False)
         self.engine.inline_seconds = brief
-        self.app, self.predictor = create_app(self.engine), self.engine.registry.get(None)
+        self.app, self.predictor = build_app(self.engine), self.engine.registry.get(None)
         self.batches, self.threads, self.gate = [], [], threading.Event()
         self._run, self.predictor.run_batch = self.predictor.run_batch, self.run
         transport = httpx.ASGITransport(self.app)

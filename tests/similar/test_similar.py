@@ -61,7 +61,7 @@ def test_python_gives_them_only_when_asked_and_for_any_format(examples):
     found = pickle.loads(pickle.dumps(model)).classify_many(["快递到了吗", "zzz ?"], similar=1)
     assert [[x.text for x in result.similar] for result in found] == [["我的快递还没到"], []]
     assert "&lt;b&gt;locked" in model.explain("locked", similar=1)._repr_html_()
-    with pytest.raises(attnserve.AttnserveError, match="Give --examples"):
+    with pytest.raises(attnserve.AttnserveError, match="with `examples`"):
         attnserve.load("imdb-rnn").classify(LATE, similar=1)
     with pytest.raises(attnserve.AttnserveError, match="similar must be"):
         model.classify(LATE, similar=-1)

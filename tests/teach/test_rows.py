@@ -132,7 +132,7 @@ def test_a_small_model_sends_a_class_of_new_words_to_train(trained, out, tmp_pat
 @pytest.mark.parametrize(
     ("rows", "cause"),
     [
-        ([("my refund", "biling")], "--rename 'biling=billing'"),
+        ([("my refund", "biling")], "rename='biling=billing'"),
         ([(f"my refund {n}", "Billings") for n in "abcde"], "much like 'billing'"),
         ([(HELD_OUT[2][0], "post")], "sure of 'shipping'"),
         ([("my refund", "T-1"), ("my parcel", "K-20"), ("locked", "Z-333")], "most have one row"),

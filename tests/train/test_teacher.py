@@ -60,7 +60,7 @@ def test_only_dev_rows_that_the_teacher_never_saw_give_a_verdict(trained, tmp_pa
     teacher, dev = attnserve.load(trained / "rnn.onnx"), tickets(400, seed)
     model = attnserve.train(tickets(60, 9), tmp_path / "m.onnx", teacher=teacher, dev=dev, epochs=1)
     assert (model.verdict is not None) == measured
-    assert any("has learned from the --dev rows" in text for text in model.warnings) != measured
+    assert any("has learned from the `dev` rows" in text for text in model.warnings) != measured
     texts = [text for text, _ in dev]
     pairs = zip(model.classify_many(texts), teacher.classify_many(texts), strict=True)
     agreement = np.mean([ours.label == theirs.label for ours, theirs in pairs])

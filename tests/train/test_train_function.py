@@ -9,7 +9,6 @@ import signal
 import subprocess
 import sys
 import threading
-from dataclasses import fields
 from types import SimpleNamespace
 from typing import get_args
 
@@ -20,10 +19,9 @@ import typer.main
 
 import attnserve
 from attnserve._cli.main import app
-from attnserve._data.options import DataOptions
 from attnserve._system.reporter import Reporter
 from attnserve._train import fit
-from attnserve._train.options import Arch, TrainingOptions
+from attnserve._train.options import Arch
 from attnserve.models._architectures import ARCHITECTURES
 from attnserve.models._hyperparameters import FineTuning
 from tests.helpers import ROOT, linux_only, succeeds, tickets, write_csv
@@ -93,7 +91,7 @@ def test_a_data_frame_gets_a_files_column_choice_and_checks(tmp_path):
         ({"data": ["ab", "cd"]}, "Row 1 must be a .text, label. pair"),
         ({"data": []}, "no rows"),
         ({"data": "absent.csv"}, "absent.csv: No such file"),
-        ({"out": None}, "must be a path"),
+        ({"out": 3}, "must be a path"),
         ({"out": "model.bin"}, "must end in .onnx"),
         ({"epochs": 0}, "epochs must be a whole number of at least 1, not 0"),
         ({"epochs": 2.5}, "epochs must be a whole number"),
@@ -101,7 +99,7 @@ def test_a_data_frame_gets_a_files_column_choice_and_checks(tmp_path):
         ({"layers": True}, "layers must be a whole number"),
         ({"seed": -1}, "seed must be"),
         ({"arch": "bert"}, "'textrnn-att' or 'mixed-attention'"),
-        ({"arch": "mixed-attention", "layers": 2}, "--layers: for --arch textrnn-att only"),
+        ({"arch": "mixed-attention", "layers": 2}, "`layers`: for `arch='textrnn-att'`"),
         ({"cell": ["gru"]}, "cell must be"),
         ({"device": "gpu"}, "device must be"),
         ({"resume": "no"}, "resume must be True or False"),
@@ -117,21 +115,14 @@ def test_a_mistake_names_its_cause_and_writes_nothing(changes, reason, tmp_path)
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.parametrize("function", [attnserve.train, attnserve.evaluate, attnserve.calibrate])
-def test_the_keywords_are_the_commands_flags_and_each_is_documented(function):
-    flags = typer.main.get_command(app).commands[function.__name__].params
-    keywords = set(inspect.signature(function).parameters)
-    if function is attnserve.train:
-        keywords ^= {"options", *(field.name for field in fields(TrainingOptions))}
-    else:
-        keywords |= {field.name for field in fields(DataOptions)} - {"multi_label", "group_column"}
-        keywords.remove("options")
-    assert set(keywords) - {"progress"} == {flag.name for flag in flags} - {"as_json", "details"}
-    headings = (
-        line.partition(":")[0]
-        for line in (function.__doc__ + attnserve.evaluate.__doc__).splitlines()
-    )
-    assert keywords <= {name.strip() for heading in headings for name in heading.split(",")}
+@pytest.mark.parametrize(
+    "function", ["train", "audit", "evaluate", "calibrate", "teach", "suggest"]
+)
+def test_a_functions_keywords_are_its_commands_flags(function):
+    flags = {flag.name for flag in typer.main.get_command(app).commands[function].params}
+    keywords = set(inspect.signature(getattr(attnserve, function)).parameters)
+    assert flags - keywords <= {"as_json", "details"}
+    assert keywords - flags <= {"progress", "multi_label", "label_column"}
 
 
 def test_python_caps_the_kernel_caches_as_the_command_does(tmp_path, monkeypatch):
