@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from attnserve._bulk.added_columns import AddedColumns
 from attnserve._data.columns import ChosenColumns
+from attnserve._data.examples import NO_TEXT
 from attnserve._data.table import Row, is_empty
 from attnserve._errors import AttnserveError
 from attnserve._runtime.loading import open_predictor
@@ -45,7 +46,7 @@ def chunks_of(
     for row in rows:
         text = columns.text_of(row.cells)
         if not row.fault and is_blank(text, rules):
-            row = row._replace(fault="is blank" if is_empty(row.cells) else "has no text")
+            row = row._replace(fault="is blank" if is_empty(row.cells) else NO_TEXT)
         chunk.rows.append(row)
         if not row.fault:
             chunk.texts.append(text)

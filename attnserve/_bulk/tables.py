@@ -22,6 +22,7 @@ from attnserve._data.writers import (
     check_nothing_added,
     open_writer,
 )
+from attnserve._errors import counted
 from attnserve._runtime.predictor import Predictor
 from attnserve._system.reporter import Reporter
 
@@ -74,7 +75,7 @@ def classified_table(
     reporter.warn(*(f"Kept without a label: {skip}." for skip in skips.describe()))
     if output:
         destination = "standard output" if output == STANDARD_OUTPUT else output
-        reporter.info(f"Wrote {count:,} rows to {destination}.")
+        reporter.info(f"Wrote {counted(count, 'row')} to {destination}.")
 
 
 def classify_file(

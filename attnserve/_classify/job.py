@@ -47,8 +47,8 @@ class _Kept(NamedTuple):
 
     def of(self, label: int) -> tuple[Floats, Floats]:
         at = label if self.labels is None else self.labels.index(label)
-        paid = self.attention[:, at] if self.attention.ndim > 1 else self.attention
-        return paid, self.contributions[:, at]
+        attention = self.attention[:, at] if self.attention.ndim > 1 else self.attention
+        return attention, self.contributions[:, at]
 
 
 class Job:
@@ -113,7 +113,7 @@ class Job:
         contrasts = self._contrasts(answers[self.asked], outputs[self.asked])
         columns = None
         if options.explain:
-            lost = self._lost_to_the_bound(contrasts, answers[self.asked], outputs[self.asked])
+            lost = self._lost_to_max_score(contrasts, answers[self.asked], outputs[self.asked])
             columns = yield from self._columns(contrasts, shares, lost)
         sizes = zip(self._sizes, self._unknown, strict=True)
         coverage = [(size - lost) / size for size, lost in sizes]
@@ -145,7 +145,7 @@ class Job:
             return even, even
         return np.add.reduceat(vectors * shares[:, [card.columns[head].start]], firsts), even
 
-    def _lost_to_the_bound(
+    def _lost_to_max_score(
         self, contrasts: list[Contrast], answers: Answers, outputs: Outputs
     ) -> Floats:
         """For each text, how far `max_score` has lowered what its contributions add up to."""
@@ -214,10 +214,11 @@ class Job:
 
     def _keep(self, index: int, output: WindowOutput, labels: list[int] | None) -> None:
         size = len(self.windows[index].tokens)
-        paid, given = output.attention[:size], output.contributions[:size]
+        attention, contributions = output.attention[:size], output.contributions[:size]
         if labels is not None:
-            paid, given = paid.take(labels, 1) if paid.ndim > 1 else paid, given.take(labels, 1)
-        self._kept[index] = _Kept(paid, given, labels)
+            attention = attention.take(labels, 1) if attention.ndim > 1 else attention
+            contributions = contributions.take(labels, 1)
+        self._kept[index] = _Kept(attention, contributions, labels)
 
     def _join_windows(self) -> tuple[Floats | None, list[Outputs]]:
         """The windows' shares of their texts by label, unless all are 1; and heads' outputs."""
@@ -255,31 +256,31 @@ class Job:
             )
 
         def of(window: int, label: int) -> tuple[Floats, Floats]:
-            paid, given = kept[window].of(label)
-            return (
-                (paid, given)
-                if shares is None
-                else (
-                    shares[window, label] * paid,
-                    shares[window, label] * given,
-                )
-            )
+            attention, contributions = kept[window].of(label)
+            if shares is None:
+                return attention, contributions
+            return shares[window, label] * attention, shares[window, label] * contributions
 
         parts = []
         for window, (target, against) in enumerate(contrasts):
-            paid, given = of(window, target)
+            attention, contributions = of(window, target)
             if against:
-                given = given - sum([of(window, label)[1] for label in against]) / len(against)
-            parts.append((paid, given))
+                of_rivals = sum([of(window, label)[1] for label in against]) / len(against)
+                contributions = contributions - of_rivals
+            parts.append((attention, contributions))
         kept.clear()
-        paid, given = map(np.concatenate, zip(*parts, strict=True))
-        given = _less(lost, given, paid, self._sizes) if lost.any() else given
-        weights = map(self.read_tokens.spread, (paid, given))
+        attention, contributions = map(np.concatenate, zip(*parts, strict=True))
+        if lost.any():
+            contributions = _lowered_by(lost, contributions, attention, self._sizes)
+        weights = map(self.read_tokens.spread, (attention, contributions))
         return TokenColumns(self._as_sent, self.tokens.spans, *weights)
 
 
-def _less(lost: Floats, contributions: Floats, attention: Floats, sizes: list[int]) -> Floats:
-    """Of texts of these `sizes`, end to end. Those that have the sign of `lost` shrink alike."""
+def _lowered_by(lost: Floats, contributions: Floats, attention: Floats, sizes: list[int]) -> Floats:
+    """Takes `lost` [texts] off the contributions [tokens] of texts of these `sizes`, end to end.
+
+    Those that have the sign of `lost` shrink in proportion.
+    """
     parts = np.maximum(contributions * np.sign(lost).repeat(sizes), _FLOOR * np.abs(attention))
     totals = np.add.reduceat(parts, np.cumsum(sizes) - sizes)
     return (contributions - parts * (lost / totals).repeat(sizes)).astype(contributions.dtype)

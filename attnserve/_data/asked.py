@@ -108,7 +108,10 @@ def _check(questions: list[Asked]) -> None:
         for _ in questions:
             above = by_name[above.parent] if above.parent else above
         if above.parent:
-            raise AttnserveError(f"{quoted(above.name)} is under itself. One must be at the top.")
+            raise AttnserveError(
+                f"The question {quoted(above.name)} is under itself, directly or through others. "
+                "Take `under=` off the one that should be at the top."
+            )
 
 
 def about_question(given: Iterable[str], names: Sequence[str], index: int) -> dict[str, str]:

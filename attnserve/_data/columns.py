@@ -7,7 +7,7 @@ from typing import Any
 
 from attnserve._data import guessing
 from attnserve._data.asked import KINDS_IN_WORDS, Asked
-from attnserve._data.guessing import Column, Doubt
+from attnserve._data.guessing import Column, UnclearColumns
 from attnserve._data.noticing import likely_question, likely_questions
 from attnserve._data.options import ReadOptions
 from attnserve._data.profile import fold
@@ -44,8 +44,8 @@ class ChosenColumns:
         return ", ".join(parts)
 
 
-class Questions(Exception):
-    """The table has no one label, but these."""
+class SeveralQuestions(Exception):
+    """No one column is the label, but several look like questions."""
 
     def __init__(self, noticed: list[Asked]) -> None:
         self.noticed = noticed
@@ -57,10 +57,10 @@ def choose_columns(table: Table, sample: list[Row], options: ReadOptions) -> Cho
     columns = [Column(at, name, at >= own, cells) for at, (name, cells) in enumerate(named)]
     try:
         return _Chooser(table, columns, options).choose()
-    except Doubt as doubt:
+    except UnclearColumns as unclear:
         # Of many columns it shows the candidates, and then those with the most to say.
-        shown = dict.fromkeys([*doubt.candidates, *sorted(columns, key=lambda x: -x.wordiness)])
-        lines = [f"{doubt.problem}. The columns are:"]
+        shown = dict.fromkeys([*unclear.candidates, *sorted(columns, key=lambda x: -x.wordiness)])
+        lines = [f"{unclear.problem}. The columns are:"]
         for column in sorted(list(shown)[:_MAX_SHOWN], key=columns.index):
             value = quoted(next(filter(None, (text_in(row[column.index]) for row in rows)), ""))
             start = f"  {column.index + 1}. " + f"{quoted(column.name)}: " * table.named
@@ -69,7 +69,7 @@ def choose_columns(table: Table, sample: list[Row], options: ReadOptions) -> Cho
         raise AttnserveError("\n".join(lines)) from None
 
 
-def _is_further(column: Column, label: Column) -> bool:
+def _is_another_question(column: Column, label: Column) -> bool:
     """Whether it plainly answers another question than the label does."""
     asked = likely_question(column, [label])
     return bool(asked.parent or asked.levels) and fold(label.name) == "label"
@@ -89,7 +89,7 @@ class _Chooser:
         if options.class_list and len(self._columns) == 1:
             return self._class_list()
         if set(labels) & set(text):
-            raise Doubt("One column cannot be both the text and the label")
+            raise UnclearColumns("One column cannot be both the text and the label")
         if not table.is_record:
             text = text or self._usual(options.usual_text_columns, labels, insist=True)
         if table.is_record and options.labelled and len(table.labels_among) == 1:
@@ -111,7 +111,7 @@ class _Chooser:
         if guessed:
             asked = [x.name for x in noticed]
             rivals = [x for x in others if x not in labels and x.name not in asked][:_MAX_SHOWN]
-            rivals = [column for column in rivals if not _is_further(column, labels[0])]
+            rivals = [column for column in rivals if not _is_another_question(column, labels[0])]
             table.notices += guessing.label_rivals(labels[0], rivals)
         text_at, labels_at, group_at = ([x.index for x in some] for some in (text, labels, group))
         flags = guessing.are_flags(labels, several) and self._ours.written.isdisjoint(labels_at)
@@ -122,13 +122,13 @@ class _Chooser:
         """Where no one column is the label, `inspect` goes on with the questions it notices."""
         try:
             return self._labels(self._unless_only_answers(candidates))
-        except Doubt as doubt:
-            noticed = likely_questions(candidates, []) if doubt.candidates else []
+        except UnclearColumns as unclear:
+            noticed = likely_questions(candidates, []) if unclear.candidates else []
             if noticed and self._options.noticing and any(x.parent or x.levels for x in noticed):
-                raise Questions(noticed) from None
+                raise SeveralQuestions(noticed) from None
             if noticed:
                 flags = shlex.join(word for x in noticed for word in ("--question", str(x)))
-                doubt.problem += f". To answer a question for each, give {flags}"
+                unclear.problem += f". To answer a question for each, give {flags}"
             raise
 
     def _text(self, candidates: list[Column]) -> list[Column]:
@@ -140,7 +140,7 @@ class _Chooser:
         if len(candidates) == len(self._table.labels_among) == 1:
             return candidates
         if not (labels := guessing.guess_labels(candidates, self._options.multi_label)):
-            raise Doubt(
+            raise UnclearColumns(
                 "No column looks like labels. Name it with --label-column, or if there are none "
                 "yet, start with `attnserve label`"
             )
@@ -155,12 +155,14 @@ class _Chooser:
         name, fix = quoted(answers[0].name), "Fill in a column `label`, or give --label-column"
         for last in (quoted(column.name) for column in alike[-1:]):
             fix = f"If {last} corrects it, give --label-column {name} --label-column {last}"
-        raise Doubt(f"{name} holds a model's answers, and no column is a person's labels. {fix}")
+        raise UnclearColumns(
+            f"{name} holds a model's answers, and no column is a person's labels. {fix}"
+        )
 
     def _class_list(self) -> ChosenColumns:
         [only] = self._columns
         if only.novelty < 0.9 or not 0 < only.wordiness <= _MAX_WORDS_IN_A_CLASS_NAME:
-            raise Doubt(
+            raise UnclearColumns(
                 "There is one column, and it is not a list of short class names. Add a label "
                 "column, or name what stands between the columns with --separator"
             )
@@ -196,7 +198,7 @@ class _Chooser:
                 self._absent.append(name)
             else:
                 kinds = f", and after a colon {KINDS_IN_WORDS}" * (flag == "--question")
-                raise Doubt(
+                raise UnclearColumns(
                     f"There is no column {quoted(name)}. Give {flag} a name or a number{kinds}"
                 )
         return found
@@ -209,7 +211,7 @@ class _Chooser:
         found = [x for x in map(self._find, names) if x and x not in taken and not x.objects]
         if insist and 0 < len(found) < len(names):
             missing = listed([name for name in names if self._find(name) not in found])
-            raise Doubt(
+            raise UnclearColumns(
                 f"The model was trained on {listed(list(names))}, and the file lacks {missing}. "
                 "Add it, or name the columns to read with --text-column"
             )

@@ -1,4 +1,4 @@
-"""What contents cannot tell of some tools' exports: votes, verdicts, roles and extra headers."""
+"""What contents cannot tell of some tools' exports: votes, rejections, roles and extra headers."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -61,7 +61,7 @@ def _label_studio(table: Table) -> Table | None:
             value = result["value"] if isinstance(result.get("value"), dict) else {}
             given = value.get("choices") or value.get("taxonomy") or value.get("rating")
             if given and "start" not in value:  # which would be of a span, not of the text
-                paths = (x if isinstance(x, list) else [x] for x in _listed(given))
+                paths = (x if isinstance(x, list) else [x] for x in _as_list(given))
                 names = sorted("/".join(map(cell_text, path)) for path in paths)
                 found[cell_text(result.get("from_name", "label"))] = tuple(names)
         return found
@@ -80,7 +80,7 @@ def _label_studio(table: Table) -> Table | None:
     return replace(_adding(table, "Label Studio", [], controls, derive), text_among=data)
 
 
-def _listed(value: Any) -> list[Any]:
+def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
@@ -93,12 +93,12 @@ def _majority(votes: list[tuple[str, ...]]) -> list[str] | Unusable:
 
 
 def _prodigy(table: Table) -> Table | None:
-    """`answer` is the verdict on the `accept`ed options, or on the one `label` that was shown."""
+    """`answer` accepts or rejects the options in `accept`, or the one `label` that was shown."""
     if "answer" not in table.columns:
         return None
-    shown, verdicts = set(), ("accept", "reject", "ignore", None, "")
+    shown, answers = set(), ("accept", "reject", "ignore", None, "")
     for record in _records(table):
-        if record["answer"] not in verdicts:
+        if record["answer"] not in answers:
             return None
         shown.add(cell_text(record.get("label")))
 

@@ -134,7 +134,7 @@ def _read_text(source: Source, encoding: str, start: str, options: ReadOptions) 
         raise AttnserveError(
             f"{source.name} seems to have one column, but each text needs a label. Add a label "
             "column, or name what stands between the columns with --separator. If each line's "
-            "first word is its label, that is --separator space. (A list of class names needs "
-            "--base.)"
+            "first word is its label, that is --separator space. To train on a list of class "
+            "names alone, choose a pretrained encoder with --base."
         )
     return read_plain_lines(lines)

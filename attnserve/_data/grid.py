@@ -131,10 +131,10 @@ def _find_top(name: str, texts: list[list[str]], options: ReadOptions) -> tuple[
     if known and _differs_from_rows(texts[best], texts[best + 1 :]) != 0:
         return best, True
     top = next((i for i in wide if filled[i] > usual / 2), wide[0])
-    first, verdict = texts[top], _differs_from_rows(texts[top], texts[top + 1 :])
-    if options.header or (verdict and _could_be_names(first, 1000)):
+    first, difference = texts[top], _differs_from_rows(texts[top], texts[top + 1 :])
+    if options.header or (difference and _could_be_names(first, 1000)):
         # A sentence beside a label that is seen nowhere else may be a question, or a text.
-        if not options.header and verdict == _NOVEL and any(map(_SENTENCE.search, first)):
+        if not options.header and difference == _NOVEL and any(map(_SENTENCE.search, first)):
             raise AttnserveError(
                 f"The first row of {name} may be a header or a text: {listed(first)}. Add "
                 "--header or --no-header."
@@ -153,7 +153,7 @@ def _could_be_names(cells: list[str], longest: int = 80) -> bool:
 
 def _differs_from_rows(cells: list[str], below: list[list[str]]) -> int | None:
     """How far these cells stand out from their columns. 0 if they belong there."""
-    verdicts = []
+    differences = []
     for index, cell in ((i, cell.strip()) for i, cell in enumerate(cells[:100]) if cell.strip()):
         column = Profile(row[index] for row in below if index < len(row) and row != cells)
         of_numbers, has_digits = column.numeric or column.dates_or_ids, any(map(str.isdigit, cell))
@@ -161,9 +161,9 @@ def _differs_from_rows(cells: list[str], below: list[list[str]]) -> int | None:
             if not is_number(cell):
                 return 0
         elif (of_numbers and not has_digits) or (column.categorical and cell[-1] in "?？:："):
-            verdicts.append(_UNLIKE)
+            differences.append(_UNLIKE)
         elif (column.categorical and column.novelty < 0.1) or (
             column.counts and is_number(cell) != column.numeric
         ):
-            verdicts.append(_NOVEL)
-    return max(verdicts, default=None)
+            differences.append(_NOVEL)
+    return max(differences, default=None)

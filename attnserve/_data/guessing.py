@@ -1,7 +1,7 @@
 """Which column is the text and which the label, where nobody has said.
 
 A text is prose, and mostly distinct. A label is short, and repeats. An object is neither, though
-its fields may be. Among the columns that fit, names decide, and a tie is a `Doubt`.
+its fields may be. Among the columns that fit, names decide, and a tie is an error.
 """
 
 import math
@@ -16,7 +16,7 @@ from attnserve._errors import listed, quoted
 _NUMBERING = re.compile(r"[\s_.]*\d+$")
 _TITLES = ("title", "subject", "summary", "short_description")
 _PERSON = re.compile(r"(?i)(?:.*[\W_])?(?:annotator|author|sender|user|from|by)(?:[\W_].*)?")
-_SENTENCE = 5  # words
+_WORDS_IN_A_SENTENCE = 5
 _JOINS = "--text-column, which can also join several"
 
 
@@ -36,7 +36,7 @@ class Column(Profile):
         inherited = share * name_rank(self.parent.rpartition(".")[2], known)
         return max(0.75 * name_rank(self.leaf, known), inherited)
 
-    def as_text(self, most_texts: int) -> float:
+    def text_score(self, most_texts: int) -> float:
         """`most_texts` is how many different ones any column has."""
         if (rank := self.rank(TEXT_NAMES)) > 2 and not self.objects:
             return rank
@@ -46,7 +46,7 @@ class Column(Profile):
         plain = 0.9 if self.wordiness >= 3 and not self.is_field else 0.1
         return max(rank * (rank >= 2 or self.wordiness >= 2), 0.01 if self.categorical else plain)
 
-    def as_label(self, several: bool) -> float:
+    def label_score(self, several: bool) -> float:
         rank = self.rank(LABEL_NAMES)
         if self.objects or (not rank and _PERSON.fullmatch(self.name)):
             return 0
@@ -66,7 +66,7 @@ class Column(Profile):
         return (
             self.label_like
             and len(self.counts) > 1
-            and self.as_label(False) > 0
+            and self.label_score(False) > 0
             and not self.sentences
         )
 
@@ -77,12 +77,14 @@ class Column(Profile):
         return any(self.counts.keys() & other.counts for other in others)
 
 
-class Doubt(Exception):
+class UnclearColumns(Exception):
+    """`choose_columns` turns it into an error that lists the columns."""
+
     def __init__(self, problem: str, candidates: Sequence[Column] = ()) -> None:
         self.problem, self.candidates = problem, candidates
 
 
-def names_of(columns: Iterable[Column]) -> str:
+def _names_of(columns: Iterable[Column]) -> str:
     return listed([column.name for column in columns])
 
 
@@ -93,28 +95,30 @@ def _best(scores: dict[Column, float], least: float = 0) -> list[Column]:
 
 def guess_text(candidates: list[Column], is_nested: bool, notices: list[str]) -> list[Column]:
     most = max((len(x.counts) for x in candidates if x.wordiness >= 3), default=0)
-    scores = {column: column.as_text(most) for column in candidates}
+    scores = {column: column.text_score(most) for column in candidates}
     # A record of a ticket system has a title beside its body, and either may say it all.
     titles = [x for x in candidates if is_nested and fold(x.leaf) in _TITLES and scores[x] > 0.01]
     if not (tied := _best({x: scores[x] for x in scores if x not in titles}, 1) or _best(scores)):
-        raise Doubt("No column looks like text. Name it with --text-column")
+        raise UnclearColumns("No column looks like text. Name it with --text-column")
     best = max(tied, key=lambda column: column.wordiness)
     # The longer of two named columns of sentences may as well be an agent's reply.
-    least = _SENTENCE if scores[best] < 1 and not best.name.isdigit() else math.inf
+    least = _WORDS_IN_A_SENTENCE if scores[best] < 1 and not best.name.isdigit() else math.inf
     alike = [column for column in tied if column.wordiness > min(least, best.wordiness / 1.5)]
     if any(column.values != best.values for column in alike):
-        raise Doubt(f"The text could be any of {names_of(alike)}. Name it with {_JOINS}", alike)
+        raise UnclearColumns(
+            f"The text could be any of {_names_of(alike)}. Name it with {_JOINS}", alike
+        )
     text = [*[x for x in titles if x is not best and best.name.startswith(x.parent)][:1], best]
     least = min(3, max(1.5, best.wordiness / 2))
     rivals = (x for x in scores if x.wordiness >= (4 if x.categorical else least) or scores[x] >= 2)
-    if names := names_of(x for x in rivals if x not in text):
+    if names := _names_of(x for x in rivals if x not in text):
         notices.append(f"There is text in other columns too: {names}. See {_JOINS}.")
     return text
 
 
 def guess_labels(candidates: list[Column], several: bool, least: float = 0) -> list[Column]:
     """None, unless one scores the `least`."""
-    best = _best({column: column.as_label(several) for column in candidates}, least)
+    best = _best({column: column.label_score(several) for column in candidates}, least)
     if not best or best[0].rank(LABEL_NAMES) < 2:
         flags = [column for column in candidates if column.flags]
         if (len(flags) > 2 or several) and are_flags(flags, several):
@@ -127,8 +131,8 @@ def _one_of(tied: list[Column], several: bool) -> list[Column]:
         return tied[:1]
     if not all(map(tied[0].same_classes_as, tied)):
         fix = "or if a text has all of them, name them all and add --multi-label"
-        problem = f"The label could be any of {names_of(tied)}. Name it with --label-column; {fix}"
-        raise Doubt(problem, tied)
+        problem = f"The label could be any of {_names_of(tied)}. Name it with --label-column; {fix}"
+        raise UnclearColumns(problem, tied)
     return [min(tied, key=lambda column: column.codes)]  # people would rather read a code's name
 
 
@@ -159,7 +163,7 @@ def label_rivals(chosen: Column, others: list[Column]) -> Iterable[str]:
         if chosen.same_classes_as(other):
             are_codes = chosen.codes and not other.codes and not other.objects
             may = "has the names of the labels, which are codes. To use those, give" * are_codes
-        elif other.could_be_labels and not other.sentences and other.as_label(False):
+        elif other.could_be_labels and not other.sentences and other.label_score(False):
             may = "could be the label too. To read it, give"
         elif other.filled < 0.5 and other.shares_values_with([chosen]):
             may = "may correct some labels. To read it, give the label's column and then"

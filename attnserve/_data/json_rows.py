@@ -43,12 +43,15 @@ def read_json_document(name: str, text: str, options: ReadOptions) -> Table:
     try:
         items, left_out = _items(_parse(text), options.sheet)
     except json.JSONDecodeError as error:
+        reason = error.msg.removesuffix(" at").removesuffix(" starting")  # the place would follow
         raise AttnserveError(
-            f"{name}, line {error.lineno:,}, column {error.colno:,}, is not valid JSON: "
-            f"{error.msg}."
+            f"{name}, line {error.lineno:,}, column {error.colno:,}, is not valid JSON: {reason}."
         ) from None
     except (ValueError, RecursionError):
-        raise AttnserveError(f"{name} has JSON that is nested or sized beyond reason.") from None
+        raise AttnserveError(
+            f"{name} has JSON that is nested too deeply, or a number with too many digits. Save "
+            "the rows as CSV."
+        ) from None
     for number, item in enumerate(items, 1):
         cells = (
             item.values() if isinstance(item, dict) else item if isinstance(item, list) else [item]

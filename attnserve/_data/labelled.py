@@ -6,7 +6,7 @@ from itertools import zip_longest
 from typing import Any
 
 from attnserve._data.asked import Asked, in_columns
-from attnserve._data.columns import ChosenColumns, Questions, choose_columns
+from attnserve._data.columns import ChosenColumns, SeveralQuestions, choose_columns
 from attnserve._data.examples import NO_TEXT, Data, Examples, name_of, plain_key
 from attnserve._data.formats import open_table
 from attnserve._data.labels import LabelReader, labels_in
@@ -48,7 +48,7 @@ def read_questions(
 
         try:
             return each_read(options)
-        except Questions as several:
+        except SeveralQuestions as several:
             found = each_read(replace(options, questions=tuple(several.noticed)))
             found[0].noticed = several.noticed
             return found
@@ -109,7 +109,7 @@ def _read(
             "Mend or remove them, or choose other columns with --text-column and --label-column."
         )
     if examples.sampled:
-        # A text that keeps being passed on must be learned, and is then no test.
+        # A text that the model keeps passing on to the LLM must be learned, and not held out.
         passed_on = {plain_key(examples.texts[row]) for row in examples.chosen}
         again = {row for row in examples.sampled if plain_key(examples.texts[row]) in passed_on}
         examples.chosen, examples.sampled = examples.chosen | again, examples.sampled - again
@@ -138,7 +138,7 @@ def _collect(
     spare = _spare_columns(table, columns)
     spilled: list[Row] = []
     first_unlabelled, provenance = "", reader.provenance
-    marked = table.columns.index("rationales") if "rationales" in table.columns else None
+    rationales_at = table.columns.index("rationales") if "rationales" in table.columns else None
     for row in table.rows():
         if not row.fault and is_empty(row.cells):
             continue
@@ -156,8 +156,8 @@ def _collect(
             examples.unlabelled.append(text)
             first_unlabelled = first_unlabelled or table.where(row.place)
             continue
-        if marked is not None and row.cells[marked]:
-            examples.rationales[len(examples.texts)] = row.cells[marked]
+        if rationales_at is not None and row.cells[rationales_at]:
+            examples.rationales[len(examples.texts)] = row.cells[rationales_at]
         if provenance.written and provenance.was_chosen(row.cells):
             examples.chosen.add(len(examples.texts))
         if provenance.was_sampled(row.cells):
@@ -177,15 +177,16 @@ def _collect(
             f"Rows without a label: {len(examples.unlabelled):,}, first at {first_unlabelled}. "
             f"They are not used as examples.{fix}"
         )
-    if (unlabelled := examples.labels.count(())) and not (options.questions or provenance.written):
+    if (without_any := examples.labels.count(())) and not (options.questions or provenance.written):
         examples.notices.append(
-            f"{unlabelled:,} rows have no label, which is taken to mean that none applies."
+            f"{without_any:,} {'row has' if without_any == 1 else 'rows have'} no label, which is "
+            "taken to mean that none applies."
         )
     if spilled:
         examples.notices.append(
-            f"{len(spilled):,} rows spill into columns without a name, first at "
-            f"{table.where(spilled[0].place)}. Those cells are not read; to join them to the "
-            "text, give --text-column for each."
+            f"{len(spilled):,} {'rows spill' if spilled[1:] else 'row spills'} into columns "
+            f"without a name, first at {table.where(spilled[0].place)}. Those cells are not read; "
+            "to join them to the text, give --text-column for each."
         )
     return examples
 

@@ -19,7 +19,7 @@ def only_levels(examples: Examples, abstain_label: str | None, reporter: Reporte
     asked, counts = examples.question, examples.counts
     aside = [label for label in counts if fold_label(label) == fold_label(abstain_label or "")]
     counts = Counter({label: rows for label, rows in counts.items() if label not in aside})
-    levels = asked.levels or numbered_levels(counts)
+    levels = asked.levels or _numbered_levels(counts)
     spelled = {_key(level): level for level in levels}
     stray = [label for label, _ in counts.most_common() if _key(label) not in spelled]
     rows = sum(counts[label] for label in stray)
@@ -53,7 +53,7 @@ def only_levels(examples: Examples, abstain_label: str | None, reporter: Reporte
     return found
 
 
-def numbered_levels(counts: Counter[str]) -> tuple[str, ...]:
+def _numbered_levels(counts: Counter[str]) -> tuple[str, ...]:
     """A rare number is a slip if it lies further from the others than any of them do."""
     rows = Counter[float]()
     for label, count in counts.items():

@@ -25,7 +25,7 @@ _SCALES = [
     )
 ]
 _MIN_LEVELS, _MAX_LEVELS = 3, 11
-_MIN_ROWS, _MOST = 20, 0.95
+_MIN_ROWS, _NEARLY_ALL = 20, 0.95
 _MAX_COLUMNS = 30  # of which every pair is compared
 
 
@@ -34,7 +34,7 @@ def likely_question(column: Column, others: Sequence[Column]) -> Asked:
     parents = [x for x in others[:_MAX_COLUMNS] if x is not column and _is_under(column, x)]
     if parents:  # of a parent and a grandparent, the parent has more values
         return Asked(column.name, "under", parent=max(parents, key=lambda x: len(x.counts)).name)
-    counts, most = column.counts, _MOST * column.counts.total()
+    counts, most = column.counts, _NEARLY_ALL * column.counts.total()
     for scale in _SCALES:
         levels = [level for level in scale if level in counts]
         if len(levels) >= _MIN_LEVELS and sum(map(counts.__getitem__, levels)) >= most:
@@ -66,4 +66,4 @@ def _is_under(child: Column, parent: Column) -> bool:
     is_finer = len(parents_of) > len({seen.most_common(1)[0][0] for seen in parents_of.values()})
     varies = max(parent.counts.values(), default=0) < 0.85 * parent.counts.total()
     is_finer &= len(child.counts) > len(parent.counts) or child.filled < parent.filled
-    return is_finer and varies and rows >= _MIN_ROWS and usual >= _MOST * rows
+    return is_finer and varies and rows >= _MIN_ROWS and usual >= _NEARLY_ALL * rows

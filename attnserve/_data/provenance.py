@@ -40,7 +40,7 @@ class Provenance:
             for before, after in {match.groups() for match in found}:
                 pattern = f"{re.escape(before)}(?:{own}|{beside}){after}"
                 self.written |= {at for at, name in enumerate(names) if re.fullmatch(pattern, name)}
-        if self.written:  # which has no question's name before it
+        if self.written:  # `skip_reason` has no question's name before it
             self.written |= {
                 at for at, x in enumerate(names) if re.fullmatch(r"skip_reason(_\d+)?", x)
             }
@@ -54,7 +54,7 @@ class Provenance:
         self._reasons = [name for name in self._places if _REASON.fullmatch(name)]
         lists = {"score", "change"} if not self._reasons else set()
         self._is_listed = not self._places.keys().isdisjoint({QUESTION, *lists})
-        # A file of rows to label has its own reasons, whatever its pool was.
+        # A file of rows to label has its own reasons, even if its texts came from a record.
         is_record = from_a_record and not self._reasons
         self._llm_marks = [x for x in self._places if x.endswith(LABELLED_BY) and is_record]
 

@@ -27,8 +27,8 @@ def quality_warnings(examples: Examples) -> list[str]:
             conflicts[key] = text
     if repeats := len(examples.texts) - len(first_label):
         warnings.append(
-            f"Repeated texts: {repeats:,} of the rows. Training keeps all copies of a text on "
-            "one side of the split."
+            f"Repeated texts: {repeats:,} of the rows. Training holds out all copies of a text "
+            "or none, so they do not raise the measured accuracy."
         )
     if conflicts:
         warnings.append(
@@ -50,13 +50,14 @@ def quality_warnings(examples: Examples) -> list[str]:
         flag = ":multi after their --question" if examples.question.flag else "--multi-label"
         flag = "--label-separator" if examples.multi_label else flag
         warnings.append(
-            f"Rows with several labels need {flag}, and {listed(joined)} look like that. "
-            "Each is treated as a class of its own."
+            f"Rows with several labels need {flag}. These look like several labels, and each is "
+            f"treated as one class: {listed(joined)}."
         )
     if without_own_labels(examples.texts, list(map(names_in, examples.labels))):
         warnings.append(
-            "Many texts hold their own label, as a tag or a word. A model will lean on it, and "
-            "score too well. If new texts will come without it, take it out of these."
+            "Many texts hold their own label, as a tag or a word. A model will rely on it, and "
+            "its measured accuracy will be too high if new texts come without it. In that case, "
+            "take it out of these."
         )
     return warnings
 

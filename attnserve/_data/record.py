@@ -18,19 +18,21 @@ from attnserve._data.source import is_litter
 from attnserve._data.table import Row, Table, cell_text
 from attnserve._errors import AttnserveError, listed, quoted
 
-# When it was begun, and a mark of its own, since each file has one writer.
+# When the file was begun, and a random suffix, since each file has one writer.
 FILE_NAME = re.compile(r"\d{8}T\d{6}\.\d{6}Z-[0-9a-f]{8}\.jsonl")
 
 _Line = tuple[str, dict[str, Any] | None]  # its place, and its fields unless it is damaged
 
 
 def read_record(root: Path, options: ReadOptions) -> Table | None:
-    """If the folder is one."""
+    """None if the folder is not a record."""
     others = sorted(x for x in root.iterdir() if not is_litter(x.name))
     sizes = {path: size for path in others if (size := _size_if_recorded(path)) is not None}
     if not sizes:
         for inner in (x.parent for x in root.glob("*/*.jsonl") if FILE_NAME.fullmatch(x.name)):
-            raise AttnserveError(f"{root} is no record, but {inner} is. Give that folder.")
+            raise AttnserveError(
+                f"{root} is not a record of traffic, but {inner} is. Give that folder."
+            )
         return None
     keys, answers = defaultdict[str, dict[str, Any]](dict), defaultdict[str, Counter[str]](Counter)
     for _, fields in _lines(sizes):
@@ -46,7 +48,9 @@ def read_record(root: Path, options: ReadOptions) -> Table | None:
     if "label" in columns or not labels:  # a record without an LLM's answers has empty labels
         columns, labels = list(dict.fromkeys([*columns, "label"])), ["label"]
     if strays := [x.name for x in others if x not in sizes and x.exists()]:
-        notices.append(f"These are no part of the record, and are not read: {listed(strays)}.")
+        notices.append(
+            f"These files are not part of the record, and are not read: {listed(strays)}."
+        )
 
     def rows() -> Iterator[Row]:
         for place, fields in _lines(sizes):
@@ -134,7 +138,7 @@ def _models_to_read(
     notices = []
     if others := [name for name in names if name not in models]:
         notices.append(
-            f"The traffic of {listed(others)} is left out, since its classes are others."
+            f"The traffic of {listed(others)} is left out, since its classes are not this model's."
         )
     if models[1:]:
         notices.append(f"The traffic of {listed(models)} is read as one. --sheet chooses a model.")

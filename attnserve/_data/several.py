@@ -101,9 +101,9 @@ def _check_plain_files(places: list[str], files: list[list[Examples]]) -> None:
         fits = [sum(own.counts[label] for label in labels) for labels in known]
         if likely := fits.index(max(fits)):
             raise AttnserveError(
-                f"{place} has no question's column, so its labels would answer the first, "
-                f"{quoted(names[0])}. They look like those of {quoted(names[likely])}. Give the "
-                "column its question's name."
+                f"{place} has no column named for a question, so its labels would answer the "
+                f"first, {quoted(names[0])}. They look like those of {quoted(names[likely])}. "
+                "Give the column its question's name."
             )
 
 
@@ -185,8 +185,9 @@ def _without_overruled(examples: Examples, files: list[int], reporter: Reporter)
     examples.unlabelled = [text for text in examples.unlabelled if plain_key(text) not in best]
     if any(files) or len(kept) < len(keys):
         reporter.info(
-            f"Together: {len(kept):,} rows. A later file or a person has the text of "
-            f"{len(keys) - len(kept):,} more, and changes the label of {changed:,}."
+            f"Together: {counted(len(kept), 'row')}. Left out, since a later file or a person "
+            f"labels the same text: {len(keys) - len(kept):,}. That changes the label of "
+            f"{changed:,}."
         )
     return examples.at(kept)
 

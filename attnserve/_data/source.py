@@ -32,7 +32,7 @@ def check_unpacked_size(name: str, packed: int, unpacked: int) -> None:
     if unpacked > max(512 * 2**20, 100 * packed):
         raise AttnserveError(
             f"{name} unpacks to over 512 MiB and over 100 times its size, which is the limit. "
-            "If it is sound, save it as a plain CSV or JSON Lines file."
+            "If the file is genuine, save it as a plain CSV or JSON Lines file."
         )
 
 

@@ -14,7 +14,7 @@ from attnserve._data.memory import is_data_frame
 from attnserve._data.options import ReadOptions
 from attnserve._data.several import is_path
 from attnserve._data.table import Row, Table, first_filled, is_empty
-from attnserve._errors import AttnserveError
+from attnserve._errors import AttnserveError, counted
 from attnserve._system.arguments import many_texts
 from attnserve._system.reporter import Reporter
 from attnserve._text.tokenizer import is_blank
@@ -65,19 +65,21 @@ def reading_texts(
     with open_table(source, options) as table:
         columns = text_columns(table, name_of(source), options, reporter)
         yield table, columns, usable()
-    reporter.info(f"Read {count:,} unlabelled texts.")
+    reporter.info(f"Read {counted(count, 'unlabelled text')}.")
     reporter.warn(*(f"Skipped {skip}." for skip in skips.describe()))
 
 
-def text_columns(table: Table, name: str, options: ReadOptions, to: Reporter) -> ChosenColumns:
+def text_columns(
+    table: Table, name: str, options: ReadOptions, reporter: Reporter
+) -> ChosenColumns:
     """Chooses them, and says how the table is read."""
     if not (sample := first_filled(table.rows())):
         raise AttnserveError(f"{name} has no rows, beyond perhaps a header.")
     columns = choose_columns(table, sample, options)
-    to.info(f"Reading {name}: {table.description}; {columns.describe(table)}.")
+    reporter.info(f"Reading {name}: {table.description}; {columns.describe(table)}.")
     texts = (columns.text_of(row.cells) for row in sample if not row.fault)
-    to.info(f"{one_row(next(filter(str.strip, texts), ''))}.")
-    to.warn(*table.notices)
+    reporter.info(f"{one_row(next(filter(str.strip, texts), ''))}.")
+    reporter.warn(*table.notices)
     return columns
 
 
@@ -109,5 +111,5 @@ def sample_of(
             trim()
     trim()
     if limit < math.inf:
-        reporter.info(f"A sample of {count:,} of the texts without labels is used.")
+        reporter.info(f"A sample of {count:,} of the unlabelled texts is used.")
     return list(kept.values())

@@ -52,7 +52,9 @@ class Endpoint:
         self.url, self.model, self._timeout = checked_address(url), model, timeout
         self._key = os.environ.get(KEY_VARIABLE, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
-            raise AttnserveError(f"{KEY_VARIABLE} holds characters that no key has.")
+            raise AttnserveError(
+                f"{KEY_VARIABLE} holds a control character or one beyond ASCII. Copy the key again."
+            )
         try:
             self._client = httpx2.AsyncClient(
                 headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
@@ -72,10 +74,10 @@ class Endpoint:
         await self._client.aclose()
 
     async def complete(self, prompt: Prompt, text: str) -> Completion:
-        """Or else it raises a `Failure`."""
+        """Raises a `Failure` if there is no usable reply in time."""
         try:
             async with asyncio.timeout(self._timeout):
-                return await self._as_it_is_taken(prompt, text)
+                return await self._post_without_refused_parameters(prompt, text)
         except TimeoutError:
             raise Failure("timeout", f"no reply within {self._timeout:g} seconds") from None
         except (httpx2.HTTPError, OSError) as error:
@@ -83,7 +85,7 @@ class Endpoint:
             kind: Kind = "temporary" if self._has_replied else "permanent"
             raise Failure(kind, message, str(error)) from None
 
-    async def _as_it_is_taken(self, prompt: Prompt, text: str) -> Completion:
+    async def _post_without_refused_parameters(self, prompt: Prompt, text: str) -> Completion:
         """A parameter that it complains of is left out, and for good if that helps."""
         left_out, schema = self._left_out, {"name": "label", "strict": True}
         while True:

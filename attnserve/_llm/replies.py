@@ -38,7 +38,7 @@ class Completion(NamedTuple):
 
 
 def completion_in(status: int, body: str) -> Completion:
-    """Or else it raises a `Failure`."""
+    """Raises a `Failure` if the reply holds none."""
     try:
         reply = json.loads(body)
     except (ValueError, RecursionError):
@@ -55,7 +55,7 @@ def completion_in(status: int, body: str) -> Completion:
     if reply in ("", None, {}, []):
         raise Failure("temporary", "an empty reply")
     if not isinstance(reply, dict) or not {"choices", "usage"} & reply.keys():
-        message = "a reply that is no chat completion. The address usually ends in /v1"
+        message = "a reply that is not a chat completion. The address usually ends in /v1"
         raise Failure("permanent", message)
     if not (content := _content_of(choice)):
         cause = _at(choice, "message", "refusal") or _at(choice, "finish_reason") or ""

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-# An unknown word is spelled in up to 45 pieces, each of which takes a vector of its own.
+# An unknown word is spelled in up to `MAX_PIECES` pieces, each with a vector of its own.
 _TOKENS_AN_UNKNOWN_WORD = 16
 # Where a window's width may not depend on its batch, a short one is padded to a multiple of this.
 # Few would otherwise share a call, which costs as much as a short text does.

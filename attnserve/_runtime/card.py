@@ -23,7 +23,7 @@ Digests = dict[str, str]  # of many texts, by what was taken of each
 
 @dataclass(frozen=True)
 class BaseSource:
-    """Where a base, which is a pretrained backbone, came from."""
+    """Where a base, which is a pretrained encoder, came from."""
 
     name: str
     revision: str

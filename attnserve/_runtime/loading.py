@@ -13,7 +13,7 @@ from attnserve._runtime.session import Device, Runtime
 def open_predictor(
     model: str | Path, runtime: Runtime | Device = "auto", timed: bool = False
 ) -> Predictor:
-    """Only a server needs it `timed`, which takes a base half a second."""
+    """`timed` measures its `pace`, which only a server needs. With a base it takes 0.5 s."""
     path = locate(model)
     try:
         content = path.read_bytes()

@@ -11,8 +11,8 @@ from attnserve._runtime.protobuf import encoded, fields_in
 PRODUCER = "attnserve"
 VERSION_KEY = "attnserve.format_version"
 CARD_KEY = "attnserve.card"
-VOCABULARY_KEY = "attnserve.vocabulary"  # a small model's
-SUBWORDS_KEY = "attnserve.subwords"  # the tokeniser of a pretrained base
+VOCABULARY_KEY = "attnserve.vocabulary"  # of a model trained from scratch
+SUBWORDS_KEY = "attnserve.subwords"  # the tokeniser of a pretrained encoder
 SUMMARIES_KEY = "attnserve.summaries"  # what `teach` has in place of the training rows
 # The last metadata entry, so that its value is the file's last bytes: the hash of all before it.
 CHECKSUM_KEY = "attnserve.sha256"

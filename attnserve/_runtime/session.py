@@ -32,7 +32,7 @@ class Opened(NamedTuple):
     session: onnxruntime.InferenceSession
     device: Literal["cpu", "cuda"]
     reason: str  # why on that device
-    content: bytes  # which the session keeps, switched to the next
+    content: bytes  # the file, switched to `precision`. The session holds these bytes anyway.
     precision: str
 
 

@@ -30,7 +30,7 @@ class Tally:
     """What is not known is None."""
 
     rows: int
-    labels: dict[str, int]  # of the familiar texts, by their best label. It is empty for none.
+    labels: dict[str, int]  # of the familiar texts, by their best label, or "" for none
     abstained: int | None = None
     scores: list[int] | None = None
     familiarity: list[int] | None = None

@@ -236,7 +236,7 @@ class Teaching:
 
     Attributes:
         name, revision, licence: The teacher's.
-        accuracy: The teacher's own verdict, if it was trained for this student.
+        accuracy: The teacher's own held-out accuracy, if it was trained for this student.
         agreement: The share of held-out texts to which both give the same label.
         rows: How many such texts were compared.
         model_labelled: Whether `accuracy` is only agreement with a model's labels.

@@ -24,7 +24,10 @@ class ExampleTexts:
         try:
             read = ReadingFor([card], ReadOptions()).read(sources_in(data), reporter)
         except AttnserveError as error:
-            advice = " Examples take no such option: call their columns 'text' and 'label'."
+            advice = (
+                " Columns cannot be chosen for --examples, so name them 'text' and 'label' in "
+                "the file."
+            )
             raise AttnserveError(
                 f"{error}{advice * ('-column' in str(error))}", error.code
             ) from error

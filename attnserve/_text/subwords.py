@@ -40,7 +40,7 @@ class SubwordInputs:
 
         Each segment starts with the `prefix`, which like a marker belongs to no token.
         """
-        from tokenizers import Tokenizer  # late: a small model needs none of it
+        from tokenizers import Tokenizer  # late: a model trained from scratch needs none of it
 
         self._definition, self._unknown_id, self.prefix = definition, unknown_id, prefix
         self._window, self.longest = window, segment

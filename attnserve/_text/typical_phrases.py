@@ -6,11 +6,11 @@ from collections.abc import Collection, Sequence
 
 from attnserve._text.tokenizer import is_unspaced, token_keys
 
-_TOKENS, _PHRASES, _CANDIDATES = 80, 3, 50
+_MAX_TOKENS, _MAX_PHRASES, _CANDIDATES = 80, 3, 50
 
 
 def _phrases_in(text: str) -> set[str]:
-    keys = token_keys(text.lstrip()[: 20 * _TOKENS])[:_TOKENS]
+    keys = token_keys(text.lstrip()[: 20 * _MAX_TOKENS])[:_MAX_TOKENS]
     runs = (
         keys[start : start + size] for size in (1, 2, 3) for start in range(len(keys) - size + 1)
     )
@@ -38,5 +38,5 @@ def typical_phrases(texts: list[str], groups: Sequence[Collection[int]]) -> list
             )
             if is_new and typical[phrase] > 0:
                 kept.append(phrase)
-        found.append(kept[:_PHRASES])
+        found.append(kept[:_MAX_PHRASES])
     return found

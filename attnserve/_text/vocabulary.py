@@ -32,7 +32,7 @@ def rows_from(codes: list[str], width: int = 0) -> TableRows:
 
 
 def pieces_of(key: str, buckets: int = 0) -> list[Piece]:
-    """The character 3-, 4- and 5-grams of a word's first 16 characters, with its ends marked.
+    """The character 3-, 4- and 5-grams of a word with its ends marked, cut to 18 characters.
 
     With `buckets`, its 2-grams too, and each as the number of its bucket.
     """

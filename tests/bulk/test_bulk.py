@@ -16,7 +16,7 @@ import attnserve
 from attnserve._bulk.chunks import chunks_of
 from attnserve._data.columns import ChosenColumns
 from attnserve._data.table import Row
-from tests.data.test_formats import saved, workbook
+from tests.data.files import saved, workbook
 from tests.helpers import refusal, succeeds, tickets, write_csv
 from tests.servers import PATIENCE, started
 

@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 
 from attnserve import AttnserveError
 from attnserve._data import source
-from attnserve._data.labelled import read_examples
 from attnserve._data.options import ReadOptions
 from attnserve._data.several import load_several
 from attnserve._system.reporter import Reporter
 from attnserve._text.tokenizer import is_blank
+from tests.data.files import lines, read, rows_of, saved, workbook
 from tests.helpers import csv_text, succeeds
 
 PLAIN = [
@@ -40,33 +40,7 @@ def records(rows):
 
 
 def json_lines(rows):
-    return "".join(json.dumps(record) + "\n" for record in records(rows))
-
-
-def saved(folder, content, name="data.csv"):
-    (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return folder / name
-
-
-def read(path, **options):
-    return read_examples(path, ReadOptions(**options))
-
-
-def rows_of(path, **options):
-    examples = read(path, **options)
-    return list(zip(examples.texts, examples.labels, strict=True))
-
-
-def workbook(path, rows, **other_sheets):
-    book = openpyxl.Workbook()
-    for sheet, its_rows in [
-        (book.active, rows),
-        *((book.create_sheet(n), r) for n, r in other_sheets.items()),
-    ]:
-        for row in its_rows:
-            sheet.append(row)
-    book.save(path)
-    return path
+    return lines(records(rows))
 
 
 SAVED_AS = {

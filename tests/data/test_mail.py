@@ -5,7 +5,7 @@ from email.message import EmailMessage
 
 import pytest
 
-from tests.data.test_formats import read, rows_of, saved
+from tests.data.files import read, rows_of, saved
 from tests.helpers import tickets
 
 ROWS = tickets(12)

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from attnserve import AttnserveError
-from tests.data.test_formats import PLAIN, json_lines, read, rows_of, saved
+from tests.data.files import read, rows_of, saved
+from tests.data.test_formats import PLAIN, json_lines
 from tests.helpers import csv_text, refusal, succeeds, tickets, write_csv
 
 EXPORT_HEADER = ("Ticket ID", "Opened", "Subject", "Body", "Priority", "Team", "Customer")
@@ -160,7 +161,7 @@ def test_cells_that_spill_past_the_named_columns_are_reported(tmp_path):
     rows = [(label, text, "more" * (n == 3), "") for n, (text, label) in enumerate(PLAIN)]
     examples = read(write_csv(tmp_path / "d.csv", rows, ("v1", "v2", "", "")))
     assert len(examples.texts) == 12
-    assert "spill into columns without a name, first at line 5" in examples.notices[-1]
+    assert "1 row spills into columns without a name, first at line 5" in examples.notices[-1]
 
 
 def test_inspect_warns_of_what_spoils_a_model(tmp_path):
