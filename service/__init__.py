@@ -1,1 +1,1 @@
-"""The HTTP service. Private: use it through `attnserve serve`."""
+"""The HTTP service. Private: use it through `attnserve serve` or `attnserve.create_app`."""

@@ -42,7 +42,7 @@ def log_request(route: str, status: int, seconds: float, request_id: str) -> Non
     log(logging.INFO, "request", f"{route} {status} in {spent} ms, request {request_id}", **fields)
 
 
-def whereabouts(error: BaseException, trace: TracebackType | None) -> list[str]:
+def stack_of(error: BaseException, trace: TracebackType | None) -> list[str]:
     """An error's type and stack. Its message is left out, since it could quote a user's text."""
     frames = traceback.extract_tb(trace)
     return [type(error).__name__, *(f"{f.filename}:{f.lineno} {f.name}" for f in frames)]
@@ -52,7 +52,7 @@ class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         fields = {"event": record.name, **getattr(record, "fields", {})}
         if record.exc_info and record.exc_info[1]:
-            fields["stack"] = whereabouts(record.exc_info[1], record.exc_info[2])
+            fields["stack"] = stack_of(record.exc_info[1], record.exc_info[2])
         if sys.stderr.isatty():
             level = f"{record.levelname.title()}: " * (record.levelno > logging.INFO)
             return "\n  ".join(

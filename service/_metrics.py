@@ -56,18 +56,28 @@ class Metrics:
             )
 
         # Cached, since `labels` takes a lock and checks its arguments on each call.
-        self._requests = cache(counter("requests", "Replies.", "route", "status").labels)
-        self._predictions = cache(counter("predictions", "Texts.", "model", "label").labels)
+        self._requests = cache(
+            counter("requests", "Replies, by route and status.", "route", "status").labels
+        )
+        self._predictions = cache(
+            counter("predictions", "Texts, by their label.", "model", "label").labels
+        )
         abstentions = counter("abstentions", "Texts left to a person.", "model", "reason")
         self._abstentions = cache(abstentions.labels)
         labels = "model", "question", "label", "abstain"
         further = counter("further_predictions", "Texts, for each question but the first.", *labels)
         self._further = cache(further.labels)
-        stages = histogram("stage_seconds", "Of answered requests.", _SECONDS, "stage")
+        stages = histogram(
+            "stage_seconds", "Time that answered requests spent in each stage.", _SECONDS, "stage"
+        )
         self._stages = list(map(stages.labels, STAGES))
         self._coverage = histogram("coverage", "A text's share of known tokens.", _SHARES, "model")
-        self._scores = cache(histogram("score", "Of each text's label.", _TENTHS, "model").labels)
-        ranks = histogram("familiarity", "Of each text.", (UNFAMILIAR_UNDER, *_TENTHS), "model")
+        self._scores = cache(
+            histogram("score", "The score of each text's label.", _TENTHS, "model").labels
+        )
+        ranks = histogram(
+            "familiarity", "The familiarity of each text.", (UNFAMILIAR_UNDER, *_TENTHS), "model"
+        )
         self._familiarity = cache(ranks.labels)
         self.batch_windows = histogram("batch_windows", "Windows of text in a batch.", _TEXTS)
         self.batch_tokens = histogram("batch_tokens", "Tokens in a batch.", _TOKENS)
@@ -84,10 +94,18 @@ class Metrics:
         answers = counter("answers", "With an LLM: texts, by who answered.", "model", "by")
         self.answers = cache(answers.labels)
         self._llm_calls = counter("llm_calls", "Texts sent to the LLM.", "model").labels
-        self._llm_failures = counter("llm_failures", "Of those calls.", "model", "reason").labels
-        self._llm_tokens = counter("llm_tokens", "As the LLM counts them.", "model", "kind").labels
-        self.llm_skipped = counter("llm_skipped", "Texts not sent.", "model", "reason").labels
-        self.llm_seconds = histogram("llm_seconds", "Of calls to the LLM.", _SECONDS[6:])
+        self._llm_failures = counter(
+            "llm_failures", "Calls to the LLM that failed.", "model", "reason"
+        ).labels
+        self._llm_tokens = counter(
+            "llm_tokens", "Tokens, as the LLM counts them.", "model", "kind"
+        ).labels
+        self.llm_skipped = counter(
+            "llm_skipped", "Texts not sent to the LLM.", "model", "reason"
+        ).labels
+        self.llm_seconds = histogram(
+            "llm_seconds", "The time of each call to the LLM.", _SECONDS[6:]
+        )
         self.llm_down = prometheus.Gauge(
             "attnserve_llm_down",
             "1 while calls to the LLM keep failing.",

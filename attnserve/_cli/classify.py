@@ -20,6 +20,7 @@ from attnserve._cli.common import (
     TextArgument,
     VersusOption,
     given_text,
+    naming_flags,
     print_json,
     similar_count,
 )
@@ -74,10 +75,8 @@ def classify(
                 check_distinct(file, output)
         with showing_progress():
             loaded = load(model, device=device, examples=examples or None)
-        predictor, added = (
-            loaded._predictor,
-            replace(added, similar=similar, examples=loaded._examples),
-        )
+        predictor = loaded._predictor
+        added = replace(added, similar=similar, examples=loaded._examples)
         # An orderly exit removes the temporary files, which the default action would leave.
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         workers = usable_cores() if predictor.device == "cpu" else 1
@@ -91,15 +90,16 @@ def classify(
         loaded = load(model, device=device, examples=examples or None)
     text = given_text(text, context.obj["encoding"])
     top_k = 5 if top_k is None else top_k
-    result = loaded.classify(
-        text,
-        top_k=top_k,
-        target=target,
-        versus=versus,
-        min_score=min_score,
-        question=question,
-        similar=similar,
-    )
+    with naming_flags():
+        result = loaded.classify(
+            text,
+            top_k=top_k,
+            target=target,
+            versus=versus,
+            min_score=min_score,
+            question=question,
+            similar=similar,
+        )
     if as_json:
         print_json(result.to_dict())
     else:

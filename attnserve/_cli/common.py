@@ -2,6 +2,8 @@
 
 import json
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +15,7 @@ from attnserve._errors import AttnserveError
 from attnserve._runtime.session import Device
 
 _SIMILAR = 3
+_REQUEST_FIELDS = ("top_k", "target", "versus", "similar", "phrases")
 
 ModelArgument = Annotated[
     str, typer.Argument(metavar="MODEL", help="A model file, or the name of a built-in model.")
@@ -29,10 +32,10 @@ FILES = typer.Argument(
     "later label counts.",
 )
 FilesArgument = Annotated[list[Path], FILES]
-PoolArgument = Annotated[
+UnlabelledArgument = Annotated[
     Path, typer.Argument(metavar="TEXTS", help="Texts without labels: a file or a folder.")
 ]
-SheetOption = Annotated[
+LabelFileOption = Annotated[
     Path, typer.Option(metavar="FILE", help="The .csv, .jsonl or .parquet file to write.")
 ]
 DeviceOption = Annotated[Device, typer.Option(help="auto takes a GPU if one can be used.")]
@@ -72,11 +75,23 @@ def similar_count(similar: int | None, examples: list[Path] | None) -> int:
     return _SIMILAR * bool(examples) if similar is None else similar
 
 
+@contextmanager
+def naming_flags() -> Iterator[None]:
+    """The checks of a request are shared with Python and HTTP, and so open with a field's name."""
+    try:
+        yield
+    except AttnserveError as error:
+        field, _, rest = str(error).partition(" ")
+        if field in _REQUEST_FIELDS:
+            error.args = (f"--{field.replace('_', '-')} {rest}",)
+        raise
+
+
 def given_text(text: str | None, encoding: str | None = None) -> str:
     if text is not None:
         return text
     if sys.stdin.isatty():
-        raise AttnserveError("Give a text, after the model's name.")
+        raise AttnserveError("There is no text. Give one after the model's name, or pipe it in.")
     content = sys.stdin.buffer.read()
     chosen, notices = choose_encoding(content, encoding)
     for notice in notices:

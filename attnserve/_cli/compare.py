@@ -80,7 +80,7 @@ def _show(found: Comparison) -> None:
         [
             [
                 names[row.figure],
-                *(new.shown(row.figure, value) for value in _both(found, row)),
+                *(new.shown(row.figure, value) for value in _old_and_new(found, row)),
                 _signed(row.figure, row.difference),
                 " to ".join(_signed(row.figure, end) for end in row.interval),
             ]
@@ -113,7 +113,7 @@ def _show(found: Comparison) -> None:
     elif found.objections:
         say("These rows cannot show which model is better: see the warnings above.", "bold")
     elif found.verdict == "may be chance":
-        say("Any difference may be chance: of which rows were drawn, or of the seed.", "bold")
+        say("Any difference may be chance: other rows or another seed could reverse it.", "bold")
     else:
         sign = 1 if found.verdict == "better" else -1
         moved = ", ".join(names[row.figure] for row in found.differences if row.direction == sign)
@@ -122,14 +122,14 @@ def _show(found: Comparison) -> None:
         say(f"The new model {claim}, beyond chance: {moved}.", "bold")
 
 
-def _both(found: Comparison, row: Difference) -> tuple[float, float]:
+def _old_and_new(found: Comparison, row: Difference) -> tuple[float, float]:
     """An old model that knew of no order has no mean error of its own to show."""
     old, new = ((vars(x.abstentions) | vars(x))[row.figure] for x in (found.old, found.new))
     return new - row.difference if old is None and new is not None else old, new
 
 
 def _signed(figure: str, difference: float) -> str:
-    """A share's is in points."""
+    """The difference between two shares is in percentage points."""
     return "+" * (difference >= 0) + Scores.shown(figure, difference).removesuffix("%")
 
 

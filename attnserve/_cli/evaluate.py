@@ -91,10 +91,10 @@ def _show(found: Evaluation) -> None:
 
 
 def _show_labels(found: Evaluation) -> None:
-    lacking = ". An off-topic row is right if it goes to a person" * bool(
-        found.abstentions.off_topic_rows
-    )
-    show_headline(f"Its labels, answered or not{lacking}", found)
+    title = "Its labels, answered or not"
+    if found.abstentions.off_topic_rows:
+        title += ". An off-topic row is right if it goes to a person"
+    show_headline(title, found)
     show_classes(found)
     if found.confused:
         rows = [[row.label or "-", row.predicted or "-", f"{row.rows:,}"] for row in found.confused]

@@ -15,6 +15,7 @@ from attnserve._cli.common import (
     TopKOption,
     VersusOption,
     given_text,
+    naming_flags,
     print_json,
     similar_count,
 )
@@ -49,18 +50,19 @@ def explain(
     with showing_progress():
         loaded = load(model, device=device, examples=examples or None)
     text = given_text(text)
-    explanation = loaded.explain(
-        text,
-        top_k=top_k,
-        target=target,
-        versus=versus,
-        min_score=min_score,
-        question=question,
-        similar=similar_count(similar, examples),
-        phrases=phrases,
-        occlusion=occlusion,
-        matrices=matrices,
-    )
+    with naming_flags():
+        explanation = loaded.explain(
+            text,
+            top_k=top_k,
+            target=target,
+            versus=versus,
+            min_score=min_score,
+            question=question,
+            similar=similar_count(similar, examples),
+            phrases=phrases,
+            occlusion=occlusion,
+            matrices=matrices,
+        )
     if as_json:
         print_json(explanation.to_dict())
     else:

@@ -9,7 +9,7 @@ from typer.core import TyperCommand
 from attnserve._system.options import DeclaredOptions, Option, flag_of
 
 
-def with_flags(options: type[DeclaredOptions], *without: str) -> type[TyperCommand]:
+def command_with_flags(options: type[DeclaredOptions], *without: str) -> type[TyperCommand]:
     """The command finds their values, by their keywords, in its context's `obj`."""
     declared = [each for each in fields(options) if each.name not in without]
 

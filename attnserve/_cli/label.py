@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from attnserve._cli.common import PoolArgument, SheetOption
+from attnserve._cli.common import LabelFileOption, UnlabelledArgument
 from attnserve._cli.terminal import interruptible, say, showing_progress
 from attnserve._errors import counted
 from attnserve._inbox import label as library
@@ -13,8 +13,8 @@ _LLM = "Labelling with an LLM"
 
 def label(
     context: typer.Context,
-    pool: PoolArgument,
-    output: SheetOption,
+    pool: UnlabelledArgument,
+    output: LabelFileOption,
     host: Annotated[
         str, typer.Option(help="The page's address. 0.0.0.0 lets colleagues open it.")
     ] = library.LOOPBACK,
@@ -71,7 +71,8 @@ def label(
         )
     if found.unusable:
         texts = counted(found.unusable, "text")
-        say(f"Refused or not readable, and so without a label: {texts}. --ask-again resends them.")
+        say(f"Left without a label: {texts}. The LLM refused those, or named none of the classes.")
+        say("Add --ask-again to send them once more.")
     say(f"{output} has {counted(found.rows, 'labelled row')}." + " Next:" * bool(found.rows))
     if found.rows:
         say(found.command, "bold")

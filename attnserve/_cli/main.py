@@ -16,7 +16,7 @@ from attnserve._cli.doctor import doctor
 from attnserve._cli.evaluate import evaluate
 from attnserve._cli.explain import explain
 from attnserve._cli.export import export
-from attnserve._cli.flags import with_flags
+from attnserve._cli.flags import command_with_flags
 from attnserve._cli.inspect import inspect
 from attnserve._cli.label import label
 from attnserve._cli.monitor import monitor
@@ -43,15 +43,15 @@ app = typer.Typer(
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_TRAINS = with_flags(TrainingOptions)
-_SCORES = with_flags(DataOptions, "group_column", "multi_label")
-_INSPECTS = with_flags(DataOptions, "abstain_label")
-_READS_TEXTS = with_flags(
+_TRAINS = command_with_flags(TrainingOptions)
+_SCORES = command_with_flags(DataOptions, "group_column", "multi_label")
+_INSPECTS = command_with_flags(DataOptions, "abstain_label")
+_READS_TEXTS = command_with_flags(
     DataOptions,
     *("label_column", "multi_label", "label_separator", "group_column", "abstain_label"),
     *("rename", "remove", "questions"),
 )
-_CHOOSES = with_flags(InboxOptions, "label_column", "group_column", "questions")
+_CHOOSES = command_with_flags(InboxOptions, "label_column", "group_column", "questions")
 for command, flags, example in (
     (serve, None, "tickets.onnx imdb-rnn --port 8080"),
     (suggest, _CHOOSES, "inbox.csv --count 200 --output to-label.csv"),

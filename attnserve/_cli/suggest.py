@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from attnserve._cli.common import PoolArgument, SheetOption
+from attnserve._cli.common import LabelFileOption, UnlabelledArgument
 from attnserve._cli.terminal import cell, interruptible, say, show_table, showing_progress
 from attnserve._data.asked import Asked
 from attnserve._errors import counted
@@ -12,8 +12,8 @@ from attnserve._inbox import suggest as library
 
 def suggest(
     context: typer.Context,
-    pool: PoolArgument,
-    output: SheetOption,
+    pool: UnlabelledArgument,
+    output: LabelFileOption,
     count: Annotated[int, typer.Option(min=1, help="How many rows to write.")] = 100,
 ) -> None:
     """Write the texts that teach a model most, to label in a spreadsheet."""
@@ -34,5 +34,6 @@ def suggest(
     kinds = ", ".join(f"{rows:,} {reason}" for reason, rows in reasons)
     say(f"Wrote {counted(len(found.rows), 'row')} to {output}: {kinds}.")
     column = Asked.parse(context.obj.get("question", ["label"])[0]).name
-    say(f"Fill in its column `{column}`. For more rows, give it to --labelled. To train:")
+    say(f"Fill in its column `{column}`. For more rows, run this again with it as --labelled.")
+    say("To train a model on it:")
     say(found.command, "bold")

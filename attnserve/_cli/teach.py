@@ -81,7 +81,9 @@ def teach(
     say()
     say(f"Wrote {out}.")
     if not all(taught.verdict for taught in each.values()):
-        say("Neither its accuracy nor any target is measured. --dev or `calibrate` does that.")
+        say(
+            "Its accuracy is not measured, and no target is checked. Add --dev, or run `calibrate`."
+        )
     say(f"Serve it with: {command_line('serve', out)}", "bold")
 
 
@@ -112,7 +114,7 @@ def _show_rows(taught: Taught) -> None:
 
 def _show_other_texts(taught: Taught) -> None:
     if taught.verdict and not taught.before:
-        say("No answer changes, but for its name.")
+        say("Only the names of classes change. Every text keeps its answer.")
     else:
         count = round(1000 * taught.changed)
         about = f"About {round(count, -1) if count > 20 else count} of" if count else "Under 1 in"

@@ -13,10 +13,10 @@ from attnserve._system.commands import NextStep, command_line, path_of, unused
 from attnserve._train import training as library
 from attnserve._train.options import TEACHER_FILE, TrainingOptions
 
-# Under this many rows, of this many tokens, a base is worth several points of accuracy. On longer
-# texts it is worth less, and takes far longer.
+# Under this many rows, of this many tokens, a pretrained encoder is worth several points of
+# accuracy. On longer texts it is worth less, and takes far longer.
 _FEW_ROWS, _SHORT = 5_000, 80
-_GOOD_ENOUGH = 0.95  # a share answered rightly that leaves a base little to gain
+_GOOD_ENOUGH = 0.95  # a share answered rightly that leaves a pretrained encoder little to gain
 
 
 def train(
@@ -66,8 +66,8 @@ def _next_step(
     is_good = verdicts and all(
         own.abstentions and own.abstentions.answered_rightly >= _GOOD_ENOUGH for own in verdicts
     )
-    suits_a_base = model.rows < _FEW_ROWS and model.median_tokens <= _SHORT
-    if can_repeat and suits_a_base and not (options.pretrained or is_good):
+    suits_fine_tuning = model.rows < _FEW_ROWS and model.median_tokens <= _SHORT
+    if can_repeat and suits_fine_tuning and not (options.pretrained or is_good):
         words = [*data, *options.as_flags("resume", "embedding_size", "epochs"), "--base", "auto"]
         return NextStep(
             "With so few rows, start from a pretrained encoder. That is likely to be much more "

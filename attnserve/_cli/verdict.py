@@ -1,4 +1,4 @@
-"""What `train`, `calibrate` and `evaluate` open with, and the tables of a model's own verdict."""
+"""What `train`, `calibrate` and `evaluate` open with, and the tables of held-out figures."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,1 +1,1 @@
-"""Scoring a model, its explanations, and the report."""
+"""`evaluate`, `calibrate` and `compare`, and the fitting of scores that training shares."""

@@ -31,7 +31,7 @@ MIN_ROWS = round(1 / UNFAMILIAR_UNDER)  # fewer cannot show their least familiar
 # A model of more rows finds all texts a little more familiar than its trials did: by about this
 # many standard deviations, for each factor of e.
 _GAIN_FROM_ROWS = 0.45
-# With this many classes, a base's similarity and its projection count alike.
+# With this many classes, a fine-tuned model's similarity and projection count alike.
 _CLASSES_FOR_EQUAL_WEIGHTS = 20
 # Shares of the texts in scope that are called unfamiliar. A broad class has a long tail of odd
 # texts, and everyday questions lie among them.
@@ -52,25 +52,25 @@ def fit_familiarity(
             outputs, judged = outputs.at(others), judged.at(others)
         trained = {x: signal for x, signal in outputs.signals.items() if x not in TAUGHT_OUTPUTS}
         outputs = outputs._replace(signals=trained)
-    real, classes = ~judged.off_topic, outputs.logits.shape[1]
-    if real.sum() < MIN_ROWS or not outputs.signals:
+    in_scope, classes = ~judged.off_topic, outputs.logits.shape[1]
+    if in_scope.sum() < MIN_ROWS or not outputs.signals:
         return unfitted_familiarity(outputs)
-    # A base's signals are no means over tokens.
-    longest = 1 if on_a_base else int(np.quantile(outputs.lengths[real], 0.9))
+    # A fine-tuned model's signals are no means over tokens.
+    longest = 1 if on_a_base else int(np.quantile(outputs.lengths[in_scope], 0.9))
     signals = with_confidence(outputs.signals, outputs.logits, outputs.lengths.clip(max=longest))
     columns = np.column_stack(list(signals.values())).astype(float)  # [rows, signals]
-    spreads = columns[real].std(0).clip(min=1e-6)
+    spreads = columns[in_scope].std(0).clip(min=1e-6)
     broad = ("projection" in signals) / (1 + (classes / _CLASSES_FOR_EQUAL_WEIGHTS) ** 3)
     usual = _usual_weights(judged.multi_label, on_a_base, broad)
     weights, border = np.array([usual[name] for name in signals]), -np.inf
     if judged.off_topic.any():
         # A text that would be answered wrongly is no loss, on either side of the border.
         counted = judged.off_topic | judged.answer_is_right
-        penalty, least = np.full(len(weights), _PENALTY), np.full(len(weights), 1e-3)
+        penalty, minimum = np.full(len(weights), _PENALTY), np.full(len(weights), 1e-3)
         features = (columns / spreads)[counted]
-        weights, bias, _ = fit_logistic(features, real[counted], weights, penalty, least)
+        weights, bias, _ = fit_logistic(features, in_scope[counted], weights, penalty, minimum)
         border = -bias
-    sums = (columns / spreads)[real] @ weights
+    sums = (columns / spreads)[in_scope] @ weights
     sums += _GAIN_FROM_ROWS * np.log(growth) * sums.std()
     # Familiarity is a rank, stretched so that the border stands at the usual threshold.
     fewest = UNFAMILIAR_UNDER + broad * _MORE_FOR_BROAD_CLASSES
@@ -154,7 +154,7 @@ def with_target(
         rows.answer_is_right,
         prior=np.r_[1, 0, 0 * each],
         penalty=np.r_[_PENALTY, _PENALTY, _OFFSET_PENALTY * each],
-        least=np.r_[0.1, 0, -np.inf * each],
+        minimum=np.r_[0.1, 0, -np.inf * each],
     )
     order, answered = np.argsort(-fit.left_out, kind="stable"), np.arange(1, len(familiar) + 1)
     ranked = np.append(fit.left_out[order], -np.inf)

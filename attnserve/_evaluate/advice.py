@@ -32,7 +32,7 @@ _ENOUGH_HANDLED, _LEAST_HANDLED = 0.75, 0.5
 _FEWEST_TO_TEACH = 3  # rows of a new class
 _LABEL_MORE = (
     "It needs more labelled texts, so record real traffic, label that with `attnserve label "
-    "record`, and teach or train it again."
+    "record --output labelled.csv`, and teach or train it again."
 )
 
 
@@ -142,7 +142,7 @@ def _steps(case: Case, commands: Commands, target: Target | None) -> list[NextSt
             _recording(
                 commands.model,
                 f"These rows are {fault}, so record real traffic, and then label a sample of it "
-                "with `attnserve label record --random`.",
+                "with `attnserve label record --random --output sample.csv`.",
             ),
         ),
         when(

@@ -47,10 +47,11 @@ class CalibratedModel(Model):
     """What `calibrate` returns: a `Model`, and what changed on the rows that it was given.
 
     Attributes:
-        verdict: Its scores on those rows. `verdict.abstentions` is what it does with them now.
-        before: What the model did with them before.
+        verdict: The accuracy and other figures that were measured on those rows.
+            `verdict.abstentions` says how many it now answers, and how many it gives to a person.
+        before: The same as `verdict.abstentions`, for the model before it was calibrated.
         verdicts, before_by_question: Those two for each question that the rows answer, by its name.
-            `verdict` and `before` are the first one's.
+            `verdict` and `before` are the first question's.
         warnings: What in the data was skipped or guessed at, and what could not be fitted.
         path: The model file, if there was an `out`.
     """
@@ -80,26 +81,25 @@ def calibrate(
     progress: Progress | None = None,
     **options: Unpack[QuestionKeywords],
 ) -> CalibratedModel:
-    """Fit a model's scores and abstaining anew on labelled real traffic. Nothing is trained.
+    """Fit a model's scores, and when it abstains, to a labelled sample of real traffic.
 
-    The new model gives the same labels, but that the median of ordered levels moves with their
-    scores. Rows whose label the model lacks are off-topic.
+    Nothing is trained, so the new model gives the same labels. The one exception is a question of
+    ordered levels, whose answer is the median level and moves with the scores. A row whose label
+    the model lacks is off-topic.
 
     Args:
         model: A `Model`, the path of a model file, or the name of a built-in model.
         data: The path of a file or a folder, a pandas DataFrame, or (text, label) pairs. Draw the
             rows from real traffic at random, whether or not the model answered them.
         out: The `.onnx` file to write. It may be the model's own. Without it, nothing is written.
-        target_accuracy: What its answers are to reach, such as 0.95. Default: the model's own.
-            With several questions, also a dictionary by their names.
+        target_accuracy: The share of its answers that must be right, such as 0.95. With several
+            questions, it may be a dictionary by their names. Default: the model's own target.
         device: Where to run a model that is not loaded yet.
         progress: Called often, with the step's name and the share of it that is done.
     """
     parsed_targets(target_accuracy)
-    reporter, path = (
-        Reporter(progress),
-        None if out is None else file_to_write("--out", out, ".onnx"),
-    )
+    reporter = Reporter(progress)
+    path = None if out is None else file_to_write("--out", out, ".onnx")
     given, predictor = DataOptions(**options), loaded("model", model, device)._predictor
     targets = targets_of(predictor.card, target_accuracy, given)
     dataset, [judged], _ = read_for([predictor.card], data, given, reporter)
@@ -140,9 +140,10 @@ def calibrated(
             usable.append(_fair_rows(card, own, examples, about))
     if not predictor.signals:
         reporter.warn(
-            "This model has no familiarity, as format 1 and the built-ins have none. Its scores "
-            "and its target are fitted, but only a low score can show that a text is off-topic. "
-            "Train it anew, and it can tell."
+            "This model has no familiarity: like the built-in models and files of format 1, it "
+            "cannot tell that a text is unlike its training data. Its scores and its target are "
+            "fitted, but only a low score can show that a text is off-topic. A newly trained model "
+            "can tell."
         )
 
     dataset = Dataset(usable)
@@ -167,9 +168,8 @@ def calibrated(
             _warn_if_passed_on(before[index], card.heads[index], about)
             decision, outputs[index] = _rescaled(was, outputs[index], rows, earlier)
             ranks = fit_familiarity(outputs[index].at(rows), earlier, bool(card.base))
-            card = card.with_head(
-                index, decision=(decision := replace(decision, familiarity=ranks))
-            )
+            decision = replace(decision, familiarity=ranks)
+            card = card.with_head(index, decision=decision)
             after = of(card.answers(outputs)[index].at(rows))
             if target := targets[index] or was.target_accuracy:
                 decision, after = _with_target(decision, after, target, examples)
@@ -190,8 +190,8 @@ def _warn_if_passed_on(before: Abstentions, head: Head, reporter: Reporter) -> N
     if usual < _USUALLY_ABSTAINS and before.given_to_a_person > _NEARLY_ALL:
         reporter.warn(
             f"The model abstains on {before.given_to_a_person:.0%} of these rows, and usually on "
-            f"{usual:.0%}. If they are the texts that it passed on, they are no sample of the "
-            "traffic, and its new threshold will be wrong."
+            f"{usual:.0%}. If these are the texts that it gave to a person, they are no "
+            "sample of the traffic, and its new threshold will be wrong."
         )
 
 
@@ -243,10 +243,11 @@ def _check_scope(
             f" The model knows {listed(head.labels)}, and the data has {listed(examples.classes)}."
         )
         labels *= rows < len(examples.texts)
-        labels += " Let the record's sample grow." * examples.from_a_record
+        labels += " Wait until more texts are sampled." * examples.from_a_record
         raise AttnserveError(
-            f"Calibrating needs at least {MIN_ROWS} rows of the model's own classes, each another "
-            f"text and drawn at random, and a few hundred are better. The data has {rows}.{labels}"
+            f"Calibrating needs at least {MIN_ROWS} rows of the model's own classes, with "
+            "different texts drawn at random, and a few hundred are better. The data has "
+            f"{rows}.{labels}"
         )
     if unknown := [x for x in examples.classes if x not in (*head.labels, abstain_label)]:
         reporter.warn(f"The model lacks these labels, so they are off-topic: {listed(unknown)}.")

@@ -62,14 +62,15 @@ def compare(
     progress: Progress | None = None,
     **options: Unpack[QuestionKeywords],
 ) -> Comparison:
-    """Judge two models as they would serve the same texts, which neither should have seen.
+    """Score two models on the same labelled texts, and say whether the new one is better.
 
-    A model of several questions is worse if it is worse on any, or lacks one. `rename` and
-    `remove` apply to the old model's answers too, as does what `teach` changed in the new one.
+    Neither model should have seen the texts. A model of several questions is worse if it is worse
+    on any of them, or lacks one. `rename` and `remove` apply to the old model's answers too, as do
+    the renamings and removals that `teach` made in the new model.
 
     Args:
-        old: A `Model`, the path of a model file, or the name of a built-in model.
-        new: Likewise.
+        old: The model in use: a `Model`, the path of a model file, or a built-in model's name.
+        new: The model that would replace it, in any of the same forms.
         data: The path of a file or a folder, a pandas DataFrame, or (text, label) pairs.
         output: A `.csv`, `.jsonl` or `.parquet` file to write, with the rows that changed.
         device: Where to run a model that is not loaded yet.

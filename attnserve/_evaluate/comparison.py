@@ -48,7 +48,7 @@ class ClassChange:
 
 @dataclass(frozen=True)
 class ChangedRow:
-    """With several labels a text, the three labels are lists."""
+    """A row that two models answer differently. In a multi-label model, its labels are lists."""
 
     text: str
     label: str | list[str]
@@ -71,20 +71,22 @@ class Comparison:
         differences: For each `figure`, its `difference` and `interval`. The first is accuracy, or
             with several labels a text micro F1, or with ordered levels the mean error. The last two
             are the shares `answered_rightly` and `answered_wrongly`.
-        verdict: "worse" if a class is `missing`, or if any of them but macro F1 is worse, with an
-            interval that leaves out 0. Else "better" if any is, and else "may be chance".
+        verdict: "worse" if a class is `missing`, or if any figure but macro F1 is worse beyond
+            chance, which means that its interval leaves out 0. Otherwise "better" if any of those
+            figures is better beyond chance, and otherwise "may be chance".
         gained, lost: The classes whose F1 rose and fell, most first: `label`, `rows`, `old_f1`
             and `new_f1`.
         added, removed: Likewise the classes that only the new or only the old model has.
         missing: The removed classes that neither `rename` nor `remove` accounts for, each with the
             added class that seems to have taken its place, or None.
         changed: Every row to which the two give other labels, the newly broken ones first.
-        learned: "old" or "new", if that model learned from these rows. The figures are then void.
+        learned: The models, of "old" and "new", that learned from these rows. The figures flatter
+            them.
         objections: Each reason why these rows cannot show which model is better, as a sentence.
         warnings: What was skipped or guessed at.
         questions: Only if a model has several: a `Comparison` on each, by its name. The fields
-            above are then the first one's, but `verdict` and `objections` are of all.
-        missing_questions: Those that only the old model has. With any, the verdict is "worse".
+            above are then the first question's, but `verdict` and `objections` cover them all.
+        missing_questions: Those that only the old model has. With any, `verdict` is "worse".
     """
 
     old: Side

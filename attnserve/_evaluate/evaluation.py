@@ -47,21 +47,21 @@ def evaluate(
 ) -> Evaluation:
     """Score a model on labelled texts, as it would serve them.
 
-    Rows whose label the model lacks are off-topic. The data of a multi-label model is read as with
+    A row whose label the model lacks is off-topic. The data of a multi-label model is read as with
     `multi_label=True` in `train`. A model of several questions is judged on each one that the data
     has a column for.
 
     Args:
         model: A `Model`, the path of a model file, or the name of a built-in model.
         data: The path of a file or a folder, a pandas DataFrame, or (text, label) pairs.
-        explanations: Also measure how true the explanations are.
+        explanations: Also measure how faithful the explanations are to the model.
         sample: How many texts `explanations` uses.
         report: An `.html` file to write: what to do next, each class, and every mistake.
-        min_score: Count a text under this score as an abstention. Default: the model's own.
+        min_score: Abstain on any text with a lower score. Default: the model's own rule.
         device: Where to run a model that is not loaded yet.
         progress: Called often, with the step's name and the share of it that is done.
-        questions: The names of those to judge. With `label_column`, one.
-        abstain_label: The label of the rows that a person must get. Default: the model's own.
+        questions: The names of the questions to score. With `label_column`, give only one.
+        abstain_label: The label of the rows that belong with a person. Default: the model's own.
     """
     check_min_score(min_score)
     arguments.check_choice("explanations", explanations, True, False)
@@ -101,7 +101,7 @@ def evaluate(
 def _is_a_fair_test(
     model: Model, judged: Judged, examples: Examples, predictions: Predictions, reporter: Reporter
 ) -> bool:
-    """It warns of all that would mislead."""
+    """Warns of everything about these rows that would make the figures misleading."""
     card = model._predictor.card
     head = card.heads[judged.head]
     if unknown := unknown_labels(examples, head, judged):
@@ -114,8 +114,8 @@ def _is_a_fair_test(
     if is_learned := has_learned(card, examples.texts):
         reporter.warn(
             "The model learned from these rows, or from many of them, so the figures flatter it. "
-            "Evaluate on rows that it has not seen, or go by the verdict of `train`. To find wrong "
-            "labels in these, use `audit`."
+            "Evaluate on rows that it has not seen, or go by the held-out accuracy that `train` "
+            "reported. To find wrong labels in these, use `audit`."
         )
     if is_calibrated := was_calibrated_on(head, examples):
         reporter.warn(

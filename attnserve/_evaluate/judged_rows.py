@@ -36,7 +36,7 @@ def loaded(argument: str, model: Model | str | Path, device: Device) -> Model:
 def read_for(
     cards: list[Card], data: Data, options: DataOptions, reporter: Reporter, check: bool = True
 ) -> Read:
-    """Unless they are to be checked, flags may name labels that are not here."""
+    """Without `check`, flags may name labels that these rows lack."""
     reading = ReadingFor(cards, options.reading())
     dataset, found = reading.read([data], reporter), Read(Dataset([]), [[] for _ in cards], [])
     for examples, own, alike in zip(
@@ -47,8 +47,8 @@ def read_for(
         if not examples.texts:
             if check and own is reading.places[0] and (given.abstain_label or given.relabelling):
                 raise AttnserveError(
-                    f"An option names a label of {quoted(name)}, which no row answers. For another "
-                    "question's label, write QUESTION:LABEL."
+                    f"--abstain-label, --rename or --remove names a label of {quoted(name)}, which "
+                    "no row answers. For another question's label, write QUESTION:LABEL."
                 )
             found.absent.append(name)
             continue
@@ -65,7 +65,7 @@ def read_for(
         found.judged[-1].append(Judged(own[-1], labels, aside))
     if found.absent:
         reporter.warn(
-            f"No row of {name_of(data)} answers {listed(found.absent)}. That is left out."
+            f"No row of {name_of(data)} answers {listed(found.absent)}, which is left out."
         )
     return found
 

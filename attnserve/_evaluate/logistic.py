@@ -18,12 +18,12 @@ class Logistic(NamedTuple):
 
 
 def fit_logistic(
-    features: Floats, answers: Flags, prior: Floats, penalty: Floats, least: Floats
+    features: Floats, answers: Flags, prior: Floats, penalty: Floats, minimum: Floats
 ) -> Logistic:
-    """Each weight is drawn to its `prior` by its `penalty`, and is `least` or more."""
+    """Each weight is drawn to its `prior` by its `penalty`, and is its `minimum` or more."""
     mean = features.mean(0) if len(features) else np.zeros(len(prior))
     x = np.column_stack([features - mean, np.ones(len(features))])
-    prior, penalty, least = np.r_[prior, 0], np.r_[penalty, 0.01], np.r_[least, -np.inf]
+    prior, penalty, minimum = np.r_[prior, 0], np.r_[penalty, 0.01], np.r_[minimum, -np.inf]
     weights: Floats = np.zeros(len(prior))
     pinned: Flags = np.zeros(len(prior), bool)
     for step in range(1, 41):  # Newton's method
@@ -32,10 +32,10 @@ def fit_logistic(
         slope = x.T @ (chances - answers) + penalty * (weights - prior)
         move = np.linalg.solve(hessian, slope)
         weights -= move / max(1, np.abs(x @ move).max(initial=0) / _MAX_STEP)
-        if step % 10 == 0 and (low := (weights < least) & ~pinned).any():
-            prior[low], penalty[low], pinned[low] = least[low], 1e6, True
+        if step % 10 == 0 and (low := (weights < minimum) & ~pinned).any():
+            prior[low], penalty[low], pinned[low] = minimum[low], 1e6, True
     # One more step, for each row, away from that row.
     leverage = (x @ np.linalg.inv(hessian) * x).sum(1)
     pull = leverage * (answers - chances) / (1 - leverage * chances * (1 - chances))
-    left_out, weights = x @ weights - pull, np.maximum(weights, least)
+    left_out, weights = x @ weights - pull, np.maximum(weights, minimum)
     return Logistic(weights[:-1], float(weights[-1] - weights[:-1] @ mean), left_out)

@@ -167,17 +167,17 @@ def predictions_for(
     min_score: float | None = None,
 ) -> list[Predictions]:
     """For each of the dataset's questions, from one pass over its texts."""
-    makers = [_maker(predictor, dataset, index, own) for index, own in enumerate(judged)]
+    converters = [_converter(predictor, dataset, index, own) for index, own in enumerate(judged)]
     chunks = _in_chunks(predictor, dataset.texts, reporter, min_score)
-    found = []
-    for parts in zip(*([make(*chunk) for make in makers] for chunk in chunks), strict=True):
+    converted, found = ([convert(*chunk) for convert in converters] for chunk in chunks), []
+    for parts in zip(*converted, strict=True):
         order, some = zip(*parts, strict=True)
         joined = {x: np.concatenate([getattr(part, x) for part in some]) for x in some[0].columns()}
         found.append(replace(some[0], **joined).at(np.concatenate(order).argsort()))
     return found
 
 
-def _maker(
+def _converter(
     predictor: Predictor, dataset: Dataset, question: int, judged: Judged
 ) -> Callable[[Labels, Results], tuple[Labels, Predictions]]:
     """From the results of some of the texts to those that answer the question, and their rows."""
@@ -189,13 +189,13 @@ def _maker(
     row_of = np.full(len(dataset.texts), -1)
     row_of[dataset.rows_of(question)] = range(len(truth))
 
-    def make(texts: Labels, results: Results) -> tuple[Labels, Predictions]:
+    def convert(texts: Labels, results: Results) -> tuple[Labels, Predictions]:
         answers, rows = results.answers[head].at(row_of[texts] >= 0), row_of[texts]
         answers = replace(answers, logits=np.where(dropped, -np.inf, answers.logits))
         rows = rows[rows >= 0]
         return rows, Predictions.of(labels, truth[rows], answers, abstain_label, columns)
 
-    return make
+    return convert
 
 
 def outputs_for(predictor: Predictor, texts: Sequence[str], reporter: Reporter) -> list[Outputs]:

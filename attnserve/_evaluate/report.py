@@ -114,10 +114,8 @@ def _grouped(case: Case, rows: Iterable[tuple[int, list[str], list[str]]]) -> li
 def _row(case: Case, row: int) -> _Row:
     examples, predictions = case.examples, case.predictions
     own, given = map(predictions.names, (predictions.truth[row], predictions.given[row]))
-    place, score = (
-        where(examples.unit.capitalize(), examples.places[row]),
-        predictions.sureness[row],
-    )
+    place = where(examples.unit.capitalize(), examples.places[row])
+    score = predictions.sureness[row]
     return _Row(place, examples.texts[row], own, given, score, predictions.abstain[row])
 
 

@@ -73,8 +73,9 @@ class Faithfulness:
 class Evaluation(Scores):
     """How a model did on labelled texts.
 
-    It has a `Verdict`'s figures, from `rows` to `classes`, and these. In those, a row whose label
-    the model lacks is right if it goes to a person, and otherwise a mistake.
+    It has the figures of a `Verdict`, from `rows` to `classes`, and the attributes below. In those
+    figures, an off-topic row, whose label the model lacks, is right if the model abstains on it,
+    and otherwise a mistake.
 
     Attributes:
         model, version: The model's name, and the hash of its file.
@@ -85,7 +86,7 @@ class Evaluation(Scores):
         calibration: For scores from `low` to `high`: their `rows`, mean `score` and `accuracy`.
         thresholds: For a `threshold` on the score: the share `answered`, which leaves out
             unfamiliar texts too, and their `accuracy`.
-        abstentions: What would become of the rows in service: the shares `answered_rightly`,
+        abstentions: What a server would do with the rows: the shares `answered_rightly`,
             `answered_wrongly` and `given_to_a_person`, and the rest of an `Abstentions`.
         unknown_labels: The number of rows of each label that the model lacks.
         warnings: What was skipped or guessed at, and whether the model learned from these rows.

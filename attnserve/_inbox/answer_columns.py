@@ -7,7 +7,7 @@ from attnserve._data.asked import Asked
 from attnserve._data.labels import is_list, labels_in, separator_of
 from attnserve._data.profile import fold_label
 from attnserve._data.writers import unguarded
-from attnserve._inbox.layout import OurColumns, Record, said
+from attnserve._inbox.layout import OurColumns, Record, cell_in
 
 # None is no answer. With several labels a text, an empty one says that none applies.
 Labels = tuple[str, ...] | None
@@ -43,16 +43,16 @@ class AnswerColumns:
 
     def labels(self, record: Record, column: str | None = None) -> Labels:
         """By default, the answer's."""
-        if not said(record, column := column or self.names.label):
+        if not cell_in(record, column := column or self.names.label):
             return None
         names = labels_in(record[column], self._separator, self.multi_label)
         return tuple(unguarded(name).strip() for name in names)
 
     def is_answered(self, record: Record) -> bool:
-        return bool(said(record, self.names.label))
+        return bool(cell_in(record, self.names.label))
 
     def by(self, record: Record) -> str:
-        return said(record, self.names.by)
+        return cell_in(record, self.names.by)
 
     def state(self, record: Record) -> tuple[list[str] | None, str]:
         """Equal for two rows with the same answer."""

@@ -20,13 +20,13 @@ LOOPBACK = "127.0.0.1"
 
 @dataclass(frozen=True)
 class Labelling:
-    """What `label` left.
+    """What `label` returns.
 
     Attributes:
-        rows: How many rows of the output have a label, with those of earlier runs.
+        rows: How many rows of the output have a label, including those of earlier runs.
         unusable: How many texts the LLM refused, or answered with no class. They have no label.
-        command: What to run next. It trains a model on them; or for a record of traffic, teaches
-            them, or with `random`, calibrates on them.
+        command: What to run next. It trains a model on the labelled rows. If the texts are a
+            server's record, it teaches them to that model instead, or with `random` calibrates it.
         warnings: What in the data was skipped or guessed at.
     """
 
@@ -52,21 +52,22 @@ def label(
     progress: Progress | None = None,
     **options: Unpack[InboxKeywords],
 ) -> Labelling:
-    """Have the rows most worth labelling labelled: in a page, or by an LLM.
+    """Label the texts that would teach a model most, in a browser or with an LLM.
 
-    It needs the `pretrained` extra, and for an LLM `llm` too. With the page, it returns on
-    Ctrl-C, or on Finish in its last tab. The same call goes on from the rows that the output has.
+    It needs the `pretrained` extra, and with an LLM also the `llm` extra. Without an LLM it serves
+    a page, and returns on Ctrl-C, or on Finish in the last open tab. A later call with the same
+    output goes on where this one stopped.
 
     Args:
-        pool: Texts without labels: a path, a pandas DataFrame or strings.
+        pool: The unlabelled texts: a path, a pandas DataFrame or strings.
         output: The `.csv`, `.jsonl` or `.parquet` file, which is written after every answer.
         host: The page's address. With 0.0.0.0, other machines can open it, given its token.
-        port: The page's. By default, any free one.
-        review: Show the model-labelled rows that the other rows cast doubt on, and no new ones.
+        port: The page's port. By default, any free one.
+        review: Show only the model-labelled rows whose label the other rows cast doubt on.
         llm: The address of an OpenAI-compatible endpoint, such as `http://127.0.0.1:8080/v1`. Its
             key is the variable `ATTNSERVE_LLM_API_KEY`.
-        llm_model: The model's name there.
-        count: The most texts that are sent to it, with those of earlier runs on this output.
+        llm_model: The LLM's name at that endpoint.
+        count: The most texts to send to the LLM, including those of earlier runs on this output.
         ask_again: Send once more the texts that an LLM refused, or left without a label.
         ready: Called with the page's address, which holds its token.
         progress: Called often, with the step's name and the share done.

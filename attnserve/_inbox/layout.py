@@ -76,5 +76,5 @@ def key_of(record: Record, columns: Sequence[str]) -> str:
     return plain_key(text_of(record, columns))
 
 
-def said(record: Record, column: str) -> str:
+def cell_in(record: Record, column: str) -> str:
     return cell_text(record.get(column)).strip()

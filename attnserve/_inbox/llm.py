@@ -76,7 +76,8 @@ class Labeller:
                     self._give_up(failure)
                 cause = self._endpoint.described(failure)
                 self._warn_once(
-                    str(failure), f"A text is passed over, and so is any other that gets {cause}"
+                    str(failure),
+                    f"A text is left without a label, as is any other that gets {cause}",
                 )
             step = session.answer(row, {0: labels or None}, self._name)
             doubtful = [*doubtful, step] * is_doubtful
@@ -106,7 +107,7 @@ class Labeller:
             return labels or [other]
         shown = quoted(self._endpoint.without_key(reply), 300)
         self._warn_once(
-            "", f"This reply is none of the classes. Others like it are counted: {shown}"
+            "", f"A reply is none of the classes, so its text gets no label. The first: {shown}"
         )
         return []
 

@@ -24,7 +24,7 @@ from attnserve._inbox.answer_columns import AnswerColumns
 from attnserve._inbox.class_list import ClassList, last_entry
 from attnserve._inbox.inbox import Hints, Inbox
 from attnserve._inbox.journal import Journal
-from attnserve._inbox.layout import LABEL, Layout, Record, said
+from attnserve._inbox.layout import LABEL, Layout, Record, cell_in
 from attnserve._inbox.options import InboxOptions
 from attnserve._inbox.proposals import proposal_in, questions_answered_in
 from attnserve._inbox.question import Answer, InboxQuestion
@@ -133,20 +133,24 @@ def _predictor(options: InboxOptions) -> Predictor | None:
 
 
 def _read_pool(
-    source: Any, options: InboxOptions, card: Card | None, journal: Journal | None, to: Reporter
+    source: Any,
+    options: InboxOptions,
+    card: Card | None,
+    journal: Journal | None,
+    reporter: Reporter,
 ) -> _Pool:
     reading = replace(options.reading(), labelled=False)
     reading = reading.preferring_columns_of(card) if card else reading
     if not isinstance(source, str | os.PathLike) and not is_data_frame(source):
         source = many_texts("pool", source)
-    with reading_texts(source, reading, to) as (table, chosen, rows):
+    with reading_texts(source, reading, reporter) as (table, chosen, rows):
         questions = _questions(options, card, journal, table.columns)
         layout = Layout.of(table, chosen, [asked.name for asked, _ in questions])
         if options.days:
-            day_of = days_of(name_of(source), table, options.time_column, to)
+            day_of = days_of(name_of(source), table, options.time_column, reporter)
             first = first_of_the_last(options.days, (day_of(row.cells) for row in table.rows()))
             rows = ((text, row) for text, row in rows if (day_of(row.cells) or date.min) >= first)
-        sample = sample_of(rows, MAX_TEXTS, to)
+        sample = sample_of(rows, MAX_TEXTS, reporter)
     return _Pool(
         [text for text, _ in sample],
         [layout.record(text, row.cells) for text, row in sample],
@@ -255,4 +259,4 @@ def _recorded_model(cells: list[Record]) -> str | None:
     if not cells or not is_a_record(list(cells[0])):
         return None
     column = record_column("model", cells[0])
-    return Counter(said(row, column) for row in cells).most_common(1)[0][0]
+    return Counter(cell_in(row, column) for row in cells).most_common(1)[0][0]

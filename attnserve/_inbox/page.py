@@ -49,11 +49,8 @@ def serve_page(
     reporter: Reporter,
 ) -> None:
     """Until Finish, or Ctrl-C. Meanwhile it calls `embed`, if the inbox needs that."""
-    token, (host, port), wanted = (
-        secrets.token_urlsafe(24),
-        listener.getsockname(),
-        threading.Event(),
-    )
+    token, (host, port) = secrets.token_urlsafe(24), listener.getsockname()
+    wanted = threading.Event()  # set when there is something new to learn from
     background = Reporter()  # whose progress nobody waits for
     background.warnings = reporter.warnings
 
@@ -91,7 +88,7 @@ def serve_page(
             sys.setswitchinterval(usual_interval)
     try:
         learning.result()
-    except AttnserveError as error:  # such as a base that cannot be had
+    except AttnserveError as error:  # such as a pretrained encoder that cannot be downloaded
         raise AttnserveError(f"{error} Any answers so far are saved.", error.code) from error
 
 

@@ -7,7 +7,7 @@ from attnserve._data.asked import Asked
 from attnserve._data.labels import labels_in
 from attnserve._data.provenance import LABELLED_BY, MODEL, is_a_model
 from attnserve._data.writers import unguarded
-from attnserve._inbox.layout import LABEL, Record, said
+from attnserve._inbox.layout import LABEL, Record, cell_in
 
 _PREDICTED = "predicted_label"
 
@@ -32,11 +32,11 @@ def proposal_in(cells: Record, question: str | None) -> Proposal | None:
     start, column = (f"{question}_", question) if question else ("", LABEL)
     if start + _PREDICTED not in cells:
         return None
-    if is_a_model(by := said(cells, start + LABELLED_BY)) and said(cells, column):
+    if is_a_model(by := cell_in(cells, start + LABELLED_BY)) and cell_in(cells, column):
         return Proposal(_labels(cells[column]), by[len(MODEL) :])
     for column in (f"{start}{_PREDICTED}s", start + _PREDICTED):
-        if said(cells, column):
-            return Proposal(_labels(cells[column]), None, bool(said(cells, f"{start}abstain")))
+        if cell_in(cells, column):
+            return Proposal(_labels(cells[column]), None, bool(cell_in(cells, f"{start}abstain")))
     return None
 
 

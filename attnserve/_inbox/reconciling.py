@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from attnserve._data.provenance import PERSON
 from attnserve._inbox.answer_columns import AnswerColumns
 from attnserve._inbox.journal import Entry
-from attnserve._inbox.layout import Layout, Record, key_of, said
+from attnserve._inbox.layout import Layout, Record, cell_in, key_of
 
 
 class Differences(NamedTuple):
@@ -53,7 +53,7 @@ def _is_alike(record: Record, entry: Entry, columns: AnswerColumns, layout: Layo
     beside = set(layout.columns) - set(layout.text_columns)
     new, old = (set(layout.text_of(x).split()) for x in (record, entry["record"]))
     is_same = all(
-        said(record, name) == said(entry["record"], name)
+        cell_in(record, name) == cell_in(entry["record"], name)
         for name in (*beside, columns.names.suggested, columns.names.reason)
     )
     return is_same and (bool(beside) or 2 * len(new & old) >= len(old))

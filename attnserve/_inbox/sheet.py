@@ -12,7 +12,7 @@ from attnserve._data.writers import unguarded
 from attnserve._errors import AttnserveError, counted
 from attnserve._inbox.answer_columns import AnswerColumns, Labels
 from attnserve._inbox.journal import Entry, Journal
-from attnserve._inbox.layout import Layout, OurColumns, Record, key_of, said
+from attnserve._inbox.layout import Layout, OurColumns, Record, cell_in, key_of
 from attnserve._inbox.reconciling import differences
 from attnserve._inbox.sheet_file import SheetFile
 from attnserve._system.reporter import Reporter
@@ -64,11 +64,11 @@ class Sheet:
 
     def reason(self, record: Record) -> str:
         """Why it was chosen, for any question."""
-        return next(filter(None, (said(record, own.reason) for own in self._every())), "")
+        return next(filter(None, (cell_in(record, own.reason) for own in self._every())), "")
 
     def questions(self) -> list[Asked]:
         """Those that are asked now and any others that have answers, in their columns' order."""
-        answered = (x for x in self.file.others if any(said(r, x.label) for r in self.records))
+        answered = (x for x in self.file.others if any(cell_in(r, x.label) for r in self.records))
         stored = self.journal.questions()
         found = {fold(x.label): stored.get(fold(x.label), Asked(x.label)) for x in answered}
         found |= {fold(own.names.label): own.asked for own in self.columns}
@@ -183,14 +183,16 @@ class Sheet:
             return
         for record in found or [self._row_for(given)]:
             record |= {name: given.get(name) for name in columns.answer_names}
-            record |= {x: given[x] for x in columns.names[1:] if x in given and not said(record, x)}
+            record |= {
+                x: given[x] for x in columns.names[1:] if x in given and not cell_in(record, x)
+            }
 
     def _is_bare(self, record: Record, as_added: Record) -> bool:
         """Whether it has no answer, and nothing that a person has typed."""
         choices = {name for own in self.columns for name in own.names[1:-1]}
-        cells = ((name, unguarded(said(record, name))) for name in record.keys() - choices)
+        cells = ((name, unguarded(cell_in(record, name))) for name in record.keys() - choices)
         return all(
-            not cell or (name in self.layout.columns and cell == unguarded(said(as_added, name)))
+            not cell or (name in self.layout.columns and cell == unguarded(cell_in(as_added, name)))
             for name, cell in cells
         )
 
@@ -226,7 +228,7 @@ class Sheet:
 
 
 def _has_any(record: Record, questions: list[OurColumns]) -> bool:
-    return any(said(record, name) for own in questions for name in own)
+    return any(cell_in(record, name) for own in questions for name in own)
 
 
 def _digest(content: bytes) -> str:

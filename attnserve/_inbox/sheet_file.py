@@ -65,9 +65,9 @@ class SheetFile:
             )
         if not set(needed) <= set(columns):
             raise AttnserveError(
-                f"{self.path} is there, and is no file of rows to label from this pool: it "
-                f"needs the columns {listed(needed)}. Choose another --output. To use its "
-                "labels, give it to --labelled."
+                f"{self.path} exists, and is no file of rows to label for these texts: it would "
+                f"need the columns {listed(needed)}. Choose another --output. To use its labels, "
+                "give it to --labelled."
             )
 
     def write(self, records: list[Record]) -> None:

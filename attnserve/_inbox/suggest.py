@@ -26,12 +26,12 @@ class Suggestion:
     reason: str
     """Why it was chosen: "random", "varied", "unsure" or "new"."""
     group: int | None
-    """For a new one, its group's number, from 1."""
+    """If the reason is "new", the number of its group of unfamiliar texts, from 1."""
 
 
 @dataclass(frozen=True)
 class Group:
-    """Alike `texts` that the model finds unfamiliar, the most typical first."""
+    """Similar `texts` that the model finds unfamiliar, the most typical first, and `phrases`."""
 
     texts: list[str]
     phrases: list[str]
@@ -42,9 +42,9 @@ class Suggestions:
     """What `suggest` wrote.
 
     Attributes:
-        rows: As in the file.
-        groups: With a `model`: those of its unfamiliar texts, the likeliest new class first.
-        command: What trains a model, once the file is filled in.
+        rows: The rows to label, in the order of the file.
+        groups: With a `model`, the groups of texts unfamiliar to it, the likeliest new class first.
+        command: The command that trains a model, once the file is filled in.
         warnings: What in the data was skipped or guessed at.
     """
 
@@ -78,12 +78,14 @@ def suggest(
     progress: Progress | None = None,
     **options: Unpack[InboxKeywords],
 ) -> Suggestions:
-    """Write the rows most worth labelling, with an empty `label`. Needs the `pretrained` extra.
+    """Write the texts that would teach a model most to a file, to label in a spreadsheet.
+
+    The file has an empty `label` column to fill in. It needs the `pretrained` extra.
 
     Args:
-        pool: Texts without labels: a path, a pandas DataFrame or strings.
-        output: The `.csv`, `.jsonl` or `.parquet` file to write. A changed one is never replaced.
-        count: How many rows.
+        pool: The unlabelled texts: a path, a pandas DataFrame or strings.
+        output: The `.csv`, `.jsonl` or `.parquet` file to write. An edited one is never replaced.
+        count: How many rows to write.
         progress: Called often, with the step's name and the share done.
     """
     settings, reporter = InboxOptions(**options), Reporter(progress)
@@ -111,9 +113,15 @@ def suggest(
         new = groups.from_groups(found, picker, int(_MAX_NEW_SHARE * count))
         rest += picker.chosen(count - len(new) - len(rest), known, guesses)
         if not rest + new:
-            raise AttnserveError("Every text of the pool has a label, or is a near-duplicate.")
+            raise AttnserveError(
+                "Every text has a label already, or is a near-duplicate of one that has. Give new "
+                "texts."
+            )
         if len(rest + new) < count:
-            reporter.warn(f"The pool has only {len(rest + new):,} new and different texts.")
+            reporter.warn(
+                f"--count asks for {count:,} rows, but the file has only {len(rest + new):,}. The "
+                "other texts have a label already, or are near-duplicates."
+            )
         random.Random(settings.seed).shuffle(rest)  # so that a half-filled file has every kind
 
         sheet, columns, rows, records = inbox.sheet, inbox.questions[0].columns, [], []

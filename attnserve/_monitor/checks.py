@@ -15,7 +15,7 @@ from attnserve._runtime.familiarity import UNFAMILIAR_UNDER
 from attnserve._runtime.tally import BINS, Tally
 
 # The least change that matters, by figure. Only a turn for the worse counts.
-MATTERS = {"given_to_a_person": 0.03, "score": -0.02, "familiarity": -0.03, "class_mix": 0.05}
+_MIN_CHANGES = {"given_to_a_person": 0.03, "score": -0.02, "familiarity": -0.03, "class_mix": 0.05}
 NAMES = {
     "given_to_a_person": "Given to a person",
     "score": "Mean score",
@@ -24,8 +24,13 @@ NAMES = {
 }
 
 # Of the chance of a false alarm. On held-out rows, new classes showed most in the scores.
-_SHARES = {"given_to_a_person": 0.1, "score": 0.45, "familiarity": 0.35, "class_mix": 0.1}
-_DEALS, _MAX_COUNTS = 10_000, 1_000_000
+_SHARES_OF_THE_LEVEL = {
+    "given_to_a_person": 0.1,
+    "score": 0.45,
+    "familiarity": 0.35,
+    "class_mix": 0.1,
+}
+_PERMUTATIONS, _MAX_COUNTS = 10_000, 1_000_000
 _CENTRES = (np.arange(BINS) + 0.5) / BINS
 # A new kind of text has the very lowest ranks, so those weigh most.
 _STRANGENESS = -np.log(_CENTRES + UNFAMILIAR_UNDER)
@@ -33,14 +38,14 @@ _STRANGENESS = -np.log(_CENTRES + UNFAMILIAR_UNDER)
 
 @dataclass(frozen=True)
 class Check:
-    """One figure, from 0 to 1.
+    """One figure, from 0 to 1, for the reference texts and for the traffic.
 
     Attributes:
         usual: For the reference texts. For the mix of classes, what chance alone would give.
         now: For the traffic. For the mix, the share of its texts that would have to move to
             another class to restore the usual mix.
-        p_value: How often chance alone makes it this much worse.
-        changed: Whether that is seldom, and the difference is large enough to matter.
+        p_value: How often chance alone would make it this much worse.
+        changed: Whether that is rare, and the difference is large enough to matter.
     """
 
     usual: float
@@ -63,10 +68,10 @@ def checks_between(usual: Tally, now: Tally, level: float) -> dict[str, Check]:
     for name, (measure, of) in figures.items():
         if all(any(of(own) or ()) for own in (usual, now)):
             counts = np.array([of(usual), of(now)])  # [2, bins]
-            own_level = level * _SHARES[name]
-            before, after, p = measure(counts, _dealt(counts, own_level))
+            own_level = level * _SHARES_OF_THE_LEVEL[name]
+            before, after, p = measure(counts, _permuted(counts, own_level))
             found[name] = Check(
-                before, after, p, p < own_level and (after - before) / MATTERS[name] >= least
+                before, after, p, p < own_level and (after - before) / _MIN_CHANGES[name] >= least
             )
     return found
 
@@ -75,32 +80,32 @@ def _by_abstaining(own: Tally) -> list[int] | None:
     return None if own.abstained is None else [own.rows - own.abstained, own.abstained]
 
 
-def _dealt(counts: Any, level: float) -> Any:
-    """What the second side might have got, often enough to reach the level. -> [deals, bins]"""
-    deals = max(round(3 / level), min(_DEALS, _MAX_COUNTS // counts.shape[1]))
+def _permuted(counts: Any, level: float) -> Any:
+    """The second side's counts by chance, often enough to reach the level. -> [draws, bins]"""
+    permutations = max(round(3 / level), min(_PERMUTATIONS, _MAX_COUNTS // counts.shape[1]))
     random = np.random.default_rng(0)
-    return random.multivariate_hypergeometric(counts.sum(0), int(counts[1].sum()), deals)
+    return random.multivariate_hypergeometric(counts.sum(0), int(counts[1].sum()), permutations)
 
 
-def _p_value(statistic: Callable[[Any], Any], seen: Any, dealt: Any) -> float:
-    return float((1 + (statistic(dealt) >= statistic(seen) - 1e-9).sum()) / (1 + len(dealt)))
+def _p_value(statistic: Callable[[Any], Any], seen: Any, permuted: Any) -> float:
+    return float((1 + (statistic(permuted) >= statistic(seen) - 1e-9).sum()) / (1 + len(permuted)))
 
 
-def _of_a_mean(values: Any, badness: Any, counts: Any, dealt: Any) -> tuple[float, float, float]:
+def _of_a_mean(values: Any, badness: Any, counts: Any, permuted: Any) -> tuple[float, float, float]:
     before, after = (counts @ values / counts.sum(1)).tolist()
-    return before, after, _p_value(lambda own: own @ badness, counts[1], dealt)
+    return before, after, _p_value(lambda own: own @ badness, counts[1], permuted)
 
 
-def _of_the_mix(counts: Any, dealt: Any) -> tuple[float, float, float]:
+def _of_the_mix(counts: Any, permuted: Any) -> tuple[float, float, float]:
     """Its size is the total variation distance, and its test is Pearson's."""
     (rows_before, rows), both = counts.sum(1), counts.sum(0)
 
     def gaps(own: Any) -> Any:
         return own / rows - (both - own) / rows_before
 
-    by_chance, now = (float(np.abs(gaps(own)).sum(-1).mean() / 2) for own in (dealt, counts[1]))
+    by_chance, now = (float(np.abs(gaps(own)).sum(-1).mean() / 2) for own in (permuted, counts[1]))
     return (
         by_chance,
         now,
-        _p_value(lambda own: gaps(own) ** 2 @ (1 / both.clip(min=1)), counts[1], dealt),
+        _p_value(lambda own: gaps(own) ** 2 @ (1 / both.clip(min=1)), counts[1], permuted),
     )

@@ -29,16 +29,16 @@ class Monitoring:
     """How some traffic compares with a model's reference texts.
 
     Attributes:
-        changed: Whether any check says so: of all the texts or of the `recent` ones, and for any
+        changed: Whether any check found a change, in all the texts or in the `recent` ones, for any
             of the model's questions.
         rows: How many different texts were examined.
         reference: Which texts they are compared with, in words.
-        checks: By figure: "given_to_a_person", "score", "familiarity" and "class_mix". One that
-            the model cannot tell is absent.
+        checks: By figure: "given_to_a_person", "score", "familiarity" and "class_mix". A figure
+            that the model cannot give is absent.
         usual, now: The counts behind those, for the reference texts and for the traffic.
         days: If the texts have times, each day by itself.
         recent: The last few days, if those have changed and the whole has not.
-        groups: Alike texts that the model finds unfamiliar, the largest group first.
+        groups: Similar texts that the model finds unfamiliar, the largest group first.
         next_steps: What to do, each as a `reason` and a `command`.
         question, questions: Of a model of several questions: the first, which the other fields are
             about, and the same for each one by its name.
@@ -84,7 +84,7 @@ def parts_of(found: Monitoring) -> dict[str, dict[str, Check]]:
 def headline(found: Monitoring) -> str:
     if found.changed:
         return "The traffic has changed, beyond chance and by enough to matter."
-    few = " With so few texts, only a large one would show."
+    few = " With so few texts, only a large change would show."
     return "No change was found that is both beyond chance and large enough to matter." + few * (
         min(found.rows, found.usual.rows) < _FEW_TEXTS
     )

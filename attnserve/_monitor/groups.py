@@ -1,4 +1,4 @@
-"""Groups of alike texts that a model finds unfamiliar, without a base's encoder or scikit-learn.
+"""Groups of alike texts that a model finds unfamiliar, without torch or scikit-learn.
 
 Any traffic has odd texts, which lie among familiar ones. Those of a new topic lie among each other.
 """
@@ -18,14 +18,13 @@ _ODD_NEIGHBOURS = 0.55  # the share, by their likeness, that a text of a group h
 _MIN_SIZE, _MAX_GROUPS, _EXAMPLES, _ROUNDS = 4, 10, 3, 10
 _MAX_CHARACTERS, _EXAMPLE_CHARACTERS = 3000, 500
 
-_Links = dict[
-    int, defaultdict[int, float]
-]  # from each text to those that are like it, with their cosines
+# From each text to those that are like it, with their cosines.
+_Links = dict[int, defaultdict[int, float]]
 
 
 @dataclass(frozen=True)
 class Topic:
-    """Alike texts that the model finds unfamiliar: how many, their phrases, and typical ones."""
+    """Similar texts that the model finds unfamiliar: how many, their phrases, and examples."""
 
     size: int
     phrases: list[str]

@@ -85,7 +85,7 @@ def monitor(
         model: A `Model`, the path of a model file, or the name of a built-in model.
         traffic: The folder of `serve --record`, or any files of texts, a DataFrame or strings.
         reference: Texts to compare with, in place of those that the model was calibrated on.
-        days: Examine only so many days, up to the newest text's.
+        days: Examine only the last so many days, counted back from the newest text.
         time_column: The column with each text's time. By default, it is found by its name.
         report: An `.html` file to write, with plots.
         device: Where to run a model that is not loaded yet.
@@ -118,10 +118,8 @@ def monitor(
         "--time-column": time_column,
     }.items():
         flags += [flag, str(value)] if value else []
-    path, taught = (
-        predictor.source if isinstance(model, Model) else model,
-        any(x.lessons for x in heads),
-    )
+    path = predictor.source if isinstance(model, Model) else model
+    taught = any(head.lessons for head in heads)
     found = replace(found, next_steps=next_steps(found, path, sources[-1], flags, taught))
     if page:
         from attnserve._html.rendering import render  # late: it loads the template engine
@@ -155,9 +153,11 @@ def _usual(
             f"{predictor.name} holds no figures to compare the traffic with. {fix}"
         )
     if lacking := [head.name for head in heads if not head.usual]:
-        reporter.warn(f"Nothing was measured of {listed(lacking)}, which is left out. {fix}")
+        reporter.warn(f"The model has no figures for {listed(lacking)}, which is left out. {fix}")
     if any(not own.scores for own, _ in found.values()):
-        reporter.warn(f"This model's file is older, and allows only some of the checks. {fix}")
+        reporter.warn(
+            f"This model's file has an older format, which allows only some of the checks. {fix}"
+        )
     elif any(own.by_trials for own, _ in found.values()):
         reporter.warn(f"This model was never calibrated, so only a large change will show. {fix}")
     if any(not heads[at].verdict for at in found):

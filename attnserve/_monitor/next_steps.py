@@ -22,10 +22,10 @@ def next_steps(
         steps["Teach the model those."] = ["teach", model, new, "--out", "next.onnx"]
         model, label = "next.onnx", [*label, "--labelled", new]
     reason = "To learn its accuracy on this traffic, label a few hundred texts, drawn at random."
-    reason += " Keep to --days since it was last taught." * was_taught
+    reason += " With --days, leave out the days before it was last taught." * was_taught
     steps[reason] = [*label, "--random", "--output", sample]
     if found.changed:
-        steps["Fit the model to them."] = ["calibrate", model, sample, "--out", "next.onnx"]
+        steps["Calibrate the model on them."] = ["calibrate", model, sample, "--out", "next.onnx"]
     else:
         steps["Score the model on them."] = ["evaluate", model, sample]
     return [{"reason": reason, "command": command_line(*words)} for reason, words in steps.items()]

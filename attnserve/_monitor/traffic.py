@@ -49,5 +49,5 @@ def read_traffic(
         found = [own for _, own in sample_of(wanted(), MAX_TEXTS, reporter)]
     if undated and any(own.day for own in found):
         fate = "are left out" if days else "count for no day"
-        reporter.warn(f"Those whose time cannot be read {fate}: {counted(undated, 'text')}.")
+        reporter.warn(f"Rows whose time cannot be read {fate}: {counted(undated, 'text')}.")
     return found

@@ -26,8 +26,8 @@ def check_destinations(settings: Settings) -> dict[str, str]:
             else "Texts"
         )
         said["record"] = (
-            f"{some} are recorded in {settings.record}, where the oldest go beyond "
-            f"{settings.record_max_mb:,g} MB."
+            f"{some} are recorded in {settings.record}. Beyond {settings.record_max_mb:,g} MB, "
+            "the oldest are deleted."
         )
         if settings.llm and settings.record_share < 1:
             said["record"] += " The LLM's answers to the others are not kept."

@@ -53,10 +53,8 @@ class Engine:
         metrics: Metrics | None = None,
     ) -> None:
         self.settings, self.registry = settings, registry
-        self.health, self.metrics = (
-            Health(settings.batch_timeout),
-            metrics or Metrics(registry.status),
-        )
+        self.health = Health(settings.batch_timeout)
+        self.metrics = metrics or Metrics(registry.status)
         # Where inference runs beside the loop, a lane's second job is read meanwhile.
         overlaps = has_spare_core or registry.device == "cuda"
         self.backlog = Backlog(settings, turns=1 + overlaps)
@@ -189,7 +187,7 @@ class Engine:
     def _too_slow(self, predictor: Predictor, seconds: float, for_now: bool) -> AttnserveError:
         if for_now:
             return AttnserveError(
-                f"The server is too busy to end this request within {self.settings.timeout:g} "
+                f"The server is too busy to finish this request within {self.settings.timeout:g} "
                 "seconds. Try again later, or send less.",
                 "queue_full",
             )

@@ -26,7 +26,7 @@ from attnserve.service._engine.backlog import Backlog, Call
 from attnserve.service._engine.group import Served, Task
 from attnserve.service._engine.llm_limits import LimitedEndpoint, NotAsked
 from attnserve.service._engine.recorder import Entry, Opinion, Recorder, entries_of
-from attnserve.service._logs import log, warn_seldom, whereabouts
+from attnserve.service._logs import log, stack_of, warn_seldom
 from attnserve.service._metrics import Metrics
 from attnserve.service._settings import Settings
 
@@ -100,16 +100,16 @@ class Fallback:
         left = call.started + _SHARE_OF_THE_TIMEOUT * settings.timeout - perf_counter()
         patience = min(settings.llm_timeout, left)
         for at, entry in enumerate(entries_of(call, texts, served)):
-            to = recorder if recorder and recorder.wants_one_of(call) else None
-            sampled = bool(to) and random.random() < settings.llm_sample
+            record_in = recorder if recorder and recorder.wants_one_of(call) else None
+            sampled = bool(record_in) and random.random() < settings.llm_sample
             if (unanswered := _open_questions(entry)) or sampled:
                 heads = list(range(len(entry.answers))) if sampled else unanswered
                 task = self._begin(
-                    self._ask(entry, heads, sampled, patience if unanswered else None, to)
+                    self._ask(entry, heads, sampled, patience if unanswered else None, record_in)
                 )
                 awaited |= {at: task} if unanswered else {}
-            elif to:
-                to.add(entry)
+            elif record_in:
+                record_in.add(entry)
         self._metrics.answers(served.results.predictor.name, "model").inc(len(texts) - len(awaited))
         if not awaited:
             return None
@@ -142,7 +142,7 @@ class Fallback:
         heads: list[int],
         sampled: bool,
         patience: float | None,
-        to: Recorder | None,
+        record_in: Recorder | None,
     ) -> Opinion | None:
         opinion, name, metrics = None, entry.predictor.name, self._metrics
         try:
@@ -162,11 +162,11 @@ class Fallback:
         except Failure as failure:
             metrics.count_llm_call(name, failure.kind)
         except Exception as error:  # whatever it is, the caller has the model's own result
-            stack = whereabouts(error, error.__traceback__)
+            stack = stack_of(error, error.__traceback__)
             log(logging.ERROR, "llm_failed", "A call to the LLM failed.", stack=stack)
         finally:
-            if to:
-                to.add(entry._replace(opinion=opinion))
+            if record_in:
+                record_in.add(entry._replace(opinion=opinion))
         return opinion
 
     def _queries(self, entry: Entry, heads: list[int]) -> dict[int, Query]:
@@ -207,10 +207,16 @@ def _is_untried(card: Card) -> bool:
 def _note_on(card: Card) -> str | None:
     then = "Calibrate it with --target-accuracy"
     if _is_untried(card):
-        return f"has never been measured, so every text goes to the LLM. {then}, and it takes over."
+        return (
+            f"has never been measured, so every text goes to the LLM. {then}, and it will answer "
+            "the texts that it is sure of."
+        )
     if any(head.decision.min_score for head in card.heads):
         return None
     which = (
         "unfamiliar texts" if card.heads[0].decision.familiarity else "requests with `min_score`"
     )
-    return f"has no target accuracy, so only {which} go to the LLM. {then} to pass on its doubts."
+    return (
+        f"has no target accuracy, so only {which} go to the LLM. {then}, and the texts that it is "
+        "unsure of go there too."
+    )

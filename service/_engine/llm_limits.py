@@ -29,7 +29,10 @@ class NotAsked(Exception):
     def __init__(self, reason: Reason) -> None:
         self.reason = reason
         if reason in _LIMITS:
-            warn_seldom("llm_skipped", f"Texts are not sent to the LLM, for {_LIMITS[reason]}.")
+            warn_seldom(
+                "llm_skipped",
+                f"Some texts are not sent to the LLM, since {_LIMITS[reason]} is reached.",
+            )
 
 
 class _Turns:

@@ -9,7 +9,7 @@ from starlette.responses import Response
 
 from attnserve._errors import AttnserveError
 from attnserve.service._engine.health import InferenceError
-from attnserve.service._logs import log, whereabouts
+from attnserve.service._logs import log, stack_of
 
 STATUS_OF = {
     "malformed_body": 400,
@@ -73,7 +73,7 @@ def _described(error: Exception, raw_id: bytes) -> tuple[str, str]:
     request_id = raw_id.decode()
     cause = str(error) if isinstance(error, InferenceError) else type(error).__name__
     message = f"Request {request_id} failed: {cause}"
-    stack = whereabouts(error, frames)
+    stack = stack_of(error, frames)
     log(logging.ERROR, "request_failed", message, request_id=request_id, stack=stack)
     message = f"The server failed. Its log has the cause, under request {request_id}."
     return message, "internal_error"

@@ -90,22 +90,22 @@ def classify_routes(engine: Engine) -> APIRouter:
 
     @post("/classify", Result | schemas.Results, schemas.OneText, schemas.ManyTexts)
     async def classify(request: Request) -> Response:
-        """The class of one text or of many, with each token's attention and contribution."""
+        """Classify one text or many, and give each token's attention and contribution."""
         return await answer(request, _CLASSIFY_FIELDS)
 
     @post("/classify/one", Result, schemas.OneText)
     async def classify_one(request: Request) -> Response:
-        """`/classify` for one text, with one type of reply, for generated clients."""
+        """Like `/classify`, for one text only. Its single type of reply suits generated clients."""
         return await answer(request, schemas.OneText.model_fields.keys())
 
     @post("/classify/many", schemas.Results, schemas.ManyTexts)
     async def classify_many(request: Request) -> Response:
-        """`/classify` for many texts, with one type of reply, for generated clients."""
+        """Like `/classify`, for a list only. Its single type of reply suits generated clients."""
         return await answer(request, schemas.ManyTexts.model_fields.keys())
 
     @post("/explain", schemas.Explanation, schemas.ExplainRequest)
     async def explain(request: Request) -> Response:
-        """One text in depth: phrases for and against, and on request occlusion and matrices."""
+        """Explain one text: phrases for and against, and on request occlusion and matrices."""
         call = in_flight(request)
         fields = json_object(await call.body(), schemas.ExplainRequest.model_fields.keys())
         check_sizes("text", fields.get("text"), engine.settings)

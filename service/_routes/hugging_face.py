@@ -49,7 +49,7 @@ class Parameters(BaseModel):
     max_length: Annotated[int, Whole] | None = Field(default=None, description=_UNUSED)
     batch_size: Annotated[int, Whole] | None = Field(default=None, description=_UNUSED)
     return_all_scores: Literal[True] | None = Field(
-        default=None, description="For one, use `top_k`."
+        default=None, description="For the best label alone, set `top_k` to 1."
     )
 
 
@@ -105,7 +105,7 @@ def hugging_face_routes(engine: Engine) -> APIRouter:
         openapi_extra=request_body([HuggingFaceRequest], engine.settings, example),
     )
     async def hugging_face(name: str, request: Request) -> Response:
-        """For each text, its labels with their scores, best first."""
+        """Classify for Hugging Face's inference client: each text's labels, the best first."""
         call = in_flight(request)
         fields = json_object(await call.body(), HuggingFaceRequest.model_fields.keys(), _SHAPE)
         if isinstance(fields.get("parameters"), dict):
@@ -132,7 +132,10 @@ def hugging_face_routes(engine: Engine) -> APIRouter:
         openapi_extra=request_body([PredictRequest], engine.settings, examples),
     )
     async def predict(request: Request) -> Response:
-        """As text-embeddings-inference answers, by the default model. Errors add `error_type`."""
+        """Classify with the default model, in the format of text-embeddings-inference.
+
+        As there, an error also has an `error_type`.
+        """
         call = in_flight(request)
         fields = json_object(await call.body(), PredictRequest.model_fields.keys(), _SHAPE)
         body = validated(PredictRequest, fields)

@@ -21,7 +21,7 @@ def probe_routes(engine: Engine) -> APIRouter:
     @router.get("/healthz")
     @router.get("/v2/health/live", name="v2_alive")
     async def alive() -> Probe:
-        """The process is alive, and inference has not broken down."""
+        """The liveness probe: the process is alive, and inference has not broken down."""
         try:
             return await ready()
         except AttnserveError:
@@ -30,7 +30,7 @@ def probe_routes(engine: Engine) -> APIRouter:
     @router.get("/readyz")
     @router.get("/v2/health/ready", name="v2_ready")
     async def ready() -> Probe:
-        """The models are loaded and warm, and the server is not stopping."""
+        """The readiness probe: the models are loaded and warm, and the server is not stopping."""
         engine.check_ready()
         return Probe(status="ok", live=True, ready=True)
 
@@ -93,7 +93,7 @@ def status_routes(engine: Engine) -> APIRouter:
 
     @router.get("/metrics", response_class=Response, responses={200: as_text})
     async def metrics() -> Response:
-        """For Prometheus, over all workers."""
+        """Metrics in Prometheus's text format, over all workers."""
         engine.metrics.queued_tokens.set(engine.backlog.held)
         content = await asyncio.to_thread(generate_latest, engine.metrics)
         return Response(content, media_type="text/plain; version=0.0.4; charset=utf-8")

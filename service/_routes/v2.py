@@ -150,7 +150,11 @@ def v2_routes(engine: Engine) -> APIRouter:
         return v2.ModelReady(name=name, ready=True)
 
     async def v2_infer(name: str, request: Request) -> Response:
-        """Classify. The tokens of all texts stand end to end, and `token_count` parts them."""
+        """Classify the texts of the input tensor `text`.
+
+        An output with a value for each token joins those of all texts. `token_count` says how many
+        belong to each.
+        """
         json_size = (call := in_flight(request)).headers.get(JSON_SIZE_HEADER.encode())
         body, texts = read_request(await call.body(), json_size, engine.settings)
         predictor = predictor_of(name, request)

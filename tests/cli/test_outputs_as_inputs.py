@@ -120,7 +120,7 @@ def test_as_labelled_rows(name, folder, trained, tiny, learned, tmp_path):
         assert rows.marked(Mark.MODEL_LABELLED).sum() == inspected["model_labelled"]
         assert rows.marked(Mark.CHOSEN).any() != is_random
     if results["suggest"].status:
-        assert "Every text of the pool has a label" in results["suggest"].err
+        assert "Every text has a label already" in results["suggest"].err
     else:
         assert {row["text"] for row in read_csv(tmp_path / "s.csv")}.isdisjoint(texts)
 
