@@ -62,7 +62,10 @@ def _on_a_base(
     if failure := parity_failure(checkpoint, None, exact, [*texts[:8], *usual[::4]]):
         raise _unverified(failure)
     if (card := checkpoint.card).training.rounds_badly:
-        reporter.info("It is written in float32, since its training texts did not round well.")
+        reporter.info(
+            "The model is written in float32, since training found that rounding it to 8 bits "
+            "would change its answers too much."
+        )
         return exact, checkpoint
 
     def in_int8(rounding: Rounding) -> Predictor:
@@ -71,9 +74,10 @@ def _on_a_base(
         )
 
     # Not by the real texts, so that the checkpoint alone leads to the same choice.
-    if rounding_failure(exact, rounded := in_int8("fixed"), usual, _WITH_ROOM_TO_SPARE):
-        rounded = in_int8("by subword")
-    for some in filter(None, (usual, texts)):
+    rounded, unchecked = in_int8("fixed"), [texts]
+    if rounding_failure(exact, rounded, usual, _WITH_ROOM_TO_SPARE):
+        rounded, unchecked = in_int8("by subword"), [usual, texts]
+    for some in filter(None, unchecked):
         if failure := rounding_failure(exact, rounded, some):
             reporter.warn(
                 f"This model does not round well to 8 bits: {failure}. So it is written in "
@@ -86,5 +90,8 @@ def _on_a_base(
 
 
 def _unverified(failure: str) -> AttnserveError:
-    message = f"Nothing was written: {failure}. Please report this, with the versions of both."
-    return AttnserveError(message, "parity")
+    return AttnserveError(
+        f"Nothing was written: {failure}. Please report this, with your versions of PyTorch and "
+        "ONNX Runtime.",
+        "parity",
+    )

@@ -42,9 +42,8 @@ def head_outputs(
         outputs = _outputs(g, net, index, head, calibration, windows, attended)
         for name, (value, shape) in outputs.items():
             g.output(of_head(name, index), value, shape)
-        for name, signal in (
-            _signals(head.prototypes, g, windows) if head.prototypes else {}
-        ).items():
+        signals = _signals(head.prototypes, g, windows) if head.prototypes else {}
+        for name, signal in signals.items():
             g.output(of_head(name, index), signal, ["windows"])
 
 

@@ -1,4 +1,4 @@
-"""Proof that the served runtime gives PyTorch's answers."""
+"""The check that the model file gives PyTorch's answers."""
 
 import copy
 from collections.abc import Iterator, Sequence
@@ -89,10 +89,8 @@ def _gaps(
     unrounded = logits if net is checkpoint.classifier else checkpoint.classifier(batch)
     served_logits = logits_even_if_blank(predictor, texts)
     for index, head in enumerate(net.each_head()):
-        calibration, question = (
-            checkpoint.calibrations[index],
-            checkpoint.card.heads[index].question,
-        )
+        calibration = checkpoint.calibrations[index]
+        question = checkpoint.card.heads[index].question
         served = np.exp(question.log_scores(served_logits[index]))
         for name, own, tolerance in (
             ("scores", logits, TOLERANCE),

@@ -242,7 +242,7 @@ def choose_fine_tuning(
 
 
 def for_a_pruned_base(hparams: FineTuning, learned: Rows, overrides: dict[str, Any]) -> FineTuning:
-    """Shortcuts that cost no accuracy on held-out rows. A whole base is given none."""
+    """Shortcuts that shorten the tuning, and may cost some accuracy. A whole base gets none."""
     rules: dict[str, Any] = {"occlusion_every": 2}
     if has_few := len(learned.where(Role.LABELLED)) < FEW_ON_A_BASE:
         rules["epochs"] = min(4, hparams.epochs)

@@ -23,12 +23,20 @@ _OUTWEIGHED = "Other rows outweigh it. It is an LLM's label, and may be wrong."
 
 @dataclass(frozen=True)
 class Miss:
-    """A given row that the new model does not get right. With several labels, two are lists."""
+    """A row that was taught, but that the new model does not get right.
+
+    Attributes:
+        text: The row's text.
+        label: The label that it was given. With several labels a text, a list.
+        answer: What the new model answers instead. With several labels a text, a list.
+        place: Its line or row in the file.
+        reason: A sentence that says why it was not learned.
+    """
 
     text: str
     label: str | list[str]
     answer: str | list[str] | None
-    place: int | str  # its line or row in the file
+    place: int | str
     reason: str
 
 
@@ -40,19 +48,20 @@ class Taught:
         added, removed: The classes that are new, and those that are gone.
         renamed: The new names, by the old ones.
         merged: The classes that now have the texts of several old ones.
-        rows: How many were given. Copies count once.
+        rows: How many labelled rows were given. Copies count once.
         model_labelled_rows: How many of them have an LLM's label, which the model may overrule.
         right_before, right: How many of them get their label from the old model, and from the new
             one. An off-topic row is right if it goes to a person.
         right_but_abstained: How many of those that get their label still go to a person.
         misses: The others, each with its `text`, `label`, `answer`, `place` and `reason`.
-        changed: About what share of other texts get another answer, from 0 to 1. It is an estimate
-            from what the model file knows of its training rows, and can be off by a factor of two
+        changed: About what share of other texts get another answer, from 0 to 1. It is estimated
+            from the model file's summary of its training rows, and can be off by a factor of two
             or three.
-        verdict: The new model's scores, if there are any: on `dev`, or its old ones if nothing
-            but names have changed.
-        before, uncalibrated: With `dev`, what the old model did with those rows, and what the new
-            one did before it was calibrated on them. `verdict.abstentions` is what it does now.
+        verdict: The new model's measured accuracy and other figures, on `dev`. If only names have
+            changed, they are the old model's. Otherwise it is None.
+        before, uncalibrated: With `dev`, how many of those rows were answered, and how well: by the
+            old model, and by the new one before it was calibrated on them. `verdict.abstentions`
+            has the same for the finished model.
     """
 
     added: list[str]

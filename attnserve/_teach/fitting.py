@@ -10,7 +10,7 @@ from attnserve._runtime.familiarity import Floats
 from attnserve._teach.demands import Demands
 from attnserve._teach.vectors import Layer
 
-_INSISTENCE = 100.0  # the weight of a lead's squared shortfall, where a row's loss has 1
+_MARGIN_WEIGHT = 100.0  # the weight of a lead's squared shortfall, where a row's loss has 1
 _ON_THE_BIAS = 0.1
 _CURVATURE = 10.0  # about that of the loss, for a unit of variance. It only scales the steps.
 _MAX_STEPS, _REMEMBERED, _TOLERANCE = 40, 8, 1e-5
@@ -53,20 +53,20 @@ def fitted_change(targets: Targets, demands: Demands, margins: Floats, penalty: 
     def loss_and_gradient(steps: Floats) -> tuple[float, Callable[[], Floats]]:
         change = steps * units
         logits = start + features @ change
-        losses, slopes = (_of_sigmoids if targets.independent else _of_softmax)(logits, wanted)
+        losses, slopes = (_sigmoid_loss if targets.independent else _softmax_loss)(logits, wanted)
         slopes *= weights
         short = np.maximum(margins - demands.leads(logits[rows]), 0)
-        slopes[rows] -= demands.gradient(logits[rows], _INSISTENCE * short)
-        parts = weights * losses, _INSISTENCE / 2 * short**2, stiffness / 2 * change**2
+        slopes[rows] -= demands.gradient(logits[rows], _MARGIN_WEIGHT * short)
+        parts = weights * losses, _MARGIN_WEIGHT / 2 * short**2, stiffness / 2 * change**2
         loss = sum(float(part.sum(dtype=np.float64)) for part in parts)
         return loss, lambda: units * (features.T @ slopes + stiffness * change)
 
-    change = units * _minimum(loss_and_gradient, np.zeros_like(units))
+    change = units * _lbfgs(loss_and_gradient, np.zeros_like(units))
     weight = penalty.axes @ change[:-1]
     return Layer(weight, change[-1] - centre @ weight)
 
 
-def _of_softmax(logits: Floats, wanted: Floats) -> tuple[Floats, Floats]:
+def _softmax_loss(logits: Floats, wanted: Floats) -> tuple[Floats, Floats]:
     """The cross-entropy, and its gradient."""
     shifted = logits - logits.max(1, keepdims=True)
     powers = np.exp(shifted.clip(min=-30))  # smaller numbers would be denormal, and slow
@@ -74,14 +74,14 @@ def _of_softmax(logits: Floats, wanted: Floats) -> tuple[Floats, Floats]:
     return np.log(sums) - (wanted * shifted).sum(1, keepdims=True), powers / sums - wanted
 
 
-def _of_sigmoids(logits: Floats, wanted: Floats) -> tuple[Floats, Floats]:
+def _sigmoid_loss(logits: Floats, wanted: Floats) -> tuple[Floats, Floats]:
     small = np.exp(-np.abs(logits).clip(max=30))
     losses = np.maximum(logits, 0) + np.log1p(small) - wanted * logits
     return losses, np.where(logits > 0, 1, small) / (1 + small) - wanted
 
 
-def _minimum(function: _Function, point: Floats) -> Floats:
-    """By L-BFGS, since a plain install has no SciPy."""
+def _lbfgs(function: _Function, point: Floats) -> Floats:
+    """The minimum, from this starting `point`. A plain install has no SciPy."""
     value, slope = function(point)
     gradient = slope()
     history, first = deque[tuple[Floats, Floats]](maxlen=_REMEMBERED), value

@@ -42,7 +42,10 @@ def judged_and_calibrated(
         for was, x in pairs
         if was.lessons != x.lessons and not x.verdict and x.name in absent
     ]:
-        raise AttnserveError(f"--dev does not answer {listed(unjudged)}, and so cannot judge that.")
+        raise AttnserveError(
+            f"The --dev rows have no labels for {listed(unjudged)}, so the change to that cannot "
+            "be measured. Add those labels, or leave out --dev."
+        )
     usable = []
     for examples in dataset.by_question:
         with reporter.about(examples.question.name, new.card.heads) as about:
@@ -67,11 +70,12 @@ def _unseen(examples: Examples, taught: set[str], old: Card, reporter: Reporter)
     shared = len(examples.texts) - len(kept)
     if shared > _MOST_SHARED * len(examples.texts) or has_learned(old, examples.texts):
         raise AttnserveError(
-            "The model is taught or has learned some of the --dev rows, which would flatter it. "
-            "Give rows that it has not seen, drawn at random from the traffic."
+            "Some of the --dev rows are among those that the model was trained on or is being "
+            "taught, so it would look better than it is. Give rows that it has not seen, drawn at "
+            "random from the traffic."
         )
     if shared:
-        reporter.warn(f"Left out of --dev, since they are taught: {counted(shared, 'row')}.")
+        reporter.warn(f"Left out of --dev, since they are also taught: {counted(shared, 'row')}.")
     if len(kept) < FEWEST_ROWS:
         raise AttnserveError(
             f"--dev has {counted(len(kept), 'row')}, which is too few to judge by. Give at least "

@@ -104,8 +104,8 @@ class Learner:
         """From the old labels to the new ones, before anything is fitted."""
         return np.asarray(logits @ self._changes.columns + self._new_bias)
 
-    def learn(self, rows: Rows, strangers: Callable[[], Embedded]) -> Learned:
-        """`strangers` gives texts of many fields."""
+    def learn(self, rows: Rows, unrelated: Callable[[], Embedded]) -> Learned:
+        """`unrelated` gives texts on many other subjects."""
         own, changes, unseen = rows.at(~rows.off_topic), self._changes, self._unseen
         start = Layer(self._layer.weight @ changes.columns, self._carried(self._layer.bias))
         too_costly, layer, penalty = np.zeros_like(rows.off_topic), start, self._penalty_for(own)
@@ -131,7 +131,7 @@ class Learner:
         if lesson := scope_lesson(
             kept, head.decision.ranks(outputs), changes, drawn.removed, on_a_base
         ):
-            weights |= was.fitted(lesson, drawn.pooled, strangers, penalty)
+            weights |= was.fitted(lesson, drawn.pooled, unrelated, penalty)
             head = replace(head, taught_scope=True)
             changed |= Scope(head, weights).shuts_out(unseen.pooled) != was.shuts_out(unseen.pooled)
         shares = np.column_stack([changed, given @ changes.added])[~unseen.removed].mean(0)

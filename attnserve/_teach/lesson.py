@@ -41,9 +41,9 @@ class Tutor:
         self._summaries = summaries_in(old)
         if not self._summaries and any(plan.needs_fitting for plan in plans):
             raise AttnserveError(
-                f"{old.name} lacks the summary of its training rows that `teach` needs, as older "
-                "models do. Its classes can be renamed. For anything else, run `attnserve train` "
-                "once more, and teach that model.",
+                f"{old.name} was trained by an older version, and lacks the summary of its "
+                "training rows that `teach` needs. Its classes can still be renamed. For anything "
+                "else, run `attnserve train` once more, and teach that model.",
                 "not_teachable",
             )
         given = (text for plan in plans for text in plan.examples.texts)
@@ -52,7 +52,7 @@ class Tutor:
         self._places = {text: place for place, text in enumerate(texts)}
         # With no rows, one text still gives the arrays their shapes.
         self._seen = embedded(old, [*texts] or ["a"], reporter) if self._summaries else []
-        self._strangers = cache(lambda: embedded(old, varied_texts(), Reporter()))
+        self._unrelated = cache(lambda: embedded(old, varied_texts(), Reporter()))
         self._reasons: dict[int, NDArray[np.object_]] = {}  # why a row is not learned, if known
         self._changed = [0.0] * len(plans)
 
@@ -92,12 +92,15 @@ class Tutor:
         if empty := [*compress(changes.question.labels, changes.added & ~rows.truth[used].any(0))]:
             raise AttnserveError(f"No row of {listed(empty)} can be learned. {reasons[~used][0]}")
         learner = Learner(card, index, weights, self._summaries[index], changes)
-        learned = learner.learn(rows.at(used), lambda: self._strangers()[index])
+        learned = learner.learn(rows.at(used), lambda: self._unrelated()[index])
         if not card.base:
             small_models.check_cost(changes.new_labels, learned.lost_to_new_classes)
         reasons[np.flatnonzero(used)[learned.too_costly]] = TOO_COSTLY
         if {UNKNOWN_WORDS, TOO_COSTLY} & {*reasons[: len(examples.texts)]} and not card.base:
-            reporter.warn(f"A model without --base can be taught little. {small_models.TRAIN_ANEW}")
+            reporter.warn(
+                "Some rows could not be learned, since a model trained from scratch can be taught "
+                f"only a little. {small_models.TRAIN_ANEW}"
+            )
         self._summaries[index], self._changed[index] = learned.summary, learned.changed
         return learned.head, learned.weights
 
@@ -115,8 +118,8 @@ class Tutor:
                 raise perhaps_meant(label, near, reason)
         if scarce:
             reporter.warn(
-                f"With under {FEWEST_TO_BE_MEANT} rows, expect it to miss half of the texts of "
-                f"{listed(scarce)}, or more. Five rows of a class are a good start."
+                f"With under {FEWEST_TO_BE_MEANT} rows of {listed(scarce)}, expect the model to "
+                "miss half of such texts, or more. Five rows of a class are a good start."
             )
 
     def _rows_of(self, index: int) -> Rows:

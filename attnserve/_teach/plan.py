@@ -24,7 +24,7 @@ from attnserve._teach.classes import ClassChanges, class_changes, names_after
 from attnserve._text.tokenizer import is_blank
 
 FEWEST_TO_BE_MEANT = 3  # rows of a new class that nobody has named
-_LIKE_A_SLIP = 0.82  # how alike two names are, by difflib
+_TYPO_LIKENESS = 0.82  # how alike two names are, by difflib
 
 
 class Plan(NamedTuple):
@@ -86,7 +86,9 @@ def _flags_for(
 ) -> _Flags:
     changes, stored = reading.relabelling, head.decision.abstain_label
     if stored and changes.removes(stored):
-        raise AttnserveError(f"{quoted(stored)} is the abstain label, and no class to remove.")
+        raise AttnserveError(
+            f"{quoted(stored)} is the abstain label and not a class, so it cannot be removed."
+        )
     aside = changes.name_of(stored) if stored else reading.abstain_label
     if aside and fold_label(reading.abstain_label or aside) != fold_label(aside):
         raise AttnserveError(
@@ -154,8 +156,8 @@ def _without_the_sample(examples: Examples, reporter: Reporter) -> Examples:
         )
     if examples.texts and len(examples.sampled) == len(examples.texts):
         reporter.warn(
-            "The model passed on no other text to the LLM. It does once it has a target: give "
-            "--target-accuracy to `calibrate`."
+            "The record has nothing else to teach, since the model passed no other text to the "
+            "LLM. It does that once it has a target: give --target-accuracy to `calibrate`."
         )
     return examples.at(row for row in range(len(examples.texts)) if row not in examples.sampled)
 
@@ -173,7 +175,7 @@ def _abstain_label(head: Head, flags: _Flags, examples: Examples, reporter: Repo
     if not (label := flags.abstain_label) and OTHER not in map(fold_label, flags.labels):
         if label := examples.set_apart(OTHER):
             reporter.info(
-                f"{quoted(label)} is no class of this model, so its rows are off-topic. To make "
+                f"{quoted(label)} is not a class of this model, so its rows are off-topic. To make "
                 "it a class, name it in --classes."
             )
         return label
@@ -201,10 +203,11 @@ def _plan(
     added = [*flags.listed, *unlisted]
     texts = [*class_names(added).items(), *flags.listed.items()]
     descriptions = [(text, label) for label, text in texts if not is_blank(text)]
-    if mute := [x for x in added if x not in counts and x not in {y for _, y in descriptions}]:
+    described = {label for _, label in descriptions}
+    if undescribed := [x for x in added if x not in counts and x not in described]:
         raise AttnserveError(
-            f"Nothing says what {listed(mute)} means. Give it some rows, a description, or a name "
-            "in words."
+            f"Nothing says what {listed(undescribed)} means. Give it some rows, a description, or "
+            "a name in words."
         )
     changes = class_changes(
         head, flags.names, flags.abstain_label, added, flags.levels, parent, pairs
@@ -221,8 +224,8 @@ def _plan(
     return Plan(changes, examples, descriptions, [*flags.listed])
 
 
-def _much_like(label: str, known: Iterable[str], likeness: float = _LIKE_A_SLIP) -> str | None:
-    """Labels that have other numbers in them are no slips of each other."""
+def _much_like(label: str, known: Iterable[str], likeness: float = _TYPO_LIKENESS) -> str | None:
+    """Labels that have other numbers in them are no typos of each other."""
 
     def bare(label: str) -> str:
         return regex.sub(r"[\p{P}\s]|s$", "", fold_label(label))
@@ -235,15 +238,15 @@ def _much_like(label: str, known: Iterable[str], likeness: float = _LIKE_A_SLIP)
 
 
 def _check_meant(new: list[str], known: list[str], examples: Examples) -> None:
-    """A slip of the pen, or another column, would otherwise become a class."""
+    """A typo, or the wrong column, would otherwise become a class."""
     counts = examples.counts
     for label in new:
-        likeness = _LIKE_A_SLIP if counts[label] < FEWEST_TO_BE_MEANT else 1
+        likeness = _TYPO_LIKENESS if counts[label] < FEWEST_TO_BE_MEANT else 1
         if near := _much_like(label, known, likeness):
             raise perhaps_meant(label, near, f"is much like {quoted(near)}")
     if len(new) >= FEWEST_TO_BE_MEANT and 2 * sum(map(counts.__getitem__, new)) < 3 * len(new):
         raise AttnserveError(
-            f"{len(new):,} labels are no classes of this model, and most have one row: "
+            f"{len(new):,} labels are not classes of this model, and most have one row: "
             f"{listed(new)}. Check that the labels are in the column that was read. If these are "
             "new classes, name them in --classes."
         )
@@ -251,6 +254,6 @@ def _check_meant(new: list[str], known: list[str], examples: Examples) -> None:
 
 def perhaps_meant(label: str, near: str, reason: str) -> AttnserveError:
     return AttnserveError(
-        f"{quoted(label)} is no class of this model, but {reason}. If that was meant, give "
+        f"{quoted(label)} is not a class of this model, but {reason}. If you meant that, give "
         f"--rename {quoted(f'{label}={near}', 200)}. For a new class, name it in --classes."
     )

@@ -23,7 +23,7 @@ _IN, _OUT = 0, 1  # the layer's columns, as in `TAUGHT_OUTPUTS`
 _ON_WEIGHTS = 300.0
 # The weights of all drawn points, of all rows of a kind, and of one row at most.
 _ALL_POINTS, _ALL_ROWS, _ONE_ROW = 500, 300, 60
-_MARGIN, _STRANGERS_MARGIN = 0.5, 6.0
+_MARGIN, _UNRELATED_MARGIN = 0.5, 6.0
 _TO_SPARE = 1.2  # times the border, since later lessons move the confidence that a rank goes by
 
 
@@ -40,7 +40,7 @@ def scope_lesson(
     """If there is anything to learn. `ranks` are the rows' familiarity as it would be without."""
     is_new, off_topic = rows.truth @ changes.added, rows.off_topic
     inside = np.zeros_like(is_new) if ranks is None else ranks < _TO_SPARE * UNFAMILIAR_UNDER
-    # A small model's vectors do not show what a class is about, so there only its rows count.
+    # Without a base, vectors do not show what a class is about, so only the rows themselves count.
     is_example = np.column_stack([is_new & on_a_base & (ranks is not None), off_topic])
     wanted = is_example | np.outer(inside & ~off_topic, [True, False])
     sizes = np.column_stack([rows.truth @ rows.truth.sum(0), off_topic * off_topic.sum()])
@@ -62,10 +62,10 @@ class Scope:
         return self._layer(pooled)[:, _OUT] > 0
 
     def fitted(
-        self, lesson: ScopeLesson, drawn: Floats, strangers: Callable[[], Embedded], on: Penalty
+        self, lesson: ScopeLesson, drawn: Floats, unrelated: Callable[[], Embedded], on: Penalty
     ) -> HeadWeights:
         apart = (
-            self._to_keep_out(lesson, strangers, on) if lesson.wanted[:, _IN].any() else drawn[:0]
+            self._to_keep_out(lesson, unrelated, on) if lesson.wanted[:, _IN].any() else drawn[:0]
         )
         pooled = np.vstack([drawn, lesson.pooled, apart])
         scores = sigmoid(logits := self._layer(pooled))
@@ -78,16 +78,16 @@ class Scope:
         change = fitted_change(
             Targets(pooled, logits, scores, weights, independent=True),
             EachLabel(np.pad(lesson.wanted, [(0, len(apart)), (0, 0)]), np.array(0.5)),
-            np.vstack([of_rows, np.tile([_STRANGERS_MARGIN, -np.inf], (len(apart), 1))]),
+            np.vstack([of_rows, np.tile([_UNRELATED_MARGIN, -np.inf], (len(apart), 1))]),
             on._replace(on_weights=_ON_WEIGHTS, on_logits=np.zeros(2)),
         )
         return dict(zip(("scope_weight", "scope_bias"), self._layer.plus(change), strict=True))
 
     def _to_keep_out(
-        self, lesson: ScopeLesson, strangers: Callable[[], Embedded], spread: Penalty
+        self, lesson: ScopeLesson, unrelated: Callable[[], Embedded], spread: Penalty
     ) -> Floats:
         """Unfamiliar texts of other fields. Without them, it would learn that odd texts belong."""
-        seen, rows = strangers(), lesson.pooled[lesson.wanted[:, _IN]]
+        seen, rows = unrelated(), lesson.pooled[lesson.wanted[:, _IN]]
         ranks = self._decision.ranks(seen.outputs)
         assert ranks is not None
         odd = seen.for_scope[ranks < UNFAMILIAR_UNDER]

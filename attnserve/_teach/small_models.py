@@ -12,7 +12,7 @@ from attnserve._text.tokenizer import token_keys
 _LEAST_COVERAGE = 0.5
 _TYPICAL = 0.4  # the share of a new class's rows from which a word is typical of it
 _MOST_TAKEN = 0.02  # of the other texts, by each new class
-TRAIN_ANEW = "`attnserve train` with these rows and the old ones takes about a minute."
+TRAIN_ANEW = "Run `attnserve train` on these rows and the old ones, which takes about a minute."
 
 
 def lacks_their_words(rows: Rows) -> Flags:
@@ -34,11 +34,11 @@ def check_words(predictor: Predictor, examples: Examples, new_labels: list[str])
 def check_cost(new_labels: list[str], taken: float) -> None:
     """`taken` is the share of other texts that would get one of the labels."""
     if taken > _MOST_TAKEN * len(new_labels):
-        raise _refusal(listed(new_labels), f"about {taken:.0%} of other texts would land there")
+        raise _refusal(listed(new_labels), f"about {taken:.0%} of other texts would get that label")
 
 
 def _refusal(labels: str, cause: str) -> AttnserveError:
     return AttnserveError(
-        f"A model without --base cannot be taught {labels}, since {cause}. {TRAIN_ANEW}",
+        f"A model trained from scratch cannot be taught {labels}, since {cause}. {TRAIN_ANEW}",
         "not_teachable",
     )

@@ -37,11 +37,12 @@ class TaughtModel(Model):
     """What `teach` returns: a `Model`, and an account of what changed.
 
     Attributes:
-        taught: What was done to the first question that was changed.
-        taught_by_question: The same for each one, by its name.
-        verdict: That of `taught`. None unless there were `dev` rows, or only names have changed.
+        taught: What was learned and what changed, for the first question that was changed.
+        taught_by_question: The same for each question that was changed, by its name.
+        verdict: Its measured accuracy and other figures, as in `taught`. None unless there were
+            `dev` rows, or only names have changed.
         warnings: What in the data was skipped or guessed at, and when to train anew.
-        path: The model file, if there was an `out`.
+        path: The model file, or None if `teach` had no `out`.
     """
 
     taught_by_question: dict[str, Taught]
@@ -72,7 +73,8 @@ def teach(
 ) -> TaughtModel:
     """Teach a model corrections and new classes, or rename, merge and remove classes, in seconds.
 
-    It needs neither torch nor the rows that the model was trained on. A model of formats 1 to 3 can
+    It needs neither PyTorch nor the rows that the model was trained on. It suits a fine-tuned model
+    best: a model trained from scratch cannot learn new words. A model file of formats 1 to 3 can
     only have its classes renamed.
 
     Args:
@@ -81,9 +83,9 @@ def teach(
             class. Rows of its abstain label, or else of "other", are off-topic.
         out: The `.onnx` file to write. It may be the model's own. Without it, nothing is written.
         classes: New classes of the first question: a file as in `train`, a list of names, or
-            descriptions by name. Those that the model has already are passed over.
+            descriptions by name. Those that the model has already are skipped.
         dev: Labelled texts drawn at random from the traffic. The new model is calibrated on them,
-            and is not written if it is worse than the old one.
+            and is not written if it is worse than the old one beyond chance.
         target_accuracy: With `dev`, as in `calibrate`.
         device: Where to run a model that is not loaded yet.
         progress: Called often, with the step's name and the share of it that is done.
@@ -92,10 +94,8 @@ def teach(
     """
     if parsed_targets(target_accuracy) and dev is None:
         raise AttnserveError("--target-accuracy needs rows to measure the model on. Give --dev.")
-    reporter, path = (
-        Reporter(progress),
-        None if out is None else file_to_write("--out", out, ".onnx"),
-    )
+    reporter = Reporter(progress)
+    path = None if out is None else file_to_write("--out", out, ".onnx")
     given, sources = DataOptions(**options), [] if data is None else sources_in(data)
     if any(isinstance(x, str | Path) and str(x).lower().endswith(".onnx") for x in sources):
         raise AttnserveError("A model is given as data. The model comes first, and then the rows.")

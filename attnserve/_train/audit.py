@@ -30,7 +30,7 @@ class Suspect:
     evidence: str
     """The phrases that speak for the suggestion."""
     question: str | None = None
-    """Only if there are several."""
+    """The question that the label answers. None unless there are several."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,8 @@ def audit(
 ) -> Audit:
     """Find the labels that are most likely wrong, by cross-validation. Needs the `train` extra.
 
-    It trains as `train` would. An interrupted audit goes on only if it has an `output`.
+    It trains several models as `train` would, and has each score the rows that it did not learn
+    from. An interrupted audit can be resumed only if it has an `output`.
 
     Args:
         data: As for `train`.

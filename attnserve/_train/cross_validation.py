@@ -46,7 +46,10 @@ def doubted_rows(rows: Rows, run: Run) -> list[dict[int, tuple[Any, ...]]]:
         for number in range(np.clip(affordable, 1, _MAX_ROUNDS))
     ]
     if len(rounds[0]) < 2:
-        raise AttnserveError("All rows have one text or one group, so none can be held out.")
+        raise AttnserveError(
+            "All rows have the same text or the same group, so none can be held out. Give rows "
+            "with different texts, or of several groups."
+        )
     folds = [fold for one_round in rounds for fold in one_round]
     reporter.info(f"Training {len(folds)} models, each without the rows that it will score.")
 

@@ -20,7 +20,7 @@ from attnserve.models._hyperparameters import Hyperparameters
 MakeTrainer = Callable[[Rows, Rows], Trainer]  # from the rows to learn, and those held out
 
 _ESTIMATE_AFTER = 3.0  # seconds of steps
-_MAX_EXPORT_SECONDS = 25  # the pace of a few tiny steps would foretell far more
+_MAX_EXPORT_SECONDS = 25  # the pace of a few tiny steps would predict far more
 
 
 class Outcome(NamedTuple):
@@ -49,8 +49,8 @@ def fit(
     """
     epochs, shares, folds = hparams.epochs, hparams.linear_shares, split.runs
     tokens = list(map(hparams.work_an_epoch, learned))
-    unseen = _Unseen(hparams.work_beside_steps(learned), hparams.export_work, with_pool)
-    progress = _Progress(reporter, epochs * sum(tokens), unseen)
+    hidden = _HiddenWork(hparams.work_beside_steps(learned), hparams.export_work, with_pool)
+    progress = _Progress(reporter, epochs * sum(tokens), hidden)
     # What a run leaves is found again only by a run with just these rows and this fold.
     keys = [fingerprint(own, rows[fold], hparams) for own, fold in zip(learned, folds, strict=True)]
 
@@ -119,7 +119,7 @@ def _best_share(logits: Floats, held_out: Rows) -> int:
     return int(losses.argmin()) if losses.any() else len(losses) // 2
 
 
-class _Unseen(NamedTuple):
+class _HiddenWork(NamedTuple):
     """Work that shows no progress, but counts towards the estimate."""
 
     beside_steps: int
@@ -130,8 +130,8 @@ class _Unseen(NamedTuple):
 class _Progress:
     """Counted in tokens."""
 
-    def __init__(self, reporter: Reporter, total: int, unseen: _Unseen) -> None:
-        self._reporter, self.done, self.total, self._unseen = reporter, 0, total, unseen
+    def __init__(self, reporter: Reporter, total: int, hidden: _HiddenWork) -> None:
+        self._reporter, self.done, self.total, self._hidden = reporter, 0, total, hidden
         self._started: float | None = None
         self._timed, self._estimated = 0, False
 
@@ -146,10 +146,10 @@ class _Progress:
         self._timed += tokens
         if (seconds := time.monotonic() - self._started) >= _ESTIMATE_AFTER:
             self._estimated = True
-            self._foretell(seconds / self._timed)
+            self._report_estimate(seconds / self._timed)
 
-    def _foretell(self, pace: float) -> None:
-        beside_steps, export, with_pool = self._unseen
+    def _report_estimate(self, pace: float) -> None:
+        beside_steps, export, with_pool = self._hidden
         left = pace * (self.total - self.done + beside_steps)
         left += min(pace * export, _MAX_EXPORT_SECONDS)
         message = f"Training will take about {_duration(left)} more"

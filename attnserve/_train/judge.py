@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from attnserve._data.provenance import MIN_RANDOM_ROWS
-from attnserve._errors import AttnserveError, counted
+from attnserve._errors import AttnserveError
 from attnserve._evaluate import metrics
 from attnserve._evaluate.abstaining import targets_for, with_target
 from attnserve._evaluate.calibration import Calibration, fit_scores
@@ -31,19 +31,19 @@ from attnserve.models._fit.rows import Indices, Mark, Role, Rows
 class Judgement(NamedTuple):
     calibration: Calibration
     decision: Decision
-    counts: Flags  # which of the held-out rows do
+    counts: Flags  # which of the held-out rows count towards the figures
     answers: Answers  # to all of them
     verdict: Verdict | None = None
     usual: Tally | None = None
 
 
 def judge(rows: Rows, split: Split, outcome: Outcome, run: Run, measured: bool) -> list[Judgement]:
-    bench, found = _Judge(rows, split, outcome, run, measured), dict[int | None, Judgement]()
+    judging, found = _Judge(rows, split, outcome, run, measured), dict[int | None, Judgement]()
     targets = targets_for(run.options.target_accuracy, run.dataset.names)
-    for index, parent in bench.order:
+    for index, parent in judging.order:
         with run.reporter.about(run.dataset.names[index], targets) as reporter:
             above = None if parent is None else found[parent].answers
-            found[index] = bench.judgement(index, above, targets[index], reporter)
+            found[index] = judging.judgement(index, above, targets[index], reporter)
     return [found[index] for index in range(len(targets))]
 
 
@@ -75,11 +75,8 @@ class _Judge:
             )
         fitting = held_out[usual], outputs_in(found, held_out.lengths).at(usual), on_a_base
         calibration, decision = fitted_scores(*fitting)
-        served, verdict, tally = (
-            as_they_are_served(found, held_out.lengths, calibration),
-            None,
-            None,
-        )
+        served = as_they_are_served(found, held_out.lengths, calibration)
+        verdict, tally = None, None
 
         def judged(outputs: Outputs) -> Predictions:
             return predictions(
@@ -88,9 +85,8 @@ class _Judge:
 
         if measured:
             effect = _design_effect(own := judged(served), held_out.group[counts])
-            decision, own = (
-                with_target(decision, own, target, effect) if target else (decision, own)
-            )
+            if target:
+                decision, own = with_target(decision, own, target, effect)
             peer = predictions(held_out, self._tfidf[index]).at(
                 usual & ~held_out.marked(Mark.FOREIGN)
             )
@@ -128,18 +124,17 @@ class _Judge:
             return counts & ~chosen, f"{self._split.method}, on the random rows"
         if self._measured:
             reporter.warn(
-                f"Nothing could be measured. Rows that were chosen for labelling are no test, and "
-                f"under {MIN_RANDOM_ROWS} were drawn at random. Label more."
+                "Nothing could be measured. Rows that were chosen for labelling are no test, as "
+                f"they are harder than the traffic, and under {MIN_RANDOM_ROWS} were drawn at "
+                "random. Label more."
             )
         return counts, ""
 
     @cached_property
     def _tfidf(self) -> dict[int | None, Answers]:
-        """The peer's answers to the held-out rows, under the same rules as the model's."""
-        margins, found = (
-            tfidf_margins(self._rows, self._split.folds, self._run.reporter),
-            dict[int | None, Answers](),
-        )
+        """The baseline's answers to the held-out rows, under the same rules as the model's."""
+        margins = tfidf_margins(self._rows, self._split.folds, self._run.reporter)
+        found: dict[int | None, Answers] = {}
         for index, parent in self.order:
             own = self._rows.by_question[index][self._split.held_out]
             found[index] = _peer_answers(own, margins[index], found.get(parent))
@@ -147,7 +142,7 @@ class _Judge:
 
 
 def _peer_answers(held_out: Rows, margins: Floats, parent: Answers | None) -> Answers:
-    """To the peer, an abstain label is a class like any other."""
+    """To the baseline, an abstain label is a class like any other."""
     question, known = held_out.question, held_out.known & ~held_out.off_topic
     own = margins[:, : len(question.labels)]
     if known.any():
@@ -176,10 +171,11 @@ def _with_lone_rows(
     peer: Predictions,
     reporter: Reporter,
 ) -> Verdict:
+    """Lone rows count as mistakes. It also adds the TF-IDF baseline's figures, scaled alike."""
     if lone:
         reporter.warn(
-            f"The only text or group of its class: {counted(lone, 'held-out row')}. These count as "
-            "mistakes in the accuracy, since about as many new texts belong to classes that the "
+            f"Held-out rows that are the only text or group of their class: {lone:,}. These count "
+            "as mistakes in the accuracy, since about as many new texts belong to classes that the "
             "data lacks."
         )
     share = verdict.rows / (scored := verdict.rows + lone)
@@ -219,8 +215,8 @@ def _is_fair_test(rows: Rows, any_held_out: bool, run: Run, reporter: Reporter) 
         return False
     if run.teacher:
         warn(
-            "The verdict holds only if the teacher has not learned from the --dev rows, which "
-            "cannot be told for certain from the teacher."
+            "The measured accuracy holds only if the teacher has not learned from the --dev rows, "
+            "which cannot be checked for certain."
         )
     if not any_held_out:
         warn(

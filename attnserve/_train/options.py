@@ -131,21 +131,29 @@ class TrainingOptions(DataOptions):
         parsed_targets(self.target_accuracy)
         recurrent = [f"--{x}" for x in ("bidirectional", "cell", "layers") if x in self.overrides()]
         if recurrent and self.arch != "textrnn-att":
-            raise AttnserveError(f"{', '.join(recurrent)}: for --arch textrnn-att only.")
+            raise AttnserveError(f"Give {', '.join(recurrent)} with --arch textrnn-att only.")
         if self.whole_base and not base:
-            raise AttnserveError("--whole-base needs a base, such as --base auto.")
+            raise AttnserveError("--whole-base needs a pretrained encoder. Add --base auto.")
         if base and self.embedding_size:
-            raise AttnserveError("--embedding-size does not go with --base, which has its own.")
+            raise AttnserveError(
+                "--embedding-size does not go with --base, since a pretrained encoder has a size "
+                "of its own. Leave one of them out."
+            )
         if dev and self.group_column is not None:
-            raise AttnserveError("--dev is the split, so it does not go with --group-column.")
+            raise AttnserveError(
+                "--dev does not go with --group-column, since with --dev no training rows are "
+                "held out. Leave one of them out."
+            )
         if self.unlabelled is not None and not self.pretrained:
             raise AttnserveError(
-                "--unlabelled needs --base auto, or for a small model, --teacher auto."
+                "--unlabelled needs --base auto, or for a fast model trained from scratch, "
+                "--teacher auto."
             )
         if teacher and base:
             raise AttnserveError(
-                "--teacher makes a small model, so it does not go with --base. To choose the "
-                "teacher's base, train it first, and give its file to --teacher."
+                "--teacher trains a model from scratch, so it does not go with --base. To choose "
+                "the teacher's pretrained encoder, train the teacher first, and give its file to "
+                "--teacher."
             )
         if teacher and self.target_accuracy and not dev:
             raise AttnserveError(

@@ -29,7 +29,7 @@ from attnserve._train.options import TEACHER_FILE, TrainingOptions
 from attnserve._train.pruning import pruned
 from attnserve._train.read import with_labels_masked
 from attnserve._train.run import Run
-from attnserve._train.self_training import with_or_without
+from attnserve._train.self_training import self_trained
 from attnserve._train.soft_labels import with_soft_labels, with_spans
 from attnserve._train.split import split
 from attnserve._train.teacher import Teacher, open_teacher, sample
@@ -66,7 +66,8 @@ def learn(rows: Rows, run: Run, measured: bool = True) -> Checkpoint:
     if base and not options.whole_base:
         base = pruned(base, rows + pool, folds, run.device, reporter) or base
 
-    reporter.info(f"Training {hparams.arch}{' and its base' * bool(base)} on {run.device}.")
+    tuned = " and the pretrained encoder" if base else ""
+    reporter.info(f"Training {hparams.arch}{tuned} on {run.device}.")
     masked = [with_labels_masked(own) if measured else None for own in rows.by_question]
     further = partial(examine, rows, masked, bool(options.base))
 
@@ -76,7 +77,7 @@ def learn(rows: Rows, run: Run, measured: bool = True) -> Checkpoint:
         return fit(rows, folds, learned, make, own, further, run.folder, reporter, more)
 
     if base and measured and len(pool):
-        outcome = with_or_without(pool, rows, folds, fitting, run)
+        outcome = self_trained(pool, rows, folds, fitting, run)
     else:
         outcome = fitting(list(map(rows.apart_from, folds.runs)))
     kept, judgements = outcome.keep(), judge(rows, folds, outcome, run, measured)
@@ -197,7 +198,7 @@ def _recipe(rows: Rows, run: Run) -> rules.FineTuning | rules.FromScratch:
             overrides["reach"] = rules.REACH
             run.reporter.info(
                 f"The texts' first {rules.OPENING} tokens tell as much as the whole, so the model "
-                "learns from those, and its attention fades beyond them."
+                "learns from those, and gives less weight to what follows them."
             )
         else:
             cut = SubwordLoader(given, run.base.inputs, "cpu").kept < given.lengths
@@ -224,8 +225,8 @@ def _trainer(
 def _warn_of_cuts(texts: int, limit: str, reporter: Reporter) -> None:
     if texts:
         reporter.warn(
-            f"{texts:,} texts reach {limit}. Training reads only the start and the end of these; "
-            "the finished model reads every text whole."
+            f"Texts that reach {limit}: {texts:,}. Training reads only their start and their end. "
+            "The finished model reads every text whole."
         )
 
 

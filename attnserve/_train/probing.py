@@ -1,4 +1,4 @@
-"""A logistic regression on a base's vectors, which foretells in a moment what tuning would show."""
+"""A logistic regression on a base's vectors, which predicts in a moment what tuning would show."""
 
 import numpy as np
 

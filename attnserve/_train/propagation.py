@@ -13,7 +13,7 @@ from sklearn.neighbors import kneighbors_graph
 from sklearn.preprocessing import normalize
 
 from attnserve._runtime.familiarity import Floats
-from attnserve.models._fit.linear import linear_probe
+from attnserve._train.probing import probe_logits
 from attnserve.models._fit.rows import Indices, Mark, Rows
 
 _NEIGHBOURS, _STEPS, _SMOOTHING = 10, 20, 0.9
@@ -24,9 +24,8 @@ _BALANCE = 0.5
 
 def probe_scores(known: Rows, vectors: Floats, others: Floats) -> Floats:
     """The probabilities [others, classes] by a logistic regression on these rows' `vectors`."""
-    weight, bias = linear_probe(vectors, known)
-    # The probe is fitted weakly, and so is far too modest.
-    logits = _SHARPNESS * (others @ weight.T + bias)
+    [logits] = probe_logits(known, vectors, others)
+    logits = _SHARPNESS * logits  # the probe is fitted weakly, and so is far too modest
     return np.asarray(special.expit(logits) if known.multi_label else special.softmax(logits, 1))
 
 

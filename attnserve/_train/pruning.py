@@ -30,32 +30,32 @@ def pruned(base: Base, rows: Rows, split: Split, device: str, reporter: Reporter
     """The narrowest that passes on texts that it was not fitted to, if any does."""
     texts, whole = rows.where(Role.LABELLED, Role.UNLABELLED), neurons_of(base.embedding)
     if not whole or len(texts) < _MIN_TEXTS:
-        reason = f"Pruning needs {_MIN_TEXTS} texts" if whole else "Its kind cannot be pruned"
-        reporter.info(f"{reason}, so the base stays whole.")
+        reason = f"Pruning needs {_MIN_TEXTS} texts" if whole else "This kind cannot be pruned"
+        reporter.info(f"{reason}, so the pretrained encoder stays whole.")
         return None
-    reporter.progress("Pruning the base", 0, None)
+    reporter.progress("Pruning the encoder", 0, None)
     random = np.random.default_rng(0)
     held_out = split.folds[0] if split.folds else random.permutation(texts)[: len(texts) // 3]
     fitted, tried = (_sample(some, random) for some in (rows.apart_from(held_out), rows[held_out]))
     loader = SubwordLoader(fitted, base.inputs, device, OPENING)
     pruner = Pruner(base.embedding, map(loader.load, loader.in_order()), device)
-    judged = partial(_judged, fitted, tried, device)
+    judged = partial(_vectors_and_errors, fitted, tried, device)
     vectors, errors = judged(base)
     has_few = len(rows.where(Role.LABELLED)) < FEW_ON_A_BASE
     needed = _MIN_COSINE_WITH_FEW_ROWS if has_few else _MIN_COSINE
     for share in _SHARES:
-        reporter.progress("Pruning the base", 0, None)
+        reporter.progress("Pruning the encoder", 0, None)
         embedding = pruner.pruned(round(share * whole))
         source = replace(base.source, parameters=embedding.parameter_count, neurons_kept=share)
         own_vectors, own_errors = judged(narrower := Base(embedding, base.inputs, source))
         cosine = _centred_cosine(vectors, own_vectors)
         if cosine >= needed and not _is_worse(own_errors - errors):
             reporter.info(
-                f"The base keeps {share:.0%} of its feed-forward neurons, which makes it faster. "
-                "--whole-base keeps them all."
+                f"The pretrained encoder is pruned to {share:.0%} of its feed-forward neurons, "
+                "which makes it faster. --whole-base keeps them all."
             )
             return narrower
-    reporter.info("Pruning would change too much on these texts, so the base stays whole.")
+    reporter.info("The pretrained encoder stays whole, since pruning would change it too much.")
     return None
 
 
@@ -66,7 +66,9 @@ def _sample(rows: Rows, random: np.random.Generator) -> Rows:
     return rows[order[rows.lengths[order].clip(max=OPENING).cumsum() <= _TOKENS]]
 
 
-def _judged(fitted: Rows, tried: Rows, device: str, base: Base) -> tuple[Floats, Floats]:
+def _vectors_and_errors(
+    fitted: Rows, tried: Rows, device: str, base: Base
+) -> tuple[Floats, Floats]:
     """The vectors of the `tried` rows, and a probe's errors on them."""
     vectors, theirs = (embeddings(base, some.read.tolist(), device) for some in (fitted, tried))
     return theirs, squared_errors(tried, probe_logits(fitted, vectors, theirs))

@@ -24,7 +24,7 @@ def questions_in(
     pretrained: bool,
     reporter: Reporter,
 ) -> list[Targets]:
-    """As yet of no row. `classes` are the first question's, with their descriptions."""
+    """Each one's targets, with no rows yet. `classes` are the first one's, with descriptions."""
     labels, aside = [], []
     for index, (name, examples) in enumerate(zip(dataset.names, dataset.by_question, strict=True)):
         own, flags = {} if index else classes, dataset.options(reading, name)
@@ -103,11 +103,13 @@ def _check_list(
     empty = [label for label in classes if label not in counts and label != abstain_label]
     if empty and not pretrained:
         raise AttnserveError(
-            f"No row has the label {listed(empty)}. --base auto can learn from a name."
+            f"No row has the label {listed(empty)}. Add rows of it, or add --base auto, which can "
+            "learn a class from its name."
         )
-    if mute := [label for label in empty if label not in named and not classes[label]]:
+    if undescribed := [label for label in empty if label not in named and not classes[label]]:
         raise AttnserveError(
-            f"Nothing says what {listed(mute)} means. Give it a description, or a name in words."
+            f"Nothing says what {listed(undescribed)} means. Give it a description, or a name in "
+            "words."
         )
     if len({*classes, *counts} - {abstain_label}) < 2:
         raise AttnserveError("Training needs at least two classes besides the --abstain-label.")

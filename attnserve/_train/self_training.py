@@ -21,10 +21,13 @@ from attnserve.models._hyperparameters import POOL_TOKENS
 _MIN_POOL = 50  # fewer texts would not be worth a second training
 
 
-def with_or_without(
+def self_trained(
     pool: Rows, rows: Rows, split: Split, fit: Callable[..., Outcome], run: Run
 ) -> Outcome:
-    """`fit` takes each run's rows, and those that it may be given `later`."""
+    """With the `pool` of unlabelled texts if that helps, and else without it.
+
+    `fit` takes each run's rows, and those that it may be given `later`.
+    """
     plain = list(map(rows.apart_from, split.runs))
     pool = pool[(rows + pool).duplicates[len(rows) :] >= len(rows)]
     if len(pool) < _MIN_POOL:
@@ -39,7 +42,7 @@ def with_or_without(
         more = pseudo_labelled(own, vectors(own), pool, of_pool, graph)
         taught.append(own + more[more.lengths.cumsum() <= POOL_TOKENS])
     if not split.folds:
-        run.reporter.info(f"It also learns from {len(pool):,} texts without labels.")
+        run.reporter.info(f"The model also learns from {len(pool):,} texts without labels.")
         return fit(taught)
 
     def error(logits: list[Floats]) -> float:

@@ -68,7 +68,7 @@ def with_soft_labels(rows: Rows, teacher: Teacher, folder: Path, reporter: Repor
     for index, (question, _) in enumerate(rows.heads):
         with reporter.about(question.name, rows.answers) as about:
             labelled = rows.about(index).having(Role.LABELLED).in_scope()
-            temperatures.append(_softening(teacher, index, labelled, about))
+            temperatures.append(_teacher_temperature(teacher, index, labelled, about))
     kept = max(_LIKELIEST, *(own.values.count_nonzero(1).max() for own in rows.answers))
 
     def likeliest(chunk: Rows) -> dict[str, Any]:
@@ -116,15 +116,15 @@ def _soft_targets(
     return replace(rows.own, values=rows.targets + soft, marks=marks)
 
 
-def _softening(teacher: Teacher, question: int, rows: Rows, reporter: Reporter) -> float:
-    """The teacher's temperature. Never under 1, as it may have learned these rows by heart."""
+def _teacher_temperature(teacher: Teacher, question: int, rows: Rows, reporter: Reporter) -> float:
+    """Never under 1, since the teacher may have learned these rows by heart."""
     rows = rows[sample(rows)]
     logits, targets = teacher.logits(rows.read)[question], rows.targets.toarray()
     right = targets[np.arange(len(rows)), logits.argmax(1)].mean()
     if right <= targets.mean(0).max():
         reporter.warn(
-            f"The teacher is right about only {right:.0%} of {len(rows):,} labelled rows, which "
-            "one fixed answer would be too. Check that its labels mean what the data's do."
+            f"The teacher is right about only {right:.0%} of {len(rows):,} labelled rows, which is "
+            "no better than one fixed answer. Check that its labels mean what the data's do."
         )
     return max(1.0, fit_temperature(logits, targets, rows.multi_label).temperature)
 

@@ -62,7 +62,7 @@ def split(
         if lost := len(labelled) - kept:
             reporter.warn(
                 f"--dev has the text of {counted(lost, 'training row')}, or nearly. "
-                "Those are left out."
+                "Those are left out of training."
             )
         return Split([dev], False, "dev file")
     if not measured:
@@ -92,8 +92,8 @@ def split(
             if folds and share > _LONE_SHARES[1]:
                 about.warn(
                     f"{share:.0%} of the rows are the only text or group of their class, and "
-                    "cannot be held out. So the verdict speaks only for the other classes, and is "
-                    "optimistic."
+                    "cannot be held out. So the measured accuracy covers only the other classes, "
+                    "and is optimistic."
                 )
     if not folds and not options.pretrained:
         raise AttnserveError(

@@ -1,4 +1,4 @@
-"""A linear SVM on TF-IDF: the verdict's peer, and a quick test of where long texts are decided."""
+"""A linear SVM on TF-IDF: the baseline, and a quick test of where long texts are decided."""
 
 from dataclasses import replace
 from typing import Any

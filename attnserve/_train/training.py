@@ -22,15 +22,17 @@ class TrainedModel(Model):
     """What `train` returns: a `Model` on the CPU, and an account of its training.
 
     Attributes:
-        verdict: Its scores on rows that it had not learned from. None if nothing could be
-            measured: each class had one row, or a teacher may have learned from them all.
+        verdict: Its held-out accuracy and other figures, measured on rows that it had not learned
+            from. None if nothing could be measured, such as when each class had one row, or a
+            teacher may have learned from them all. `warnings` then says why.
         verdicts: The same for each question, by its name. `verdict` is the first one's.
-        teacher: Its teacher's `name`, and their `agreement`. None without a teacher.
+        teacher: Its teacher's `name`, and their `agreement`: the share of held-out texts to which
+            both give the same answer. None without a teacher.
         warnings: What in the data was skipped, guessed at or likely to spoil the model.
         rows: How many labelled rows it learned from.
-        median_tokens: The length of a typical one.
+        median_tokens: The median length of their texts, in tokens.
         path: The model file, or None if `train` had no `out`.
-        checkpoint: The folder from which `attnserve export` makes that file again.
+        checkpoint: The folder from which `attnserve export` makes that file again, or None.
     """
 
     warnings: list[str]
@@ -70,6 +72,9 @@ def train(
     **options: Unpack[TrainingKeywords],
 ) -> TrainedModel:
     """Train a model on labelled texts. Needs the `train` extra.
+
+    By default the model is trained from scratch. With `base`, a pretrained encoder is fine-tuned,
+    which learns far more from few rows, and needs the `pretrained` extra.
 
     Args:
         data: The path of a file or a folder, a pandas DataFrame, or (text, label) pairs. Or a list

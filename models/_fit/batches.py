@@ -105,7 +105,7 @@ class SubwordLoader(Loader):
     ) -> None:
         """With an `opening`, only so many tokens of each text are read."""
         self._texts = [_opening(text, opening) for text in rows.read] if opening else rows.read
-        found = np.array([_fitting(tokenize(text), builder) for text in self._texts], int)
+        found = np.array([_tokens_that_fit(tokenize(text), builder) for text in self._texts], int)
         self.kept, sizes = found.reshape(-1, 2).T
         super().__init__(sizes, builder, device)
 
@@ -121,7 +121,7 @@ def _opening(text: str, tokens: int) -> str:
     return without_tags(text)[: tokenize(text).spans[:tokens].max(initial=0)]
 
 
-def _fitting(tokens: Tokens, builder: SubwordInputs) -> tuple[int, int]:
+def _tokens_that_fit(tokens: Tokens, builder: SubwordInputs) -> tuple[int, int]:
     """How many tokens fit, and their subwords. A token of base64 has dozens."""
     kept = min(len(tokens.texts), MAX_SUBWORDS)
     while (size := sum(w.length for w in builder.windows(_ends(tokens, kept)))) > MAX_SUBWORDS:

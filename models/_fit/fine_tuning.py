@@ -94,14 +94,12 @@ class FineTuner(Trainer):
 
     def _probe(self, on_tokens: Callable[[int], None]) -> None:
         """A random head's first gradients would undo what the base knows (Kumar et al., 2022)."""
-
         net, heads = self.classifier.eval(), list(self.classifier.each_head())
 
         def pooled(batch: WindowBatch) -> Tensor:
             on_tokens(0)
-            even = net.attend(
-                heads[0], net.encode(self._embed(batch), batch)
-            )  # as yet in all heads
+            # Before any step, attention is even in every head, so the first stands for all.
+            even = net.attend(heads[0], net.encode(self._embed(batch), batch))
             return joined((even.pooled, even.weight[:, None]), batch)
 
         features = self.batches.each(pooled, net.encoder.output_size).numpy()

@@ -27,7 +27,9 @@ _PSEUDO_LABEL_WEIGHT = 0.3
 # A piece's weight beside a word's or a pair's. In texts of more tokens than the second, the same
 # few pieces come again and again, and count for less.
 _PIECE_WEIGHT, _SHORT_TEXT = 0.6, 40
-_PATH_C = 1.0  # for features of length 1, this is the verdict's SVM on its two blocks of them
+_PATH_C = (
+    1.0  # for features of length 1, this is the TF-IDF baseline's SVM on its two blocks of them
+)
 _SVM_BALANCE = 0.5  # any more costs accuracy where the classes' sizes are skewed
 # Naive Bayes makes more of rare features than an SVM does. This is its size beside the SVM's.
 _BAYES_SHARE, _BAYES_SMOOTHING = 0.5, 0.015
@@ -111,7 +113,7 @@ def subword_path(rows: Rows, loader: Loader, reach: int | None) -> list[LinearPa
         parts.append([x.cpu().expand_as(found).flatten().numpy() for x in (shares, texts, found)])
     values, row, column = map(np.concatenate, zip(*parts, strict=True))
     features = _matrix(values, row, column, (len(rows), TABLE_ROWS))
-    # As in a small model, nothing is kept of what only one text has.
+    # As in a vocabulary, nothing is kept of what only one text has.
     copies = np.unique(rows.group, return_inverse=True)[1]
     by_group = _matrix(np.ones(len(rows)), copies, np.arange(len(rows)), (len(rows),) * 2)
     return _svm_table(features, (by_group @ features).count_nonzero(0) > 1, rows)

@@ -34,7 +34,7 @@ class Optimizer:
     def step(self, progress: float) -> None:
         """`progress` runs from 0 to 1 over the training."""
         for group, rate in zip(self._adam.param_groups, self._rates, strict=True):
-            group["lr"] = _share(progress) * rate
+            group["lr"] = _rate_schedule(progress) * rate
         nn.utils.clip_grad_norm_(self._dense, 1.0)
         self._adam.step()
         self._adam.zero_grad()
@@ -75,7 +75,9 @@ class TableOptimizer(Optimizer):
         rows, gradient = summed.indices()[0], summed.values()
         self._table.grad = None
         self._squares[rows] += gradient.square().sum(1)
-        steps = _share(progress) * self._row_rates[rows] / (self._squares[rows] + 1e-16).sqrt()
+        steps = (
+            _rate_schedule(progress) * self._row_rates[rows] / (self._squares[rows] + 1e-16).sqrt()
+        )
         self._table.index_add_(0, rows, -steps[:, None] * gradient)
 
     def tensors(self) -> dict[str, Tensor]:
@@ -86,6 +88,6 @@ class TableOptimizer(Optimizer):
         super().restore(tensors)
 
 
-def _share(progress: float) -> float:
+def _rate_schedule(progress: float) -> float:
     """Rates rise, then fall to 0."""
     return min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))

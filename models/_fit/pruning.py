@@ -95,7 +95,7 @@ class Pruner:
             covariance.diagonal().add_(_RIDGE * covariance.diagonal().mean() + 1e-12)
             with_output = covariance @ down.weight.T  # [neurons, D]
             # An error counts as much as the layer norm passes on.
-            kept = _most_telling(covariance, with_output * norm.weight, neurons)
+            kept = _forward_selection(covariance, with_output * norm.weight, neurons)
             weight = torch.linalg.solve(covariance[kept][:, kept], with_output[kept]).T
             down.bias.add_(down.weight @ mean - weight @ mean[kept])
             down.weight, down.in_features = nn.Parameter(weight.contiguous()), neurons
@@ -113,16 +113,14 @@ def _noised(subwords: Tensor, mask: Tensor, vocabulary: int, random: torch.Gener
     return others.to(subwords).where(is_drawn.to(mask.device) & is_inner, subwords)
 
 
-def _most_telling(covariance: Tensor, with_output: Tensor, count: int) -> Tensor:
-    """Forward selection: each time, the neuron that explains most of what is still unexplained.
+def _forward_selection(covariance: Tensor, with_output: Tensor, count: int) -> Tensor:
+    """Each time, it takes the neuron that explains most of what is still unexplained.
 
     What the chosen ones explain is taken out of the others by a pivoted Cholesky factorisation.
     """
     variances, with_output = covariance.diagonal().clone(), with_output.clone()
-    factor, kept = (
-        covariance.new_zeros(count, len(covariance)),
-        torch.empty(count, dtype=torch.long),
-    )
+    factor = covariance.new_zeros(count, len(covariance))
+    kept = torch.empty(count, dtype=torch.long)
     for step in range(count):
         gains = torch.linalg.vector_norm(with_output, dim=1).square() / variances
         kept[step] = best = gains.index_fill(0, kept[:step], -1).argmax()

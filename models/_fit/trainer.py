@@ -133,7 +133,9 @@ class Trainer:
         if not self._hparams.joined or random.random() >= self._hparams.joined:
             return texts, targets
         size = int(random.choice(_JOINED_TEXTS))
-        longer = [_in_a_row(texts[start : start + size]) for start in range(0, len(texts), size)]
+        longer = [
+            _concatenated(texts[start : start + size]) for start in range(0, len(texts), size)
+        ]
         # They have the labels of all their parts, and so no answer that must be one label.
         return longer, [
             Given(
@@ -280,7 +282,7 @@ def best_epoch(histories: list[Floats], held_out: list[Rows]) -> int:
     return int(np.sum(list(map(losses_of, histories, held_out)), 0).argmin())
 
 
-def _in_a_row(texts: list[Tokens]) -> Tokens:
+def _concatenated(texts: list[Tokens]) -> Tokens:
     """As if written one after the other, with a space between."""
     starts = np.cumsum([0, *(1 + text.spans.max(initial=0) for text in texts)])
     spans = [text.spans + start for text, start in zip(texts, starts, strict=False)]

@@ -1,4 +1,4 @@
-"""The vocabulary that a small network learns from its rows."""
+"""The vocabulary that a network without a base learns from its rows."""
 
 from collections import Counter
 from itertools import compress

@@ -34,7 +34,7 @@ def load_base(name: str | Path, texts: Sequence[str], reporter: Reporter) -> Bas
     """`name` is "auto", a folder, or a name on Hugging Face."""
     if name == "auto":
         name, reason = choose_base(texts)
-        reporter.info(f"{reason}, so the base is {name}.")
+        reporter.info(f"{reason}, so the pretrained encoder is {name}.")
     with quiet():
         return _load(find(name, BASE, _objection, reporter), reporter)
 
@@ -73,8 +73,8 @@ def _load(found: Found, reporter: Reporter) -> Base:
         raise BASE.refusal(name, f"it could not be loaded and run ({first_line(error)})") from error
     if (parameters := embedding.parameter_count) > _MAX_PARAMETERS:
         raise BASE.refusal(name, f"its {parameters:,} weights would not fit in one model file")
-    prefixed = f" As its card asks, each text starts with {quoted(prefix)}." if prefix else ""
-    reporter.info(f"Base: {name}, revision {revision[:12]}.{prefixed}")
+    prefixed = f" As its makers ask, each text starts with {quoted(prefix)}." if prefix else ""
+    reporter.info(f"Pretrained encoder: {name}, revision {revision[:12]}.{prefixed}")
     source = BaseSource(name, revision, licence_of(folder), parameters, pooling=pooling)
     return Base(embedding, inputs, source)
 

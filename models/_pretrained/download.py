@@ -44,15 +44,16 @@ _TIMEOUT_SECONDS = 20
 class Role(NamedTuple):
     """What a model is wanted as, for the messages."""
 
-    noun: str  # and the flag
+    option: str  # the flag that named it, without its dashes
     advice: str
 
     @property
     def code(self) -> str:
-        return f"bad_{self.noun}"
+        return f"bad_{self.option}"
 
     def refusal(self, name: str, reason: str) -> AttnserveError:
-        return AttnserveError(f"{name} cannot be a {self.noun}: {reason}. {self.advice}", self.code)
+        message = f"{name} cannot be used for --{self.option}: {reason}. {self.advice}"
+        return AttnserveError(message, self.code)
 
 
 def check_files(name: str, files: list[str], role: Role) -> None:
@@ -139,6 +140,6 @@ def _not_fetched(name: str, role: Role, error: Exception) -> AttnserveError:
         )
     return AttnserveError(
         f"{name} could not be fetched from Hugging Face ({first_line(error)}). Check the "
-        f"connection, or download it elsewhere and give its folder to --{role.noun}.",
+        f"connection, or download it elsewhere and give its folder to --{role.option}.",
         "no_download",
     )

@@ -44,7 +44,7 @@ def find(
         check_files(folder.name, [path.name for path in folder.iterdir()], role)
         return Found(folder.name, folder, _digest(folder), *opened(folder.name, folder))
     if isinstance(name, Path):
-        raise AttnserveError(f"There is no folder {name}, for --{role.noun}.", role.code)
+        raise AttnserveError(f"There is no folder {name}, for --{role.option}.", role.code)
     folder = download(name, role, partial(opened, name), reporter)
     return Found(name.partition("@")[0], folder, folder.name, *opened(name, folder))
 

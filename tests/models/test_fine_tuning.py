@@ -104,7 +104,7 @@ def test_a_step_reads_a_bounded_number_of_subwords_however_few_the_words(tmp_pat
     base = tiny_base(tmp_path / "tiny")
     model = attnserve.train(rows, tmp_path / "m.onnx", base=base, dev=tickets(9, 1), epochs=1)
     assert 1000 < max(sizes) <= 1536  # each of the three has over 10,000
-    assert any("3 texts reach 1,536 subwords" in warning for warning in model.warnings)
+    assert any("reach 1,536 subwords: 3." in warning for warning in model.warnings)
 
 
 def test_texts_without_labels_are_not_taken_for_class_names(tmp_path):

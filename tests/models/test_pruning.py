@@ -76,7 +76,7 @@ def test_a_flag_or_too_few_texts_keep_it_whole(trained_on, tmp_path):
     assert (kept, "Pruning needs 50 texts" in said) == (1, True)
     (pool := tmp_path / "pool.txt").write_text("\n".join(text for text, _ in tickets(30, 4)))
     assert trained_on(40, "--unlabelled", pool)[0] == 3 / 8
-    assert "needs a base" in refusal("train", pool, "--whole-base", "--out", tmp_path / "m.onnx")
+    assert "Add --base" in refusal("train", pool, "--whole-base", "--out", tmp_path / "m.onnx")
 
 
 @pytest.mark.parametrize(("spoiled_under", "kept"), [(64, 0.5), (128, 1)])

@@ -38,7 +38,7 @@ def test_a_model_that_is_worse_on_dev_is_not_written(based, out, tmp_path):
 
 @pytest.mark.parametrize(
     ("dev", "cause"),
-    [(HELD_OUT, "flatter"), (tickets(300)[:100], "flatter"), (DEV[:20], "too few")],
+    [(HELD_OUT, "look better"), (tickets(300)[:100], "look better"), (DEV[:20], "too few")],
 )
 def test_dev_rows_must_be_unseen_and_enough(based, out, dev, cause):
     with pytest.raises(attnserve.AttnserveError, match=cause):

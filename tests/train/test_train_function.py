@@ -99,13 +99,13 @@ def test_a_data_frame_gets_a_files_column_choice_and_checks(tmp_path):
         ({"layers": True}, "layers must be a whole number"),
         ({"seed": -1}, "seed must be"),
         ({"arch": "bert"}, "'textrnn-att' or 'mixed-attention'"),
-        ({"arch": "mixed-attention", "layers": 2}, "`layers`: for `arch='textrnn-att'`"),
+        ({"arch": "mixed-attention", "layers": 2}, "`layers` with `arch='textrnn-att'`"),
         ({"cell": ["gru"]}, "cell must be"),
         ({"device": "gpu"}, "device must be"),
         ({"resume": "no"}, "resume must be True or False"),
         ({"header": 0}, "header must be"),
         ({"label_column": 1.5}, "label_column must be"),
-        ({"dev": DEV, "group_column": "x"}, "is the split"),
+        ({"dev": DEV, "group_column": "x"}, "no training rows are held out"),
         ({"progress": True}, "progress must be a function"),
     ],
 )
@@ -198,7 +198,7 @@ def test_ctrl_c_ends_the_training_thread(tmp_path):
 def test_slow_first_steps_on_few_rows_do_not_foretell_a_long_export(monkeypatch, caplog):
     clock = iter([0.0, 4.0])
     monkeypatch.setattr(fit, "time", SimpleNamespace(monotonic=lambda: next(clock)))
-    progress = fit._Progress(Reporter(), 1000, fit._Unseen(200, FineTuning.export_work, 3000))
+    progress = fit._Progress(Reporter(), 1000, fit._HiddenWork(200, FineTuning.export_work, 3000))
     with caplog.at_level("INFO", "attnserve.notices"):
         progress.advance("Epoch 1", 1, 100)
         progress.advance("Epoch 1", 1, 100)
