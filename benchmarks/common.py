@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import random
 import re
 import subprocess
 import sys
@@ -25,8 +26,6 @@ from attnserve._system.files import write_whole
 from attnserve._system.reporter import Reporter
 
 Figures = dict[str, Any]
-
-_SECONDS = {"sec": 1, "min": 60, "hour": 3600}
 
 
 def arguments(description: str | None) -> argparse.ArgumentParser:
@@ -63,6 +62,21 @@ def pairs(examples: Examples) -> list[tuple]:
     return list(zip(examples.texts, examples.labels, strict=True))
 
 
+def cut_rows(examples: Examples, count: int | None = None) -> Examples:
+    """So many of them, in an order that is random and always the same."""
+    rows = pairs(examples)
+    random.Random(0).shuffle(rows)
+    return examples_of(rows[:count])
+
+
+def score(figure: str, truth: list[str], predicted: list[str]) -> float:
+    """`figure` is "accuracy" or "macro_f1"."""
+    from sklearn.metrics import accuracy_score, f1_score
+
+    measure = accuracy_score if figure == "accuracy" else partial(f1_score, average="macro")
+    return float(measure(truth, predicted))
+
+
 def write_rows(path: Path, texts: Iterable[str], labels: Iterable[str]) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w", encoding="utf-8") as file:
@@ -93,16 +107,11 @@ def each_remembered(
     return found
 
 
-def run_attnserve(*words: object, checkout: Path | None = None) -> Figures:
-    """Run a command as a user would, for its wall time and its largest process's peak memory."""
+def run_attnserve(*words: object) -> Figures:
+    """Run a command as a user would, for its time and its largest process's peak memory."""
     started = time.perf_counter()
     command = [sys.executable, "-m", "attnserve", *map(str, words)]
-    pipes, said = {"stdout": sys.stderr, "stderr": subprocess.PIPE}, None
-    with subprocess.Popen(command, cwd=checkout, text=True, **pipes) as process:
-        for line in process.stderr:
-            sys.stderr.write(line)
-            if found := re.search(r"take about ([\d.]+) (sec|min|hour)", line):
-                said = time.perf_counter(), float(found[1]) * _SECONDS[found[2]]
+    with subprocess.Popen(command, stdout=sys.stderr) as process:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"Failed: {command}")
@@ -111,7 +120,7 @@ def run_attnserve(*words: object, checkout: Path | None = None) -> Figures:
         "seconds": time.perf_counter() - started,
         "cpu_seconds": usage.ru_utime + usage.ru_stime,
         "peak_mb": usage.ru_maxrss / 1000,
-    } | ({"foreseen": said[1] / (time.perf_counter() - said[0])} if said else {})
+    }
 
 
 def scores_of(model: str | Path, examples: Examples) -> Figures:

@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import fmean
 
 from benchmarks import common, peers
-from benchmarks.accuracy import score
+from benchmarks.common import score
 
 # The set, the key of its label, and the numbers of rows. The first six chose no setting.
 CASES = {

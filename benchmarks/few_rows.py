@@ -1,4 +1,4 @@
-"""`attnserve train --base auto` against its peers on the same rows, and its cost."""
+"""Accuracy from few rows, with and without a base, against the peers on the same rows."""
 
 import re
 from collections.abc import Callable
@@ -9,10 +9,11 @@ from statistics import mean
 
 import numpy as np
 
+from attnserve._data.classes import class_names
 from attnserve._data.examples import Examples
 from attnserve._runtime.loading import open_predictor
 from benchmarks import base_peers, common, peers
-from benchmarks.accuracy import cut_rows, score
+from benchmarks.common import cut_rows
 
 ENGLISH_SETS = ("banking77", "sst2", "ag_news")
 SETS = (*ENGLISH_SETS, "toutiao", "waimai_10k")
@@ -22,12 +23,12 @@ _PUBLISHED = {
     "train_5": {"RoBERTa": 74.0, "CPFT": 80.9, "ICDA": 84.0},
     "train_10": {"RoBERTa": 84.3, "CPFT": 87.2, "ICDA": 89.8},
 }
-_accuracy = partial(score, "accuracy")
+KINDS = {"base": ["--base", "auto"], "small": []}
 
 
 @cache
 def held_back(data: Path, name: str) -> Examples:
-    return cut_rows(common.read_split(data, name, "test"), str(_TEST_ROWS))
+    return cut_rows(common.read_split(data, name, "test"), _TEST_ROWS)
 
 
 @cache
@@ -46,58 +47,61 @@ class Case:
     def train(self) -> Examples:
         if self.cut in _PUBLISHED:
             return common.read_split(self.data, self.name, self.cut)
-        return cut_rows(common.read_split(self.data, self.name, "train"), self.cut)
+        return cut_rows(common.read_split(self.data, self.name, "train"), int(self.cut))
 
     @property
     def test(self) -> Examples:
         return held_back(self.data, self.name)
 
-    def model(self, arch: str = "textrnn-att") -> Path:
-        return self.work / f"{self.name}-{self.cut}-{arch}.onnx"
+    def model(self, kind: str = "base") -> Path:
+        return self.work / f"{self.name}-{self.cut}-{kind}.onnx"
 
     @cached_property
     def base(self) -> str:
         return open_predictor(self.model(), "cpu").card.base.name
 
-    def training(self, arch: str = "textrnn-att") -> common.Figures:
-        model = self.model(arch)
+    def training(self, kind: str = "base") -> common.Figures:
+        model = self.model(kind)
         rows = common.write_rows(model.with_suffix(".jsonl"), self.train.texts, self.train.labels)
-        cost = common.run_attnserve("train", rows, "--base", "auto", "--arch", arch, "--out", model)
+        cost = common.run_attnserve("train", rows, *KINDS[kind], "--out", model)
         return cost | {"mb": model.stat().st_size / 1e6}
 
-    def attnserve(self, arch: str = "textrnn-att") -> common.Figures:
-        scores = common.scores_of(self.model(arch), self.test)
-        verdict = open_predictor(self.model(arch), "cpu").card.heads[0].verdict.accuracy
+    def scores(self, kind: str = "base") -> common.Figures:
+        scores = common.scores_of(self.model(kind), self.test)
+        verdict = open_predictor(self.model(kind), "cpu").card.heads[0].verdict.accuracy
         return {"accuracy": scores["accuracy"], "ece": scores["ece"], "verdict": verdict}
 
-    def frozen(self, with_names: bool = False) -> common.Figures:
-        from attnserve._data.classes import class_names
+    def rows(self, with_names: bool) -> Examples:
+        """attnserve learns each class's name as one more row, so the peers are tried that way."""
+        names = class_names(self.train.classes) if with_names else {}
+        return Examples([*self.train.texts, *names.values()], [*self.train.labels, *names])
 
-        classes = sorted(set(self.train.labels))
-        names = class_names(classes) if with_names else {}
-        model = base_peers.linear_model(
-            base_peers.embeddings(self.base, [*self.train.texts, *names.values()]),
-            self.train.labels + list(names),
-        )
-        predicted = model.predict(_test_embeddings(self.data, self.name, self.base))
-        return {"accuracy": _accuracy(self.test.labels, predicted), "setting": model.best_params_}
+    def judged(self, predicted: list[str]) -> common.Figures:
+        return {"accuracy": common.score("accuracy", self.test.labels, predicted)}
 
-    def tfidf(self) -> common.Figures:
-        predicted, setting = peers.tfidf_svm(self.train, self.test.texts, _accuracy)
-        return {"accuracy": _accuracy(self.test.labels, predicted), "setting": setting}
+    def frozen(self, with_names: bool) -> common.Figures:
+        rows = self.rows(with_names)
+        model = base_peers.linear_model(base_peers.embeddings(self.base, rows.texts), rows.labels)
+        return self.judged(model.predict(_test_embeddings(self.data, self.name, self.base)))
+
+    def tfidf(self, with_names: bool) -> common.Figures:
+        peer = peers.tfidf_svm_with_names if with_names else peers.tfidf_svm
+        return self.judged(peer(self.train, self.test.texts, partial(common.score, "accuracy"))[0])
 
     def setfit(self, iterations: int) -> common.Figures:
-        predicted, seconds = base_peers.setfit(self.base, self.train, self.test.texts, iterations)
-        return {"accuracy": _accuracy(self.test.labels, predicted), "seconds": seconds}
+        rows = self.rows(with_names=True)
+        predicted, seconds = base_peers.setfit(self.base, rows, self.test.texts, iterations)
+        return self.judged(predicted) | {"seconds": seconds}
 
 
 def _steps(case: Case, iterations: int) -> dict[str, Callable[[], common.Figures]]:
-    steps = {"training": case.training, "attnserve": case.attnserve}
-    if case.cut != "full":
-        steps |= {"tfidf": case.tfidf, "frozen": case.frozen, "names": partial(case.frozen, True)}
-    if case.cut == "200":
-        steps["training-mixed"] = partial(case.training, "mixed-attention")
-        steps["mixed"] = partial(case.attnserve, "mixed-attention")
+    steps = {"training-base": case.training, "base": case.scores}
+    if case.cut in _PUBLISHED:
+        return steps
+    steps["training-small"] = partial(case.training, "small")
+    steps["small"] = partial(case.scores, "small")
+    for name, peer in (("frozen", case.frozen), ("tfidf", case.tfidf)):
+        steps |= {name: partial(peer, False), f"{name}-names": partial(peer, True)}
     if case.cut == "200" and case.name in ENGLISH_SETS:
         steps["setfit"] = partial(case.setfit, iterations)
     return steps
@@ -106,27 +110,31 @@ def _steps(case: Case, iterations: int) -> dict[str, Callable[[], common.Figures
 # Each table's columns: a heading, the step, its figure, a scale and a format.
 _TABLES = {
     "Accuracy": [
-        ("attnserve", "attnserve", "accuracy", 100, ".1f"),
+        ("On a base", "base", "accuracy", 100, ".1f"),
         ("Frozen base", "frozen", "accuracy", 100, ".1f"),
-        ("With class names", "names", "accuracy", 100, ".1f"),
+        ("With class names", "frozen-names", "accuracy", 100, ".1f"),
+        ("Small", "small", "accuracy", 100, ".1f"),
         ("TF-IDF + SVM", "tfidf", "accuracy", 100, ".1f"),
-        ("Our verdict", "attnserve", "verdict", 100, ".1f"),
-        ("Our ECE", "attnserve", "ece", 1, ".3f"),
+        ("With class names", "tfidf-names", "accuracy", 100, ".1f"),
     ],
     "Against SetFit": [
-        ("attnserve", "attnserve", "accuracy", 100, ".1f"),
+        ("On a base", "base", "accuracy", 100, ".1f"),
         ("SetFit", "setfit", "accuracy", 100, ".1f"),
-        ("Our seconds", "training", "seconds", 1, ".0f"),
+        ("Our seconds", "training-base", "seconds", 1, ".0f"),
         ("SetFit's", "setfit", "seconds", 1, ".0f"),
     ],
-    "By architecture": [
-        ("TextRNNAtt", "attnserve", "accuracy", 100, ".1f"),
-        ("Mixed attention", "mixed", "accuracy", 100, ".1f"),
+    "What train foretold": [
+        ("On a base", "base", "verdict", 100, ".1f"),
+        ("Test accuracy", "base", "accuracy", 100, ".1f"),
+        ("ECE", "base", "ece", 1, ".3f"),
+        ("Small", "small", "verdict", 100, ".1f"),
+        ("Test accuracy", "small", "accuracy", 100, ".1f"),
+        ("ECE", "small", "ece", 1, ".3f"),
     ],
     "Cost": [
-        ("Seconds", "training", "seconds", 1, ".0f"),
-        ("Peak MB", "training", "peak_mb", 1, ",.0f"),
-        ("File MB", "training", "mb", 1, ".0f"),
+        (f"{kind}: {heading}", f"training-{kind}", figure, 1, ",.0f")
+        for kind in KINDS
+        for heading, figure in (("CPU s", "cpu_seconds"), ("peak MB", "peak_mb"), ("file MB", "mb"))
     ],
 }
 
@@ -153,7 +161,7 @@ def main() -> None:
     options = parser.parse_args()
     work = options.work / "few_rows"
     cases = [Case(options.data, work, name, cut) for cut in ("200", "1000") for name in SETS]
-    cases += [Case(options.data, work, "banking77", cut) for cut in (*_PUBLISHED, "full")]
+    cases += [Case(options.data, work, "banking77", cut) for cut in _PUBLISHED]
     steps = [
         (case, step, measure)
         for case in cases
@@ -167,13 +175,12 @@ def main() -> None:
         found = results.setdefault(case.cut, {}).setdefault(case.name, {})
         found[step] = common.remembered(work / f"{run}.json", wanted)
     for cut, by_set in results.items():
-        _print_tables(cut, by_set)
+        if cut not in _PUBLISHED:
+            _print_tables(cut, by_set)
     for cut, papers in _PUBLISHED.items():
-        if ours := results[cut]["banking77"]["attnserve"]:
+        if ours := results[cut]["banking77"]["base"]:
             row = [f"{100 * ours['accuracy']:.1f}", *papers.values()]
             common.print_table([cut, "attnserve", *papers], [["banking77", *row]])
-    if whole := results["full"]["banking77"]["attnserve"]:
-        print(f"All of Banking77: {100 * whole['accuracy']:.2f}")
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 import attnserve
 from attnserve._data.examples import Examples
 from benchmarks import common
-from benchmarks.accuracy import cut_rows
+from benchmarks.common import cut_rows
 from benchmarks.few_rows import SETS
 
 _POOL, _DRAWS = 5000, 3
@@ -35,12 +35,12 @@ class Case:
 
     @cached_property
     def pool(self) -> list[tuple[str, str]]:
-        rows = common.pairs(cut_rows(common.read_split(self.data, self.name, "train"), str(_POOL)))
+        rows = common.pairs(cut_rows(common.read_split(self.data, self.name, "train"), _POOL))
         return random.Random(self.draw).sample(rows, len(rows))
 
     @cached_property
     def test(self) -> Examples:
-        return cut_rows(common.read_split(self.data, self.name, "test"), "3080")
+        return cut_rows(common.read_split(self.data, self.name, "test"), 3080)
 
     @property
     def classes(self) -> list[str]:

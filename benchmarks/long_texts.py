@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import common, peers
-from benchmarks.accuracy import score
+from benchmarks.common import score
 
 _SETS = ("react_issues", "tensorflow_issues")
 

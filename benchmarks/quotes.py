@@ -15,15 +15,14 @@ import numpy as np
 import attnserve
 from attnserve._data.examples import Examples
 from benchmarks import common
-from benchmarks.accuracy import cut_rows
-from benchmarks.noise import LETTERS
+from benchmarks.common import cut_rows
 
 _EXAMPLES = Path(__file__).parents[1] / "examples"
 _SETS = {
     "small": ("tickets", "banking77", "sst2", "ag_news", "toutiao", "waimai_10k"),
     "base": ("tickets", "banking77", "sst2", "ag_news"),
 }
-_ROWS, _TEST_ROWS = {"small": "1000", "base": "200"}, "600"
+_ROWS, _TEST_ROWS = {"small": 1000, "base": 200}, 600
 _HEADER = (
     "From: Ann Lee <ann@example.org>\nSent: Monday, 3 March 2025 09:10\nTo: help@example.com\n"
     "Subject: Your message\n\n"
@@ -35,6 +34,20 @@ _MAILS = (
     "{0}\n\n-----Original Message-----\n" + _HEADER + "{1}",
     "{0}\n\n---------- 原始邮件 ----------\n发件人: 李安\n主题: 回复\n\n{1}",
 )
+_LETTERS = {
+    "en": [
+        "Hi team, I hope you are doing well.\n{}\nKind regards,\nOperations Manager",
+        "Good morning,\n\n{}\n\nThanks in advance for your help!\nSent from my iPhone",
+        "To whom it may concern:\n{}\nYours faithfully, a long-standing customer",
+        "Hello again, sorry to bother you. {} Cheers, and have a nice weekend",
+        "Dear Sir or Madam,\n{}\n--\nThis message is confidential. Tel. 555 0100",
+    ],
+    "zh": [
+        "您好，打扰一下。\n{}\n谢谢，祝工作顺利！",
+        "尊敬的客服：\n{}\n此致敬礼",
+        "早上好，{}\n发自我的手机",
+    ],
+}
 _FORMS = (
     "{0}\nFrom: York\nTo: Derby\nDate: 9 April\n{1}",
     "{0}\nFrom: Joe Park <joe@example.org>\nSubject: Hello\nDate: 9 April 2026\n\nMessage:\n{1}",
@@ -93,13 +106,13 @@ def _rows(data: Path, name: str, kind: str, held_out: bool) -> tuple[Examples, E
         ]
         in_scope = common.examples_of(row for row in test if row[1] != "other")
         return common.read_file(_EXAMPLES / "tickets.csv"), in_scope
-    train = cut_rows(common.read_split(data, name, "train"), "full")
+    train = cut_rows(common.read_split(data, name, "train"))
     test = (
         train.at(range(1000, len(train.texts)))
         if held_out
         else common.read_split(data, name, "test")
     )
-    return train.at(range(int(_ROWS[kind]))), cut_rows(test, _TEST_ROWS)
+    return train.at(range(_ROWS[kind])), cut_rows(test, _TEST_ROWS)
 
 
 def _versions(test: Examples, language: str) -> list[tuple[str, ...]]:
@@ -114,11 +127,11 @@ def _versions(test: Examples, language: str) -> list[tuple[str, ...]]:
     def filled(form: str, newer: str, older: str) -> str:
         return form.format(newer, older.replace("\n", "\n> ") if "> {1}" in form else older)
 
-    repeated = rows * -(-int(_TEST_ROWS) // len(rows))
+    repeated = rows * -(-_TEST_ROWS // len(rows))
     for (text, label), opening in zip(repeated, cycle(_OPENINGS[language])):
         other = by_label[chance.choice(sorted(by_label.keys() - {label}))]
         quote = "\n".join(chance.choices(other, k=chance.choice([1, 3])))
-        mail, letter = chance.choice(_MAILS), chance.choice(LETTERS[language]).format(text)
+        mail, letter = chance.choice(_MAILS), chance.choice(_LETTERS[language]).format(text)
         replies = text, filled(mail, text, quote), letter, filled(mail, letter, quote)
         found.append((*replies, filled(chance.choice(_MAILS + _FORMS), opening, text), label))
     return found

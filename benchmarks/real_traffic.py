@@ -1,4 +1,4 @@
-"""Whether the promises hold: targets, an abstain label, familiarity, the verdict and the gate."""
+"""Whether the promises hold: targets, an abstain label, familiarity, and `compare`."""
 
 import random
 from functools import partial
@@ -8,7 +8,7 @@ from statistics import mean
 
 import attnserve
 from benchmarks import base_peers, common, peers
-from benchmarks.accuracy import cut_rows, score
+from benchmarks.common import cut_rows, score
 from benchmarks.few_rows import SETS
 
 _EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -26,7 +26,7 @@ def _rows(data: Path, name: str, split: str, count: int | None = None, draw: int
 
 
 def _test(data: Path, name: str) -> list:
-    return common.pairs(cut_rows(common.read_split(data, name, "test"), str(_TEST_ROWS)))
+    return common.pairs(cut_rows(common.read_split(data, name, "test"), _TEST_ROWS))
 
 
 def _trained(path: Path, rows: object, **options: object) -> attnserve.Model:
@@ -55,7 +55,7 @@ def _calibrations(model: attnserve.Model, rows: list, size: int, target: float, 
 
 
 def _target(data: Path, name: str, size: int, out: Path) -> common.Figures:
-    model = _trained(out.with_stem(f"verdict-small-{name}-0"), _rows(data, name, "train", 200))
+    model = _trained(out.with_stem(f"small-{name}"), _rows(data, name, "train", 200))
     return _calibrations(model, _test(data, name), size, _TARGETS[name], out)
 
 
@@ -86,9 +86,9 @@ def _abstain_label(data: Path, base: str | None, draw: int, out: Path) -> common
     return {name: accuracy(truth, given) for name, given in answers.items()}
 
 
-def _everyday(data: Path, base: str | None, out: Path) -> common.Figures:
+def _everyday(options: dict, out: Path) -> common.Figures:
     """The share that the example model calls unfamiliar."""
-    model = _trained(out, _EXAMPLES / "tickets.csv", base=base)
+    model = _trained(out, _EXAMPLES / "tickets.csv", **options)
     tickets = [
         text
         for name in ("tickets-test.csv", "tickets-new.csv")
@@ -96,24 +96,9 @@ def _everyday(data: Path, base: str | None, out: Path) -> common.Figures:
         if label in model.labels
     ]
     kinds = {"Everyday questions": common.everyday_questions()}
-    if common.split_path(data, "trec", "test").exists():
-        kinds["TREC's questions"] = common.read_split(data, "trec", "test").texts
     return {
         kind: mean(r.abstain == "unfamiliar" for r in model.classify_many(texts, explain=False))
         for kind, texts in (kinds | {"Tickets": tickets}).items()
-    }
-
-
-def _verdict(data: Path, name: str, base: str | None, draw: int, out: Path) -> common.Figures:
-    model = _trained(out, _rows(data, name, "train", 200, draw), base=base)
-    verdict, test = model._predictor.card.heads[0].verdict, common.examples_of(_test(data, name))
-    truth = common.scores_of(out, test)["accuracy"]
-    low, high = verdict.accuracy_interval
-    return {
-        "Verdict": verdict.accuracy,
-        "Test accuracy": truth,
-        "Verdict less test": verdict.accuracy - truth,
-        "Interval holds it": float(low <= truth <= high),
     }
 
 
@@ -154,19 +139,18 @@ def _print(title: str, found: dict[str, common.Figures]) -> None:
 def main() -> None:
     options = common.arguments(__doc__).parse_args()
     data, runs = options.data, {}
+    runs["everyday-whole"] = partial(_everyday, {"base": "auto", "whole_base": True})
     for kind, base in _BASES.items():
-        runs[f"everyday-{kind}"] = partial(_everyday, data, base)
+        runs[f"everyday-{kind}"] = partial(_everyday, {"base": base})
         runs[f"calibrated-{kind}"] = partial(_calibrated, data, base)
         for draw in range(_DRAWS):
             runs[f"label-{kind}-{draw}"] = partial(_abstain_label, data, base, draw)
-            for name in SETS:
-                runs[f"verdict-{kind}-{name}-{draw}"] = partial(_verdict, data, name, base, draw)
     for name in SETS:
         runs |= {f"target-{name}-{n}": partial(_target, data, name, n) for n in (200, 1000)}
         for kind, target in (("plain", None), ("target", _TARGETS[name])):
             runs[f"seeds-{name}-{kind}"] = partial(_seeds, data, name, target)
     found = common.each_remembered(options, "real_traffic", runs)
-    for title in ("target", "calibrated", "label", "everyday", "verdict", "seeds"):
+    for title in ("target", "calibrated", "label", "everyday", "seeds"):
         _print(title, found)
 
 

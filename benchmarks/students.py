@@ -11,7 +11,7 @@ from attnserve._classify.options import Options
 from attnserve._runtime.loading import open_predictor
 from attnserve._runtime.session import Runtime
 from benchmarks import common
-from benchmarks.accuracy import cut_rows
+from benchmarks.common import cut_rows
 from benchmarks.few_rows import SETS, Case
 
 _LABELLED, _UNLABELLED = 200, 5000
@@ -22,8 +22,8 @@ def _student(case: Case) -> Path:
 
 
 def _training(case: Case) -> common.Figures:
-    common.remembered(case.work / f"{case.name}-{case.cut}-training.json", case.training)
-    rows = cut_rows(common.read_split(case.data, case.name, "train"), str(_LABELLED + _UNLABELLED))
+    common.remembered(case.work / f"{case.name}-{case.cut}-training-base.json", case.training)
+    rows = cut_rows(common.read_split(case.data, case.name, "train"), _LABELLED + _UNLABELLED)
     texts = rows.texts[_LABELLED:]
     unlabelled = common.write_rows(_student(case).with_suffix(".jsonl"), texts, [""] * len(texts))
     flags = ["--teacher", case.model(), "--unlabelled", unlabelled, "--out", _student(case)]
@@ -31,9 +31,7 @@ def _training(case: Case) -> common.Figures:
 
 
 def _accuracy(case: Case) -> common.Figures:
-    teacher = common.remembered(
-        case.work / f"{case.name}-{case.cut}-attnserve.json", case.attnserve
-    )
+    teacher = common.remembered(case.work / f"{case.name}-{case.cut}-base.json", case.scores)
     scores = common.scores_of(_student(case), case.test)
     agreement = open_predictor(_student(case), "cpu").card.heads[0].teacher.agreement
     own = {"student": scores["accuracy"], "ece": scores["ece"], "agreement": agreement}

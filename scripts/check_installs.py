@@ -26,10 +26,11 @@ FROM_SOURCE = ("fasttext", "gevent", "lime", "odfpy")
 
 
 def commands() -> list[str]:
-    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
     found = re.findall(r"pip install ([^`\n#]+)", "\n".join(p.read_text("utf-8") for p in pages))
     run_py = [f"-c constraints.txt .[{x}]" for x in ("formats", "train", "pretrained", "dev")]
-    return sorted({*map(str.strip, found), *run_py})
+    from_the_clone = (x.strip() for x in found if "git+" not in x and ".whl" not in x)
+    return sorted({*from_the_clone, *run_py})
 
 
 def fault(command: str, platform: str, python: str) -> str | None:

@@ -1,4 +1,4 @@
-"""Type-check and run the TypeScript in docs/api.md, against a client generated from a server.
+"""Type-check and run the TypeScript of the manual against a client generated from a server.
 
 Needs npm and the `dev` extra. In the checkout: `python -m scripts.check_typescript`
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tests.servers import serving
 
-DOCS = Path(__file__).resolve().parents[1] / "docs" / "api.md"
+DOCS = Path(__file__).resolve().parents[1] / "docs/how-to/call-it-from-other-clients.md"
 
 
 def main() -> None:

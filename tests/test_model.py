@@ -58,7 +58,7 @@ def test_every_error_code_is_in_the_manual():
                         code.value for code in node.args[1:] if isinstance(code, ast.Constant)
                     )
     assert len(codes) > 20
-    assert codes <= set(re.findall(r"`(\w+)`", (ROOT / "docs" / "api.md").read_text()))
+    assert codes <= set(re.findall(r"`(\w+)`", (ROOT / "docs/reference/server.md").read_text()))
 
 
 def test_public_functions_document_their_parameters():

@@ -66,7 +66,8 @@ def classify(
     if source is not None:
         if (text, target, versus) != (None, None, None):
             raise AttnserveError("A text, --target and --versus do not go with --input.")
-        added = AddedColumns(1 if top_k is None else top_k, evidence, min_score, question)
+        with naming_flags():
+            added = AddedColumns(1 if top_k is None else top_k, evidence, min_score, question)
         output = output or STANDARD_OUTPUT
         output_format(output)
         if output != STANDARD_OUTPUT:

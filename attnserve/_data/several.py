@@ -34,14 +34,6 @@ def sources_in(data: Data) -> list[Any]:
     return items if any(is_path(item) or is_data_frame(item) for item in items) else [items]
 
 
-def load_several(
-    sources: list[Any], options: ReadOptions, reporter: Reporter, classes: Iterable[str] = ()
-) -> Examples:
-    """For one question."""
-    [examples] = load_dataset(sources, options, reporter, [list(classes)]).by_question
-    return examples
-
-
 def load_dataset(
     sources: list[Any],
     options: ReadOptions,
@@ -183,12 +175,13 @@ def _without_overruled(examples: Examples, files: list[int], reporter: Reporter)
         if examples.groups:
             examples.groups[winner] = examples.groups[winner] or examples.groups[row]
     examples.unlabelled = [text for text in examples.unlabelled if plain_key(text) not in best]
-    if any(files) or len(kept) < len(keys):
+    if repeats := len(keys) - len(kept):
         reporter.info(
-            f"Together: {counted(len(kept), 'row')}. Left out, since a later file or a person "
-            f"labels the same text: {len(keys) - len(kept):,}. That changes the label of "
-            f"{changed:,}."
+            f"Left out {counted(repeats, 'row')} whose text a later file or a person labels too. "
+            f"That changes {counted(changed, 'label')}."
         )
+    if any(files) or repeats:
+        reporter.info(f"Together: {counted(len(kept), 'row')}.")
     return examples.at(kept)
 
 

@@ -42,6 +42,7 @@ legally information feedback portal filled left through details unknown known un
 条 新 消 息 留 言 来 自 网 站 邮 件 封 外 部 注 意 勿 点 击
 链 接 打 开 附 该 警 告 谨 慎 表 单 反 馈 到
 """
+FUNCTION_WORDS = frozenset(_FUNCTION_WORDS.split())
 _STOCK = frozenset(f"{_FUNCTION_WORDS} {_COURTESIES} {_HANDING_OVER} {_FORMS_AND_BANNERS}".split())
 
 

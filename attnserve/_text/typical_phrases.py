@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Sequence
 
+from attnserve._text.stock_words import FUNCTION_WORDS
 from attnserve._text.tokenizer import is_unspaced, token_keys
 
 _MAX_TOKENS, _MAX_PHRASES, _CANDIDATES = 80, 3, 50
@@ -15,7 +16,8 @@ def _phrases_in(text: str) -> set[str]:
         keys[start : start + size] for size in (1, 2, 3) for start in range(len(keys) - size + 1)
     )
     worded = (run for run in runs if all(key[0].isalpha() for key in run))
-    return {("" if is_unspaced(run[0]) else " ").join(run) for run in worded}
+    telling = (run for run in worded if FUNCTION_WORDS.isdisjoint((run[0], run[-1])))
+    return {("" if is_unspaced(run[0]) else " ").join(run) for run in telling}
 
 
 def typical_phrases(texts: list[str], groups: Sequence[Collection[int]]) -> list[list[str]]:

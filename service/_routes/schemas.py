@@ -145,7 +145,7 @@ class QuestionInfo(BaseModel):
     labels: list[str] = Field(description="Ordered levels stand from the lowest up.")
     parent: str | None = Field(description="The question that it is under, if any.")
     children: dict[str, list[str]] | None = Field(description="If so, by the parent's label.")
-    scores: dict[str, Any] = Field(description="Measured on rows held out of training.")
+    scores: dict[str, Any] = Field(description="Its figures on held-out or calibration rows.")
     label_thresholds: list[float] | None
     min_score: float | None = Field(description=_ABOUT_MIN_SCORE)
     target_accuracy: float | None
@@ -165,7 +165,7 @@ class ModelInfo(BaseModel):
     labels: list[str]
     architecture: dict[str, Any]
     training: dict[str, Any]
-    scores: dict[str, Any] = Field(description="Measured on rows held out of training.")
+    scores: dict[str, Any] = Field(description="Its figures on held-out or calibration rows.")
     built_in: bool = Field(False, description="Whether it came with attnserve.")
     multi_label: bool = Field(False, description="Whether a text can have any number of labels.")
     label_thresholds: list[float] | None = Field(None, description="If so, one for each label.")

@@ -217,7 +217,7 @@ def test_top_k_adds_that_many_labels_with_scores(classify, trained, tmp_path, na
 def test_without_top_k_a_row_gets_one_label_and_zero_is_refused(classify):
     [row] = classify("-", stdin=b"my refund")
     assert list(row) == ["text", "predicted_label", "predicted_score", *DECISION, "skip_reason"]
-    assert "top_k must be" in refusal("classify", "imdb-rnn", "--input", "-", "--top-k", 0)
+    assert "--top-k must be" in refusal("classify", "imdb-rnn", "--input", "-", "--top-k", 0)
 
 
 @pytest.mark.parametrize(("labels", "cells"), [(2000, 3), (2000, 4001), (10**7, 3)])

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from attnserve import AttnserveError
 from attnserve._data import source
 from attnserve._data.options import ReadOptions
-from attnserve._data.several import load_several
+from attnserve._data.several import load_dataset
 from attnserve._system.reporter import Reporter
 from attnserve._text.tokenizer import is_blank
 from tests.data.files import lines, read, rows_of, saved, workbook
@@ -297,7 +297,11 @@ def test_a_mangled_file_gives_rows_or_a_message(tmp_path, text, edits):
     for start, length, fragment in edits:
         content[start : start + length] = fragment
     try:
-        outcome = load_several([saved(tmp_path, bytes(content))], ReadOptions(), Reporter()).texts
+        outcome = (
+            load_dataset([saved(tmp_path, bytes(content))], ReadOptions(), Reporter())
+            .by_question[0]
+            .texts
+        )
     except AttnserveError as error:
         outcome = str(error)
     assert outcome

@@ -8,7 +8,7 @@ import pytest
 
 import attnserve
 from attnserve._data.options import DataOptions
-from attnserve._data.several import load_several, sources_in
+from attnserve._data.several import load_dataset, sources_in
 from attnserve._system.reporter import Reporter
 from tests.helpers import CUES, refusal, succeeds, tickets, write_csv
 
@@ -16,7 +16,9 @@ ROWS = list(dict(tickets(24)).items())
 
 
 def read(data, **options):
-    found = load_several(sources_in(data), DataOptions(**options).reading(), Reporter())
+    found = load_dataset(
+        sources_in(data), DataOptions(**options).reading(), Reporter()
+    ).by_question[0]
     return list(zip(found.texts, found.labels, strict=True))
 
 
@@ -47,7 +49,10 @@ def test_a_corrected_row_stays_in_its_group(tmp_path):
     )
     second = write_csv(tmp_path / "b.csv", [(ROWS[0][0], "login"), ("new", "login")])
     options = DataOptions(group_column="thread").reading()
-    assert load_several([first, second], options, Reporter()).groups[-2:] == ["t1", ""]
+    assert load_dataset([first, second], options, Reporter()).by_question[0].groups[-2:] == [
+        "t1",
+        "",
+    ]
 
 
 @pytest.mark.parametrize("header", [("text", "label"), ("Message", "Team")])
@@ -100,7 +105,9 @@ def test_a_models_answer_overrules_no_person_and_is_none_where_it_abstained(colu
     cells = [(ROWS[0][0], "guess", "", ""), ("b", "guess", "unsure", ""), ("c", "guess", "", "")]
     routed = write_csv(tmp_path / "r.csv", [*cells, ("d", "guess", "unsure", "fixed")], ROUTED)
     files = [write_csv(tmp_path / "p.csv", ROWS), routed]
-    found = load_several(files, DataOptions(label_column=columns).reading(), Reporter())
+    found = load_dataset(
+        files, DataOptions(label_column=columns).reading(), Reporter()
+    ).by_question[0]
     assert list(zip(found.texts, found.labels, strict=True)) == [
         *ROWS,
         ("c", "guess"),

@@ -8,7 +8,7 @@ import pytest
 
 import attnserve
 from attnserve._data.options import ReadOptions
-from attnserve._data.several import load_several
+from attnserve._data.several import load_dataset
 from attnserve._system.reporter import Reporter
 from attnserve._train import self_training, vectors
 from attnserve.models._checkpoint import Checkpoint
@@ -111,7 +111,7 @@ def test_a_persons_label_overrules_a_models_in_any_order(tmp_path, order):
     [(text, _), other] = tickets(2)
     person = sheet(tmp_path / "p.csv", [(text, "login")])
     model = sheet(tmp_path / "m.csv", [(text, "billing"), other], by="model:some")
-    found = load_several([person, model][::order], ReadOptions(), Reporter())
+    found = load_dataset([person, model][::order], ReadOptions(), Reporter()).by_question[0]
     assert dict(zip(found.texts, found.labels, strict=True)) == {text: "login", other[0]: other[1]}
     assert [found.texts[row] for row in found.model_labelled] == [other[0]]
 

@@ -8,7 +8,7 @@ import pytest
 import attnserve
 from attnserve._data.classes import load_classes
 from attnserve._data.options import ReadOptions
-from attnserve._data.several import load_several
+from attnserve._data.several import load_dataset
 from attnserve._data.unlabelled import load_unlabelled, sample_of
 from attnserve._system.reporter import Reporter
 from attnserve._train import vectors
@@ -83,7 +83,7 @@ def test_other_formats_train_once_filled_in(inbox, tiny, suffix):
         frame.to_parquet(path)
     else:
         frame.to_json(path, orient="records", lines=True)
-    found = load_several([Path(path)], ReadOptions(), Reporter())
+    found = load_dataset([Path(path)], ReadOptions(), Reporter()).by_question[0]
     assert (found.labels, len(found.chosen)) == ([inbox[text] for text in found.texts], 24)
 
 
@@ -95,7 +95,9 @@ def test_a_pool_with_several_labels_a_text(tiny, tmp_path):
     rows = read_csv(tmp_path / "s.csv")
     assert {row["reason"] for row in rows} == {"unsure", "random"}
     write_csv(tmp_path / "s.csv", [[x["text"], ", ".join(pool[x["text"]])] for x in rows])
-    read = load_several([tmp_path / "s.csv"], ReadOptions(multi_label=True), Reporter())
+    read = load_dataset(
+        [tmp_path / "s.csv"], ReadOptions(multi_label=True), Reporter()
+    ).by_question[0]
     assert [sorted(labels) for labels in read.labels] == [pool[text] for text in read.texts]
 
 

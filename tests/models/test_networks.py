@@ -1,4 +1,4 @@
-"""Each network against a slow version with loops, written from the equations in docs/models.md."""
+"""Each network against a slow version with loops, written from the equations in the manual."""
 
 import math
 

@@ -11,6 +11,7 @@ import attnserve
 from attnserve._data.options import ReadOptions
 from attnserve._monitor.traffic import read_traffic
 from attnserve._system.reporter import Reporter
+from attnserve._text.typical_phrases import typical_phrases
 from tests.helpers import ROOT, off_topic, read_csv, refusal, run, succeeds, tickets, write_csv
 from tests.questions.data import rows as asked_rows
 
@@ -194,3 +195,8 @@ def test_a_stored_model_is_checked_as_far_as_its_file_allows(version):
     found = attnserve.monitor(path, texts_of(tickets(60, seed=8)))
     assert "class_mix" in found.checks
     assert "only some of the checks" in found.warnings[0]
+
+
+def test_a_group_is_named_by_words_that_tell_its_topic():
+    texts = [f"Is the {x} job open to me?" for x in ("night", "day", "shop")] + ["My parcel"] * 9
+    assert typical_phrases(texts, [range(3)]) == [["job open"]]

@@ -51,7 +51,7 @@ def test_every_variable_that_is_named_exists():
     files = [
         ROOT / "Dockerfile",
         *ROOT.glob("*.md"),
-        *ROOT.glob("docs/*.md"),
+        *ROOT.glob("docs/**/*.md"),
         *DEPLOY.rglob("*.yaml"),
     ]
     named = {name for file in files for name in re.findall(r"ATTNSERVE_[A-Z_]+", file.read_text())}
