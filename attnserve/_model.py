@@ -1,5 +1,6 @@
 """A loaded model, for use from Python."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +17,7 @@ from attnserve._runtime.loading import open_content, open_predictor
 from attnserve._runtime.predictor import Predictor
 from attnserve._runtime.session import Device
 from attnserve._similar.examples import ExampleTexts
-from attnserve._system.arguments import file_to_write, many_texts
+from attnserve._system.arguments import file_to_write, many_texts, wrong_argument
 from attnserve._system.files import write_whole
 from attnserve._system.public import public
 from attnserve._system.reporter import Reporter
@@ -197,6 +198,8 @@ def load(model: str | Path, *, device: Device = "auto", examples: Data | None = 
     Raises:
         AttnserveError: The file is missing, damaged or too new, or the device cannot be used.
     """
+    if not isinstance(model, str | os.PathLike):
+        raise wrong_argument("model", "a path or a built-in model's name", model)
     opened = Model(predictor := open_predictor(model, device))
     if examples is not None:
         opened._examples = ExampleTexts(examples, predictor.card, Reporter())

@@ -1,6 +1,5 @@
 """A scikit-learn estimator that takes raw texts. Needs the `train` extra."""
 
-from collections import Counter
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,7 +21,7 @@ from attnserve._runtime.decision import Answers
 from attnserve._runtime.session import Device
 from attnserve._system.arguments import user_errors, wrong_argument
 from attnserve._system.public import check_keywords, public, reworded_errors
-from attnserve._system.reporter import Reporter
+from attnserve._system.reporter import LoudReporter, Reporter
 from attnserve._text.tokenizer import is_blank
 from attnserve._train.options import Arch, Cell, TrainingOptions
 from attnserve._train.training import TrainedModel, train, trained
@@ -43,14 +42,16 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     of any type. With `multi_label=True`, it is a matrix of 0 and 1, with a column for each label.
 
     `predict` gives every text its best label, and a blank text the commonest one. With
-    `abstain_label`, it gives that label to each text on which the model abstains.
+    `abstain_label`, which must be in `y`, it gives that label wherever the model abstains. That
+    label's probability then says only how often it was right on held-out rows.
 
     `fit` holds out one fold to calibrate the scores, where `train` cross-validates. So it is two or
     three times as fast, and `model_.verdict` rests on fewer rows.
 
     Attributes:
         classes_: The labels, in the order of `predict_proba`'s columns.
-        model_: The fitted `TrainedModel`, which explains its answers and can be saved.
+        model_: The fitted `TrainedModel`, which explains its answers and can be saved. Its labels
+            are strings, and any that would be taken for another get a number, as in "bug #2".
     """
 
     classes_: NDArray[Any]
@@ -95,15 +96,18 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Train a new model on these texts and their labels."""
         parameters = self.get_params(deep=False)
         with reworded_errors(train):
-            texts = _texts_in(X, parameters.pop("text_column"))
+            text_column = parameters.pop("text_column")
+            if text_column is None and is_data_frame(X) and len(X.columns) == 1:
+                text_column = list(X.columns)  # so that another column is never taken for it
+            texts = _texts_in(X, text_column)
             classes, names, truth = (_label_columns if self.multi_label else _one_label)(y)
             if len(texts) != len(truth):
                 raise AttnserveError(f"X has {len(texts):,} rows, and y has {len(truth):,}.")
             parameters["abstain_label"] = _name_of(self.abstain_label, classes, names)
             labels = [names[row] for row in truth]
             rows, options = list(zip(texts, labels, strict=True)), TrainingOptions(**parameters)
-            self.model_ = trained(rows, None, options, Reporter(), cross_validate=False)
-        self.classes_, self._names = classes, names.tolist()
+            self.model_ = trained(rows, None, options, LoudReporter(), cross_validate=False)
+        self.classes_, self._names, self._text_column = classes, names.tolist(), text_column
         self._shares = truth.mean(0) if self.multi_label else np.bincount(truth) / len(truth)
         return self
 
@@ -119,7 +123,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _answered(self, X: Any) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
         """The scores, and which labels are given. Both are [texts, classes]."""
         check_is_fitted(self)
-        model, texts = self.model_, _texts_in(X, self.text_column)
+        model, texts = self.model_, _texts_in(X, self._text_column)
         scores = np.tile(self._shares, (len(texts), 1))
         chosen, abstains = np.zeros(scores.shape, bool), np.ones(len(texts), bool)
         if rows := [row for row, text in enumerate(texts) if not is_blank(text)]:
@@ -130,8 +134,12 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             scores[rows] = np.exp(question.log_scores(answers.logits)) @ places
             chosen[rows] = question.chosen(answers.logits) @ places
         if model.abstain_label is not None:
-            scores[abstains] = chosen[abstains] = [x == model.abstain_label for x in self._names]
-        if not model.multi_label:
+            column = self._names.index(model.abstain_label)
+            chosen[abstains], scores[:, column] = np.arange(len(self._names)) == column, 0
+            shares = _off_topic_shares(model, abstains, scores.max(1))
+            scores *= 1 if model.multi_label else ((1 - shares) / scores.sum(1))[:, None]
+            scores[:, column] = shares
+        elif not model.multi_label:
             scores /= scores.sum(1, keepdims=True)  # they are float32, whose sums are not exact
         return scores, chosen
 
@@ -148,17 +156,34 @@ def _answers(model: Model, texts: list[str]) -> Answers:
     return predictor.card.answers(outputs_for(predictor, texts, Reporter()))[0]
 
 
+def _off_topic_shares(
+    model: TrainedModel, abstains: NDArray[np.bool_], best: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """Among the held-out texts that it treated alike. The label that is given stays the best."""
+    caught = missed = 0.5
+    if found := model.verdict and model.verdict.abstentions:
+        caught = (found.caught + 1) / (found.given_to_a_person * found.rows + 2)
+        missed = (found.off_topic_rows - found.caught + 1) / (found.answered * found.rows + 2)
+    level = best / (1 + best)  # with this share, it would tie with the best class
+    return np.where(abstains, np.maximum(caught, 1.01 * level), np.minimum(missed, 0.99 * level))
+
+
 def _texts_in(X: Any, text_column: Columns | None) -> list[str]:
     """One for each row. A gap is a blank text."""
-    if is_data_frame(X):
-        X = X.iloc[:, _places_of(text_column, list(X.columns))]
+    features = AttnserveError("X must hold the texts themselves. Put no vectoriser before this.")
+    if hasattr(X, "toarray"):
+        raise features
     if (cells := np.asarray(X, object)).ndim not in (1, 2):
         raise wrong_argument("X", "a list, an array, a Series or a DataFrame of texts", type(X))
-    rows = [list(map(plain_cell, row)) for row in (cells[:, None] if cells.ndim == 1 else cells)]
-    kinds = {type(cell) for row in rows for cell in row} - {type(None)}
+    kinds = {type(plain_cell(cell)) for cell in cells.flat} - {type(None)}
     if kinds and not any(issubclass(kind, str) for kind in kinds):
-        raise AttnserveError("X must hold the texts themselves, and no features or tokens of them.")
-    return ["\n".join(filter(None, map(text_in, row))) for row in rows]
+        raise features
+    if cells.ndim == 1:
+        cells = cells[:, None]
+    elif is_data_frame(X) or cells.shape[1] > 1:
+        names = X.columns if is_data_frame(X) else range(1, cells.shape[1] + 1)
+        cells = cells[:, _places_of(text_column, list(names))]
+    return ["\n".join(filter(None, (text_in(plain_cell(x)) for x in row))) for row in cells]
 
 
 def _places_of(text_column: Columns | None, columns: list[Any]) -> list[int]:
@@ -166,12 +191,14 @@ def _places_of(text_column: Columns | None, columns: list[Any]) -> list[int]:
     names = listed(list(map(str, columns)))
     if text_column is None:
         if len(columns) != 1:
-            raise AttnserveError(f"X has the columns {names}. Name the texts' in `text_column`.")
+            raise AttnserveError(
+                f"X has the columns {names}. Choose among them with `text_column`."
+            )
         return [0]
     places = dict(enumerate(range(len(columns)), 1)) | {x: at for at, x in enumerate(columns)}
     wanted: Any = text_column if isinstance(text_column, list | tuple) else [text_column]
     for name in (name for name in wanted if name not in places):
-        raise AttnserveError(f"X has no column {quoted(name)}, for `text_column`. It has {names}.")
+        raise AttnserveError(f"X has no column {quoted(name)} for its texts. It has {names}.")
     return [places[name] for name in wanted]
 
 
@@ -208,18 +235,22 @@ def _label_columns(y: Any) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
 
 def _names_for(classes: list[Any]) -> NDArray[Any]:
     """A class's own name is worth learning from, unless reading would change it or merge it."""
-    names = [cell_text(plain_cell(label)) for label in classes]
-    counts = Counter(map(fold_label, names))
-    usable = [
-        is_read_as_written(x) and counts[fold_label(x)] == 1 and not x.startswith("#")
-        for x in names
-    ]
-    return np.array([x if usable[at] else f"#{at}" for at, x in enumerate(names)], object)
+    names: dict[str, str] = {}  # by their folded form
+    for number, label in enumerate(classes, 1):
+        name = cell_text(plain_cell(label))
+        name = name if is_read_as_written(name) else f"#{number}"
+        while fold_label(name) in names:
+            name += f" #{number}"
+        names[fold_label(name)] = name
+    return np.array(list(names.values()), object)
 
 
 def _name_of(label: object, classes: NDArray[Any], names: NDArray[Any]) -> str | None:
     if label is None:
         return None
     if label not in (known := classes.tolist()):
-        raise wrong_argument("abstain_label", "one of the labels in y", label)
+        raise AttnserveError(
+            f"abstain_label must be one of the labels in y, {listed(known)}, not {quoted(label)}. "
+            "If scikit-learn has numbered your labels, as for `cross_val_predict`, give its number."
+        )
     return str(names[known.index(label)])

@@ -41,7 +41,8 @@ Whatever starts with `_` is not.
 
 - A mistake raises `AttnserveError`, whose `code` is one of [the error codes](server.md#errors).
 - The functions print nothing. Doubts about your data are in the result's `warnings`, and go to the
-  logger `attnserve.notices`."""
+  logger `attnserve.notices`. `classify` and `TextClassifier` log them to `attnserve.warnings`,
+  which Python prints."""
 _HTTP = """\
 # HTTP
 

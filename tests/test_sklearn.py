@@ -74,6 +74,11 @@ def test_off_topic_texts_get_the_abstain_label_from_the_named_columns():
     estimator = TextClassifier(epochs=4, abstain_label=0, text_column="body").fit(frame, y)
     new = pd.DataFrame({"body": [X[0], "who won the zebras match", ""], "id": 1})
     assert estimator.predict(new).tolist() == [3, 0, 0]
+    scores = estimator.predict_proba(frame)
+    assert 0 < scores[:, 0].min() < scores[:, 0].max() < 1
+    assert scores.sum(1) == pytest.approx(1)
+    with pytest.raises(attnserve.AttnserveError, match="no column 'body'"):
+        estimator.predict(frame.to_numpy())
 
 
 def test_several_labels_are_a_matrix():
@@ -97,6 +102,7 @@ def test_several_labels_are_a_matrix():
         (lambda: TextClassifier().fit(np.eye(180), Y), "the texts themselves"),
         (lambda: TextClassifier().fit("a text", Y), "X must be a list"),
         (lambda: TextClassifier().fit(pd.DataFrame({"a": X, "b": Y}), Y), "text_column"),
+        (lambda: TextClassifier().fit(np.c_[X, Y], Y), "text_column"),
     ],
 )
 def test_a_mistake_names_its_cause(call, cause):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol, TypeVar, Unpack, overload
 
@@ -17,7 +18,7 @@ from attnserve._model import Model
 from attnserve._runtime.session import Device
 from attnserve._system.arguments import many_texts
 from attnserve._system.public import public
-from attnserve._system.reporter import Progress, Reporter
+from attnserve._system.reporter import LoudReporter, Progress
 
 
 class _DataFrame(Protocol):
@@ -89,8 +90,10 @@ def classify(
 ) -> Any:
     """Classify every row of a table, and add the answers as columns, such as `predicted_label`.
 
-    A DataFrame or a Series gives a new DataFrame with the same index. A path or a list gives a
-    dictionary for each row, or with `output`, only the number of rows that were written.
+    A DataFrame or a Series always gives a new DataFrame, with the same index. A path or a list
+    gives a dictionary for each row. If those go to an `output`, it gives only their number.
+
+    If the table has one of the new columns already, all of them get a suffix, such as `_2`.
 
     A row without a text is kept. It has no label, and its `skip_reason` says why.
 
@@ -106,21 +109,32 @@ def classify(
         device: Where to run a model that is not loaded yet.
         progress: Called often, with the step's name and the share of it that is done.
     """
-    reading, reporter = DataOptions(**keywords).reading(), Reporter(progress)
+    reading, reporter = DataOptions(**keywords).reading(), LoudReporter(progress)
     if isinstance(data, str) and " " in data and not is_path(data):
         raise AttnserveError(f"There is no file {quoted(data)}. For one text, call Model.classify.")
     path = None if output is None else table_to_write(output, data)
     opened = loaded("model", model, device)
     added = AddedColumns(top_k, evidence, min_score, question, similar, opened._examples)
-    if hasattr(data, "to_frame") and not is_data_frame(data):
-        data = data.to_frame("text" if data.name is None else data.name)
-    elif not isinstance(data, str | os.PathLike) and not is_data_frame(data):
-        data = many_texts("data", data)
-    if path and not is_data_frame(data):
-        return classify_file(opened._predictor, data, path, reading, added, reporter)
-    with classified_table(opened._predictor, data, reading, added, reporter, path) as table:
-        rows = [row for chunk in table.chunks for row in chunk]
+    if isinstance(data, str | os.PathLike) or not hasattr(data, "iloc"):
+        source = data if isinstance(data, str | os.PathLike) else many_texts("data", data)
+        if path:
+            return classify_file(opened._predictor, source, path, reading, added, reporter)
+        with classified_table(opened._predictor, source, reading, added, reporter) as table:
+            return [dict(zip(table.header, x, strict=True)) for rows in table.chunks for x in rows]
     if not is_data_frame(data):
-        return [dict(zip(table.header, row, strict=True)) for row in rows]
-    new = list(enumerate(table.header))[len(data.columns) :]
+        data = data.to_frame("text" if data.name is None else data.name)
+        reading = replace(reading, text_columns=(str(data.columns[0]),))
+    source = _with_its_index(data)
+    with classified_table(opened._predictor, source, reading, added, reporter, path) as table:
+        rows = [row for chunk in table.chunks for row in chunk]
+    new = list(enumerate(table.header))[len(source.columns) :]
     return data.assign(**{name: [row[at] for row in rows] for at, name in new})
+
+
+def _with_its_index(frame: Any) -> Any:
+    """A named index may hold the texts, or the ids by which a written file is joined again.
+
+    It comes last, so that the columns keep their numbers.
+    """
+    names = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    return frame.assign(**{str(name): frame.index.get_level_values(name) for name in names})

@@ -66,9 +66,7 @@ def calibrate(
         say(f"The earlier model{about} {own.worded(outcomes(own, before[name]))}.")
     verdict.show_agreement(heads)
     if any(head.decision.target_accuracy for head in heads):
-        say(
-            "Each row was scored by a threshold that was fitted without it, as a new text would be."
-        )
+        say("Each row was judged as a new text would be.")
     else:
         say("To have it give more to a person and err less, add --target-accuracy, such as 0.9.")
     rows = counted(max(own.rows for own in before.values()), "row")

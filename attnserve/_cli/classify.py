@@ -1,3 +1,4 @@
+import os
 import signal
 import sys
 from dataclasses import replace
@@ -28,7 +29,7 @@ from attnserve._cli.heat_map import show_result
 from attnserve._cli.terminal import showing_progress
 from attnserve._data.options import DataOptions
 from attnserve._data.writers import STANDARD_OUTPUT, check_distinct, output_format
-from attnserve._errors import AttnserveError
+from attnserve._errors import AttnserveError, quoted
 from attnserve._model import load
 from attnserve._system.arguments import file_to_write
 from attnserve._system.processes import usable_cores
@@ -85,6 +86,8 @@ def classify(
             options, reporter = DataOptions(**context.obj).reading(), Reporter(progress)
             classify_file(predictor, source, output, options, added, reporter, workers)
         return
+    if text and Path(text).suffix and os.path.isfile(text):  # noqa: PTH113 (never raises)
+        raise AttnserveError(f"{quoted(text)} is a file. To classify its rows, give it to --input.")
     if output or evidence:
         raise AttnserveError("--output and --evidence need a file to classify. Add --input FILE.")
     with showing_progress():

@@ -25,10 +25,10 @@ def show_served(title: str, scores: Scores, sides: dict[str, Abstentions]) -> No
         "Answered wrongly": "answered_wrongly",
         "Given to a person": "given_to_a_person",
         "Accuracy of its answers": "accuracy",
-        "In-scope accuracy, answered or not": "in_scope_accuracy",
+        "On-topic texts whose best guess is right": "in_scope_accuracy",
     }
     if scores.micro_f1 is not None:  # where that is of the best label alone
-        del figures["In-scope accuracy, answered or not"]
+        del figures["On-topic texts whose best guess is right"]
     if any(side.off_topic_rows for side in sides.values()):
         counts = dict.fromkeys(f"{side.off_topic_rows:,}" for side in sides.values())
         figures[f"Off-topic rows caught, of {' and '.join(counts)}"] = "off_topic_abstained"

@@ -119,7 +119,7 @@ def _show_other_texts(taught: Taught) -> None:
         count = round(1000 * taught.changed)
         about = f"About {round(count, -1) if count > 20 else count} of" if count else "Under 1 in"
         say(f"{about} 1,000 other texts will get another answer.")
-        if taught.changed > _MANY_CHANGES and not taught.model_labelled_rows:
+        if taught.changed > _MANY_CHANGES and taught.rows and not taught.model_labelled_rows:
             say("That is many. Unless you meant it, check the labels of these rows.", "yellow")
     after = taught.verdict and taught.verdict.abstentions
     if taught.verdict and taught.before and taught.uncalibrated and after:

@@ -41,7 +41,7 @@ def train(
     if measured := next(filter(None, model.verdicts.values()), None):
         rows = counted(measured.rows, "row")
         source = "--dev" if measured.method.startswith("dev") else "your data"
-        say(f"That was measured on {rows} of {source} that it had not learned from.")
+        say(f"That was measured on {rows} of {source}, each held out of training for its test.")
         say("Real traffic is usually harder: `attnserve calibrate` fits it to a labelled sample.")
     for name, own in model.verdicts.items():
         if own and _is_no_better_than_chance(own):

@@ -26,15 +26,19 @@ def read_pairs(pairs: object) -> Table:
     rows = list(map(plain_cell, pairs))
     for number, row in enumerate(rows, 1):
         if not isinstance(row, list) or len(row) != 2:
-            raise wrong_argument(f"Row {number:,}", "a (text, label) pair", row)
+            raise wrong_argument(f"Row {number:,}", f"a (text, label) pair{_or_frame(row)}", row)
     return replace(_table("pairs", ["text", "label"], rows), text_among=[0], labels_among=[1])
 
 
 def read_strings(strings: list[Any]) -> Table:
     for number, text in enumerate(map(plain_cell, strings), 1):
         if not isinstance(text, str | None):
-            raise wrong_argument(f"Unlabelled row {number:,}", "a string", text)
+            raise wrong_argument(f"Unlabelled row {number:,}", f"a string{_or_frame(text)}", text)
     return _table("strings", ["text"], [[text] for text in strings])
+
+
+def _or_frame(row: object) -> str:
+    return " (give dictionaries as a DataFrame)" * isinstance(row, Mapping)
 
 
 def _table(description: str, columns: list[str], rows: list[Any]) -> Table:

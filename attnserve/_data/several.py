@@ -78,6 +78,13 @@ def load_dataset(
             found.append(examples := _as_one(places, list(own), reading, about))
             if not partly:
                 examples.check_labelled("the files" if files[1:] else name_of(sources[0]))
+    if not any(x.texts for x in found) and (
+        gone := set().union(*(x.written_labels for x in found))
+    ):
+        raise AttnserveError(
+            f"Every row is of a class that is removed: {listed(sorted(gone))}. To give a model a "
+            "removed class again, name it in a file for `teach --classes`."
+        )
     max(found, key=lambda examples: len(examples.texts)).check_labelled(name_of(sources[0]))
     return Dataset(found)
 
@@ -177,8 +184,8 @@ def _without_overruled(examples: Examples, files: list[int], reporter: Reporter)
     examples.unlabelled = [text for text in examples.unlabelled if plain_key(text) not in best]
     if repeats := len(keys) - len(kept):
         reporter.info(
-            f"Left out {counted(repeats, 'row')} whose text a later file or a person labels too. "
-            f"That changes {counted(changed, 'label')}."
+            f"Left out {counted(repeats, 'repeated text')}, {changed:,} with another label. "
+            "A person's label counts, and then the later file's."
         )
     if any(files) or repeats:
         reporter.info(f"Together: {counted(len(kept), 'row')}.")
@@ -188,8 +195,8 @@ def _without_overruled(examples: Examples, files: list[int], reporter: Reporter)
 def _without_labels(examples: Examples, removed: set[str], reporter: Reporter) -> Examples:
     rows = counted(sum(not removed.isdisjoint(names_in(x)) for x in examples.labels), "row")
     if not examples.multi_label:
-        reporter.info(f"--remove leaves out {rows}.")
+        reporter.info(f"Left out {rows} of a removed class.")
         return examples.at(row for row, label in enumerate(examples.labels) if label not in removed)
-    reporter.info(f"--remove takes a label from {rows}.")
+    reporter.info(f"Took a removed label from {rows}.")
     labels = [tuple(name for name in label if name not in removed) for label in examples.labels]
     return replace(examples, labels=list(labels))

@@ -28,6 +28,8 @@ class Read(NamedTuple):
 
 
 def loaded(argument: str, model: Model | str | Path, device: Device) -> Model:
+    if isinstance(getattr(model, "model_", None), Model):
+        raise AttnserveError(f"{argument} is an estimator. Give its `model_`.")
     if not isinstance(model, Model | str | Path):
         raise arguments.wrong_argument(argument, "a Model, a path or a built-in name", model)
     return model if isinstance(model, Model) else load(model, device=device)

@@ -16,7 +16,7 @@ from attnserve._runtime.familiarity import (
     Signals,
     within_taught_bounds,
 )
-from attnserve._runtime.questions import Flags, Labels, Question
+from attnserve._runtime.questions import NO_LABEL, Flags, Labels, Question
 
 Abstention = Literal["unfamiliar", "unsure"]
 
@@ -129,7 +129,9 @@ class Decision:
             unsure = unsure | (self._trust(answers) < log_odds(self.min_score))
         abstain[unsure & (abstain != "unfamiliar") if parent else unsure] = "unsure"
         if ranks is not None:
-            abstain[ranks < UNFAMILIAR_UNDER] = "unfamiliar"
+            # A question has learned no text of a parent's label that has no children.
+            is_asked = answers.answer != NO_LABEL if parent else True
+            abstain[(ranks < UNFAMILIAR_UNDER) & is_asked] = "unfamiliar"
         return answers
 
     def ranks(self, outputs: Outputs) -> Floats | None:

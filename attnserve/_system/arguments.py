@@ -28,6 +28,8 @@ _EXTRA_WITH = {
 
 def wrong_argument(name: str, expected: str, value: object) -> AttnserveError:
     shown = quoted(value) if isinstance(value, str) else f"{value!r:.60}"
+    if hasattr(value, "shape") and value.shape:  # which would print as a table
+        shown = f"a {type(value).__name__}"
     return AttnserveError(f"{name} must be {expected}, not {shown}.")
 
 

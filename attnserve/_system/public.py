@@ -34,11 +34,12 @@ def public(
     def decorate(function: Callable[_P, _R]) -> Callable[_P, _R]:
         signature = _spelt_out(inspect.signature(function), options)
         parameters = signature.parameters
+        names = [x for x, own in parameters.items() if own.kind is not Parameter.VAR_POSITIONAL]
         name = function.__qualname__.removesuffix(".__init__")
 
         @wraps(function)
         def checked(*arguments: _P.args, **keywords: _P.kwargs) -> _R:
-            check_keywords(name, keywords, parameters)
+            check_keywords(name, keywords, names)
             with reworded_errors(checked):
                 return function(*arguments, **keywords)
 

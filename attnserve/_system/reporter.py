@@ -16,6 +16,8 @@ logger.addHandler(logging.NullHandler())
 
 
 class Reporter:
+    _logger = logger
+
     def __init__(self, progress: Progress | None = None) -> None:
         if progress is not None and not callable(progress):
             raise AttnserveError("progress must be a function of a step's name and a share.")
@@ -30,7 +32,7 @@ class Reporter:
         for message in map(self._reworded, messages):
             if message not in self.warnings:  # a step may be done again, as on another device
                 self.warnings.append(message)
-                logger.warning(message)
+                self._logger.warning(message)
 
     def progress(self, step: str, done: float, total: float | None) -> None:
         if self._cancelled:
@@ -69,6 +71,12 @@ class _Prefixed(Reporter):
 
     def warn(self, *messages: str) -> None:
         self._whole.warn(*(self._prefix + message for message in messages))
+
+
+class LoudReporter(Reporter):
+    """For a result that has no place for warnings. Without any handler, Python prints these."""
+
+    _logger = logging.getLogger("attnserve.warnings")
 
 
 class QuietReporter(Reporter):

@@ -105,10 +105,13 @@ def teach(
         targets = targets_of(old.card, target_accuracy, given)
         plans = plans_for(old.card, sources, listed, given.reading(), reporter)
         if not any(plan.needs_fitting or plan.changes.renamed for plan in plans):
-            asked = bool(listed or given.rename or given.remove)
+            if listed or given.rename or given.remove:
+                raise AttnserveError(
+                    "There is nothing to teach: the model has that change already."
+                )
             raise AttnserveError(
-                f"There is nothing to teach{', since the model has that already' * asked}. "
-                "Give a file of labelled texts, new --classes, or a class to --rename or --remove."
+                "There is nothing to teach. Give a file of labelled texts, new --classes, or a "
+                "class to --rename or --remove."
             )
         tutor, sides = Tutor(old, plans, reporter), dict[int, tuple[Abstentions, Abstentions]]()
         new = open_content(content := tutor.taught(), path or UNSAVED, old.runtime)

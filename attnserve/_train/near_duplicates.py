@@ -30,8 +30,8 @@ def with_copies_grouped(rows: Rows, reporter: Reporter) -> Rows:
     original[distinct[small]] = distinct[leader[cluster[small]]]
     if copies := int((original != everyone).sum()):
         reporter.info(
-            f"Near-duplicates of another text: {counted(copies, 'row')}. Each stays with that "
-            "text, on one side of the split."
+            f"Near-duplicates of another text: {counted(copies, 'row')}. They are not used "
+            "to test each other."
         )
     ties = np.r_[rows.duplicates, first[group], original]
     return replace(rows, group=_components(len(rows), np.tile(everyone, 3), ties))

@@ -85,6 +85,8 @@ def train(
         progress: Called often, from the training thread, with the step's name and the share done.
     """
     settings, reporter = TrainingOptions(**options), Reporter(progress)
+    if isinstance(out, list | tuple) or hasattr(out, "shape"):
+        raise AttnserveError("Give the texts and the labels as one argument: zip(texts, labels).")
     path = None if out is None else file_to_write("--out", out, ".onnx")
     return trained(data, path, settings, reporter)
 

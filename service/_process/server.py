@@ -47,7 +47,7 @@ def _listen(host: str, port: int, patience_seconds: float) -> socket.socket:
     except OSError as error:
         raise AttnserveError(
             f"Cannot listen on {quoted(host)}, port {port}: {error.strerror}. "
-            "Choose another --host or --port."
+            "Choose another --host or --port, or stop what is running there."
         ) from error
     # Connections inherit these options.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -9,7 +9,7 @@ import pytest
 import attnserve
 from attnserve._classify import job
 from tests.helpers import FILLER, about, read_csv, refusal, succeeds
-from tests.questions.data import PATHS, TAGS, URGENCIES
+from tests.questions.data import PATHS, TAGS, URGENCIES, rows
 from tests.servers import serving
 
 WORDS = [*PATHS, *URGENCIES, *TAGS, *FILLER, "zebra"]
@@ -40,6 +40,13 @@ def test_a_label_always_belongs_to_its_parents(model):
         team = result.answers["team"]
         assert not team.scores or sum(x.score for x in team.scores) == pytest.approx(1)
         assert team.abstain or not result.abstain, "a person gets what is under their question"
+
+
+def test_a_question_that_does_not_apply_sends_no_text_to_a_person(model):
+    results = model.classify_many([row[0] for row in rows(200, 3) if row[1] == "login"])
+    answered = [x.answers for x in results if x.label == "login" and not x.abstain]
+    assert len(answered) > 20
+    assert {(x["team"].label, x["team"].abstain) for x in answered} == {(None, None)}
 
 
 def test_the_level_is_the_median_and_the_value_the_mean(model):

@@ -5,7 +5,7 @@ import pytest
 
 import attnserve
 from attnserve._runtime.loading import open_predictor
-from tests.helpers import ROOT, refusal, succeeds, tagged, write_csv
+from tests.helpers import ROOT, refusal, succeeds, tagged, tickets, write_csv
 from tests.questions.data import rows
 from tests.teach.conftest import HELD_OUT, assert_adds_up, labels, share_right
 
@@ -169,3 +169,10 @@ def test_a_new_child_needs_its_parent_and_a_new_level_its_place(tiny, out, tmp_p
     taught = attnserve.teach(old, data, out, questions=["queue", "team", "urgency:ordered=1,2,3,4"])
     assert taught.questions["urgency"] == ("1", "2", "3", "4")
     assert [x.label for x in taught.classify("zebra my").answers.values()] == ["b", "zoo", "3"]
+
+
+def test_rows_of_a_removed_class_say_how_to_bring_it_back(based):
+    without, rows = attnserve.teach(based, remove=["login"]), tickets(30)[1::3]
+    with pytest.raises(attnserve.AttnserveError, match=r"removed: 'login'.*--classes"):
+        attnserve.teach(without, rows)
+    assert "login" in attnserve.teach(without, rows, classes=["login"]).labels

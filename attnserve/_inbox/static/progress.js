@@ -18,7 +18,7 @@ export function drawProgress() {
   redraw($("estimates"), estimates, () => estimates.map((words) => element("h3", {}, words)));
   $("estimate-hint").textContent = questions.some(({ estimate }) => estimate)
     ? "That is how often a quick model, learned from these answers, is right on the texts that were drawn at random, here or in a --labelled file. A trained one is usually better. Stop when it is good enough, or no longer rises."
-    : "It needs ten texts drawn at random, which about fifty answers bring.";
+    : "An estimate appears after about 50 answers.";
   const offered = labelled ? steps : [];
   redraw($("steps"), offered, () =>
     offered.flatMap(({ reason, command }, index) => [

@@ -10,7 +10,7 @@ import { pending, send, showProblem, state } from "./store.js";
 
 const WHY = {
   random: "Drawn at random, to measure accuracy on.",
-  varied: "Typical of a kind of text that has no label yet.",
+  varied: "No text like this one has a label yet.",
   unsure: "The model is unsure of this one.",
   new: "Unfamiliar to your model. It may be of a new class.",
   doubted: "The other answers cast doubt on this label. Skip keeps it.",
