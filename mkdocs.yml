@@ -15,12 +15,13 @@ theme:
       scheme: default
     - media: "(prefers-color-scheme: dark)"
       scheme: slate
+extra_css: [site.css]
 markdown_extensions:
   - pymdownx.superfences
   - toc: {permalink: true, toc_depth: 3}
 nav:
   - Start: index.md
-  - tutorial.md
+  - Tutorial: tutorial.md
   - How to:
       - how-to/install.md
       - how-to/train-on-your-own-data.md
@@ -50,7 +51,7 @@ nav:
   - Reference:
       - reference/commands.md
       - reference/python.md
-      - reference/http.md
+      - HTTP: reference/http.md
       - reference/data-files.md
       - reference/server.md
       - reference/model-file.md

@@ -15,8 +15,8 @@ from attnserve._runtime.loading import open_predictor
 from benchmarks import base_peers, common, peers
 from benchmarks.common import cut_rows
 
-ENGLISH_SETS = ("banking77", "sst2", "ag_news")
-SETS = (*ENGLISH_SETS, "toutiao", "waimai_10k")
+SETS = ("banking77", "sst2", "ag_news", "toutiao", "waimai_10k")
+_SETFIT_SETS = SETS[:2]  # on the longer texts of the next it takes over half an hour
 _TEST_ROWS = 3080  # all of Banking77's
 # Accuracy on Banking77's 5- and 10-shot splits, as the papers report it.
 _PUBLISHED = {
@@ -102,7 +102,7 @@ def _steps(case: Case, iterations: int) -> dict[str, Callable[[], common.Figures
     steps["small"] = partial(case.scores, "small")
     for name, peer in (("frozen", case.frozen), ("tfidf", case.tfidf)):
         steps |= {name: partial(peer, False), f"{name}-names": partial(peer, True)}
-    if case.cut == "200" and case.name in ENGLISH_SETS:
+    if case.cut == "200" and case.name in _SETFIT_SETS:
         steps["setfit"] = partial(case.setfit, iterations)
     return steps
 

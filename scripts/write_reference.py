@@ -133,7 +133,7 @@ def _function(heading: str, name: str, function: Any, of_train: str = "") -> Ite
     is_ours = getattr(returned, "__name__", "") in attnserve.__all__
     call += f" -> {returned.__name__}" if is_ours else ""
     yield heading
-    yield f"```text\n{textwrap.fill(name + call, 96, subsequent_indent='    ')}\n```"
+    yield f"```text\n{textwrap.fill(name + call, 76, subsequent_indent='    ')}\n```"
     yield from _described(inspect.getdoc(function), of_train)
 
 
