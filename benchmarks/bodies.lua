@@ -5,10 +5,6 @@ function init(arguments)
   for body in io.lines(arguments[1]) do
     requests[#requests + 1] = wrk.format("POST", nil, {["Content-Type"] = "application/json"}, body)
   end
-  local pause = tonumber(arguments[2])
-  if pause > 0 then
-    function delay() return pause end
-  end
 end
 
 function request()

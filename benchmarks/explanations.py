@@ -1,11 +1,9 @@
-"""How faithful and how costly each kind of explanation is, for each built-in model."""
+"""How faithful each kind of explanation is, for each built-in model."""
 
 import re
-import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
 from functools import partial
-from statistics import fmean, median
+from statistics import fmean
 
 import numpy as np
 import torch
@@ -16,14 +14,12 @@ from attnserve._classify.work import finish
 from attnserve._evaluate.faithfulness import (
     erasure_scores,
     explained,
-    faithfulness,
     sample_rows,
 )
 from attnserve._explain import occlusion
 from attnserve._runtime.loading import open_predictor
 from attnserve._runtime.predictor import Predictor
 from attnserve._runtime.session import Runtime
-from attnserve._system.reporter import Reporter
 from benchmarks import common
 from benchmarks.twin import Twin
 
@@ -122,34 +118,11 @@ def _share_of_leave_one_out(found: common.Figures) -> str:
     return f"{100 * ours.sum() / theirs.sum():.1f} ({low:.1f} to {high:.1f})"
 
 
-def _time(data, case: str, count: int) -> common.Figures:
-    """Milliseconds on one thread, for the text of median length."""
-    predictor = open_predictor(CASES[case][0], Runtime("cpu", threads=1))
-    text = sorted(_texts(data, case, count), key=len)[count // 2]
-
-    def once(explain: Explainer) -> float:
-        started = time.perf_counter()
-        explain(text)
-        return 1000 * (time.perf_counter() - started)
-
-    times = {
-        method: median(once(explain) for _ in range(3 if method == "lime" else 9))
-        for method, explain in explainers(predictor).items()
-    }
-    return times | {"tokens": len(predictor.tokenize(text).texts)}
-
-
-def _agreement(data, model: str) -> common.Figures:
-    examples = common.read_split(data, "movie_rationales", "dev")
-    predictor = open_predictor(model, Runtime("cpu", threads=1))
-    return asdict(faithfulness(predictor, examples, sample_rows(examples, 100), Reporter()))
-
-
 def main() -> None:
     parser = common.arguments(__doc__)
     parser.add_argument("--texts", type=int, default=300)
     parser.add_argument("--peer-texts", type=int, default=50, help="for gradients and LIME")
-    parser.add_argument("--lime-samples", type=int, default=5000, help="times always use 5,000")
+    parser.add_argument("--lime-samples", type=int, default=5000)
     options = parser.parse_args()
     torch.set_num_threads(1)
 
@@ -162,7 +135,8 @@ def main() -> None:
         ("peers", METHODS[2:], options.peer_texts),
     ):
         more = methods, count, options.lime_samples
-        results = {case: result(f"{step}-{case}", _erasure, case, *more) for case in CASES}
+        cases = [x for x in CASES if step == "erasure" or x.endswith("short")]  # LIME is slow
+        results = {case: result(f"{step}-{case}", _erasure, case, *more) for case in cases}
         measured = {case: found for case, found in results.items() if found}
         for key in ("comprehensiveness", "sufficiency"):
             rows = [
@@ -172,22 +146,6 @@ def main() -> None:
             common.print_table([key, *methods], rows)
         rows = [[case, _share_of_leave_one_out(found)] for case, found in measured.items()]
         common.print_table([f"{count} texts", "contribution, in % of leave_one_out"], rows)
-    agreement = {
-        model: result(f"auprc-{model}", _agreement, model) for model in ("imdb-rnn", "imdb-mixed")
-    }
-    rows = [
-        [model, *(f"{found['methods'][m]['auprc']:.3f}" for m in METHODS[:4])]
-        for model, found in agreement.items()
-        if found
-    ]
-    common.print_table(["AUPRC", *METHODS[:4]], rows)
-    times = {case: result(f"time-{case}", _time, case, 100) for case in CASES}
-    rows = [
-        [case, found["tokens"], *(f"{found[m]:,.2f}" for m in METHODS[2:])]
-        for case, found in times.items()
-        if found
-    ]
-    common.print_table(["milliseconds", "tokens", *METHODS[2:]], rows)
 
 
 if __name__ == "__main__":

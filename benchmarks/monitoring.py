@@ -8,7 +8,6 @@ import random
 import shutil
 from collections import defaultdict
 from functools import partial
-from itertools import product
 from math import isclose
 from pathlib import Path
 from statistics import fmean
@@ -24,7 +23,7 @@ from benchmarks import common, servers, teaching
 
 _DRAWS, _CALIBRATIONS = 3, 12
 _TEXTS, _SETS, _CALIBRATION_ROWS, _TEST_ROWS = 500, 20, 600, 3000
-_OTHER_SET = {"banking77": "sofmattress", "ag_news": "sst2"}
+_SET, _OTHER_SET = "banking77", "sofmattress"
 
 
 def _check_through_a_server(
@@ -40,18 +39,16 @@ def _check_through_a_server(
         raise SystemExit(f"The record gives {real}, and not {ours.checks}.")
 
 
-def _alarms(
-    data: Path, name: str, kind: str, draw: int, calibrated: bool, out: Path
-) -> common.Figures:
+def _alarms(data: Path, kind: str, draw: int, out: Path) -> common.Figures:
     """Over several calibrations, since one lucky set of rows colours all that follow it."""
-    path = teaching.model_for(data, out.parents[1] / "teaching", name, kind, draw)
+    path = teaching.model_for(data, out.parents[1] / "teaching", _SET, kind, draw)
     chance, model = random.Random(draw), attnserve.load(path)
-    test = chance.sample(common.pairs(common.read_split(data, name, "test")), _TEST_ROWS)
+    test = chance.sample(common.pairs(common.read_split(data, _SET, "test")), _TEST_ROWS)
     own = [row for row in test if row[1] in model.labels]
     pools = {
         "False alarms": ([], 0),
         "A fifth from another set": (
-            common.read_split(data, _OTHER_SET[name], "test").texts[:400],
+            common.read_split(data, _OTHER_SET, "test").texts[:400],
             _TEXTS // 5,
         ),
         "A tenth from five new classes": (
@@ -64,7 +61,7 @@ def _alarms(
     place = {text: at for at, text in enumerate(texts)}
     for turn in range(_CALIBRATIONS):
         chance.shuffle(own)
-        served = attnserve.calibrate(model, own[:_CALIBRATION_ROWS], out) if calibrated else model
+        served = attnserve.calibrate(model, own[:_CALIBRATION_ROWS], out)
         predictor, usual = served._predictor, [text for text, _ in own[_CALIBRATION_ROWS:]]
         logits = outputs.logits / predictor.card.heads[0].decision.temperature
         [answers] = predictor.card.answers([outputs._replace(logits=logits)])
@@ -82,13 +79,9 @@ def _alarms(
 
 def main() -> None:
     options, rows = common.arguments(__doc__).parse_args(), []
-    cases = [("banking77", True), ("banking77", False), ("ag_news", True)]
-    for kind, (name, calibrated) in product(teaching.KINDS, cases):
-        title = f"{name}-{kind}-{'calibrated' if calibrated else 'trained'}"
-        runs = {
-            f"{title}-{draw}": partial(_alarms, options.data, name, kind, draw, calibrated)
-            for draw in range(_DRAWS if name == "banking77" else 1)
-        }
+    for kind in teaching.KINDS:
+        title = f"{_SET}-{kind}-calibrated"
+        runs = {f"{title}-{n}": partial(_alarms, options.data, kind, n) for n in range(_DRAWS)}
         if draws := list(common.each_remembered(options, "monitoring", runs).values()):
             each = ([own[case] for own in draws] for case in draws[0])
             rows.append([title, *(f"{fmean(x):.1f} ({min(x):.0f} to {max(x):.0f})" for x in each)])

@@ -12,8 +12,7 @@ from attnserve._evaluate.metrics import macro_f1, micro_f1
 from benchmarks import base_peers, common, peers
 
 _BASE = "sentence-transformers/all-MiniLM-L6-v2"
-_OURS = {"small": {}, "small-mixed": {"arch": "mixed-attention"}}
-_ON_A_BASE = {"base": {"base": _BASE}, "base-mixed": {"base": _BASE, "arch": "mixed-attention"}}
+_SET, _OURS = "nlupp_banking", {"small": {}, "base": {"base": _BASE}}
 
 
 def _splits(data: Path, name: str) -> list[Examples]:
@@ -56,11 +55,10 @@ def _peer(data: Path, name: str, features: Callable, _: Path) -> common.Figures:
 
 
 def main() -> None:
-    options, runs = common.arguments(__doc__).parse_args(), {}
-    for name, ours in (("nlupp_banking", _OURS | _ON_A_BASE), ("go_emotions", _OURS)):
-        runs |= {f"{name}-{run}": partial(_ours, options.data, name, ours[run]) for run in ours}
-        runs[f"{name}-tfidf"] = partial(_peer, options.data, name, peers.tfidf_features)
-    runs["nlupp_banking-frozen"] = partial(_peer, options.data, "nlupp_banking", _frozen_features)
+    options = common.arguments(__doc__).parse_args()
+    runs = {f"{_SET}-{x}": partial(_ours, options.data, _SET, _OURS[x]) for x in _OURS}
+    for peer, features in (("tfidf", peers.tfidf_features), ("frozen", _frozen_features)):
+        runs[f"{_SET}-{peer}"] = partial(_peer, options.data, _SET, features)
     found = common.each_remembered(options, "multi_label", runs)
     common.print_table(
         ["Run", "Micro F1", "Macro F1", "Unfamiliar"],

@@ -1,16 +1,14 @@
-"""One model of several questions, against a model for each. Requests a second need wrk."""
+"""One model of several questions, against a model for each."""
 
 import gzip
 import json
 import random
-import re
-from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from statistics import fmean, median
+from statistics import fmean
 
 import attnserve
-from benchmarks import common, servers
+from benchmarks import common
 
 QUESTIONS = {
     "nhs_feedback": ("topic", "subtopic:under=topic", "criticality:ordered"),
@@ -18,19 +16,19 @@ QUESTIONS = {
 }
 KINDS = {"small": [], "base": ["--base", "auto"]}
 _LEVELS = {str(level) for level in range(-4, 5)}
-_ROUNDS, _SECONDS = 9, 2
+_ROWS = 600
 
 
-def _rows(data: Path, name: str, split: str, count: str = "all") -> list[dict]:
+def _rows(data: Path, name: str, split: str) -> list[dict]:
     with gzip.open(common.split_path(data, name, split), "rt", encoding="utf-8") as file:
         rows = [{key: x.strip() for key, x in json.loads(line).items()} for line in file]
     random.Random(0).shuffle(rows)
-    return rows if count == "all" else rows[: int(count)]
+    return rows
 
 
-def _trained(data: Path, name: str, count: str, kind: str, column: str, out: Path) -> dict:
+def _trained(data: Path, name: str, kind: str, column: str, out: Path) -> dict:
     """Of all the questions, or only of this `column` as plain classes. With its test answers."""
-    rows, flags = _rows(data, name, "train", count), ["--label-column", column]
+    rows, flags = _rows(data, name, "train")[:_ROWS], ["--label-column", column]
     if column == "all":
         flags = [word for question in QUESTIONS[name] for word in ("--question", question)]
     elif column == "criticality":
@@ -69,35 +67,15 @@ def _figures(data: Path, name: str, answers: dict[str, list]) -> dict[str, float
     return found
 
 
-def _speed(data: Path, models: list[Path], out: Path) -> common.Figures:
-    """Explained requests to one core, taking turns."""
-    bodies = ({"text": row["text"]} for row in _rows(data, "nhs_feedback", "test"))
-    path = servers.write_bodies(out.with_suffix(".jsonl"), bodies)
-    with ExitStack() as stack:
-        both = [stack.enter_context(servers.started([*servers.ATTNSERVE, x])) for x in models]
-        rounds = [[x.load(path, 64, _SECONDS)["rate"] for x in both] for _ in range(_ROUNDS)]
-    return {"rates": rounds, "ratio": median(first / second for first, second in rounds)}
-
-
 def main() -> None:
     options = common.arguments(__doc__).parse_args()
     for kind in KINDS:
-        for count in ("600", "all"):
-            for name, questions in QUESTIONS.items():
-                columns = [question.partition(":")[0] for question in questions]
-                case, trained = (
-                    f"{name}-{count}-{kind}",
-                    partial(_trained, options.data, name, count, kind),
-                )
-                runs = {f"{case}-{x}": partial(trained, x) for x in ("all", *columns)}
-                if len(found := common.each_remembered(options, "questions", runs)) == len(runs):
-                    _print_case(options.data, name, case, *found.values())
-        case = f"nhs_feedback-600-{kind}"
-        models = [options.work / "questions" / f"{case}-{x}.onnx" for x in ("all", "topic")]
-        wanted = re.search(options.only, run := f"speed-{kind}") and all(map(Path.exists, models))
-        measure = partial(_speed, options.data, models, path := models[0].with_name(f"{run}.json"))
-        if speed := common.remembered(path, measure if wanted else None):
-            print(f"Requests a second, three questions over one, {kind}: {speed['ratio']:.2f}\n")
+        for name, questions in QUESTIONS.items():
+            columns, case = [x.partition(":")[0] for x in questions], f"{name}-{_ROWS}-{kind}"
+            trained = partial(_trained, options.data, name, kind)
+            runs = {f"{case}-{x}": partial(trained, x) for x in ("all", *columns)}
+            if len(found := common.each_remembered(options, "questions", runs)) == len(runs):
+                _print_case(options.data, name, case, *found.values())
 
 
 def _print_case(data: Path, name: str, case: str, together: dict, *alone: dict) -> None:

@@ -1,9 +1,6 @@
 """Whether a ticket is still answered rightly above a quote, and below a greeting or a banner."""
 
-import html
-import json
 import random
-import re
 from collections import defaultdict
 from functools import partial
 from itertools import cycle
@@ -18,10 +15,7 @@ from benchmarks import common
 from benchmarks.common import cut_rows
 
 _EXAMPLES = Path(__file__).parents[1] / "examples"
-_SETS = {
-    "small": ("tickets", "banking77", "sst2", "ag_news", "toutiao", "waimai_10k"),
-    "base": ("tickets", "banking77", "sst2", "ag_news"),
-}
+_SETS = ("tickets", "banking77")
 _ROWS, _TEST_ROWS = {"small": 1000, "base": 200}, 600
 _HEADER = (
     "From: Ann Lee <ann@example.org>\nSent: Monday, 3 March 2025 09:10\nTo: help@example.com\n"
@@ -34,59 +28,40 @@ _MAILS = (
     "{0}\n\n-----Original Message-----\n" + _HEADER + "{1}",
     "{0}\n\n---------- 原始邮件 ----------\n发件人: 李安\n主题: 回复\n\n{1}",
 )
-_LETTERS = {
-    "en": [
-        "Hi team, I hope you are doing well.\n{}\nKind regards,\nOperations Manager",
-        "Good morning,\n\n{}\n\nThanks in advance for your help!\nSent from my iPhone",
-        "To whom it may concern:\n{}\nYours faithfully, a long-standing customer",
-        "Hello again, sorry to bother you. {} Cheers, and have a nice weekend",
-        "Dear Sir or Madam,\n{}\n--\nThis message is confidential. Tel. 555 0100",
-    ],
-    "zh": [
-        "您好，打扰一下。\n{}\n谢谢，祝工作顺利！",
-        "尊敬的客服：\n{}\n此致敬礼",
-        "早上好，{}\n发自我的手机",
-    ],
-}
+_LETTERS = (
+    "Hi team, I hope you are doing well.\n{}\nKind regards,\nOperations Manager",
+    "Good morning,\n\n{}\n\nThanks in advance for your help!\nSent from my iPhone",
+    "To whom it may concern:\n{}\nYours faithfully, a long-standing customer",
+    "Hello again, sorry to bother you. {} Cheers, and have a nice weekend",
+    "Dear Sir or Madam,\n{}\n--\nThis message is confidential. Tel. 555 0100",
+)
 _FORMS = (
     "{0}\nFrom: York\nTo: Derby\nDate: 9 April\n{1}",
     "{0}\nFrom: Joe Park <joe@example.org>\nSubject: Hello\nDate: 9 April 2026\n\nMessage:\n{1}",
 )
 # Model-written, after the rule and its list of words were settled on others.
-_OPENINGS = {
-    "en": (
-        "Hello there,",
-        "Dear Sirs,",
-        "Hi Kwame,",
-        "Good day team,",
-        "One for you?",
-        "Can somebody get back to this lady?",
-        "Not my area, sorry.",
-        "Adding the support address.",
-        "Hey Mia, could you have a go at this? Ta",
-        "Please action.",
-        "Second time they have written in.",
-        "Sharing for visibility.\n\nOmar Haddad\nReception",
-        "This came to the sales inbox by mistake",
-        "You have a new form entry",
-        "New request from the mobile app",
-        "Missed chat",
-        "This email is from an external sender. Be cautious with links.",
-        "[Notice] Sent from outside your organization",
-        "Do not share your credentials with anybody. We could not confirm who sent this.",
-        "Please consider the environment before printing this email.",
-    ),
-    "zh": (
-        "老师好，",
-        "各位同事：",
-        "帮我看看这个",
-        "这个谁负责？",
-        "请安排人员联系客户",
-        "已转交，请知悉",
-        "您收到一条在线留言",
-        "提示：外部来信，请注意甄别。",
-    ),
-}
+_OPENINGS = (
+    "Hello there,",
+    "Dear Sirs,",
+    "Hi Kwame,",
+    "Good day team,",
+    "One for you?",
+    "Can somebody get back to this lady?",
+    "Not my area, sorry.",
+    "Adding the support address.",
+    "Hey Mia, could you have a go at this? Ta",
+    "Please action.",
+    "Second time they have written in.",
+    "Sharing for visibility.\n\nOmar Haddad\nReception",
+    "This came to the sales inbox by mistake",
+    "You have a new form entry",
+    "New request from the mobile app",
+    "Missed chat",
+    "This email is from an external sender. Be cautious with links.",
+    "[Notice] Sent from outside your organization",
+    "Do not share your credentials with anybody. We could not confirm who sent this.",
+    "Please consider the environment before printing this email.",
+)
 _HEADINGS = (
     "Alone",
     "Lost above a quote",
@@ -115,7 +90,7 @@ def _rows(data: Path, name: str, kind: str, held_out: bool) -> tuple[Examples, E
     return train.at(range(_ROWS[kind])), cut_rows(test, _TEST_ROWS)
 
 
-def _versions(test: Examples, language: str) -> list[tuple[str, ...]]:
+def _versions(test: Examples) -> list[tuple[str, ...]]:
     """Each text alone and above a quote; the same in a letter; below an opening; and its label.
 
     A quote has one or three texts of another class.
@@ -128,10 +103,10 @@ def _versions(test: Examples, language: str) -> list[tuple[str, ...]]:
         return form.format(newer, older.replace("\n", "\n> ") if "> {1}" in form else older)
 
     repeated = rows * -(-_TEST_ROWS // len(rows))
-    for (text, label), opening in zip(repeated, cycle(_OPENINGS[language])):
+    for (text, label), opening in zip(repeated, cycle(_OPENINGS)):
         other = by_label[chance.choice(sorted(by_label.keys() - {label}))]
         quote = "\n".join(chance.choices(other, k=chance.choice([1, 3])))
-        mail, letter = chance.choice(_MAILS), chance.choice(_LETTERS[language]).format(text)
+        mail, letter = chance.choice(_MAILS), chance.choice(_LETTERS).format(text)
         replies = text, filled(mail, text, quote), letter, filled(mail, letter, quote)
         found.append((*replies, filled(chance.choice(_MAILS + _FORMS), opening, text), label))
     return found
@@ -142,8 +117,7 @@ def _measure(data: Path, name: str, kind: str, held_out: bool, path: Path) -> co
     if not (model := path.with_name(f"{name}-{kind}.onnx")).exists():
         rows = common.write_rows(model.with_suffix(".jsonl"), train.texts, train.labels)
         common.run_attnserve("train", rows, "--out", model, *["--base", "auto"] * (kind == "base"))
-    language = "zh" if name in ("toutiao", "waimai_10k") else "en"
-    *versions, truth = zip(*_versions(test, language), strict=True)
+    *versions, truth = zip(*_versions(test), strict=True)
     results = [attnserve.load(model).classify_many(texts, explain=False) for texts in versions]
     right = [np.array([result.label for result in some]) == truth for some in results]
     alone, above, letter, letter_above, below = (flags.mean() for flags in right)
@@ -155,31 +129,16 @@ def _measure(data: Path, name: str, kind: str, held_out: bool, path: Path) -> co
     return {heading: 100 * float(x) for heading, x in zip(_HEADINGS, figures, strict=True)}
 
 
-def _messages_read_rightly(model: Path, messages: list[dict]) -> int:
-    def is_right(message: dict) -> bool:
-        tokens = loaded.classify(message["text"]).tokens
-        read = {
-            html.unescape(re.sub("<.*?>", "", token.text)) for token in tokens if token.attention
-        }
-        return read >= set(message["must_read"]) and read.isdisjoint(message["must_not_read"])
-
-    loaded = attnserve.load(model)
-    return sum(map(is_right, messages))
-
-
 def main() -> None:
     parser = common.arguments(__doc__)
     parser.add_argument("--held-out", action="store_true", help="on training rows, to choose by")
-    parser.add_argument(
-        "--messages", type=Path, help="a JSON list of {text, must_read, must_not_read}"
-    )
     options = parser.parse_args()
-    for kind, names in _SETS.items():
+    for kind in _ROWS:
         runs = {
             f"{name}-{kind}{'-held-out' * options.held_out}": partial(
                 _measure, options.data, name, kind, options.held_out
             )
-            for name in names
+            for name in _SETS
         }
         if not (found := common.each_remembered(options, "quotes", runs)):
             continue
@@ -187,12 +146,6 @@ def main() -> None:
         table["Mean"] = list(map(mean, zip(*table.values(), strict=True)))
         rows = [[name, *(f"{x:.1f}" for x in row)] for name, row in table.items()]
         common.print_table([kind, *_HEADINGS], rows)
-        if options.messages:
-            messages = json.loads(options.messages.read_bytes())
-            right = _messages_read_rightly(options.work / f"quotes/tickets-{kind}.onnx", messages)
-            print(
-                f"The example tickets' model reads {right} of {len(messages)} messages rightly.\n"
-            )
 
 
 if __name__ == "__main__":

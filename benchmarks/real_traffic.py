@@ -1,8 +1,7 @@
-"""Whether the promises hold: targets, an abstain label, familiarity, and `compare`."""
+"""Whether the promises hold: a target accuracy, and keeping off-topic texts out."""
 
 import random
 from functools import partial
-from itertools import permutations
 from pathlib import Path
 from statistics import mean
 
@@ -13,7 +12,7 @@ from benchmarks.few_rows import SETS
 
 _EXAMPLES = Path(__file__).parents[1] / "examples"
 _BASES = {"small": None, "base": "auto"}
-_DRAWS, _CALIBRATIONS, _SEEDS, _TEST_ROWS = 3, 50, 3, 3080
+_DRAWS, _CALIBRATIONS, _TEST_ROWS = 3, 50, 3080
 _OFF_TOPIC = "NO_NODES_DETECTED"
 # Each is well over what a small model of 200 rows reaches by answering everything.
 _TARGETS = {"banking77": 0.75, "sst2": 0.7, "ag_news": 0.85, "toutiao": 0.6, "waimai_10k": 0.9}
@@ -102,24 +101,6 @@ def _everyday(options: dict, out: Path) -> common.Figures:
     }
 
 
-def _seeds(data: Path, name: str, target: float | None, out: Path) -> common.Figures:
-    rows, test, models = _rows(data, name, "train", 200), _test(data, name), []
-    for seed in range(_SEEDS):
-        path = out.with_stem(f"{out.stem}-{seed}")
-        try:
-            models.append(_trained(path, rows, seed=seed, target_accuracy=target))
-        except attnserve.AttnserveError as error:
-            if error.code != "unreachable_target":
-                raise
-    found = [attnserve.compare(*pair, test) for pair in permutations(models, 2)]
-    figures = {"Refused": 1 - len(models) / _SEEDS} if target else {}
-    if found:
-        figures["Fails"] = mean(each.verdict == "worse" for each in found)
-    if found and target:
-        figures["Met, of the others"] = mean(each.new.abstentions.target_met for each in found)
-    return figures
-
-
 def _print(title: str, found: dict[str, common.Figures]) -> None:
     """Runs whose names differ only in their draw are averaged."""
     groups: dict[str, list[common.Figures]] = {}
@@ -147,10 +128,8 @@ def main() -> None:
             runs[f"label-{kind}-{draw}"] = partial(_abstain_label, data, base, draw)
     for name in SETS:
         runs |= {f"target-{name}-{n}": partial(_target, data, name, n) for n in (200, 1000)}
-        for kind, target in (("plain", None), ("target", _TARGETS[name])):
-            runs[f"seeds-{name}-{kind}"] = partial(_seeds, data, name, target)
     found = common.each_remembered(options, "real_traffic", runs)
-    for title in ("target", "calibrated", "label", "everyday", "seeds"):
+    for title in ("target", "calibrated", "label", "everyday"):
         _print(title, found)
 
 

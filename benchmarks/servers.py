@@ -4,7 +4,6 @@ import asyncio
 import http.client
 import json
 import os
-import re
 import signal
 import socket
 import subprocess
@@ -44,11 +43,6 @@ class Server(NamedTuple):
                 raise ConnectionError(response.read())
             return json.loads(response.read())
 
-    def wait_until_idle(self) -> None:
-        """A load leaves work in the queue."""
-        while not re.search(r"queued_tokens\S* 0\.0", self.get("/metrics")):
-            time.sleep(0.2)
-
     @contextmanager
     def paused(self) -> Iterator[None]:
         """So that its polling takes nothing from another server on the same core."""
@@ -62,8 +56,7 @@ class Server(NamedTuple):
         lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()
         return next(int(line.split()[1]) for line in lines if line.startswith(kind)) * 1024 / 1e6
 
-    def load(self, bodies: Path, connections: int, seconds: int, pause_ms: int = 0) -> Figures:
-        """With `pause_ms`, each caller waits that long between its requests."""
+    def load(self, bodies: Path, connections: int, seconds: int) -> Figures:
         script = Path(__file__).with_name("bodies.lua")
         command = ["taskset", "-c", LOAD_CORE, "wrk", "-t1", f"-c{connections}", f"-d{seconds}s"]
         command += [
@@ -73,7 +66,6 @@ class Server(NamedTuple):
             f"http://127.0.0.1:{self.port}/classify",
             "--",
             bodies,
-            pause_ms,
         ]
         output = subprocess.check_output(list(map(str, command)), timeout=seconds + 60)
         return json.loads(output.splitlines()[-1])

@@ -9,14 +9,12 @@ import sys
 import time
 import venv
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import cycle, product
 from pathlib import Path
 from statistics import mean, median
-from threading import Thread
 
 from attnserve._classify.job import classify
 from attnserve._classify.options import Options
@@ -28,16 +26,12 @@ from benchmarks import common
 from benchmarks.servers import ATTNSERVE, SERVER_CORE, Server, started, write_bodies
 
 RIVALS = Path(__file__).resolve().parent / "rivals"
-# Batch sizes with milliseconds to wait (for BentoML, its latency budget). Each rival is measured
-# with whichever of them does best in a trial, for each load apart.
+# Batch sizes with milliseconds to wait. Each rival is measured with
+# whichever of them does best in a trial, for each load apart.
 SETTINGS = {
     "commit": [(0, 0)],  # attnserve at --commit
-    "traced": [(0, 0)],  # attnserve, with a span for every request
     "fastapi": [(1, 0)],
-    "litserve": [(1, 0), (32, 1), (64, 5)],
-    "bentoml": [(1, 0), (64, 10_000)],
     "mosec": [(1, 1), (32, 1), (64, 1)],
-    "mosec+internals": [(1, 1), (32, 1), (64, 1)],
 }
 # The texts, the connections, and the figure.
 LOADS = {
@@ -68,21 +62,6 @@ def checkout(work: Path, commit: str) -> Path:
     return folder
 
 
-@contextmanager
-def _traced() -> Iterator[Server]:
-    class Receiver(BaseHTTPRequestHandler):
-        def do_POST(self) -> None:
-            self.rfile.read(int(self.headers["content-length"]))
-            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n")
-
-    with HTTPServer(("127.0.0.1", 0), Receiver) as receiver:
-        Thread(target=receiver.serve_forever, daemon=True).start()
-        variables = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{receiver.server_port}"}
-        with started([*ATTNSERVE, "imdb-rnn"], variables=variables) as server:
-            yield server
-        receiver.shutdown()
-
-
 class Bench:
     commit = ""
     loads = ""  # a regular expression, to measure only some against the rivals
@@ -100,21 +79,16 @@ class Bench:
             return started([*ATTNSERVE, "imdb-rnn"])
         if name == "commit":
             return started([*ATTNSERVE, "imdb-rnn"], cwd=checkout(self.work, self.commit))
-        if name == "traced":
-            return _traced()
         variables = {"BATCH": str(setting[0]), "WAIT_MS": str(setting[1])}
-        variables |= {"BENTOML_DO_NOT_TRACK": "True", "BENTOML_HOME": str(self.work / "bentoml")}
-        name, internals, _ = name.partition("+")
-        variables |= {"INTERNALS": "1"} if internals else {}
         command = [_rivals_python(self.work), f"with_{name}.py"]
-        return started(command, True, variables, _body(name, "Good."), RIVALS)
+        return started(command, True, variables, cwd=RIVALS)
 
-    def measure(self, name: str, server: Server, load: str) -> float:
+    def measure(self, server: Server, load: str) -> float:
         kind, connections, figure = LOADS[load]
-        bodies = (_body(name, text) for text in self.texts[kind])
+        bodies = ({"text": text} for text in self.texts[kind])
         path = write_bodies(self.work / "bodies.jsonl", bodies)
         figures = server.load(path, connections, self.seconds)
-        server.post(_body(name, "Good."))  # which waits for what the load left queued
+        server.post({"text": "Good."})  # which waits for what the load left queued
         return figures[figure]
 
     def best_settings(self, name: str) -> dict[str, list[int]]:
@@ -124,7 +98,7 @@ class Bench:
         for setting in SETTINGS[name]:
             with self.server(name, setting) as server:
                 for load in [*LOADS] * 3:
-                    trials[setting, load].append(self.measure(name, server, load))
+                    trials[setting, load].append(self.measure(server, load))
 
         def best(load: str) -> tuple[int, int]:
             better = max if LOADS[load][2] == "rate" else min
@@ -132,9 +106,13 @@ class Bench:
 
         return {load: best(load) for load in LOADS}
 
-    def bare_rate(self, kind: str, model: str | Path = "imdb-rnn") -> float:
+    def bare_rate(self, kind: str) -> float:
         """Texts a second through ONNX Runtime alone, 64 at a time, from ready-made inputs."""
-        predictor, texts, calls = open_predictor(model, Runtime("cpu", 1)), self.texts[kind], []
+        predictor, texts, calls = (
+            open_predictor("imdb-rnn", Runtime("cpu", 1)),
+            self.texts[kind],
+            [],
+        )
         for start in range(0, 1920, 64):
             windows = [w for text in texts[start : start + 64] for w in predictor.windows(text)]
             groups = predictor.batching.groups([window.length for window in windows])
@@ -154,17 +132,12 @@ class Bench:
             os.sched_setaffinity(0, cores)
 
 
-def _body(name: str, text: str) -> dict:
-    return {"texts": [text]} if name == "bentoml" else {"text": text}
-
-
 def _rounded(reply: object) -> object:
     return json.loads(json.dumps(reply), parse_float=lambda number: round(float(number), 6))
 
 
 def _check_reply(name: str, server: Server, text: str) -> None:
-    reply = server.post(_body(name, text))
-    reply = reply[0] if name == "bentoml" else reply
+    reply = server.post({"text": text})
     [expected] = classify(open_predictor("imdb-rnn", "cpu"), [text], Options())
     if name == "commit":  # whose built-in may have other weights
         return
@@ -188,7 +161,7 @@ def against_rivals(bench: Bench, rounds: int) -> None:
             taken = []
             for _ in range(1 + rounds):
                 with pause():
-                    own = bench.measure("attnserve", ours, load)
+                    own = bench.measure(ours, load)
                 with ours.paused():
                     taken.append((own, other()))
             pairs[name, load] = taken[1:]
@@ -196,7 +169,7 @@ def against_rivals(bench: Bench, rounds: int) -> None:
         for name, load in product(chosen, loads):
             with bench.server(name, chosen[name][load]) as rival:
                 _check_reply(name, rival, bench.texts["short"][0])
-                alternate(name, load, partial(bench.measure, name, rival, load), rival.paused)
+                alternate(name, load, partial(bench.measure, rival, load), rival.paused)
         for load, (kind, _, figure) in LOADS.items():
             if figure == "rate" and not bench.loads:
                 alternate("bare session", load, partial(bench.bare_rate, kind))
@@ -220,63 +193,6 @@ def _shown(figure: float) -> str:
     return f"{figure:,.{2 if figure < 50 else 0}f}"
 
 
-def many_a_request(bench: Bench, rounds: int) -> None:
-    texts = bench.texts["long"]
-    bodies = [{"texts": texts[start : start + 64]} for start in range(0, 1920, 64)]
-    path = write_bodies(bench.work / "bodies.jsonl", bodies)
-    with started([*ATTNSERVE, "imdb-rnn"]) as server:
-        server.load(path, 2, 4)
-        pairs = []
-        for _ in range(rounds):
-            # Longer, since wrk does not count the work on requests that it cuts off at the end.
-            served = 64 * server.load(path, 2, 4 * bench.seconds)["rate"]
-            server.post(bodies[0])
-            pairs.append((served, bench.bare_rate("long")))
-    rates = [f"{median(column):,.0f}" for column in zip(*pairs, strict=True)]
-    common.print_table(
-        ["64 reviews a request: reviews/s", "Bare session", "Share"],
-        [[*rates, f"{median(served / bare for served, bare in pairs):.0%}"]],
-    )
-
-
-def by_length(bench: Bench, rounds: int) -> None:
-    def text_of(first: int, tokens: int) -> str:
-        joined = " ".join(bench.texts["long"][first : first + 60])
-        return joined[: tokenize(joined).spans[tokens, 0]]
-
-    sized = {size: [text_of(60 * n, size) for n in range(40)] for size in (512, 5120)}
-    rows = []
-    with started(ATTNSERVE) as server:
-        for model in ("imdb-rnn", "imdb-mixed"):
-
-            def cost(size: int, model: str = model) -> float:
-                bodies = ({"text": text, "model": model} for text in sized[size])
-                path = write_bodies(bench.work / "bodies.jsonl", bodies)
-                return 1e6 / size / server.load(path, 4, bench.seconds)["rate"]
-
-            pairs = [(cost(512), cost(5120)) for _ in range(rounds)]
-            costs = [f"{median(column):.2f}" for column in zip(*pairs, strict=True)]
-            rows.append([model, *costs, f"{median(long / usual for usual, long in pairs):.2f}"])
-    common.print_table(["Microseconds a token", "512 tokens", "5,120 tokens", "Ratio"], rows)
-
-
-def by_workers(bench: Bench, rounds: int) -> None:
-    """On long texts, where wrk takes little of the core that it shares with a worker."""
-    path = write_bodies(bench.work / "bodies.jsonl", ({"text": t} for t in bench.texts["long"]))
-    cores = len(os.sched_getaffinity(0))
-
-    def rate(workers: int, pinned: bool) -> float:
-        with started([*ATTNSERVE, "imdb-rnn", "--workers", workers], pinned) as server:
-            server.load(path, 64, 2)
-            return server.load(path, 64, bench.seconds)["rate"]
-
-    runs = [(rate(1, True), rate(1, False), rate(cores, False)) for _ in range(rounds)]
-    common.print_table(
-        ["Reviews/s: 1 worker on 1 core", f"1 worker on {cores}", f"{cores} workers on {cores}"],
-        [[f"{median(column):,.0f}" for column in zip(*runs, strict=True)]],
-    )
-
-
 def main() -> None:
     parser = common.arguments(__doc__)
     parser.add_argument("--rounds", type=int, default=9)
@@ -295,9 +211,7 @@ def main() -> None:
         tokens = mean(len(tokenize(text).texts) for text in texts)
         print(f"A {kind} text has {tokens:.0f} tokens on average.")
     print()
-    for part in (against_rivals, many_a_request, by_length, by_workers):
-        if re.search(options.only, part.__name__):
-            part(bench, options.rounds)
+    against_rivals(bench, options.rounds)
 
 
 if __name__ == "__main__":

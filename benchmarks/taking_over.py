@@ -1,25 +1,20 @@
-"""Replacing an LLM, and what recording and a hanging LLM cost, through the real server. Needs wrk.
-
-The true labels stand for the LLM.
-"""
+"""Replacing an LLM, through the real server. The true labels stand for the LLM."""
 
 import json
 import random
 import re
 import shutil
-import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from statistics import fmean, median
+from statistics import fmean
 
 import attnserve
-from benchmarks import common, servers, teaching
+from benchmarks import common, servers
 from tests.stand_in import standing_in
 
 _DRAWS, _REQUESTS, _STEP, _SAMPLE, _TARGET = 3, 3000, 500, 0.2, 0.9
-_ROUNDS, _SECONDS = 7, 3
 _NO_LIMIT = ["--llm-max-per-minute", 10**6]
 
 
@@ -94,73 +89,6 @@ def _takeover(data: Path, wrong: float, draw: int, out: Path) -> common.Figures:
     }
 
 
-def _small_model(data: Path, out: Path) -> tuple[Path, list[str], list[str]]:
-    """With the test texts that it answers, and those that it abstains on."""
-    path = teaching.model_for(data, out.parents[1] / "teaching", "banking77", "small", 0)
-    texts = common.read_split(data, "banking77", "test").texts
-    each = list(zip(texts, attnserve.load(path).classify_many(texts, explain=False), strict=True))
-    return path, [x for x, own in each if not own.abstain], [x for x, own in each if own.abstain]
-
-
-def _recording(data: Path, out: Path) -> common.Figures:
-    """Explained requests to a server on one core, alternated with one that does not record."""
-    model, texts, _ = _small_model(data, out)
-    bodies = servers.write_bodies(out.with_suffix(".jsonl"), ({"text": x} for x in texts))
-    shutil.rmtree(record := out.with_suffix(""), ignore_errors=True)
-    command, found = [*servers.ATTNSERVE, model], {}
-    with (
-        servers.started(command) as plain,
-        servers.started([*command, "--record", record, "--record-max-mb", 5]) as recording,
-    ):
-        for callers in (64, 1):
-            rounds = []
-            for _ in range(_ROUNDS):
-                with recording.paused():
-                    before = plain.load(bodies, callers, _SECONDS)["rate"]
-                with plain.paused():
-                    rounds.append((before, recording.load(bodies, callers, _SECONDS)["rate"]))
-            found[f"Requests a second from {callers}"] = median(x for x, _ in rounds)
-            found[f"With --record from {callers}, times that"] = median(y / x for x, y in rounds)
-        lost = re.findall(r"records_lost_total\S+ (\S+)", recording.get("/metrics"))
-    return found | {"Records lost": sum(map(float, lost))}
-
-
-def _hanging(data: Path, out: Path) -> common.Figures:
-    """Eight callers send texts that the model answers, and a ninth passes on twenty a second.
-
-    The LLM takes each connection, and never replies. Beside it is a server without an LLM.
-    """
-    model, texts, unsure = _small_model(data, out)
-    bodies = servers.write_bodies(out.with_suffix(".jsonl"), ({"text": x} for x in texts))
-
-    def p99(*flags: object) -> float:
-        """From a new server, which has not yet given up on the LLM."""
-        with (
-            ThreadPoolExecutor(1) as loader,
-            servers.started(
-                [*servers.ATTNSERVE, model, *flags], first_body={"text": texts[0]}
-            ) as server,
-        ):
-            load, waiting = loader.submit(server.load, bodies, 8, 4 * _SECONDS), []
-            while not load.done():
-                waiting.append(socket.create_connection(("127.0.0.1", server.port)))
-                waiting[-1].sendall(
-                    servers.post_bytes({"text": unsure[len(waiting) % len(unsure)]})
-                )
-                time.sleep(0.05)
-            for caller in waiting:
-                caller.close()
-            return load.result()["p99_ms"]
-
-    with socket.create_server(("127.0.0.1", 0), backlog=1024) as silent:
-        llm = ["--llm", f"http://127.0.0.1:{silent.getsockname()[1]}/v1", "--llm-model", "none"]
-        rounds = [(p99(), p99(*llm)) for _ in range(5)]
-    return {
-        "p99 without an LLM, ms": median(x for x, _ in rounds),
-        "While it hangs, times that": median(y / x for x, y in rounds),
-    }
-
-
 def main() -> None:
     options = common.arguments(__doc__).parse_args()
     for kind, wrong in (("true", 0.0), ("erring", 0.2)):
@@ -169,9 +97,6 @@ def main() -> None:
             columns = {name: [own[name] for own in draws] for name in draws[0]}
             rows = [[x, *(f"{y:.1f}" for y in (fmean(own), *own))] for x, own in columns.items()]
             common.print_table([f"The {kind} stand-in", "Mean", *map(str, range(len(draws)))], rows)
-    runs = {x.__name__[1:]: partial(x, options.data) for x in (_recording, _hanging)}
-    for run, found in common.each_remembered(options, "taking_over", runs).items():
-        common.print_table([run, ""], [[name, f"{x:.2f}"] for name, x in found.items()])
 
 
 if __name__ == "__main__":

@@ -1,11 +1,10 @@
-"""`teach`: new classes, corrections, many lessons in a row, and its time."""
+"""`teach`: new classes, corrections, and its time."""
 
 import os
 import random
 from contextlib import suppress
 from functools import cache, partial
 from itertools import product
-from operator import attrgetter
 from pathlib import Path
 from statistics import fmean, median
 
@@ -17,7 +16,7 @@ from attnserve._teach.vectors import Embedded, embedded, outputs_after
 from benchmarks import common
 
 KINDS = {"base": ["--base", "auto"], "small": []}
-_DRAWS, _NEW_CLASSES, _EXAMPLES, _ROWS_A_CLASS, _WEEK, _LESSONS = 3, 5, 5, 10, 600, 20
+_DRAWS, _NEW_CLASSES, _EXAMPLES, _ROWS_A_CLASS, _WEEK = 3, 5, 5, 10, 600
 _NEWS_ROWS, _NEWS_DEV = 2000, 400
 
 Rows = list[tuple[str, str]]
@@ -128,7 +127,7 @@ class _Case:
 def _new_classes(case: _Case) -> dict[str, float]:
     if case.kind == "base":
         new = attnserve.teach(case.old, case.rows["new"], case.out)
-        return case.found(new) | case.effects(new) | _key_words(case, new)
+        return case.found(new) | case.effects(new)
     new, classes = case.old, dict.fromkeys(label for _, label in case.rows["new"])
     for label in classes:  # one by one, since a small model refuses some
         with suppress(attnserve.AttnserveError):
@@ -141,22 +140,6 @@ def _new_classes(case: _Case) -> dict[str, float]:
     return taken | case.found(new) | anew | {"gain": case.effects(new)["gain"]}
 
 
-def _key_words(case: _Case, new: attnserve.Model) -> dict[str, float]:
-    """How often a word of the class's name is the strongest, in right answers that have one."""
-
-    def share(rows: Rows, field: str) -> float:
-        hits = []
-        for result, (_, label) in zip(new.classify_many([x for x, _ in rows]), rows, strict=True):
-            words = {word for word in label.lower().split("_") if len(word) > 3}
-            if result.label == label and any(x.text.lower() in words for x in result.tokens):
-                hits.append(max(result.tokens, key=attrgetter(field)).text.lower() in words)
-        return fmean(hits)
-
-    sides = {"new": case.test_of_new, "old": case.test[::10]}
-    fields = ("attention", "contribution")
-    return {f"{x}: name has most {y}": share(rows, y) for y in fields for x, rows in sides.items()}
-
-
 def _names_alone(case: _Case) -> dict[str, float]:
     new = attnserve.teach(case.old, out=case.out, classes={x: "" for _, x in case.rows["new"]})
     return case.found(new) | case.effects(new)
@@ -166,30 +149,6 @@ def _corrections(case: _Case, whole_week: bool = False) -> dict[str, float]:
     wrong = case.mistakes()
     new = attnserve.teach(case.old, case.rows["week"] if whole_week else wrong, case.out)
     return {"mistakes now right": _answers(new, wrong)[1].mean()} | case.effects(new)
-
-
-def _training_anew(case: _Case) -> dict[str, float]:
-    new = case.anew(wrong := case.mistakes())
-    return {"mistakes now right": _answers(new, wrong)[1].mean()} | case.effects(new)
-
-
-def _in_a_row(case: _Case) -> dict[str, float]:
-    """The week's mistakes, and any new classes, each of which comes whole in one lesson."""
-    wrong, examples, tests = (
-        case.mistakes(),
-        case.rows.get("new", []),
-        (case.test, case.test_of_new),
-    )
-    at_once, model = attnserve.teach(case.old, wrong + examples, case.out), case.old
-    for lesson in range(_LESSONS):
-        own = examples[lesson // 4 * _EXAMPLES :][:_EXAMPLES] * (lesson % 4 == 0)
-        model = attnserve.teach(model, wrong[lesson::_LESSONS] + own, case.out)
-    one, twenty = (
-        np.concatenate([case.answers(x, rows)[1] for rows in tests if rows]).mean()
-        for x in (at_once, model)
-    )
-    kept = _answers(model, wrong)[1].mean()
-    return {"one lesson": one, "twenty": twenty, "gain": twenty - one, "mistakes still right": kept}
 
 
 def _seconds(data: Path, out: Path) -> common.Figures:
@@ -209,8 +168,6 @@ TRIALS = {
     "names": (_names_alone, _BOTH[:1], ["base"]),
     "mistakes": (_corrections, _BOTH, KINDS),
     "week": (partial(_corrections, whole_week=True), _BOTH, KINDS),
-    "twenty": (_in_a_row, _BOTH, ["base"]),
-    "anew": (_training_anew, _BOTH, KINDS),
 }
 
 

@@ -29,8 +29,8 @@ def planted(data: Path, draw: int) -> tuple[list[tuple[str, str]], set[int]]:
     return rows, set(flipped)
 
 
-def _audit(rows: list[tuple[str, str]], base: str | None = None) -> list[int]:
-    return [suspect.place - 1 for suspect in attnserve.audit(rows, base=base).suspects]
+def _audit(rows: list[tuple[str, str]]) -> list[int]:
+    return [suspect.place - 1 for suspect in attnserve.audit(rows).suspects]
 
 
 def _out_of_fold(rows: list[tuple[str, str]]) -> list[int]:
@@ -44,7 +44,7 @@ def _out_of_fold(rows: list[tuple[str, str]]) -> list[int]:
     return found[np.arange(len(rows)), truth].argsort().tolist()
 
 
-_RANKERS = {"small": _audit, "base": partial(_audit, base="auto"), "tfidf": _out_of_fold}
+_RANKERS = {"small": _audit, "tfidf": _out_of_fold}
 
 
 def _found(data: Path, draw: int, ranker: str, _: Path) -> common.Figures:
