@@ -42,7 +42,7 @@ def _next_model(names: Path, record: Path, out: Path, lowering: bool) -> tuple[s
                 raise
             if not lowering:
                 return None
-            target = float(re.findall(r"--target-accuracy ([\d.]+)", str(error))[0])
+            target = float(re.findall(r"target_accuracy=([\d.]+)", str(error))[0])
 
 
 def _takeover(data: Path, wrong: float, draw: int, out: Path) -> common.Figures:
