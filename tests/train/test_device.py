@@ -33,7 +33,7 @@ def test_a_gpu_without_kernels_is_refused_or_passed_over(train, monkeypatch):
         torch.cuda, "is_available", mock.Mock(side_effect=[True] * 3 + [False] * 99)
     )
     monkeypatch.setattr(device, "_trial_step", mock.Mock(side_effect=fault))
-    with pytest.raises(attnserve.AttnserveError, match=r"no kernel image.*too old.*--device cpu"):
+    with pytest.raises(attnserve.AttnserveError, match=r"no kernel image.*too old.*device='cpu'"):
         train("cuda")
     assert any("on the CPU" in said and "no kernel" in said for said in train("auto").warnings)
 
@@ -53,7 +53,7 @@ def test_a_gpu_that_runs_out_of_memory_is_refused_or_passed_over(train, pretende
         return real(rows, run)
 
     monkeypatch.setattr(pipeline, "learn", full_on_a_gpu)
-    with pytest.raises(attnserve.AttnserveError, match=r"out of memory.*--device cpu"):
+    with pytest.raises(attnserve.AttnserveError, match=r"out of memory.*device='cpu'"):
         train("cuda")
     assert any("goes on with the CPU" in said for said in train("auto").warnings)
 

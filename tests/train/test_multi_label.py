@@ -91,7 +91,7 @@ def test_a_student_learns_several_labels_from_a_teacher(several, trained, tmp_pa
     assert attnserve.evaluate(student, tagged(100, seed=2)).micro_f1 > 0.9
     with pytest.raises(attnserve.AttnserveError, match="Train without `multi_label=True`"):
         attnserve.train(tagged(12), teacher=trained / "rnn.onnx", **options)
-    with pytest.raises(attnserve.AttnserveError, match="Train with --multi-label"):
+    with pytest.raises(attnserve.AttnserveError, match="Train with `multi_label=True`"):
         attnserve.train(tickets(12), tmp_path / "m.onnx", teacher=several / "rnn.onnx")
 
 
