@@ -45,8 +45,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     `abstain_label`, which must be in `y`, it gives that label wherever the model abstains. That
     label's probability then says only how often it was right on held-out rows.
 
-    `fit` holds out one fold to calibrate the scores, where `train` cross-validates. So it is two or
-    three times as fast, and `model_.verdict` rests on fewer rows.
+    `fit` holds out one fold to calibrate the scores, where `train` cross-validates. So it trains
+    fewer times, and `model_.verdict` rests on fewer rows.
 
     Attributes:
         classes_: The labels, in the order of `predict_proba`'s columns.

@@ -11,7 +11,7 @@ from attnserve._errors import counted, quoted
 from attnserve._runtime.verdict import Verdict
 from attnserve._system.commands import NextStep, command_line, path_of, unused
 from attnserve._train import training as library
-from attnserve._train.options import TEACHER_FILE, TrainingOptions
+from attnserve._train.options import TEACHER_FILE, TrainingOptions, checkpoint_beside
 
 # Under this many rows, of this many tokens, a pretrained encoder is worth several points of
 # accuracy. On longer texts it is worth less, and takes far longer.
@@ -48,7 +48,7 @@ def train(
             subject = f"For {quoted(name)}, it" if heads[1:] else "It"
             say(f"{subject} is not clearly better than one fixed answer.")
     verdict.show_agreement(heads)
-    checkpoint = out.with_suffix(".checkpoint")
+    checkpoint = checkpoint_beside(out)
     say(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB) and {checkpoint}.")
     if options.teacher == "auto":
         say(f"The teacher is kept as {checkpoint / TEACHER_FILE}.")

@@ -25,6 +25,10 @@ _network = partial(option, panel="Network")
 _FROM_DATA = "Default: chosen from the data."
 
 
+def checkpoint_beside(model: Path) -> Path:
+    return model.with_suffix(".checkpoint")
+
+
 class TrainingKeywords(QuestionKeywords, total=False):
     group_column: Column | None
     base: str | Path | None

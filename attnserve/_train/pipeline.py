@@ -25,7 +25,7 @@ from attnserve._train.class_names import with_class_names
 from attnserve._train.examine import examine
 from attnserve._train.fit import MakeTrainer, Outcome, fit
 from attnserve._train.judge import Judgement, judge
-from attnserve._train.options import TEACHER_FILE, TrainingOptions
+from attnserve._train.options import TEACHER_FILE, TrainingOptions, checkpoint_beside
 from attnserve._train.pruning import pruned
 from attnserve._train.read import with_labels_masked
 from attnserve._train.run import Run
@@ -118,7 +118,7 @@ def learn(rows: Rows, run: Run, measured: bool = True) -> Checkpoint:
 def learn_and_write(path: Path, rows: Rows, run: Run) -> None:
     """An older model and its checkpoint stay until their successors are verified and on disk."""
     try:
-        checkpoint, folder = learn(rows, run), path.with_suffix(".checkpoint")
+        checkpoint, folder = learn(rows, run), checkpoint_beside(path)
     except AttnserveError as error:
         if error.code != "unreachable_target":
             raise
@@ -126,7 +126,6 @@ def learn_and_write(path: Path, rows: Rows, run: Run) -> None:
             "The training is kept: the same command with another target, or none, goes on from it."
         )
         raise AttnserveError(f"{error} {kept}", error.code) from error
-    run.reporter.progress("Exporting and verifying", 0, None)
     try:
         content, checkpoint = _exported(checkpoint, rows, path, run.reporter)
     except AttnserveError as error:
@@ -143,15 +142,14 @@ def learn_and_write(path: Path, rows: Rows, run: Run) -> None:
 
 def learn_in_memory(rows: Rows, run: Run) -> bytes:
     """The content of a model file."""
-    checkpoint = learn(rows, run)
-    run.reporter.progress("Exporting and verifying", 0, None)
-    return _exported(checkpoint, rows, UNSAVED, run.reporter)[0]
+    return _exported(learn(rows, run), rows, UNSAVED, run.reporter)[0]
 
 
 def _exported(
     checkpoint: Checkpoint, rows: Rows, path: Path, reporter: Reporter
 ) -> tuple[bytes, Checkpoint]:
     """Both with the summaries for `teach`, which are of the vectors that the file itself gives."""
+    reporter.progress("Exporting and verifying", 0, None)
     predictor, checkpoint = verified(checkpoint, path, reporter, _some_texts(rows))
     summaries = stored(summarised(predictor, _texts_to_summarise(rows, predictor), reporter))
     content = with_metadata(predictor.content, {SUMMARIES_KEY: summaries})

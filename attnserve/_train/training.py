@@ -15,7 +15,7 @@ from attnserve._runtime.verdict import Teaching, Verdict
 from attnserve._system.arguments import file_to_write
 from attnserve._system.public import public
 from attnserve._system.reporter import Progress, Reporter
-from attnserve._train.options import TrainingKeywords, TrainingOptions
+from attnserve._train.options import TrainingKeywords, TrainingOptions, checkpoint_beside
 
 
 class TrainedModel(Model):
@@ -60,7 +60,7 @@ class TrainedModel(Model):
 
     @property
     def checkpoint(self) -> Path | None:
-        return self.path and self.path.with_suffix(".checkpoint")
+        return self.path and checkpoint_beside(self.path)
 
 
 @public(TrainingOptions)
@@ -105,7 +105,7 @@ def trained(
     sources = [] if data is None else sources_in(data)
     if path:
         with workspace.exclusive(path):
-            work, folder = partial(pipeline.learn_and_write, path), path.with_suffix(".checkpoint")
+            work, folder = partial(pipeline.learn_and_write, path), checkpoint_beside(path)
             run.carry_out(work, sources, options, folder / "unfinished", reporter, cross_validate)
             model = TrainedModel(open_predictor(path, "cpu"))
     elif options.resume:
